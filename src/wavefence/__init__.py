@@ -1,0 +1,1 @@
+"""Waits, clauses and hazards for AMD GPUs: insert them, check them and fix them."""

@@ -1,0 +1,46 @@
+"""The exceptions that wavefence raises on purpose."""
+
+
+class WavefenceError(Exception):
+    """Base of all our errors. `str()` gives one line, fit to show to a person."""
+
+
+class UsageError(WavefenceError):
+    """An option or argument makes no sense."""
+
+
+class InputError(WavefenceError):
+    """Input could not be read or understood. `file` and `line` are set where they are known."""
+
+    def __init__(self, message: str, file: str = "", line: int = 0) -> None:
+        super().__init__(message, file, line)
+        self.message = message
+        self.file = file
+        self.line = line
+
+    def at(self, file: str, line: int = 0) -> "InputError":
+        """This error with its place filled in, where it had none."""
+        return InputError(self.message, self.file or file, self.line or line)
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.file else self.message
+
+
+class LlvmError(WavefenceError):
+    """The job needs an LLVM tool, which is missing or failed."""
+
+
+class FixError(WavefenceError):
+    """No repair that checks clean could be made."""
+
+
+def did_you_mean(word: str, choices: list[str]) -> str:
+    """The end of an error message that names the nearest choice, or nothing."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,23 @@
+"""Every way in which our default differs from LLVM 22, each as a feature of the target.
+
+Rules ask `target.has(...)` for one of these names; nothing else looks at `--compat`.
+"""
+
+from typing import Final
+
+# Features that came after LLVM 22, each with the feature that marks the GPUs that have it.
+# `--compat=llvm22` leaves them off.
+NEWER_FEATURES: Final = {
+    "requires-initial-unclause-vmem": "gfx1250-insts",  # llvm#208467
+}
+
+# Where LLVM 22 is unsafe, or more careful than the hardware needs. Only `--compat=llvm22` turns
+# these on.
+LLVM22_QUIRKS: Final = {
+    "llvm22-dma-on-lgkmcnt": "global_load_lds counts on lgkmcnt (llvm#179305)",
+    "llvm22-early-release": "VGPR release ignores scratch stores on a back edge (llvm#178401)",
+    "llvm22-wait-counts": "waits are counted as si-insert-waitcnts counts them",
+    "llvm22-mfma-19": "19 wait states do after a 16-pass MFMA on gfx950 (llvm#222040)",
+    "llvm22-wide-store-offset": "an SGPR offset lifts the wide store hazard (llvm#197267)",
+    "llvm22-first-path": "the hazard search visits each block once, so it can miss the shorter path",
+}

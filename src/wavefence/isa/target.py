@@ -1,0 +1,130 @@
+"""A GPU together with the features and modes that code is built for."""
+
+from typing import Final
+
+from wavefence.errors import InputError, did_you_mean
+from wavefence.isa import compat, registers
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.tables import Table
+
+HSA_TRIPLE: Final = "amdgcn-amd-amdhsa"
+
+_GPUS: Final = Table("gpus")
+_SCHEDULES: Final = Table("schedules")
+_IMPLIED: Final = Table("features").rows()
+_GENERATIONS: Final = {
+    "gfx12": 12, "gfx11": 11, "gfx10": 10, "gfx9": 9,
+    "volcanic-islands": 8, "sea-islands": 7, "southern-islands": 6,
+}  # fmt: skip
+_WAVE_SIZES: Final = ("wavefrontsize16", "wavefrontsize32", "wavefrontsize64")
+
+
+def is_feature(name: str) -> bool:
+    return name in _IMPLIED or name in compat.NEWER_FEATURES
+
+
+def gpu_names() -> list[str]:
+    """Every GPU under its `gfx` name, generic targets included."""
+    return [name for name in _GPUS.rows() if name.startswith("gfx")]
+
+
+def _enable(features: set[str], name: str) -> None:
+    if name not in features:
+        features.add(name)
+        for implied in _IMPLIED.get(name, "").split():
+            _enable(features, implied)
+
+
+def _disable(features: set[str], name: str) -> None:
+    """As in LLVM, whatever implies the feature goes with it."""
+    features.discard(name)
+    for other in list(features):
+        if other in features and name in _IMPLIED.get(other, "").split():
+            _disable(features, other)
+
+
+def _resolve_features(own: list[str], requests: list[str], llvm22: bool) -> set[str]:
+    features: set[str] = set()
+    for name in own:
+        _enable(features, name)
+    if llvm22:
+        features.update(compat.LLVM22_QUIRKS)
+    else:
+        features.update(name for name, marker in compat.NEWER_FEATURES.items() if marker in features)
+    if any(request.lstrip("+") in _WAVE_SIZES for request in requests):
+        features.difference_update(_WAVE_SIZES)
+    for request in requests:
+        name = request.lstrip("+-")
+        if is_feature(name):
+            (_disable if request.startswith("-") else _enable)(features, name)
+    return features
+
+
+class Target:
+    """Get one from `get_target`, which shares them, so that they can key caches."""
+
+    def __init__(self, gpu: str, mattr: str, triple: str, llvm22: bool) -> None:
+        row = _GPUS.find(gpu)
+        if row is None:
+            raise InputError(f"unknown GPU '{gpu}'{did_you_mean(gpu, gpu_names())}")
+        self.gpu = row[0]
+        self.mattr = mattr
+        self.triple = triple
+        self.os = (triple + "--").split("-")[2]  # amdhsa, amdpal, mesa3d or another
+        self.llvm22 = llvm22
+        # The ISA version decides encodings, and the generation decides behaviour.
+        major, minor, stepping = row[1].split(".")
+        self.version = (int(major), int(minor), int(stepping))
+        requests = [request for request in mattr.lower().replace(" ", "").split(",") if request]
+        self.features = frozenset(_resolve_features(row[3].split(), requests, llvm22))
+        generations = [number for name, number in _GENERATIONS.items() if name in self.features]
+        self.generation = max(generations, default=7 if self.os == "amdhsa" else 6)
+        self.wave32 = self.generation >= 10 and "wavefrontsize64" not in self.features
+        self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
+        self.exec = registers.EXEC_LO if self.wave32 else registers.EXEC
+        # Code that does not say otherwise must also run with page fault replay on.
+        xnack_requests = [request for request in requests if request.lstrip("+-") == "xnack"]
+        self.may_replay = "xnack-support" in self.features and xnack_requests[-1:] != ["-xnack"]
+        self._schedule_model = row[2]
+        self._schedule: list[str] = []
+
+    def has(self, feature: str) -> bool:
+        """Whether a feature is on, by its name in `-mattr` or in `isa.compat`."""
+        if feature in self.features:
+            return True
+        if not is_feature(feature) and feature not in compat.LLVM22_QUIRKS:
+            raise KeyError(feature)
+        return False
+
+    def with_features(self, mattr: str) -> "Target":
+        return get_target(self.gpu, f"{self.mattr},{mattr}", self.triple, self.llvm22)
+
+    def _schedule_of(self, opcode: Opcode) -> list[str]:
+        if not self._schedule:
+            self._schedule = _SCHEDULES.row(self._schedule_model)[0].split()
+        if opcode.schedule_class >= len(self._schedule):
+            return ["0", ""]
+        return self._schedule[opcode.schedule_class].split(":")
+
+    def latencies(self, opcode: Opcode) -> list[int]:
+        """Cycles until each result is ready. Empty where that depends on the operands."""
+        return [int(cycles) for cycles in self._schedule_of(opcode)[1].split(",") if cycles]
+
+    def pipe_cycles(self, opcode: Opcode) -> int:
+        """How long it holds its pipeline. 0 where that depends on the operands."""
+        return int(self._schedule_of(opcode)[0])
+
+    def __repr__(self) -> str:
+        return f"<{self.gpu} {self.mattr}>"
+
+
+_targets: Final[dict[tuple[str, str, str, bool], Target]] = {}
+
+
+def get_target(gpu: str, mattr: str = "", triple: str = HSA_TRIPLE, llvm22: bool = False) -> Target:
+    """Features that LLVM 22 does not know are ignored, as LLVM ignores them."""
+    key = (gpu, mattr, triple, llvm22)
+    target = _targets.get(key)
+    if target is None:
+        target = _targets[key] = Target(gpu, mattr, triple, llvm22)
+    return target
