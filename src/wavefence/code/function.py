@@ -1,0 +1,72 @@
+"""Blocks and functions."""
+
+from typing import Final
+
+from wavefence.code.instruction import Site
+from wavefence.code.ir import IrView
+from wavefence.isa.target import Target
+
+_NO_IR: Final = IrView()
+
+
+class Block:
+    """Straight code. Only its last instructions branch, but it may have several that do."""
+
+    def __init__(self, index: int, label: str) -> None:
+        self.index = index  # its position in `Function.blocks`
+        self.label = label  # as the source names it, if it does
+        self.sites: list[Site] = []
+        self.successors: list[Block] = []
+        self.predecessors: list[Block] = []
+        self.live_in = 0  # register units; MIR only
+
+    def link(self, successor: "Block") -> None:
+        self.successors.append(successor)
+        successor.predecessors.append(self)
+
+    def __repr__(self) -> str:
+        return f"<block {self.label or self.index}>"
+
+
+class Gap:
+    """Something that was not understood, so that the code around it cannot be called clean."""
+
+    def __init__(self, reason: str, line: int = 0, address: int = -1, file: str = "") -> None:
+        self.reason = reason
+        self.line = line
+        self.address = address
+        self.file = file  # if not the file that was named
+
+
+class Function:
+    def __init__(self, name: str, target: Target) -> None:
+        self.name = name
+        self.target = target
+        self.blocks: list[Block] = []  # in layout order; the first is the entry
+        self.is_entry = True  # a kernel or shader, not a function that is called
+        self.gaps: list[Gap] = []
+        # MIR has not been through all passes and has more facts. The rest is about MIR only.
+        self.is_mir = False
+        self.calling_convention = ""  # as IR spells it, such as `amdgpu_kernel`
+        self.attributes: dict[str, str] = {}  # of the IR function; a bare one has an empty value
+        self.header = ""  # the YAML before the body; see `setting`
+        self.ir = _NO_IR
+        self.optimized = True  # false at -O0 and under `optnone`
+
+    def add_block(self, label: str = "") -> Block:
+        block = Block(len(self.blocks), label)
+        self.blocks.append(block)
+        return block
+
+    def setting(self, key: str) -> str:
+        """A plain value from the function, frame or machine info, such as `hasCalls`."""
+        start = self.header.find(key + ":")
+        while start > 0 and self.header[start - 1].isalnum():
+            start = self.header.find(key + ":", start + 1)
+        if start < 0:
+            return ""
+        line = self.header[start + len(key) + 1 : self.header.find("\n", start)]
+        return line.partition(" #")[0].partition(",")[0].partition("}")[0].strip().strip("'\"")
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"

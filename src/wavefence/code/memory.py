@@ -1,0 +1,32 @@
+"""What the compiler knew about a memory access. Assembly and binaries have none of this."""
+
+from typing import Final
+
+# Address spaces (AMDGPUUsage, "Address Spaces").
+FLAT: Final = 0
+GLOBAL: Final = 1
+GDS: Final = 2
+LDS: Final = 3
+CONSTANT: Final = 4
+SCRATCH: Final = 5
+
+UNKNOWN_SIZE: Final = -1
+
+
+class MemoryAccess:
+    """A MIR memory operand. It is shared between instructions and never changes once read."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text  # as llc prints it
+        self.loads = False
+        self.stores = False
+        self.flags: list[str] = []  # volatile, non-temporal, invariant, amdgpu-last-use, ...
+        self.scope = ""  # the sync scope; empty is the system's
+        self.ordering = ""  # empty if not atomic
+        self.failure_ordering = ""
+        self.size = UNKNOWN_SIZE  # in bytes
+        self.value = ""  # the IR pointer, such as `%ir.out`, `@table` or a constant in backquotes
+        self.pseudo_value = ""  # or else the compiler's own place, such as `%stack.0` or `got`
+        self.offset = 0
+        self.address_space = FLAT
+        self.metadata: dict[str, str] = {}  # such as "alias.scope": "!3"
