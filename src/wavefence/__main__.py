@@ -1,0 +1,3 @@
+from wavefence.cli.main import run
+
+run()

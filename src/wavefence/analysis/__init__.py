@@ -1,0 +1,1 @@
+"""What each instruction needs, and why."""

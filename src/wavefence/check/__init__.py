@@ -1,0 +1,1 @@
+"""Unmet needs into findings, each with its path and its repair."""

@@ -1,0 +1,30 @@
+"""A broken rule, with its cause and its repair."""
+
+from typing import Final
+
+from wavefence.code.edit import Edit
+from wavefence.code.function import Block
+from wavefence.code.instruction import Site
+from wavefence.rules.rule import Rule
+
+ERROR: Final = "error"
+WARNING: Final = "warning"
+NOTE: Final = "note"
+
+
+class Finding:
+    def __init__(self, rule: Rule, severity: str, site: Site, message: str) -> None:
+        self.rule = rule
+        self.severity = severity
+        self.site = site  # where the fault bites
+        self.message = message
+        self.producer: Site | None = None
+        # The instructions worth showing before `site`, in the order in which they run, each with
+        # a remark such as "issued here; 1 younger load follows".
+        self.steps: list[tuple[Site, str]] = []
+        self.path: list[Block] = []  # from the producer's block to the site's
+        self.edits: list[Edit] = []  # the least repair; none if we know of no safe one
+        self.count = 1  # how many places this one finding stands for
+
+    def __repr__(self) -> str:
+        return f"<{self.severity} {self.rule.name} at {self.site}: {self.message}>"

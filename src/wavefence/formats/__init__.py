@@ -1,0 +1,1 @@
+"""MIR, assembly and binaries into `code`, and edits back into the original text."""

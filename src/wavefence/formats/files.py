@@ -1,0 +1,63 @@
+"""Reading and writing whole files, with `-` for the standard streams."""
+
+import contextlib
+import os
+import sys
+
+from wavefence.errors import InputError
+
+STANDARD_STREAM = "-"
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else path
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        if path == STANDARD_STREAM:
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", display_name(path)) from None
+
+
+def decode_text(content: bytes, name: str) -> str:
+    """Bytes that are not UTF-8 survive the way back through `encode_text`."""
+    if b"\0" in content:
+        raise InputError("this is a binary file, not text", name)
+    return content.decode("utf-8", "surrogateescape")
+
+
+def encode_text(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    """Write all of it or nothing. A file that is there keeps its mode, and a link stays a link."""
+    if path == STANDARD_STREAM:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null or a pipe
+            with open(path, "wb") as device:
+                device.write(content)
+        else:
+            _replace(os.path.realpath(path), content)
+    except OSError as error:
+        raise InputError(f"cannot write it: {error.strerror}", path) from None
+
+
+def _replace(path: str, content: bytes) -> None:
+    draft = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            file.write(content)
+        if os.path.exists(path):
+            os.chmod(draft, os.stat(path).st_mode)
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)

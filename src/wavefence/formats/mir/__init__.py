@@ -1,0 +1,1 @@
+"""LLVM's Machine IR, read and printed as llc does."""

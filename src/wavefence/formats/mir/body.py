@@ -1,0 +1,188 @@
+"""Reading a function's body: blocks, their edges and live-ins, and bundles."""
+
+import re
+from typing import Final
+
+from wavefence.code import operand as op
+from wavefence.code.function import Block, Function
+from wavefence.code.instruction import Site, bundle_kind
+from wavefence.errors import InputError
+from wavefence.formats.mir.instructions import InstructionReader
+from wavefence.formats.mir.lexing import masked, split_list, whole_number, without_comments
+from wavefence.formats.mir.operands import read_register
+from wavefence.isa import kinds
+
+_LABEL: Final = re.compile(r'bb\.(\d+)(\.(?:"[^"]*"|[-\w$.]+))?\s*(?:\((.*)\))?\s*:\s*(.*)')
+_LABEL_ATTRIBUTES: Final = ("%ir-block", "machine-block", "ir-block", "landing", "inlineasm", "eh", "align")
+_CERTAIN: Final = 1 << 31  # a probability of one
+
+
+class BlockHead:
+    """What stands before a block's instructions."""
+
+    def __init__(self, number: int, label: str, line: int) -> None:
+        self.number = number
+        self.label = label
+        self.line = line
+        self.lists_successors = False
+        self.successors: list[int] = []
+        self.probabilities: list[int] = []
+        self.live_ins: list[str] = []
+
+
+def implied_successors(block: Block, next_number: int) -> list[int]:
+    """The blocks that the instructions name, then the next one (-1 for none) if control falls through."""
+    numbers: list[int] = []
+    last = -1
+    for position, site in enumerate(block.sites):
+        instruction = site.instruction
+        if site.bundled or instruction.opcode.name.startswith("DBG_"):
+            continue
+        last = position
+        if instruction.opcode.name != "PHI":
+            numbers += [operand.value for operand in instruction.operands if operand.kind == op.BLOCK]
+    if next_number >= 0 and (last < 0 or not bundle_kind(block.sites, last) & kinds.NO_FALLTHROUGH):
+        numbers.append(next_number)
+    return list(dict.fromkeys(numbers))
+
+
+def _normalized(weights: list[int]) -> list[int]:
+    total = sum(weights)
+    if total == 0:
+        return [(_CERTAIN + len(weights) // 2) // len(weights) for _ in weights]
+    return [(weight * _CERTAIN + total // 2) // total for weight in weights]
+
+
+def _attribute_rank(attribute: str) -> int:
+    for rank, prefix in enumerate(_LABEL_ATTRIBUTES):
+        if attribute.startswith(prefix):
+            return rank
+    return len(_LABEL_ATTRIBUTES)
+
+
+class BodyReader:
+    def __init__(self, function: Function, instructions: InstructionReader) -> None:
+        self.heads: list[BlockHead] = []
+        self._function = function
+        self._instructions = instructions
+        self._sites: list[Site] = []
+        self._in_bundle = False
+        self._line = 0
+
+    def read(self, lines: list[str], start: int, end: int) -> None:
+        """Add the blocks in `lines[start:end]` to the function."""
+        known = self._instructions.known_lines
+        try:
+            for position in range(start, end):
+                line = lines[position]
+                instruction = known.get(line)
+                if instruction is None or not self.heads:
+                    self._line = position + 1
+                    self._read_line(line)
+                else:
+                    self._sites.append(Site(instruction, position + 1, self._in_bundle))
+            self._end_block()
+            self._link()
+        except InputError as error:
+            raise error.at("", self._line) from None
+
+    def _read_line(self, line: str) -> None:
+        text = without_comments(line)
+        if not text or text.startswith("#"):
+            return
+        if text.startswith("bb."):
+            self._start_block(text)
+        elif not self.heads:
+            raise InputError("expected a block label such as bb.0:")
+        elif text.startswith("liveins:"):
+            self._read_live_ins(text[len("liveins:") :])
+        elif text.startswith("successors:"):
+            self._read_successors(text[len("successors:") :])
+        elif "{" in text or "}" in text:
+            self._read_with_braces(text)
+        else:
+            self._add(text)
+            self._instructions.known_lines[line] = self._sites[-1].instruction
+
+    def _add(self, text: str) -> None:
+        self._sites.append(Site(self._instructions.read(text), self._line, self._in_bundle))
+
+    def _read_with_braces(self, text: str) -> None:
+        plain = masked(text)
+        opening = plain.find("{")
+        if opening > 0 and plain[opening - 1] == "!":  # metadata, not a bundle
+            self._add(text)
+        elif opening >= 0:
+            if self._in_bundle:
+                raise InputError("bundles cannot nest")
+            self._add(text[:opening].rstrip())
+            self._in_bundle = True
+            self._read_line(text[opening + 1 :])
+        elif not plain.endswith("}"):
+            self._add(text)
+        elif not self._in_bundle:
+            raise InputError("there is no bundle to close")
+        else:
+            self._read_line(text[:-1])
+            self._in_bundle = False
+
+    def _end_block(self) -> None:
+        if self._in_bundle:
+            raise InputError("a bundle is not closed")
+
+    def _start_block(self, text: str) -> None:
+        self._end_block()
+        match = _LABEL.fullmatch(text)
+        if match is None:
+            raise InputError(f"cannot read the block label '{text}'")
+        number = self._instructions.numbering.block("bb." + match[1])
+        label = f"bb.{number}{match[2] or ''}"
+        if match[3]:
+            label += f" ({', '.join(sorted(split_list(match[3]), key=_attribute_rank))})"
+        self.heads.append(BlockHead(number, label, self._line))
+        self._sites = self._function.add_block(f"bb.{number}").sites
+        self._read_line(match[4])
+
+    def _read_live_ins(self, text: str) -> None:
+        block = self._function.blocks[-1]
+        for item in text.replace(" ", "").split(",") if text else []:
+            name, _, lanes = item.partition(":")
+            register = read_register(name)
+            if lanes:  # there is one lane bit for each unit
+                block.live_in |= register.units & whole_number(lanes) << register.first
+                item = f"{name}:0x{whole_number(lanes):016X}"
+            else:
+                block.live_in |= register.units
+            self.heads[-1].live_ins.append(item)
+
+    def _read_successors(self, text: str) -> None:
+        head = self.heads[-1]
+        head.lists_successors = True
+        for item in text.replace(" ", "").split(",") if text else []:
+            reference, _, weight = item.partition("(")
+            if not reference.startswith("%bb."):
+                raise InputError(f"expected a block, not '{item}'")
+            head.successors.append(self._instructions.numbering.block(reference))
+            head.probabilities.append(whole_number(weight.rstrip(")")) if weight else 0)
+        if not self._instructions.printed_by_llc or not any(head.probabilities):
+            head.probabilities = _normalized(head.probabilities)
+
+    def _link(self) -> None:
+        blocks: dict[int, Block] = {}
+        for head, block in zip(self.heads, self._function.blocks, strict=True):
+            self._line = head.line
+            if blocks.setdefault(head.number, block) is not block:
+                raise InputError("two blocks have this number")
+        for head, block in zip(self.heads, self._function.blocks, strict=True):
+            self._line = head.line
+            if not head.lists_successors:
+                head.successors = implied_successors(block, number_after(self.heads, block))
+                head.probabilities = [_CERTAIN // len(head.successors) for _ in head.successors]
+            for number in head.successors:
+                if number not in blocks:
+                    raise InputError(f"there is no block %bb.{number}")
+                block.link(blocks[number])
+
+
+def number_after(heads: list[BlockHead], block: Block) -> int:
+    return heads[block.index + 1].number if block.index + 1 < len(heads) else -1

@@ -1,0 +1,158 @@
+"""Reading one line of a MIR body into an instruction."""
+
+from typing import Final
+
+from wavefence.code import operand as op
+from wavefence.code.instruction import Instruction
+from wavefence.code.memory import MemoryAccess
+from wavefence.code.operand import Operand
+from wavefence.errors import InputError
+from wavefence.formats.mir import inline_asm
+from wavefence.formats.mir.ir_module import IrFunction
+from wavefence.formats.mir.lexing import masked, split_list
+from wavefence.formats.mir.memory_operands import read_access
+from wavefence.formats.mir.numbering import Numbering
+from wavefence.formats.mir.operands import read_operand
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode, find_opcode
+from wavefence.isa.registers import VCC, VCC_LO, Register
+
+# Both in the order in which llc prints them.
+_FLAGS: Final = [
+    "frame-setup", "frame-destroy", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "nuw", "nsw",
+    "exact", "nofpexcept", "nomerge", "unpredictable", "noconvergent", "nneg", "disjoint", "nusw", "samesign",
+    "inbounds",
+]  # fmt: skip
+_NOTES: Final = (
+    "pre-instr-symbol ", "post-instr-symbol ", "heap-alloc-marker ", "pcsections ", "mmra ", "cfi-type ",
+    "deactivation-symbol ", "debug-instr-number ", "debug-location ",
+)  # fmt: skip
+
+
+class InstructionReader:
+    """Reads each distinct operand once.
+
+    Hand-written lines are brought into the form that llc gives them, which depends on their
+    function. Lines that llc printed are taken as they are, so one reader serves a whole file.
+    """
+
+    def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction, wave32: bool) -> None:
+        self.numbering = numbering
+        self.printed_by_llc = printed_by_llc
+        self.known_lines: dict[str, Instruction] = {}  # whole lines, for the body reader's use
+        self._ir = ir
+        self._wave32 = wave32
+        self._results: dict[str, Operand] = {}
+        self._operands: dict[str, Operand] = {}
+        self._accesses: dict[str, list[MemoryAccess]] = {}
+
+    def read(self, line: str) -> Instruction:
+        """Read a line that has no comments, braces or outer space."""
+        plain = masked(line)
+        end = plain.find("::")
+        if end < 0:
+            end = len(line)
+        equals = plain.find("=", 0, end)
+        operands: list[Operand] = []
+        if equals >= 0:
+            self._add_operands(line[:equals].split(","), True, operands)
+        flags, code, rest = _split_opcode(line[equals + 1 : end])
+        is_simple = "(" not in rest and '"' not in rest and code.name != "CFI_INSTRUCTION"
+        pieces = (rest.split(",") if is_simple else split_list(rest)) if rest else []
+        notes: list[str] = []
+        while pieces and pieces[-1].lstrip().startswith(_NOTES):
+            notes.insert(0, " ".join(pieces.pop().split()))
+        if code.name == "CFI_INSTRUCTION":
+            operands.append(op.symbol(", ".join(pieces)))
+        else:
+            self._add_operands(pieces, False, operands)
+        instruction = self._assemble(code, operands)
+        if flags:
+            instruction.flags = [flag for flag in _FLAGS if flag in flags]
+        if notes:
+            instruction.notes = notes
+        if end < len(line):
+            instruction.memory = self._memory(line[end + 2 :])
+        if self.printed_by_llc and not code.kind & kinds.INLINE_ASM:
+            instruction.text = line
+        return instruction
+
+    def _add_operands(self, pieces: list[str], are_results: bool, operands: list[Operand]) -> None:
+        known = self._results if are_results else self._operands
+        for piece in pieces:
+            operand = known.get(piece)
+            if operand is None:
+                operand = known[piece] = read_operand(piece, are_results, self.numbering)
+            operands.append(operand)
+
+    def _memory(self, text: str) -> list[MemoryAccess]:
+        accesses = self._accesses.get(text)
+        if accesses is None:
+            renamed = self.numbering.stack_names(text)
+            pieces = split_list(renamed) if ")," in renamed or ") ," in renamed else [renamed.strip()]
+            accesses = [read_access(piece, self.printed_by_llc, self._ir) for piece in pieces]
+            self._accesses[text] = accesses
+        return accesses
+
+    def _assemble(self, code: Opcode, operands: list[Operand]) -> Instruction:
+        if code.kind & kinds.INLINE_ASM:
+            instruction = Instruction(code, inline_asm.with_comments(operands))
+            instruction.kind |= inline_asm.memory_kind(operands)
+            return instruction
+        if not self.printed_by_llc:
+            operands = self._as_llc_reads(code, operands)
+        wanted = len(code.slots)
+        if wanted and (len(operands) < wanted or operands[wanted - 1].flags & op.IMPLICIT):
+            raise InputError(f"{code.name} has too few operands: it takes {wanted}")
+        return Instruction(code, operands)
+
+    def _as_llc_reads(self, code: Opcode, operands: list[Operand]) -> list[Operand]:
+        explicit = [operand for operand in operands if not operand.is_implicit]
+        implicit = [operand for operand in operands if operand.is_implicit]
+        if len(explicit) > len(code.slots) and "variadic" not in code.traits and not code.kind & kinds.CALL:
+            raise InputError(f"{code.name} has too many operands: it takes {len(code.slots)}")
+        if len(explicit) >= len(code.slots) and not code.kind & kinds.CALL:
+            _require_implicit(code.implicit_defs, op.DEF, operands)
+            _require_implicit(code.implicit_uses, 0, operands)
+        for position, slot in enumerate(code.slots[: len(explicit)]):
+            operand = explicit[position]
+            if slot.early_clobber:
+                explicit[position] = operand.with_flags(operand.flags | op.EARLY_CLOBBER)
+            elif operand.text == f"(tied-def {slot.tied_to})" and not any(each.text for each in implicit):
+                explicit[position] = op.use(operand.register, operand.flags)
+        if self._wave32:
+            implicit = [each.with_register(VCC_LO) if each.register is VCC else each for each in implicit]
+        return [_renamable_if_allowed(code, each) for each in explicit + implicit]
+
+
+def _renamable_if_allowed(code: Opcode, operand: Operand) -> Operand:
+    if (
+        operand.flags & op.RENAMABLE
+        and ("fixed-results" if operand.is_def else "fixed-sources") in code.traits
+    ):
+        return operand.with_flags(operand.flags & ~op.RENAMABLE)
+    return operand
+
+
+def _require_implicit(wanted: list[Register], is_def: int, operands: list[Operand]) -> None:
+    for register in wanted:
+        if not any(each.units & register.units and each.flags & op.DEF == is_def for each in operands):
+            spelling = "implicit-def" if is_def else "implicit"
+            raise InputError(f"the operand '{spelling} ${register.name}' is missing")
+
+
+def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
+    """The flags, the opcode and the text of the operands."""
+    flags: list[str] = []
+    while True:
+        words = text.split(None, 1)
+        if not words:
+            raise InputError("expected an opcode")
+        text = words[1] if len(words) > 1 else ""
+        if words[0][0].isupper() or words[0] not in _FLAGS:
+            break
+        flags.append(words[0])
+    code = find_opcode(words[0])
+    if code is None:
+        raise InputError(f"unknown opcode '{words[0]}'")
+    return flags, code, text.rstrip()

@@ -1,0 +1,92 @@
+"""The numbers of blocks, stack objects and virtual registers.
+
+llc renumbers all three when it reads a file. What llc itself printed keeps its numbers.
+"""
+
+import re
+from typing import Final
+
+from wavefence.errors import InputError
+from wavefence.formats.mir.lexing import whole_number, without_comments
+
+_STACK_REFERENCE: Final = r"%(stack|fixed-stack)\.(\d+)[-\w$.]*"
+_VIRTUAL: Final = r"(?<![\w.])(%(?!bb\.|stack\.|fixed-stack\.|ir[.-]|subreg\.|const\.|jump-table\.)[-\w$]+)"
+
+
+def _listed(header: str, key: str) -> list[dict[str, str]]:
+    """The entries of one of the header's lists, such as `stack`."""
+    section = re.search(rf"^{key}:(.*?)(?=^\w|\Z)", header, re.MULTILINE | re.DOTALL)
+    entries = re.split(r"^\s*-\s", section[1], flags=re.MULTILINE)[1:] if section else []
+    return [dict(re.findall(r"([\w-]+):[ \t]*'?([^\s,'}]*)", entry)) for entry in entries]
+
+
+class Numbering:
+    """The base class changes nothing, and so serves all functions that llc printed."""
+
+    def block(self, reference: str) -> int:
+        return whole_number(reference.split(".")[1])
+
+    def stack_names(self, text: str) -> str:
+        return text
+
+    def register_name(self, name: str) -> str:
+        return name
+
+    def register_class(self, name: str) -> str:
+        return ""
+
+    def is_defined(self, name: str) -> bool:
+        return True
+
+
+class Renumbering(Numbering):
+    def __init__(self, header: str, body: list[str]) -> None:
+        lines = [without_comments(line) for line in body]
+        labels = [re.match(r"bb\.(\d+)", line) for line in lines if line.startswith("bb.")]
+        self._blocks = {int(label[1]): index for index, label in enumerate(labels) if label}
+        self._stack: dict[tuple[str, str], str] = {}
+        for index, entry in enumerate(_listed(header, "stack")):
+            name = entry.get("name", "")
+            self._stack["stack", entry.get("id", "")] = f"%stack.{index}{'.' if name else ''}{name}"
+        for index, entry in enumerate(reversed(_listed(header, "fixedStack"))):
+            self._stack["fixed-stack", entry.get("id", "")] = f"%fixed-stack.{index}"
+        self._classes = {
+            f"%{entry.get('id')}": entry.get("class", "") for entry in _listed(header, "registers")
+        }
+        self._numbers = {name: index for index, name in enumerate(self._classes)}
+        self._defined: set[str] = set()
+        for line in lines:
+            if "%" in line:
+                self._scan_registers(line)
+
+    def _scan_registers(self, line: str) -> None:
+        results_end = line.find("=")
+        for match in re.finditer(_VIRTUAL + r"(?:\.\w+)?(?::\s*(\w+))?", line):
+            self._numbers.setdefault(match[1], len(self._numbers))
+            if match[2]:
+                self._classes[match[1]] = match[2]
+            if match.start() < results_end or re.search(r"\bdef [a-z -]*$", line[: match.start()]):
+                self._defined.add(match[1])
+
+    def block(self, reference: str) -> int:
+        number = super().block(reference)
+        if number not in self._blocks:
+            raise InputError(f"there is no block {reference}")
+        return self._blocks[number]
+
+    def _stack_name(self, match: re.Match[str]) -> str:
+        if (match[1], match[2]) not in self._stack:
+            raise InputError(f"there is no stack object {match[0]}")
+        return self._stack[match[1], match[2]]
+
+    def stack_names(self, text: str) -> str:
+        return re.sub(_STACK_REFERENCE, self._stack_name, text) if "stack." in text else text
+
+    def register_name(self, name: str) -> str:
+        return f"%{self._numbers[name]}" if name[1:].isdigit() else name
+
+    def register_class(self, name: str) -> str:
+        return self._classes.get(name, "")
+
+    def is_defined(self, name: str) -> bool:
+        return name in self._defined

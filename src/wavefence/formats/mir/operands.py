@@ -1,0 +1,106 @@
+"""Reading one MIR operand."""
+
+import re
+from typing import Final
+
+from wavefence.code import operand as op
+from wavefence.code.operand import Operand
+from wavefence.errors import InputError
+from wavefence.formats.mir.delay_spelling import read_delay
+from wavefence.formats.mir.lexing import whole_number
+from wavefence.formats.mir.numbering import Numbering
+from wavefence.isa import registers
+from wavefence.isa.registers import NO_REGISTER, PHYSICAL_UNITS, Register
+
+_FLAGS: Final = {
+    "implicit": op.IMPLICIT,
+    "implicit-def": op.IMPLICIT | op.DEF,
+    "def": op.DEF,
+    "internal": op.INTERNAL,
+    "dead": op.DEAD,
+    "killed": op.KILLED,
+    "undef": op.UNDEF,
+    "early-clobber": op.EARLY_CLOBBER,
+    "renamable": op.RENAMABLE,
+    "debug-use": 0,
+}
+_VIRTUAL: Final = re.compile(r"(%[-\w$]+)(\.\w+)?(?::\s*(\w+))?\s*(\(.*\))?")
+_NOT_REGISTERS: Final = ("%stack.", "%fixed-stack.", "%const.", "%jump-table.", "%subreg.", "%ir")
+# Operands that passes only carry along: names, metadata, typed constants and `keyword(...)`.
+_OPAQUE: Final = re.compile(r"[@&!<]|(i\d+|half|bfloat|float|double) |[a-z-]+\(")
+
+
+def read_register(name: str) -> Register:
+    register = registers.find_register(name[1:]) if name.startswith("$") else None
+    if register is None:
+        raise InputError(f"unknown register {name}")
+    return register
+
+
+def _virtual_register(text: str, flags: int, is_result: bool, numbering: Numbering) -> Operand:
+    match = _VIRTUAL.fullmatch(text)
+    if match is None:
+        raise InputError(f"cannot read the register {text}")
+    name, part, _, suffix = match.groups("")
+    register_class = numbering.register_class(name)
+    if register_class.startswith(("vgpr", "vreg", "av_", "vs_")):
+        file = registers.VGPR
+    else:
+        file = registers.AGPR if register_class.startswith(("agpr", "areg")) else registers.SGPR
+    if register_class and (is_result or not numbering.is_defined(name)):
+        part += ":" + register_class
+    register = registers.virtual(numbering.register_name(name), file)
+    return Operand(op.REGISTER, register, flags, 0, part + suffix)
+
+
+def _mask(text: str) -> Operand | None:
+    preserved = registers.preserved_by(text)
+    if text.startswith("CustomRegMask("):
+        preserved = 0
+        for name in text[len("CustomRegMask(") : -1].replace(",", " ").split():
+            register = registers.find_register(name[1:])
+            preserved |= register.units if register else 0
+    return None if preserved is None else Operand(op.MASK, NO_REGISTER, 0, PHYSICAL_UNITS & ~preserved, text)
+
+
+def _number(text: str) -> int:
+    value = whole_number(text)
+    if not -(1 << 63) <= value < 1 << 64:
+        raise InputError(f"{text} does not fit in 64 bits")
+    return value - (1 << 64) if value >= 1 << 63 else value
+
+
+def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
+    """Read one operand. A result is one that stands before the `=`."""
+    flags = op.DEF if is_result else 0
+    text = text.strip().replace("\t", " ")
+    word, _, rest = text.partition(" ")
+    while word in _FLAGS and rest:
+        flags |= _FLAGS[word]
+        text = rest.lstrip()
+        word, _, rest = text.partition(" ")
+    if text.startswith("$") or text == "_":
+        name, bracket, suffix = text.partition("(")
+        register = NO_REGISTER if text == "_" else read_register(name.rstrip())
+        return Operand(op.REGISTER, register, flags, 0, bracket + suffix)
+    if text.startswith("%") and not text.startswith(("%bb.", *_NOT_REGISTERS)):
+        return _virtual_register(text, flags, is_result, numbering)
+    if flags or not text:
+        raise InputError(f"expected a register, not '{text}'" if text else "an operand is missing")
+    if text[0] == "-" or text[0].isdigit():
+        return op.immediate(_number(text))
+    if text.startswith(".id0_"):
+        return op.immediate(read_delay(text))
+    if text.startswith("%bb."):
+        number = numbering.block(text)
+        return Operand(op.BLOCK, NO_REGISTER, 0, number, f"%bb.{number}")
+    mask = _mask(text)
+    if mask is not None:
+        return mask
+    if not text.startswith("%") and not _OPAQUE.match(text):
+        raise InputError(f"cannot read the operand '{text}'")
+    if "%bb." in text:  # a long branch names its target behind target flags
+        text = re.sub(r"%bb\.\S+", lambda match: f"%bb.{numbering.block(match[0])}", text)
+    return op.symbol(
+        numbering.stack_names(re.sub(r"\s*\+\s*(\d+)$", r" + \1", text) if "+" in text else text)
+    )

@@ -1,0 +1,169 @@
+"""Reading a MIR file: a YAML stream of an optional IR module and then one document a function."""
+
+import re
+from typing import Final
+
+from wavefence.code.function import Function
+from wavefence.errors import InputError
+from wavefence.formats.mir.body import BlockHead, BodyReader
+from wavefence.formats.mir.instructions import InstructionReader
+from wavefence.formats.mir.ir_module import IrFunction, IrModule
+from wavefence.formats.mir.numbering import Numbering, Renumbering
+from wavefence.isa.target import HSA_TRIPLE, Target, get_target
+
+# Only llc 22 writes all of these.
+_PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
+
+
+class MirOptions:
+    """What the command line says. As in llc, a function's own attributes come first."""
+
+    def __init__(
+        self, gpu: str = "", mattr: str = "", triple: str = "", llvm22: bool = False, optimized: bool = True
+    ) -> None:
+        self.gpu = gpu
+        self.mattr = mattr
+        self.triple = triple
+        self.llvm22 = llvm22
+        self.optimized = optimized
+
+
+class MirFunction:
+    """A function, with what only the printer needs."""
+
+    def __init__(self, code: Function, heads: list[BlockHead], line: int) -> None:
+        self.code = code
+        self.heads = heads
+        self.line = line
+
+
+class MirFile:
+    def __init__(self) -> None:
+        self.ir_lines: list[str] = []
+        self.functions: list[MirFunction] = []
+
+
+def looks_like_mir(text: str) -> bool:
+    return "body:" in text and re.search(r"^body:\s*\|", text, re.MULTILINE) is not None
+
+
+def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
+    """`name` is what errors call the file."""
+    try:
+        return _FileReader(text, options).read()
+    except InputError as error:
+        raise error.at(name) from None
+
+
+def _is_filler(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
+
+
+class _FileReader:
+    def __init__(self, text: str, options: MirOptions) -> None:
+        self._lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+        self._options = options
+        self._file = MirFile()
+        self._module = IrModule([])
+        self._printed_lines = InstructionReader(Numbering(), True, self._no_ir(), False)
+        self._printed_by_llc = False
+
+    def read(self) -> MirFile:
+        lines = self._lines
+        start = 0
+        while start < len(lines):
+            line = lines[start]
+            if _is_filler(line) or line.startswith("..."):
+                start += 1
+                continue
+            is_ir = line.startswith("---") and line[3:].lstrip().startswith("|")
+            start += int(line.startswith("---"))
+            end = start
+            while end < len(lines) and not lines[end].startswith(("---", "...")):
+                end += 1
+            if is_ir:
+                self._file.ir_lines = [line for line in lines[start:end] if not line.startswith("#")]
+                self._module = IrModule(self._file.ir_lines)
+            elif not all(_is_filler(lines[position]) for position in range(start, end)):
+                self._read_function(start, end)
+            start = end
+        self._require_complete()
+        return self._file
+
+    def _require_complete(self) -> None:
+        last = len(self._lines)
+        while last and _is_filler(self._lines[last - 1]):
+            last -= 1
+        found = len(self._file.functions)
+        if not found and not self._file.ir_lines:
+            raise InputError("there is no MIR in this file")
+        if self._printed_by_llc or not found:
+            expected = len([ir for ir in self._module.functions.values() if ir.is_emitted])
+            # Whole functions may be taken out by hand, so only the lack of all counts.
+            if not self._lines[last - 1].startswith("...") or (expected and not found):
+                raise InputError("the file is cut off", "", last)
+
+    def _read_function(self, start: int, end: int) -> None:
+        lines = self._lines
+        body = start
+        while body < end and not lines[body].startswith("body:"):
+            body += 1
+        body_end = min(body + 1, end)
+        while body_end < end and (not lines[body_end] or lines[body_end][0] in " \t#"):
+            body_end += 1
+        kept = [line for line in lines[start:body] + lines[body_end:end] if not _is_filler(line)]
+        header = "\n".join(kept) + "\n"
+        try:
+            function, ir = self._new_function(header)
+            if body == end or "|" not in lines[body]:
+                raise InputError(f"{function.name} has no body: is the file cut off?")
+        except InputError as error:
+            raise error.at("", start + 1) from None
+        self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
+        if self._printed_by_llc and function.setting("noVRegs") == "true":
+            instructions = self._printed_lines
+        else:
+            numbering = Renumbering(header, lines[body + 1 : body_end])
+            instructions = InstructionReader(numbering, False, ir, function.target.wave32)
+        reader = BodyReader(function, instructions)
+        reader.read(lines, body + 1, body_end)
+        self._file.functions.append(MirFunction(function, reader.heads, start + 1))
+
+    def _new_function(self, header: str) -> tuple[Function, IrFunction]:
+        match = re.search(r"^name:[ \t]*('(?:[^']|'')*'|\"[^\"]*\"|[^\s#]*)", header, re.MULTILINE)
+        if match is None:
+            raise InputError("expected a machine function with a name: is this MIR?")
+        name = match[1].strip("'\"")
+        ir = (self._module.functions.get(name) if name else self._next_unnamed()) or self._no_ir()
+        attributes = ir.attributes()
+        function = Function(name, self._target(attributes))
+        function.is_mir = True
+        function.header = header
+        function.attributes = attributes
+        function.is_entry = function.setting("isEntryFunction") == "true"
+        function.optimized = self._options.optimized and "optnone" not in attributes
+        function.ir = ir
+        function.calling_convention = ir.calling_convention
+        return function, ir
+
+    def _no_ir(self) -> IrFunction:
+        return IrFunction(self._module, "", ")", [])
+
+    def _next_unnamed(self) -> IrFunction | None:
+        """IR numbers the functions that have no name, and MIR lists them in the same order."""
+        unnamed = [ir for name, ir in self._module.functions.items() if name.isdigit()]
+        seen = len([each for each in self._file.functions if not each.code.name])
+        return unnamed[seen] if seen < len(unnamed) else None
+
+    def _target(self, attributes: dict[str, str]) -> Target:
+        options = self._options
+        triple = options.triple or self._module.triple or HSA_TRIPLE
+        if not triple.startswith("amdgcn"):
+            raise InputError(f"the triple '{triple}' is not an amdgcn one")
+        gpu = attributes.get("target-cpu") or options.gpu
+        if not gpu:
+            if not options.triple:
+                raise InputError("no GPU is named: give one with --mcpu")
+            gpu = "generic-hsa" if "amdhsa" in triple else "generic"
+        mattr = ",".join([part for part in (attributes.get("target-features"), options.mattr) if part])
+        return get_target(gpu, mattr, triple, options.llvm22)

@@ -1,0 +1,54 @@
+"""What `check` and `fix` need from a file, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from wavefence.code.edit import Edit
+from wavefence.code.function import Function, Gap
+from wavefence.code.instruction import Instruction, Site
+
+
+class ReadOptions:
+    """`--mcpu`, `--mattr`, `-I`, `--defsym` and `--compat=llvm22`."""
+
+    def __init__(
+        self,
+        mcpu: str = "",
+        mattr: str = "",
+        include_folders: tuple[str, ...] = (),
+        symbols: tuple[tuple[str, int], ...] = (),
+        llvm22: bool = False,
+    ) -> None:
+        self.mcpu = mcpu
+        self.mattr = mattr
+        self.include_folders = include_folders
+        self.symbols = symbols
+        self.llvm22 = llvm22
+
+
+class Program(ABC):
+    """One source file or code object."""
+
+    def __init__(self, name: str, gpu: str) -> None:
+        self.name = name
+        self.gpu = gpu
+        self.gaps: list[Gap] = []  # those that belong to no one function
+
+    @abstractmethod
+    def functions(self) -> Iterator[Function]:
+        """Its functions in order. A binary reads each only when it is asked for."""
+
+    @abstractmethod
+    def text_at(self, site: Site) -> str:
+        """The instruction as the reader of a finding should see it, without comments."""
+
+    @abstractmethod
+    def spell(self, instruction: Instruction, function: Function) -> str:
+        """How a new instruction is written in this format."""
+
+    @abstractmethod
+    def edited(self, edits: list[Edit]) -> bytes:
+        """The file with these edits made and every other line as it was.
+
+        Raises FixError, with the reason, if they cannot be made safely.
+        """

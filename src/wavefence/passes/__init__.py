@@ -1,0 +1,1 @@
+"""Needs into edits: the machine passes that `wavefence llc` runs."""
