@@ -1,0 +1,169 @@
+"""Finding an LLVM installation and running its tools. Heavy modules are imported on first use."""
+
+import os
+import re
+from typing import Final
+
+from wavefence.errors import LlvmError
+
+ENVIRONMENT_VARIABLE: Final = "WAVEFENCE_LLVM"
+DEFAULT_TIMEOUT: Final = 600.0  # seconds
+HOW_TO_GET: Final = (
+    "install LLVM 22 (apt install llvm-22, brew install llvm@22, or conda install llvm-tools=22), "
+    f"or set {ENVIRONMENT_VARIABLE} to its bin folder"
+)
+# Where ROCm and the versioned packages of Debian, Fedora, Gentoo, FreeBSD and Homebrew put their tools.
+INSTALL_PATTERNS = [
+    "/opt/rocm*/llvm/bin",
+    "/usr/lib/llvm-*/bin",
+    "/usr/lib*/llvm[0-9]*/bin",
+    "/usr/lib/llvm/*/bin",
+    "/usr/local/llvm*/bin",
+    "/usr/local/opt/llvm*/bin",
+    "/opt/homebrew/opt/llvm*/bin",
+]
+
+
+class Result:
+    """What a tool did. A negative status is the signal that ended it."""
+
+    def __init__(self, status: int, stdout: bytes, stderr: str) -> None:
+        self.status = status
+        self.stdout = stdout
+        self.stderr = stderr
+
+
+def file_argument(path: str) -> str:
+    """The path, spelled so that a tool takes it neither for an option nor for a response file."""
+    return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
+
+
+class Tool:
+    """One LLVM program, such as llc."""
+
+    def __init__(self, name: str, path: str) -> None:
+        self.name = name
+        self.path = path
+        self._version: str | None = None
+
+    def run(
+        self,
+        arguments: list[str],
+        stdin: bytes = b"",
+        *,
+        cwd: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Result:
+        """Run it, whatever its exit status. Put file names through `file_argument`."""
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                [self.path, *arguments], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
+            )
+        except subprocess.TimeoutExpired:
+            raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None
+        except OSError as error:
+            raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
+        return Result(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
+
+    def output(self, arguments: list[str], stdin: bytes = b"") -> bytes:
+        """What it prints. A failure raises LlvmError with the tool's first complaint."""
+        result = self.run(arguments, stdin)
+        if result.status:
+            raise LlvmError(f"{self.name} failed: {complaint(result)}")
+        return result.stdout
+
+    @property
+    def version(self) -> str:
+        """Such as "22.1.8", or empty if the tool does not say."""
+        if self._version is None:
+            try:
+                banner = self.run(["--version"], timeout=30).stdout.decode("utf-8", "replace")
+            except LlvmError:
+                banner = ""
+            found = re.search(r"(?:version|LLD) (\d+(?:\.\d+)+)", banner)
+            self._version = found[1] if found else ""
+        return self._version
+
+    @property
+    def major(self) -> int:
+        """The major version, or 0. A folder such as llvm-22/bin says it without a process being started."""
+        named = re.search(r"/llvm[-@/]?(\d\d)/bin/[^/]+$", os.path.realpath(self.path))
+        return int(named[1] if named else self.version.partition(".")[0] or 0)
+
+    def shared_library(self) -> str:
+        """The path of this installation's libLLVM, for ctypes. Empty if it was built without one."""
+        from glob import escape, glob
+
+        prefix = escape(os.path.dirname(os.path.dirname(os.path.realpath(self.path))))
+        for pattern in ("lib*/libLLVM.so*", "lib*/libLLVM-[0-9]*.so*", "lib/libLLVM.dylib"):
+            for path in sorted(glob(os.path.join(prefix, pattern))):
+                if os.path.isfile(path):
+                    return os.path.realpath(path)
+        return ""
+
+
+def complaint(result: Result) -> str:
+    """The line of a failed run that best says what went wrong."""
+    lines = [line for line in result.stderr.splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower()]
+    ending = f"signal {-result.status}" if result.status < 0 else f"exit status {result.status}"
+    return (errors or lines or [ending])[0].strip()
+
+
+def _folders() -> list[str]:
+    from glob import glob
+
+    chosen = os.environ.get(ENVIRONMENT_VARIABLE)
+    if chosen:
+        return [chosen]
+    folders = [folder for folder in os.environ.get("PATH", "").split(os.pathsep) if folder]
+    if os.environ.get("ROCM_PATH"):
+        folders.append(os.path.join(os.environ["ROCM_PATH"], "llvm", "bin"))
+    return folders + [folder for pattern in INSTALL_PATTERNS for folder in sorted(glob(pattern))]
+
+
+def _candidates(name: str) -> list[Tool]:
+    """Every distinct `name` and `name-NN` that can be run, in the order of the search."""
+    found: dict[str, Tool] = {}
+    for folder in dict.fromkeys(_folders()):
+        try:
+            entries = sorted(entry for entry in os.listdir(folder) if entry.startswith(name))
+        except OSError:
+            continue
+        for entry in entries:
+            path = os.path.abspath(os.path.join(folder, entry))
+            is_named = re.fullmatch(r"(-\d+)?(\.exe)?", entry[len(name) :])
+            if is_named and os.path.isfile(path) and os.access(path, os.X_OK):
+                found.setdefault(os.path.realpath(path), Tool(name, path))
+    return list(found.values())
+
+
+def find_tool(name: str, major: int = 0) -> Tool:
+    """The newest `name` at hand or, given `major`, the first of that version. Raises LlvmError."""
+    candidates = _candidates(name)
+    if not major and candidates:
+        return candidates[0] if len(candidates) == 1 else max(candidates, key=lambda tool: tool.major)
+    for tool in candidates:
+        if tool.major == major:
+            return tool
+    chosen = os.environ.get(ENVIRONMENT_VARIABLE)
+    if candidates:
+        newest = max(candidates, key=lambda tool: tool.major)
+        problem = f"{newest.path} is version {newest.version or 'unknown'}"
+    else:
+        problem = f"{ENVIRONMENT_VARIABLE}={chosen} has none" if chosen else "none was found"
+    raise LlvmError(f"this needs {name} from LLVM{f' {major}' if major else ''}, but {problem}; {HOW_TO_GET}")
+
+
+def describe_llvm() -> str:
+    """One line for `--version`: the LLVM that would be used."""
+    for name in ("llc", "llvm-mc", "llvm-objdump"):
+        try:
+            tool = find_tool(name)
+        except LlvmError:
+            continue
+        folder = os.path.dirname(os.path.realpath(tool.path))
+        return f"LLVM {tool.version or 'of unknown version'} in {folder}"
+    return "LLVM not found"
