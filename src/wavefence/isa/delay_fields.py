@@ -11,6 +11,13 @@ DEPENDENCIES: Final = (
     "FMA_ACCUM_CYCLE_1", "SALU_CYCLE_1", "SALU_CYCLE_2", "SALU_CYCLE_3",
 )  # fmt: skip
 SKIPS: Final = ("SAME", "NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "SKIP_4")
+LONGEST_SKIP: Final = 5
+
+# VALU_DEP_n is n, TRANS32_DEP_n is TRANS_DEP_0 + n, and SALU_CYCLE_n is SALU_CYCLE_0 + n.
+TRANS_DEP_0: Final = 4
+SALU_CYCLE_0: Final = 8
+VALU_REACH: Final = 4  # how many instructions of its pipeline a dependency can look back
+TRANS_REACH: Final = 3
 
 
 def pack_delay(first: int, skip: int, second: int) -> int:
