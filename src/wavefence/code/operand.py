@@ -11,6 +11,7 @@ IMMEDIATE: Final = 2
 BLOCK: Final = 3  # a branch target
 MASK: Final = 4  # the registers that a call clobbers
 SYMBOL: Final = 5  # anything else, known only by its text
+INDEXED: Final = 6  # the registers that an unknown index may select; DEF if one is written
 
 # How a register is used.
 DEF: Final = 1
@@ -29,7 +30,7 @@ class Operand:
         self.register = register
         self.units = register.units
         self.flags = flags
-        self.value = value  # an immediate, a MIR block's number, or the units that a MASK clobbers
+        self.value = value  # an immediate, a MIR block's number, or the units of a MASK or INDEXED
         # For a register, what MIR prints after its name. For others, their spelling; an
         # immediate without one is a plain decimal.
         self.text = text

@@ -105,6 +105,14 @@ def half(file: int, index: int, high: bool) -> Register:
     return _in_file(file, 2 * index + int(high), 1)
 
 
+def shifted(register: Register, dwords: int) -> Register:
+    """The same shape further up its numbered file; no register if that is past the end."""
+    first = register.first - _FIRST_UNITS[register.file] + 2 * dwords
+    if first + register.count > 2 * _FILE_SIZES[register.file]:
+        return NO_REGISTER
+    return _in_file(register.file, first, register.count)
+
+
 def _parse(name: str) -> Register | None:
     file = _FILE_OF_PREFIX.get(name[:4], NONE)
     first = name.partition("_")[0][4:]

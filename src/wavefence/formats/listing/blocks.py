@@ -1,0 +1,155 @@
+"""Turns a walk into a function's blocks, and says what each jump and call turned out to be."""
+
+from typing import Final
+
+from wavefence.code.function import Block, Function
+from wavefence.code.instruction import Instruction, Site
+from wavefence.formats.listing import roles
+from wavefence.formats.listing.linear import NOWHERE, gap_at, site_with
+from wavefence.formats.listing.walk import RETURN_ADDRESS, Context, Exit, Node, Walk
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import opcode
+
+_LEAVES: Final = kinds.TERMINATOR | kinds.NO_FALLTHROUGH
+_FLOW: Final = kinds.BRANCH | kinds.INDIRECT_BRANCH | kinds.CALL | kinds.RETURN | _LEAVES
+_PADDING: Final = ("S_NOP", "S_CODE_END", "S_ENDPGM")
+
+
+def _with_flow(instruction: Instruction, flow: int) -> Instruction:
+    changed = instruction.with_operands(instruction.operands)
+    changed.kind = instruction.kind & ~_FLOW | flow
+    changed.text = instruction.text
+    return changed
+
+
+def _as_return(instruction: Instruction) -> Instruction:
+    changed = instruction.with_opcode(opcode("S_SETPC_B64_return"))
+    changed.text = instruction.text
+    return changed
+
+
+class BlockBuilder:
+    def __init__(self, walk: Walk) -> None:
+        self._walk = walk
+        self._listing = walk.listing
+        self._function = Function(walk.symbol.name, walk.symbol.target)
+        self._blocks: dict[Node, Block] = {}
+        self._reached: dict[int, int] = {}  # the start and end of each block
+        self._subroutine_calls: dict[Site, Site] = {}
+        self._assumed: Site | None = None  # a jump or call that is taken to leave the function
+
+    def build(self) -> Function:
+        """`is_entry` comes out false if the function returns."""
+        walk = self._walk
+        orders = [self._layout_order(context) for context in walk.contexts]
+        for nodes in orders:
+            for node in nodes:
+                self._blocks[node] = self._function.add_block(self._listing.label_at.get(node.start, ""))
+        exits: list[tuple[Block, Exit, int]] = []
+        for nodes in orders:
+            for index, node in enumerate(nodes):
+                block = self._blocks[node]
+                end = walk.runs.end_of(node.start)
+                if index + 1 < len(nodes) and node.start < nodes[index + 1].start <= end:
+                    self._fill(block, node.start, nodes[index + 1].start)
+                    block.link(self._blocks[nodes[index + 1]])
+                    continue
+                self._fill(block, node.start, end if end in self._listing.stops else end + 1)
+                way_out = node.context.exits[end]
+                for successor in way_out.successors:
+                    block.link(self._blocks[successor])
+                exits.append((block, way_out, end))
+        for block, way_out, end in exits:
+            self._settle(block, way_out, end)
+        self._note_unreached()
+        self._function.gaps = [walk.gaps[position] for position in sorted(walk.gaps)]
+        return self._function
+
+    def _layout_order(self, context: Context) -> list[Node]:
+        starts = sorted(context.nodes)
+        first = starts.index(self._walk.entry) if context.parent is None else 0
+        return [context.nodes[start] for start in starts[first:] + starts[:first]]
+
+    def _fill(self, block: Block, start: int, end: int) -> None:
+        block.sites = self._listing.sites[start:end]
+        self._reached[start] = max(end, self._reached.get(start, 0))
+
+    def _gap(self, position: int, reason: str) -> None:
+        self._walk.gaps.setdefault(position, gap_at(self._listing.sites[position], reason))
+
+    def _settle(self, block: Block, way_out: Exit, end: int) -> None:
+        role = roles.role_of(self._listing.sites[end].instruction.opcode)
+        if role in (roles.CALL, roles.INDIRECT_CALL):
+            self._settle_call(block, way_out, end)
+        elif role == roles.FORK:
+            self._gap(end, "forks and joins of the branch stack are not followed")
+        elif way_out.is_lost:
+            self._gap(end, "cannot tell which instruction this branch goes to")
+        elif way_out.to_unknown or way_out.to_function:
+            self._settle_departure(block, way_out, end)
+
+    def _settle_call(self, block: Block, way_out: Exit, end: int) -> None:
+        site = block.sites[-1]
+        leaves = way_out.to_function or way_out.to_unknown
+        follows_convention = site.instruction.operand("sdst").register is RETURN_ADDRESS
+        is_mixed = leaves and len(way_out.successors) > 1
+        if way_out.is_lost or is_mixed or (way_out.to_unknown and not follows_convention):
+            self._gap(end, "cannot tell where this call goes")
+        elif way_out.to_unknown:
+            self._assumed = site
+        if not leaves:
+            if site not in self._subroutine_calls:
+                branch = _with_flow(site.instruction, kinds.BRANCH | _LEAVES)
+                self._subroutine_calls[site] = site_with(site, branch)
+            block.sites[-1] = self._subroutine_calls[site]
+
+    def _settle_departure(self, block: Block, way_out: Exit, end: int) -> None:
+        site = block.sites[-1]
+        pointer = site.instruction.operand("src0")
+        symbol = self._walk.symbol
+        if symbol.is_kernel or not symbol.name or way_out.successors:
+            self._gap(end, "cannot tell where this jump goes")
+            return
+        if not way_out.to_function and (
+            pointer.register is RETURN_ADDRESS or not self._writes(pointer.units)
+        ):
+            block.sites[-1] = site_with(site, _as_return(site.instruction))
+        elif way_out.to_function or self._opens_like_a_callee():
+            block.sites[-1] = site_with(
+                site, _with_flow(site.instruction, kinds.CALL | kinds.RETURN | _LEAVES)
+            )
+            if way_out.to_unknown:
+                self._assumed = site
+        else:
+            self._gap(end, "cannot tell where this jump goes")
+            return
+        self._function.is_entry = False
+
+    def _writes(self, units: int) -> bool:
+        for block in self._function.blocks:
+            for site in block.sites:
+                if site.instruction.writes & units:
+                    return True
+        return False
+
+    def _opens_like_a_callee(self) -> bool:
+        """The calling convention has a function wait first of all, which a kernel has no cause to."""
+        return self._listing.sites[self._walk.entry].instruction.opcode.name.startswith("S_WAIT")
+
+    def _note_unreached(self) -> None:
+        """Dead code is harmless, unless a jump to an unknown address may lead there after all."""
+        sites = self._listing.sites
+        position = self._walk.entry
+        while True:
+            stop = self._listing.stops.get(position)
+            if stop is not None:
+                if stop.resume == NOWHERE or stop.gap is None:
+                    return
+                self._walk.gaps[position] = stop.gap
+            elif self._reached.get(position, 0) > position:
+                position = self._reached[position]
+                continue
+            elif self._assumed is not None and sites[position].instruction.opcode.name not in _PADDING:
+                self._gap(position, "only a jump or call to an unknown address can reach this code")
+                self._assumed = None
+            position += 1

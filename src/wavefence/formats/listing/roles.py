@@ -1,0 +1,95 @@
+"""The part that each opcode plays in the flow of control, or in naming registers."""
+
+from bisect import bisect_left
+from typing import Final
+
+from wavefence.formats.listing.linear import Listing
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+
+PLAIN: Final = 0
+# These leave the flow alone, and are bits so that a run can say which of them it has.
+SETS_HIGH_BITS: Final = 1
+INDEXES: Final = 2
+SKIPS_VECTORS: Final = 4
+# These end a run.
+END: Final = 8
+BRANCH: Final = 9
+CONDITIONAL: Final = 10
+JUMP: Final = 11
+RELATIVE_JUMP: Final = 12
+CALL: Final = 13
+INDIRECT_CALL: Final = 14
+FORK: Final = 15
+
+_BY_PREFIX: Final = {
+    "S_SET_VGPR_MSB": SETS_HIGH_BITS,
+    "S_SETREG_": SETS_HIGH_BITS,
+    "S_SET_GPR_IDX_": INDEXES,
+    "S_MOVREL": INDEXES,
+    "V_MOVREL": INDEXES,
+    "V_SWAPREL": INDEXES,
+    "S_SETVSKIP": SKIPS_VECTORS,
+    "S_SETPC_B64": JUMP,
+    "S_ADD_PC_I64": RELATIVE_JUMP,
+    "S_CALL_B64": CALL,
+    "S_SWAPPC_B64": INDIRECT_CALL,
+    "S_RFE_": END,
+    "S_CBRANCH_G_FORK": FORK,
+    "S_CBRANCH_I_FORK": FORK,
+    "S_CBRANCH_JOIN": FORK,
+}
+_roles: Final[dict[Opcode, int]] = {}
+
+
+def _classify(code: Opcode) -> int:
+    for prefix, role in _BY_PREFIX.items():
+        if code.name.startswith(prefix):
+            return role
+    if code.kind & kinds.BRANCH:
+        return BRANCH if code.kind & kinds.NO_FALLTHROUGH else CONDITIONAL
+    return END if code.kind & kinds.RETURN else PLAIN
+
+
+def role_of(code: Opcode) -> int:
+    role = _roles.get(code)
+    if role is None:
+        role = _roles[code] = _classify(code)
+    return role
+
+
+class Runs:
+    """Where straight code ends. Each site is looked at once, when a run first takes it in."""
+
+    def __init__(self, listing: Listing, entry: int) -> None:
+        self._listing = listing
+        self._first = entry
+        self._scanned = entry
+        self._ends: list[int] = []
+        self.modes = 0  # the roles that leave the flow alone, of all sites looked at
+
+    def _scan(self, position: int, limit: int, ends: list[int]) -> int:
+        """Note the ends of runs up to the first at or past the limit, and return the next position."""
+        sites = self._listing.sites
+        while True:
+            role = role_of(sites[position].instruction.opcode)
+            if role >= END:
+                ends.append(position)
+                if position >= limit:
+                    return position + 1
+            else:
+                self.modes |= role
+            position += 1
+
+    def end_of(self, start: int) -> int:
+        """The position of the first stop or transfer of control at or after this one."""
+        if self._first <= start < self._scanned:
+            return self._ends[bisect_left(self._ends, start)]
+        if start >= self._scanned:
+            self._scanned = self._scan(self._scanned, start, self._ends)
+            return self._scanned - 1
+        earlier: list[int] = []
+        self._scan(start, self._first - 1, earlier)
+        self._ends = sorted({*earlier, *self._ends})
+        self._first = start
+        return earlier[0]

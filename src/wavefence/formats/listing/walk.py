@@ -1,0 +1,270 @@
+"""Finds all code that a function can run, and where each branch, jump and call goes.
+
+A call to a local subroutine opens a context, in which the subroutine is walked anew. Contexts only
+keep callers apart: where a return goes is decided by the value of its registers, as for any jump.
+"""
+
+from heapq import heappop, heappush
+from typing import Final
+
+from wavefence.code.function import Gap
+from wavefence.code.instruction import Instruction
+from wavefence.code.operand import IMMEDIATE
+from wavefence.formats.listing import roles
+from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
+from wavefence.formats.listing.sizes import encoded_size
+from wavefence.formats.listing.values import ADDRESS, FROM_TABLE, UNKNOWN, WORD, Value, Values, signed
+from wavefence.isa import registers
+
+RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)
+# Copies of subroutines may add this many instructions to a function, and nest this deep.
+MOST_COPIED: Final = 1_000_000
+DEEPEST_CALL: Final = 16
+_COST_OF_A_BLOCK: Final = 20  # in instructions
+_NO_VALUES: Final = Values({})
+
+
+class Node:
+    """A position that is branched to, in one context."""
+
+    def __init__(self, context: "Context", start: int, values: Values) -> None:
+        self.context = context
+        self.start = start
+        self.values = values
+        self.is_queued = False
+
+
+class Exit:
+    """Where the instruction that ends a run may go, in one context."""
+
+    def __init__(self) -> None:
+        self.successors: list[Node] = []  # of a conditional branch: taken, then not taken
+        self.to_function = False
+        self.to_unknown = False  # an address that came from outside the function
+        self.is_lost = False  # an address that may be in the function, but was not worked out
+
+
+class Context:
+    def __init__(self, parent: "Context | None", call: int, number: int) -> None:
+        self.parent = parent
+        self.call = call  # its position
+        self.number = number
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.nodes: dict[int, Node] = {}
+        self.exits: dict[int, Exit] = {}
+        self.callees: dict[int, Context] = {}
+
+    def opened_by(self, call: int) -> "Context | None":
+        context = self
+        while context.parent is not None:
+            if context.call == call:
+                return context
+            context = context.parent
+        return None
+
+
+class Walk:
+    def __init__(self, listing: Listing, symbol: FunctionSymbol, entry: int) -> None:
+        self.listing = listing
+        self.symbol = symbol
+        self.entry = entry
+        self.runs = roles.Runs(listing, entry)
+        self.contexts: list[Context] = []
+        self.called: set[FunctionSymbol] = set()
+        self.gaps: dict[int, Gap] = {}
+        self._queue: list[int] = []
+        self._follows_values = False
+        self._copies_subroutines = True
+        self._copied = 0
+        self._must_restart = False
+
+    def run(self) -> None:
+        """Most code has only direct branches, so values are followed only once a jump needs them."""
+        self._must_restart = True
+        while self._must_restart:
+            self._must_restart = False
+            self.contexts = [Context(None, NOWHERE, 0)]
+            self._queue = []
+            self._reach(self.contexts[0], self.entry, _NO_VALUES, NOWHERE)
+            while self._queue and not self._must_restart:
+                key = -heappop(self._queue)
+                node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
+                node.is_queued = False
+                self._visit(node)
+
+    def _reach(self, context: Context, position: int, values: Values, source: int) -> Node:
+        node = context.nodes.get(position)
+        if node is None:
+            node = context.nodes[position] = Node(
+                context, position, values.copy() if self._follows_values else values
+            )
+            if context.parent is not None:
+                self._count_copy(context, position)
+        elif not (self._follows_values and node.values.join(values, position <= source)):
+            return node
+        if not node.is_queued:  # the newest context goes first, and in it the lowest position
+            node.is_queued = True
+            heappush(self._queue, -(context.number << 32 | WORD - position))
+        return node
+
+    def _count_copy(self, context: Context, position: int) -> None:
+        self._copied += self.runs.end_of(position) - position + _COST_OF_A_BLOCK
+        if self._copied > MOST_COPIED or context.depth > DEEPEST_CALL:
+            reason = "too many subroutine calls to follow each apart; no call is followed"
+            self.gaps[context.call] = gap_at(self.listing.sites[context.call], reason)
+            self._copies_subroutines = False
+            self._must_restart = True
+
+    def _link(self, way_out: Exit, context: Context, position: int, values: Values, source: int) -> None:
+        node = self._reach(context, position, values, source)
+        if node not in way_out.successors:
+            way_out.successors.append(node)
+
+    def _visit(self, node: Node) -> None:
+        context = node.context
+        sites = self.listing.sites
+        end = self.runs.end_of(node.start)
+        values = node.values
+        if self._follows_values:
+            values = values.copy()
+            for position in range(node.start, end):
+                values.step(sites[position].instruction, self.listing, position)
+                if position + 1 in context.nodes:
+                    self._reach(context, position + 1, values, position)
+                    return
+        way_out = context.exits.get(end)
+        if way_out is None:
+            way_out = context.exits[end] = Exit()
+        role = roles.role_of(sites[end].instruction.opcode)
+        if role == roles.END:
+            self._stop(way_out, context, end, values)
+        elif role in (roles.BRANCH, roles.CONDITIONAL):
+            self._branch(way_out, context, end, values, role == roles.CONDITIONAL)
+        elif role == roles.FORK:
+            way_out.is_lost = True
+            self._link(way_out, context, end + 1, values, end)
+        elif not self._follows_values:
+            self._follows_values = self._must_restart = True
+        elif role in (roles.CALL, roles.INDIRECT_CALL):
+            self._call(way_out, context, end, values, role)
+        else:
+            self._jump(way_out, context, end, values, role)
+
+    def _stop(self, way_out: Exit, context: Context, end: int, values: Values) -> None:
+        stop = self.listing.stops.get(end)
+        if stop is not None:
+            if stop.gap is not None:
+                self.gaps[end] = stop.gap
+            if stop.resume != NOWHERE:
+                self._link(way_out, context, stop.resume, values, end)
+
+    def _direct_address(self, position: int) -> int:
+        operand = self.listing.sites[position].instruction.operand("simm16")
+        if operand.kind == IMMEDIATE:
+            return self.listing.address_of(position) + 4 + 4 * signed(operand.value, 16)
+        if self.listing.position_of(operand.text) != NOWHERE:
+            return self.listing.label_address(operand.text)
+        distance = min(_NO_VALUES.of(operand, self.listing, position))  # an expression, such as `loop+8`
+        return NOWHERE if distance < 0 else self.listing.address_of(position) + 4 + signed(distance, 32)
+
+    def _branch(
+        self, way_out: Exit, context: Context, end: int, values: Values, is_conditional: bool
+    ) -> None:
+        branch = self.listing.sites[end].instruction
+        outcome = self._sign_test(branch, end, values) if is_conditional else 1
+        if outcome != 0:
+            target = self.listing.position_of(branch.operand("simm16").text)
+            if target == NOWHERE:
+                target = self.listing.position_at(self._direct_address(end))
+            if target == NOWHERE:
+                way_out.is_lost = True
+            else:
+                self._link(way_out, context, target, values, end)
+        if outcome != 1:
+            self._link(way_out, context, end + 1, values, end)
+
+    def _sign_test(self, branch: Instruction, end: int, values: Values) -> int:
+        """Whether a branch on the sign of a known offset is taken: 1, 0 or UNKNOWN.
+
+        Tensile's long branch adds or subtracts by that sign, and the arm not taken leads nowhere.
+        """
+        if not self._follows_values or end == 0 or branch.opcode.name != "S_CBRANCH_SCC1":
+            return UNKNOWN
+        compare = self.listing.sites[end - 1].instruction
+        if compare.opcode.name != "S_CMP_GE_I32" or not values.holds_address():
+            return UNKNOWN
+        offset = values.in_register(compare.operand("src0").register)
+        zero = compare.operand("src1")
+        if len(offset) > 1 or not 0 <= min(offset) < ADDRESS or zero.kind != IMMEDIATE or zero.value:
+            return UNKNOWN
+        if self.listing.sites[end + 1].instruction.opcode.name != "S_ABS_I32":
+            return UNKNOWN
+        return int(signed(min(offset), 32) >= 0)
+
+    def _destinations(self, position: int, values: Values, role: int) -> Value:
+        instruction = self.listing.sites[position].instruction
+        if role == roles.CALL:
+            address = self._direct_address(position)
+            return frozenset([ADDRESS + address if address >= 0 else 0])
+        if role != roles.RELATIVE_JUMP:
+            return values.destinations(instruction.operand("src0"))
+        after = self.listing.address_of(position + 1)
+        if position + 1 in self.listing.stops:
+            after = self.listing.address_of(position) + encoded_size(instruction, self.symbol.target)
+        offsets = values.of(instruction.operand("src0"), self.listing, position)
+        return frozenset([ADDRESS + (after + each & WORD) if 0 <= each < ADDRESS else 0 for each in offsets])
+
+    def _local_targets(self, way_out: Exit, destinations: Value, is_call: bool) -> list[int]:
+        """The positions among these destinations. The others are noted in the exit."""
+        positions: list[int] = []
+        for destination in sorted(destinations):
+            address = destination - ADDRESS
+            if destination == UNKNOWN:
+                way_out.to_unknown = True
+                continue
+            symbol = self.listing.symbol_at_address(address) if address >= 0 else None
+            if (
+                symbol is not None
+                and symbol.name
+                and not symbol.is_kernel
+                and (is_call or self._may_tail_call(symbol))
+            ):
+                way_out.to_function = True
+                self.called.add(symbol)
+            elif destination == FROM_TABLE or FIRST_EXTERNAL_ADDRESS <= address < 1 << 31:
+                way_out.to_function = True
+            else:
+                position = self.listing.position_at(address) if address >= 0 else NOWHERE
+                if position == NOWHERE:
+                    way_out.is_lost = True
+                else:
+                    positions.append(position)
+        return positions
+
+    def _may_tail_call(self, callee: FunctionSymbol) -> bool:
+        return not self.symbol.is_kernel and callee is not self.symbol
+
+    def _jump(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
+        for position in self._local_targets(way_out, self._destinations(end, values, role), False):
+            returned_from = context.opened_by(position - 1)
+            if returned_from is not None and returned_from.parent is not None:
+                self._link(way_out, returned_from.parent, position, values, NOWHERE)
+            else:
+                self._link(way_out, context, position, values, end)
+
+    def _call(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
+        targets = self._local_targets(way_out, self._destinations(end, values, role), True)
+        link = self.listing.sites[end].instruction.operand("sdst").register
+        values.set_address(link, self.listing.address_of(end) + 4)
+        if targets and not self._copies_subroutines:
+            return
+        for position in targets:
+            # Recursion, or a call that never returned and is made again, goes back to its context.
+            callee = context.opened_by(end) or context.callees.get(end)
+            if callee is None:
+                callee = context.callees[end] = Context(context, end, len(self.contexts))
+                self.contexts.append(callee)
+            self._link(way_out, callee, position, values, end)
+        if way_out.to_function or way_out.to_unknown:
+            values.keep_only((registers.preserved_by("csr_amdgpu") or 0) & ~link.units)
+            self._link(way_out, context, end + 1, values, end)
