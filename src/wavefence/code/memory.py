@@ -28,5 +28,21 @@ class MemoryAccess:
         self.value = ""  # the IR pointer, such as `%ir.out`, `@table` or a constant in backquotes
         self.pseudo_value = ""  # or else the compiler's own place, such as `%stack.0` or `got`
         self.offset = 0
+        self.alignment = 1  # in bytes, with the offset applied
         self.address_space = FLAT
         self.metadata: dict[str, str] = {}  # such as "alias.scope": "!3"
+
+    def is_like(self, other: "MemoryAccess") -> bool:
+        """Whether LLVM counts the two as one: all but their atomicity and their types must agree."""
+        return self is other or (
+            self.offset == other.offset
+            and self.value == other.value
+            and self.pseudo_value == other.pseudo_value
+            and self.size == other.size
+            and self.alignment == other.alignment
+            and self.address_space == other.address_space
+            and self.loads == other.loads
+            and self.stores == other.stores
+            and sorted(self.flags) == sorted(other.flags)
+            and self.metadata == other.metadata
+        )

@@ -3,9 +3,10 @@
 import re
 from typing import Final
 
-from wavefence.code.ir import IrView
+from wavefence.code.ir import IrView, SourcePosition
 from wavefence.code.memory import FLAT, SCRATCH
 from wavefence.formats.mir.lexing import masked, split_list, without_comments
+from wavefence.formats.mir.sync_scopes import SyncScopes
 
 _NAME: Final = r'(?:[-\w$.]+|"[^"]*")'
 _SIGNATURE: Final = re.compile(rf"(.*?)@({_NAME})\s*\((.*)", re.DOTALL)
@@ -13,7 +14,21 @@ _ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:\s*=\s*"([^"]*)")?|(#?\w+)(?:\([^)]
 _CONVENTION: Final = re.compile(r"\b(amdgpu_\w+|spir_\w+|fastcc|coldcc)\b")
 _ADDRESS_SPACE: Final = r"addrspace\s*\(\s*(\d+)\s*\)"
 _POINTER_TYPE: Final = rf"\bptr\b(?:\s+{_ADDRESS_SPACE})?|(?:{_ADDRESS_SPACE})?\s*\*"
-_DERIVED: Final = r"(getelementptr|bitcast|addrspacecast|alias)\b[\w ]*?(\(.*\)$| .*)"
+# An instruction or, in brackets, a constant expression.
+_DERIVED: Final = (
+    r"(getelementptr|bitcast|addrspacecast)(?: (?:inbounds|nuw|nusw|inrange\([^)]*\)))* *(?:\((.*)\)$|(.*))"
+)
+_ALIAS: Final = r"((?:\w+(?:\(\w+\))? )*)alias (.*)"
+_REPLACEABLE_LINKAGES: Final = ("weak", "linkonce")
+_CALL: Final = rf"(?:\w+ )?call .*?[@%]({_NAME})\((.*)"
+# Their result points into the object that their first argument does.
+_FORWARDING_INTRINSICS: Final = (
+    "llvm.amdgcn.make.buffer.rsrc", "llvm.ptrmask", "llvm.launder.invariant.group",
+    "llvm.strip.invariant.group", "llvm.threadlocal.address",
+)  # fmt: skip
+_SIMPLE_TYPE: Final = (
+    rf"\b(?:void|i\d+|half|bfloat|float|double|fp128|ptr(?: {_ADDRESS_SPACE})?)(?!\w)|%{_NAME}|\.\.\."
+)
 _LOOKUP_DEPTH: Final = 10  # as far as LLVM's getUnderlyingObject looks
 
 
@@ -40,8 +55,31 @@ def _value_of(typed: str) -> str:
     return ("%ir." if match[1] == "%" else "@") + match[2]
 
 
+def _aliasee(definition: str) -> str:
+    """What a global is another name for. Nothing if it is no alias, or the linker may replace it."""
+    match = re.match(_ALIAS, definition)
+    if match is None or any(word in _REPLACEABLE_LINKAGES for word in match[1].split()):
+        return ""
+    operands = split_list(match[2])
+    return _value_of(operands[1]) if len(operands) > 1 else ""
+
+
+def _first_type(text: str) -> str:
+    """The type among the attributes of a parameter or a result."""
+    text = re.sub(r"\b(?!addrspace)\w+\((?:[^()]|\([^()]*\))*\)", "", text)
+    match = re.search(rf"[<\[{{].*[>\]}}]|{_SIMPLE_TYPE}", text)
+    return match[0] if match else "void"
+
+
+def _field(node: str, name: str) -> str:
+    """A field of a debug information node, such as the `line` of a `!DILocation(...)`."""
+    match = re.search(rf'[( ]{name}: *(?:"([^"]*)"|([^,)]*))', node)
+    return match[1] or match[2] or "" if match else ""
+
+
 class IrModule:
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], scopes: SyncScopes) -> None:
+        self.scopes = scopes
         self.triple = ""
         self.functions: dict[str, IrFunction] = {}  # those with a body
         self.declarations: dict[str, str] = {}
@@ -59,6 +97,12 @@ class IrModule:
             else:
                 name, _, value = line.partition("=")
                 self._read_definition(name.strip(), value.strip())
+
+    def parameters_of(self, name: str) -> list[str]:
+        if name in self.functions:
+            return split_list(self.functions[name].parameters)
+        match = _SIGNATURE.match(self.declarations.get(name, ""))
+        return split_list(match[3][: _closing_bracket(match[3])]) if match else []
 
     def _read_definition(self, name: str, value: str) -> None:
         if name.startswith("!"):
@@ -98,10 +142,13 @@ class IrFunction(IrView):
         convention = _CONVENTION.search(before_name)
         self.calling_convention = convention[1] if convention else ""
         end = _closing_bracket(after_name)
-        self._parameters = after_name[:end]
+        self._result = before_name
+        self.parameters = after_name[:end]
         self._attributes = after_name[end + 1 :].partition("{")[0]
         self._body = body
         self._definitions: dict[str, str] = {}
+        self._objects: dict[str, str] = {}
+        self._machine_nodes: dict[str, str] = {}
 
     def attributes(self) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -114,9 +161,36 @@ class IrFunction(IrView):
                     found[key or word] = value
         return found
 
+    def function_type(self) -> str:
+        parameters = [_first_type(each) for each in split_list(self.parameters) if each]
+        return f"{_first_type(self._result)} ({', '.join(parameters)})"
+
+    def fence_scope(self, number: int) -> str | None:
+        return self.module.scopes.name(number)
+
+    def read_machine_metadata(self, header: str) -> None:
+        """Take in the nodes that code generation made, which stand in the MIR function's header."""
+        if "'!" in header:
+            self._machine_nodes = dict(re.findall(r"'(!\d+) *= *([^']*)'", header))
+
+    def _node(self, reference: str) -> str:
+        """The text of a metadata node, which may be given by number or in place."""
+        if not reference[1:].isdigit():
+            return reference
+        return self._machine_nodes.get(reference) or without_comments(self.module.nodes.get(reference, ""))
+
+    def source_position(self, location: str) -> SourcePosition:
+        node = self._node(location)
+        file = self._node(_field(self._node(_field(node, "scope")), "file"))
+        line, column = _field(node, "line"), _field(node, "column")
+        return SourcePosition(
+            _field(file, "filename"),
+            int(line) if line.isdigit() else 0,
+            int(column) if column.isdigit() else 0,
+        )
+
     def metadata(self, node: str) -> list[str]:
-        text = node if node.startswith("!{") else without_comments(self.module.nodes.get(node, ""))
-        inside = text.partition("!{")[2].rpartition("}")[0]
+        inside = self._node(node).partition("!{")[2].rpartition("}")[0]
         return split_list(inside) if inside.strip() else []
 
     def definition(self, value: str) -> str:
@@ -131,7 +205,7 @@ class IrFunction(IrView):
 
     def _index_definitions(self) -> None:
         unnamed = 0
-        for parameter in split_list(self._parameters):
+        for parameter in split_list(self.parameters):
             name = _value_of(parameter).replace("%ir.", "%")
             if not name.startswith("%") or name[1:].isdigit():
                 name = f"%{unnamed}"
@@ -155,24 +229,50 @@ class IrFunction(IrView):
         return _space_of_first_pointer(text)
 
     def underlying_object(self, value: str) -> str:
-        for _ in range(_LOOKUP_DEPTH):
-            source = self._source_of(value)
-            if not source:
-                break
-            value = source
-        return value
+        found = self._objects.get(value)
+        if found is None:
+            found = value
+            for _ in range(_LOOKUP_DEPTH):
+                source = self._source_of(found)
+                if not source:
+                    break
+                found = source
+            self._objects[value] = found
+        return found
 
     def _source_of(self, value: str) -> str:
         """The pointer that this one is directly derived from, or nothing."""
         text = self.definition(value)
-        match = re.search(_DERIVED, text) if value.startswith("@") else re.match(_DERIVED, text)
+        if value.startswith("@"):
+            return _aliasee(text)
+        if text.startswith("phi "):
+            incoming = re.findall(rf"\[ *(.*?), *%{_NAME} *\]", text)
+            return (
+                _value_of(f"{_first_type(text.partition('[')[0])} {incoming[0]}")
+                if len(incoming) == 1
+                else ""
+            )
+        match = re.match(_DERIVED, text)
+        if match is None:
+            return self._returned_argument(text)
+        operands = split_list(match[2] or match[3])
+        source = operands[0].rpartition(" to ")[0] if match[1].endswith("cast") else "".join(operands[1:2])
+        return _value_of(source) if source and not source.startswith("<") else ""
+
+    def _returned_argument(self, text: str) -> str:
+        """The argument that a call is known to return, or nothing."""
+        match = re.match(_CALL, text)
         if match is None:
             return ""
-        inside = match[2]
-        operands = split_list(inside[1:-1] if inside.startswith("(") else inside)
-        if match[1].endswith("cast"):
-            return _value_of(operands[0].rpartition(" to ")[0])
-        return _value_of(operands[1]) if len(operands) > 1 else ""
+        callee = match[1].strip('"')
+        arguments = split_list(match[2][: _closing_bracket(match[2])])
+        if callee.startswith(_FORWARDING_INTRINSICS):
+            return _value_of(arguments[0])
+        for listed in (arguments, self.module.parameters_of(callee)):
+            for position, item in enumerate(listed[: len(arguments)]):
+                if "returned" in item.split():
+                    return _value_of(arguments[position])
+        return ""
 
     def is_distinct_object(self, value: str) -> bool:
         text = self.definition(value)

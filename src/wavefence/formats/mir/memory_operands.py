@@ -76,6 +76,7 @@ def read_access(text: str, printed_by_llc: bool, ir: IrFunction) -> MemoryAccess
             access.metadata[key[1:]] = value
         else:
             raise InputError(f"unknown '{key}' in a memory operand")
+    access.alignment = min(alignment, access.offset & -access.offset) if access.offset else alignment
     if not printed_by_llc:
         access.text = _spell(access, f"(s{8 * access.size})" if size.isdigit() else size, alignment)
     return access
@@ -93,10 +94,9 @@ def _spell(access: MemoryAccess, size: str, base_alignment: int) -> str:
     if access.offset:
         words += ["+" if access.offset > 0 else "-", str(abs(access.offset))]
     parts = [" ".join(words)]
-    alignment = min(base_alignment, access.offset & -access.offset) if access.offset else base_alignment
-    if access.size and alignment != access.size:
-        parts.append(f"align {alignment}")
-    if alignment != base_alignment:
+    if access.size and access.alignment != access.size:
+        parts.append(f"align {access.alignment}")
+    if access.alignment != base_alignment:
         parts.append(f"basealign {base_alignment}")
     parts += [f"!{key} {access.metadata[key]}" for key in _METADATA_ORDER if key in access.metadata]
     if access.address_space:

@@ -9,6 +9,7 @@ from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.instructions import InstructionReader
 from wavefence.formats.mir.ir_module import IrFunction, IrModule
 from wavefence.formats.mir.numbering import Numbering, Renumbering
+from wavefence.formats.mir.sync_scopes import SyncScopes
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # Only llc 22 writes all of these.
@@ -64,7 +65,8 @@ class _FileReader:
         self._lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         self._options = options
         self._file = MirFile()
-        self._module = IrModule([])
+        self._scopes = SyncScopes(self._lines)
+        self._module = IrModule([], self._scopes)
         self._printed_lines = InstructionReader(Numbering(), True, self._no_ir(), False)
         self._printed_by_llc = False
 
@@ -83,7 +85,7 @@ class _FileReader:
                 end += 1
             if is_ir:
                 self._file.ir_lines = [line for line in lines[start:end] if not line.startswith("#")]
-                self._module = IrModule(self._file.ir_lines)
+                self._module = IrModule(self._file.ir_lines, self._scopes)
             elif not all(_is_filler(lines[position]) for position in range(start, end)):
                 self._read_function(start, end)
             start = end
@@ -120,6 +122,7 @@ class _FileReader:
         except InputError as error:
             raise error.at("", start + 1) from None
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
+        self._scopes.printed_by_llc = self._printed_by_llc
         if self._printed_by_llc and function.setting("noVRegs") == "true":
             instructions = self._printed_lines
         else:
@@ -135,6 +138,7 @@ class _FileReader:
             raise InputError("expected a machine function with a name: is this MIR?")
         name = match[1].strip("'\"")
         ir = (self._module.functions.get(name) if name else self._next_unnamed()) or self._no_ir()
+        ir.read_machine_metadata(header)
         attributes = ir.attributes()
         function = Function(name, self._target(attributes))
         function.is_mir = True
