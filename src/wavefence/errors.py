@@ -30,6 +30,20 @@ class InputError(WavefenceError):
         return f"{self.place}: {self.message}" if self.file else self.message
 
 
+class InputErrors(InputError):
+    """Several faults in one input. Taken as a plain InputError, it is the first of them."""
+
+    def __init__(self, errors: list[InputError]) -> None:
+        super().__init__(errors[0].message, errors[0].file, errors[0].line)
+        self.errors = errors
+
+    def __reduce__(self) -> tuple[type["InputErrors"], tuple[list[InputError]]]:
+        return InputErrors, (self.errors,)
+
+    def at(self, file: str, line: int = 0) -> "InputErrors":
+        return InputErrors([error.at(file, line) for error in self.errors])
+
+
 class LlvmError(WavefenceError):
     """The job needs an LLVM tool, which is missing or failed."""
 

@@ -5,7 +5,7 @@ import os
 import sys
 from importlib import import_module
 
-from wavefence.errors import InputError, WavefenceError, did_you_mean
+from wavefence.errors import InputError, InputErrors, WavefenceError, did_you_mean
 
 _COMMANDS = {
     "check": "report faults in assembly, MIR, code objects, libraries and folders",
@@ -38,6 +38,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def error_line(error: WavefenceError) -> str:
+    if isinstance(error, InputErrors):
+        return "\n".join([error_line(each) for each in error.errors])
     if isinstance(error, InputError) and error.file:
         return f"{error.place}: error: {error.message}"
     return f"wavefence: error: {error}"

@@ -52,6 +52,7 @@ class Function:
         self.header = ""  # the YAML before the body; see `setting`
         self.ir = _NO_IR
         self.optimized = True  # false at -O0 and under `optnone`
+        self.warnings: list[str] = []  # what passes have to say about it
 
     def add_block(self, label: str = "") -> Block:
         block = Block(len(self.blocks), label)

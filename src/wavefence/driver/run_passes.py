@@ -4,7 +4,7 @@ import re
 import sys
 
 from wavefence.driver.arguments import LlcArguments
-from wavefence.errors import InputError, UsageError, did_you_mean
+from wavefence.errors import InputError, InputErrors, UsageError, did_you_mean
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.isa.target import get_target, is_feature
@@ -39,10 +39,17 @@ def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArgume
     """Return the MIR after these passes. `name` is what errors call the input."""
     passes = [configured(pass_class(each), arguments.options) for each in pass_names]
     file = read_mir(text, name, mir_options(arguments))
+    errors: list[InputError] = []  # as llc does, go on to the other functions
     for function in file.functions:
         try:
             for each in passes:
                 each.run(function.code)
+        except InputErrors as several:
+            errors += several.at(name, function.line).errors
         except InputError as error:
-            raise error.at(name, function.line) from None
+            raise InputErrors([*errors, error.at(name, function.line)]) from None
+        for warning in function.code.warnings:
+            print(f"{name}: warning: {warning}", file=sys.stderr)
+    if errors:
+        raise InputErrors(errors)
     return write_mir(file)
