@@ -160,6 +160,15 @@ def virtual(name: str, file: int) -> Register:
     return register
 
 
+def marker(number: int) -> int:
+    """A unit that no register has, for an analysis to track something else beside registers.
+
+    The first 24 lie among the special registers' units and keep masks short. Any others are those
+    of virtual registers.
+    """
+    return 1 << (_FIRST_UNITS[AGPR] - 1 - number if number < 24 else _FIRST_VIRTUAL_UNIT + number)
+
+
 def whole_registers(units: int) -> int:
     """These units, and the other half of each register that they touch."""
     return ((units | units >> 1) & _LOW_HALVES) * 3

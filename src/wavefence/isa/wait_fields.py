@@ -19,13 +19,16 @@ KM: Final = 6
 X: Final = 7
 VA_VDST: Final = 8
 VM_VSRC: Final = 9
-COUNTERS: Final = 10
+ASYNC: Final = 10
+TENSOR: Final = 11
+COUNTERS: Final = 12
 
 NO_WAIT: Final = 0xFFFF  # larger than any count
 
 _OLD_NAMES: Final = ("vmcnt", "lgkmcnt", "expcnt", "vscnt")
 _NAMES: Final = (
-    "loadcnt", "dscnt", "expcnt", "storecnt", "samplecnt", "bvhcnt", "kmcnt", "xcnt", "va_vdst", "vm_vsrc",
+    "loadcnt", "dscnt", "expcnt", "storecnt", "samplecnt", "bvhcnt", "kmcnt", "xcnt",
+    "va_vdst", "vm_vsrc", "asynccnt", "tensorcnt",
 )  # fmt: skip
 
 
@@ -80,10 +83,11 @@ def waitcnt_fields(target: Target) -> dict[int, Field]:
 def counter_limits(target: Target) -> list[int]:
     """The largest value of each counter; 0 for those that the GPU lacks."""
     if target.generation >= 12:
-        return [63, 63, 7, 63, 63, 7, 31, 63 if target.has("wait-xcnt") else 0, 15, 7]
+        gfx1250 = 63 if target.has("wait-xcnt") else 0
+        return [63, 63, 7, 63, 63, 7, 31, gfx1250, 15, 7, gfx1250, gfx1250]
     fields = waitcnt_fields(target)
     stores = 63 if target.generation >= 10 else 0
-    return [fields[LOAD].limit, fields[DS].limit, fields[EXP].limit, stores, 0, 0, 0, 0, 0, 0]
+    return [fields[LOAD].limit, fields[DS].limit, fields[EXP].limit, stores] + [0] * (COUNTERS - 4)
 
 
 def counter_name(counter: int, target: Target) -> str:

@@ -1,0 +1,1 @@
+"""What is in flight on each counter."""

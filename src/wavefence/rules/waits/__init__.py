@@ -1,0 +1,1 @@
+"""What each instruction puts on the counters, and what it must wait for."""

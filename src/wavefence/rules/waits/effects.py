@@ -1,0 +1,257 @@
+"""Everything about one instruction that bears on waits, worked out once for each distinct one.
+
+Source: LLVM's SIInsertWaitcnts.cpp.
+"""
+
+from typing import Final
+
+from wavefence.code import memory
+from wavefence.code.function import Function
+from wavefence.code.instruction import Instruction
+from wavefence.code.ir import IrView
+from wavefence.code.memo import memo
+from wavefence.code.operand import DEF, IMPLICIT, UNDEF, Operand
+from wavefence.isa import kinds
+from wavefence.isa import wait_fields as counters
+from wavefence.isa.registers import EXEC, VCC, VCC_HI, VCC_LO, VECTOR_UNITS
+from wavefence.isa.target import Target
+from wavefence.rules.rule import Rule
+from wavefence.rules.waits import catalog, events, issues
+from wavefence.rules.waits.instructions import Form, WaitForms
+from wavefence.rules.waits.issues import Issue, Setting
+
+# What else an instruction does, as bits of `Effect.roles`.
+META: Final = 1
+CALLS: Final = 1 << 1
+RETURNS: Final = 1 << 2
+ENDS_WAVE: Final = 1 << 3
+AWAITS_BARRIER: Final = 1 << 4
+ENDS_REPLAY: Final = 1 << 5  # the hardware lets xcnt run down first
+RELEASES_VGPRS: Final = 1 << 6
+SETS_SCHEDULING_MODE: Final = 1 << 7
+READS_VCCZ: Final = 1 << 8
+WRITES_VCC: Final = 1 << 9  # these three only where VCCZ can go stale
+WRITES_HALF_VCC: Final = 1 << 10
+SPOILS_VCCZ: Final = 1 << 11
+STORES_SCALAR: Final = 1 << 12
+WRITES_BACK_SCALAR: Final = 1 << 13
+MAY_ALIAS: Final = 1 << 14  # its memory operands must be held against other accesses
+NEEDS_WAIT_AFTER: Final = 1 << 15
+
+DEALLOC_VGPRS: Final = 3  # the message's number from gfx11 on
+SCHEDULING_MODE_REGISTER: Final = 26
+_GS_DONE: Final = 3  # before gfx11
+
+_ROLES: Final = {
+    "SI_RETURN": RETURNS,
+    "SI_RETURN_TO_EPILOG": RETURNS,
+    "SI_WHOLE_WAVE_FUNC_RETURN": RETURNS,
+    "S_SETPC_B64_return": RETURNS,
+    "S_ENDPGM": ENDS_WAVE,
+    "S_ENDPGM_SAVED": ENDS_WAVE,
+    "S_BARRIER_WAIT": AWAITS_BARRIER,
+    "S_CBRANCH_VCCZ": READS_VCCZ,
+    "S_CBRANCH_VCCNZ": READS_VCCZ,
+    "S_DCACHE_WB": WRITES_BACK_SCALAR,
+}
+_INVALIDATES: Final = frozenset(
+    {"BUFFER_WBINVL1", "BUFFER_WBINVL1_SC", "BUFFER_WBINVL1_VOL", "BUFFER_GL0_INV", "BUFFER_GL1_INV"}
+)
+_MESSAGES: Final = ("S_SENDMSG", "S_SENDMSGHALT")
+_READ_EXEC_LATE: Final = (
+    events.EXPORT.bit | events.POSITION_EXPORT.bit | events.PARAMETER_EXPORT.bit | events.GDS_SOURCES.bit
+)
+
+
+class Drain:
+    """A counter that must be at zero if any of these events is pending on it."""
+
+    def __init__(self, rule: Rule, counter: int, event_bits: int) -> None:
+        self.rule = rule
+        self.counter = counter
+        self.event_bits = event_bits
+
+
+_NO_DRAINS: Final[list[Drain]] = []
+
+
+class Effect:
+    def __init__(self, kind: int, issued: list[Issue]) -> None:
+        self.kind = kind
+        self.issues = issued
+        self.roles = 0
+        self.drains = _NO_DRAINS
+        # The units that must be free of pending results, and those that must be free of locks too.
+        self.touches = 0
+        self.writes = 0
+        # A load may overtake a pending one's claim on its result, if both return in order.
+        self.touches_besides_result = 0
+        self.load_types = 0
+        self.counts: list[int] | None = None  # what it waits for, if anything
+        self.form: Form | None = None
+        self.is_plain = False  # it has no effect but through `touches` and `writes`
+
+
+class WaitModel:
+    """The rules for one setting."""
+
+    def __init__(self, setting: Setting) -> None:
+        target = setting.target
+        self.setting = setting
+        self.target = target
+        self.forms = WaitForms(target)
+        self.limits = self.forms.limits
+        self.events_on = [events.events_on(counter, target) for counter in range(counters.COUNTERS)]
+        self.scalar_counter = events.SMEM.counter(target)
+        # What the calling convention has at zero between functions.
+        self.abi_counters = [counters.LOAD, counters.DS, counters.EXP]
+        if target.generation >= 12:
+            self.abi_counters += [counters.SAMPLE, counters.BVH, counters.KM]
+        if setting.expert:
+            self.abi_counters += [counters.VA_VDST, counters.VM_VSRC]
+        self.loads_keep_order = target.has("vmem-write-vgpr-in-order")
+        self.as_llvm22 = target.has("llvm22-wait-counts")
+        self._precise_memory = target.has("precise-memory")
+        self._effects: dict[Instruction, Effect] = {}
+
+    def effect(self, instruction: Instruction, ir: IrView) -> Effect:
+        effect = self._effects.get(instruction)
+        if effect is None:
+            effect = self._effects[instruction] = self.effect_as(instruction, instruction.kind, ir)
+        return effect
+
+    def effect_as(self, instruction: Instruction, kind: int, ir: IrView) -> Effect:
+        """The effect, given another kind. A bundle's header loads and stores if its members do."""
+        effect = Effect(kind, issues.issues_of(instruction, self.setting, ir))
+        roles = effect.roles = self._roles(instruction, kind)
+        if kind & (kinds.SOPP | kinds.SOPK | kinds.VINTERP) or "WAIT" in instruction.opcode.name:
+            effect.counts = self.forms.counts_of(instruction)
+            effect.form = self.forms.form_of(instruction)
+        if roles & CALLS:
+            # The callee waits for the rest.
+            address = instruction.operand("src0").units
+            effect.touches = address | instruction.operand("dst").units | instruction.operand("sdst").units
+        elif not roles & (META | RETURNS | ENDS_WAVE | AWAITS_BARRIER):
+            self._add_registers(instruction, effect)
+        if not roles & (META | CALLS):
+            effect.drains = self._drains(instruction, roles)
+        effect.is_plain = not (roles or effect.issues or effect.drains) and effect.counts is None
+        return effect
+
+    def _roles(self, instruction: Instruction, kind: int) -> int:
+        if kind & kinds.META:
+            return META
+        roles = CALLS if kind & kinds.CALL else 0
+        if not kind & kinds.VALU:
+            roles |= self._scalar_roles(instruction, kind)
+        if self.target.generation < 10 and instruction.writes & VCC.units:
+            written = [operand.register for operand in instruction.operands if operand.is_def]
+            if VCC_LO in written or VCC_HI in written:
+                roles |= WRITES_HALF_VCC
+            elif VCC in written:
+                roles |= WRITES_VCC
+        for access in instruction.memory:
+            if access.stores or kind & kinds.SMEM or access.address_space in (memory.LDS, memory.FLAT):
+                roles |= MAY_ALIAS
+        if (kind & kinds.ACCESSES_MEMORY and self._precise_memory) or (
+            kind & kinds.DS and issues.is_always_gds(instruction)
+        ):
+            roles |= NEEDS_WAIT_AFTER
+        return roles
+
+    def _scalar_roles(self, instruction: Instruction, kind: int) -> int:
+        name = instruction.opcode.name
+        generation = self.target.generation
+        roles = _ROLES.get(name, 0)
+        if roles == READS_VCCZ and (generation >= 10 or _reads_undefined_vcc(instruction)):
+            roles = 0
+        if kind & kinds.SMEM and generation < 8:
+            roles |= SPOILS_VCCZ
+        if kind & kinds.SCALAR_STORE:
+            roles |= STORES_SCALAR
+        if name == "S_SENDMSG" and generation >= 11 and instruction.operands[0].value & 0xFF == DEALLOC_VGPRS:
+            roles |= RELEASES_VGPRS
+        if generation >= 12 and name.startswith("S_SETREG"):
+            field = instruction.operand("simm16").value
+            if field & 0x3F == SCHEDULING_MODE_REGISTER and field >> 6 & 0x1F < 2:
+                roles |= SETS_SCHEDULING_MODE
+        if self.setting.replays and (
+            kind & (kinds.BRANCH | kinds.CALL) or name.startswith(("S_BARRIER", "S_SENDMSG"))
+        ):
+            roles |= ENDS_REPLAY
+        return roles
+
+    def _add_registers(self, instruction: Instruction, effect: Effect) -> None:
+        reads = writes = 0
+        accesses_memory = effect.kind & kinds.ACCESSES_MEMORY != 0
+        skips_tied = accesses_memory and "tied-source-not-read" in instruction.opcode.traits
+        for position, operand in enumerate(instruction.operands):
+            if not operand.units or (accesses_memory and _only_for_liveness(operand)):
+                continue
+            units = self.setting.guarded(operand)
+            if operand.flags & DEF:
+                writes = writes | units if writes else units
+            elif not (skips_tied and _is_tied(instruction, position)):
+                reads = reads | units if reads else units
+        effect.writes = writes
+        effect.touches = effect.touches_besides_result = reads | writes
+        if effect.kind & kinds.VMEM and not issues.is_generic_flat(instruction):
+            effect.load_types = issues.load_types(instruction, self.target)
+        if effect.kind & (kinds.VMEM | kinds.DS):
+            effect.touches_besides_result = reads
+            if issues.is_always_gds(instruction):
+                effect.touches |= events.USES_GDS
+                effect.touches_besides_result |= events.USES_GDS
+
+    def _drains(self, instruction: Instruction, roles: int) -> list[Drain]:
+        name = instruction.opcode.name
+        if roles & RETURNS:
+            return [self._drain(catalog.RETURN, counter) for counter in self.abi_counters]
+        if instruction.writes & EXEC.units:
+            return [Drain(catalog.register_rule(counters.EXP, self.target), counters.EXP, _READ_EXEC_LATE)]
+        if instruction.kind & kinds.VALU:
+            return _NO_DRAINS
+        if name in _INVALIDATES:
+            return [self._drain(catalog.INVALIDATE, counters.LOAD)]
+        if (
+            name in _MESSAGES
+            and self.target.generation < 11
+            and instruction.operands[0].value & 15 == _GS_DONE
+        ):
+            return [self._drain(catalog.GS_DONE, counters.LOAD)]
+        if name == "S_BARRIER" and catalog.BARRIER.applies(self.target):
+            return [self._drain(catalog.BARRIER, counter) for counter in [*self.abi_counters, counters.STORE]]
+        if roles & READS_VCCZ and self.target.generation < 8:
+            return [Drain(catalog.VCCZ, counters.DS, events.SMEM.bit)]
+        if roles & RELEASES_VGPRS:
+            return [Drain(catalog.RELEASE, counters.STORE, events.SCRATCH_STORE.bit)]
+        return _NO_DRAINS
+
+    def _drain(self, rule: Rule, counter: int) -> Drain:
+        return Drain(rule, counter, self.events_on[counter] & ~events.INVALIDATE.bit)
+
+
+def _reads_undefined_vcc(instruction: Instruction) -> bool:
+    return any(operand.units & VCC.units and operand.flags & UNDEF for operand in instruction.operands)
+
+
+def _only_for_liveness(operand: Operand) -> bool:
+    return operand.flags & IMPLICIT != 0 and operand.units & VECTOR_UNITS != 0
+
+
+def _is_tied(instruction: Instruction, position: int) -> bool:
+    slots = instruction.opcode.slots
+    return position < len(slots) and slots[position].tied_to >= 0
+
+
+_models: Final = memo(dict[tuple[Target, bool, bool, bool, bool], WaitModel]())
+
+
+def wait_model(function: Function, expert: bool = False, flat_is_global: bool = False) -> WaitModel:
+    no_scratch = "amdgpu-no-flat-scratch-init" in function.attributes
+    key = (function.target, function.is_mir, expert, flat_is_global, no_scratch)
+    model = _models.get(key)
+    if model is None:
+        setting = Setting(function.target, function.is_mir, expert, flat_is_global, no_scratch)
+        model = _models[key] = WaitModel(setting)
+    return model

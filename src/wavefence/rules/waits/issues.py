@@ -1,0 +1,304 @@
+"""What an instruction puts on the counters.
+
+Sources: LLVM's SIInsertWaitcnts.cpp and SIInstrInfo.cpp; AMD's ISA manuals.
+"""
+
+from typing import Final
+
+from wavefence.code import memory
+from wavefence.code.instruction import Instruction
+from wavefence.code.ir import IrView
+from wavefence.code.operand import Operand
+from wavefence.isa import kinds, registers
+from wavefence.isa import wait_fields as counters
+from wavefence.isa.registers import SCC, VECTOR_UNITS
+from wavefence.isa.target import Target
+from wavefence.rules.waits import events
+from wavefence.rules.waits.events import Event
+
+_ALWAYS_GDS: Final = ("DS_ORDERED_COUNT", "DS_ADD_GS_REG_RTN", "DS_SUB_GS_REG_RTN")
+_READS_LDS_BY_DMA: Final = ("BUFFER_STORE_LDS", "TENSOR_STORE_FROM_LDS")
+_CACHE_CONTROL: Final = {
+    "GLOBAL_INV": events.INVALIDATE,
+    "GLOBAL_WB": events.STORE,
+    "GLOBAL_WBINV": events.STORE,
+}
+_SCALAR_EVENTS: Final = {
+    "S_SENDMSG": events.MESSAGE,
+    "S_SENDMSGHALT": events.MESSAGE,
+    "S_SENDMSG_RTN_B32": events.MESSAGE,
+    "S_SENDMSG_RTN_B64": events.MESSAGE,
+    "S_GET_BARRIER_STATE_M0": events.SMEM,
+    "S_GET_BARRIER_STATE_IMM": events.SMEM,
+    "S_BARRIER_LEAVE": events.BARRIER_SCC,
+    "S_BARRIER_SIGNAL_ISFIRST_IMM": events.BARRIER_SCC,
+    "S_BARRIER_SIGNAL_ISFIRST_M0": events.BARRIER_SCC,
+}
+_POSITION_TARGETS: Final = range(12, 17)
+_PARAMETER_TARGETS: Final = range(32, 64)
+_COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR | kinds.EXPORT | kinds.TENSOR_CNT
+
+# Vector loads of one type write their results in order; vmcnt alone does not order the types.
+PLAIN: Final = 1
+SAMPLED: Final = 2
+TRAVERSED: Final = 4  # BVH
+
+
+class Issue:
+    """One operation on one counter."""
+
+    def __init__(self, event: Event, counter: int, units: int) -> None:
+        self.event = event
+        self.counter = counter
+        self.units = units  # the registers that it guards, and marks from `events`
+
+
+class Setting:
+    """All that decides an instruction's effect, besides the instruction."""
+
+    def __init__(
+        self, target: Target, is_mir: bool, expert: bool, flat_is_global: bool, no_scratch: bool
+    ) -> None:
+        self.target = target
+        self.is_mir = is_mir
+        self.expert = expert
+        self.flat_is_global = flat_is_global  # what to assume where no memory operand says
+        self.no_scratch = no_scratch
+        self.replays = target.has("wait-xcnt")
+        self._halves_interfere = target.has("d16-write-vgpr32")
+
+    def guarded(self, operand: Operand) -> int:
+        """The units through which this operand can clash with an operation in flight."""
+        register = operand.register
+        if register.count == 1 and register.is_vector and self._halves_interfere:
+            return registers.whole_registers(register.units)
+        if register.file != registers.SPECIAL or register is SCC:
+            return register.units
+        # LLVM tracks `null` like any register. It holds nothing, so assembly need not.
+        is_null = register.units & registers.NULL.units != 0 and not self.is_mir
+        return register.units if register.allocatable and not is_null else 0
+
+    def guarded_by(self, operands: list[Operand], defs: bool) -> int:
+        units = 0
+        for operand in operands:
+            if operand.units and operand.is_def == defs:
+                units |= self.guarded(operand)
+        return units
+
+
+def is_always_gds(instruction: Instruction) -> bool:
+    return instruction.kind & kinds.GWS != 0 or instruction.opcode.name in _ALWAYS_GDS
+
+
+def is_dma(instruction: Instruction) -> bool:
+    kind = instruction.kind
+    return (kind & kinds.VALU != 0 and kind & (kinds.MUBUF | kinds.FLAT) != 0) or kind & kinds.TENSOR_CNT != 0
+
+
+def fills_lds(instruction: Instruction) -> bool:
+    return is_dma(instruction) and not instruction.opcode.name.startswith(_READS_LDS_BY_DMA)
+
+
+def is_generic_flat(instruction: Instruction) -> bool:
+    """Whether the address alone decides between global memory, LDS and scratch."""
+    return instruction.kind & (kinds.FLAT | kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH) == kinds.FLAT
+
+
+def reaches_vmem(instruction: Instruction) -> bool:
+    if not instruction.kind & kinds.FLAT:
+        return instruction.kind & kinds.VMEM != 0
+    only_lds = bool(instruction.memory) and all(
+        each.address_space == memory.LDS for each in instruction.memory
+    )
+    return instruction.kind & kinds.VM_CNT != 0 and not only_lds
+
+
+def _flat_reaches_lds(instruction: Instruction, setting: Setting) -> bool:
+    target = setting.target
+    if not instruction.kind & kinds.LGKM_CNT or target.has("tgsplit"):
+        return False
+    if is_dma(instruction) and not target.has("llvm22-dma-on-lgkmcnt"):
+        return False
+    if not instruction.memory:
+        return is_dma(instruction) or not setting.flat_is_global
+    return any(access.address_space in (memory.LDS, memory.FLAT) for access in instruction.memory)
+
+
+def _rules_out_scratch(access: memory.MemoryAccess, ir: IrView) -> bool:
+    if access.address_space != memory.FLAT:
+        return access.address_space != memory.SCRATCH
+    bounds = [each.rpartition(" ")[2] for each in ir.metadata(access.metadata.get("noalias.addrspace", ""))]
+    numbers = [int(bound) for bound in bounds if bound.isdecimal()]
+    return any(low <= memory.SCRATCH < high for low, high in zip(numbers[::2], numbers[1::2], strict=False))
+
+
+def _may_reach_scratch(instruction: Instruction, setting: Setting, ir: IrView) -> bool:
+    kind = instruction.kind
+    if kind & kinds.FLAT_SCRATCH:
+        return True
+    if kind & (kinds.FLAT_GLOBAL | kinds.IMAGE) or setting.no_scratch:
+        return False
+    if instruction.memory:
+        return not all(_rules_out_scratch(access, ir) for access in instruction.memory)
+    # The GPUs that release VGPRs early reach scratch with scratch instructions, not buffer ones.
+    return not setting.flat_is_global if kind & kinds.FLAT else setting.is_mir
+
+
+def load_types(instruction: Instruction, target: Target) -> int:
+    """The type of a vector load, or both that it may turn out to have."""
+    traits = instruction.opcode.traits
+    if "bvh" in traits:
+        return TRAVERSED
+    if "sampler" in traits or "msaa" in traits or instruction.kind & kinds.VSAMPLE:
+        accelerated = "point-sample" in traits and instruction.kind & kinds.MIMG != 0
+        return SAMPLED | PLAIN if accelerated and target.has("point-sample-accel") else SAMPLED
+    return PLAIN
+
+
+def _vmem_event(instruction: Instruction, setting: Setting, ir: IrView) -> Event:
+    kind = instruction.kind
+    if not setting.target.has("vscnt") or fills_lds(instruction):
+        return events.VMEM
+    if kind & kinds.STORES and (not kind & kinds.LOADS or kind & kinds.ATOMIC_NO_RETURN):
+        return events.SCRATCH_STORE if _may_reach_scratch(instruction, setting, ir) else events.STORE
+    types = load_types(instruction, setting.target) if setting.target.generation >= 12 else PLAIN
+    return events.BVH if types & TRAVERSED else events.SAMPLE if types & SAMPLED else events.VMEM
+
+
+def _expert_event(instruction: Instruction, target: Target) -> Event | None:
+    kind = instruction.kind
+    traits = instruction.opcode.traits
+    if not kind & kinds.VALU:
+        if kind & kinds.VMEM:
+            return events.FLAT_SOURCES if kind & kinds.FLAT else events.VMEM_SOURCES
+        return events.LDS_SOURCES if kind & kinds.DS else None
+    is_matrix = kind & (kinds.WMMA | kinds.SWMMAC) and (
+        "wmma-xdl" in traits or not target.has("gfx1250-insts")
+    )
+    if is_matrix or kind & kinds.DOT:
+        return events.MATRIX_RESULT
+    if kind & kinds.TRANS:
+        return events.TRANS_RESULT
+    return events.DOUBLE_RESULT if "dpmacc" in traits else events.VALU_RESULT
+
+
+class _Issuer:
+    """Collects the operations of one instruction."""
+
+    def __init__(self, instruction: Instruction, setting: Setting, ir: IrView) -> None:
+        self.issues: list[Issue] = []
+        self._instruction = instruction
+        self._setting = setting
+        self._ir = ir
+        # Implicit operands of memory instructions are only there to keep liveness right.
+        explicit = [operand for operand in instruction.operands if not operand.is_implicit]
+        self._results = setting.guarded_by(explicit, True)
+
+    def _add(self, event: Event, units: int) -> None:
+        self.issues.append(Issue(event, event.counter(self._setting.target), units | events.OPERATION))
+
+    def _sources(self) -> int:
+        return self._setting.guarded_by(self._instruction.operands, False)
+
+    def _named(self, *names: str) -> int:
+        return self._setting.guarded_by([self._instruction.operand(name) for name in names], False)
+
+    def _finish_marks(self) -> int:
+        marks = [events.FINISHES_ON[each.counter] for each in self.issues if each.counter <= counters.BVH]
+        return (marks[0] if marks else 0) or events.FINISHES_UNSEEN
+
+    def add_memory(self) -> None:
+        instruction = self._instruction
+        kind = instruction.kind
+        cache_event = _CACHE_CONTROL.get(instruction.opcode.name)
+        if cache_event is not None:
+            self._add(cache_event, 0)
+            if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
+                self.issues[-1].units = 0
+        elif kind & (kinds.ASYNC_CNT | kinds.TENSOR_CNT):
+            marks = events.WRITES_LDS if "_TO_LDS" in instruction.opcode.name else 0
+            self._add(events.ASYNC if kind & kinds.ASYNC_CNT else events.TENSOR, marks)
+        elif kind & kinds.DS:
+            self._add_ds()
+        elif kind & kinds.VMEM:
+            self._add_vmem()
+        elif kind & kinds.SMEM:
+            self._add(events.SMEM, self._results)
+            if self._setting.replays:
+                self._add(events.SMEM_REPLAY, self._sources())
+        elif kind & kinds.LDSDIR:
+            self._add(events.LDS_DIRECT, self._results)
+        else:
+            self._add_export()
+
+    def _add_ds(self) -> None:
+        instruction = self._instruction
+        stores = instruction.kind & kinds.STORES != 0
+        if not is_always_gds(instruction) and not instruction.operand("gds").value:
+            self._add(events.LDS, self._results | events.WRITES_LDS if stores else self._results)
+            return
+        marks = events.USES_GDS | (events.ALWAYS_GDS if is_always_gds(instruction) else 0)
+        self._add(events.GDS, self._results | marks)
+        if not instruction.kind & kinds.ACCESSES_MEMORY:
+            self._add(events.GDS_SOURCES, self._sources() & VECTOR_UNITS)
+        else:
+            self._add(
+                events.GDS_SOURCES, self._named("addr", "data0", "data1") if stores else self._named("addr")
+            )
+
+    def _add_vmem(self) -> None:
+        instruction, setting = self._instruction, self._setting
+        if "buffer-invalidate" in instruction.opcode.traits:
+            return
+        to_vmem = reaches_vmem(instruction)
+        to_lds = instruction.kind & kinds.FLAT != 0 and _flat_reaches_lds(instruction, setting)
+        units = self._results & VECTOR_UNITS
+        if fills_lds(instruction):
+            units |= events.WRITES_LDS
+        elif to_vmem and to_lds and setting.target.generation < 10:
+            units |= events.EARLY_FLAT
+        if to_vmem:
+            self._add(_vmem_event(instruction, setting, self._ir), units)
+        if to_lds:
+            self._add(events.LDS, units)
+        if to_vmem and setting.replays:
+            self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks())
+        if (
+            setting.target.generation == 6
+            and instruction.kind & kinds.STORES
+            and not instruction.kind & kinds.FLAT
+        ):
+            self._add(events.STORE_DATA, instruction.operands[0].units & VECTOR_UNITS)
+
+    def _add_export(self) -> None:
+        destination = self._instruction.operand("tgt").value
+        if destination in _PARAMETER_TARGETS:
+            event = events.PARAMETER_EXPORT
+        else:
+            event = events.POSITION_EXPORT if destination in _POSITION_TARGETS else events.EXPORT
+        self._add(event, (self._sources() | self._instruction.writes) & VECTOR_UNITS)
+
+    def add_scalar(self, event: Event) -> None:
+        self._add(event, SCC.units if event is events.BARRIER_SCC else self._results)
+
+    def add_expert(self, event: Event) -> None:
+        if self._instruction.kind & kinds.VALU:
+            self._add(event, self._setting.guarded_by(self._instruction.operands, True) & VECTOR_UNITS)
+        else:
+            self._add(event, self._sources() & VECTOR_UNITS | self._finish_marks())
+
+
+def issues_of(instruction: Instruction, setting: Setting, ir: IrView) -> list[Issue]:
+    is_counted = instruction.kind & _COUNTED != 0
+    scalar_event = _SCALAR_EVENTS.get(instruction.opcode.name) if instruction.kind & kinds.SALU else None
+    expert_event = _expert_event(instruction, setting.target) if setting.expert else None
+    if not is_counted and scalar_event is None and expert_event is None:
+        return []
+    issuer = _Issuer(instruction, setting, ir)
+    if is_counted:
+        issuer.add_memory()
+    elif scalar_event is not None:
+        issuer.add_scalar(scalar_event)
+    if expert_event is not None:
+        issuer.add_expert(expert_event)
+    return issuer.issues
