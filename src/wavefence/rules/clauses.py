@@ -7,13 +7,14 @@ the coarser one, which LLVM relies on.
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
+from wavefence.code.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.isa.target import Target
+from wavefence.rules.rule import Rule
 
 LONGEST_DOCUMENTED: Final = 63  # although the field can say 64
-LENGTH_FIELD: Final = 0x3F  # of the immediate: how many instructions follow, less one
-BREAK_FIELD: Final = 0xF00  # after how many instructions another wave gets a turn; 0 for never
+_LENGTH_FIELD: Final = 0x3F  # of the immediate: how many instructions follow, less one
+_BREAK_FIELD: Final = 0xF00  # after how many instructions another wave gets a turn; 0 for never
 
 # An instruction's class is one of these or, for vector memory, a name from `_vector_memory_class`.
 # A clause holds one class, which its first member sets.
@@ -27,6 +28,7 @@ NO_CODE: Final = "no code"
 FORBIDDEN: Final = "forbidden"
 
 _INTERNAL_OPCODES: Final = ("S_NOP", "S_DELAY_ALU", "S_SET_VGPR_MSB")
+_EMITS_NOTHING: Final = kinds.META | kinds.BUNDLE
 _NEVER: Final = kinds.EXPORT | kinds.LDSDIR | kinds.VINTERP | kinds.GWS | kinds.TENSOR_CNT
 
 
@@ -37,8 +39,60 @@ def longest_clause(target: Target) -> int:
     return 32 if target.has("max-hard-clause-length-32") else 0
 
 
+def _has_clauses(target: Target) -> bool:
+    return longest_clause(target) > 0
+
+
+_SOURCE: Final = "AMD's ISA manuals, S_CLAUSE"
+LENGTH_RULE: Final = Rule(
+    "clause-length",
+    _has_clauses,
+    "A clause holds from 2 to 63 instructions, and on gfx11 and gfx12.0 no more than 32.",
+    _SOURCE + "; LLVM's AMDGPU.td, FeatureMaxHardClauseLength32",
+)
+CLASS_RULE: Final = Rule(
+    "clause-class",
+    _has_clauses,
+    "All instructions of a clause are of the class that its first one sets.",
+    _SOURCE + "; LLVM's SIInsertHardClauses.cpp",
+)
+MEMBER_RULE: Final = Rule(
+    "clause-member",
+    _has_clauses,
+    "A clause holds no scalar ALU instruction, branch, message, export, cache control or wait.",
+    _SOURCE + "; LLVM's SIInsertHardClauses.cpp",
+)
+EXTENT_RULE: Final = Rule(
+    "clause-extent",
+    _has_clauses,
+    "A clause ends before the next branch target, and within the code.",
+    _SOURCE,
+)
+CLAUSE_RULES: Final = [LENGTH_RULE, CLASS_RULE, MEMBER_RULE, EXTENT_RULE]
+
+
 def clause_length(clause: Instruction) -> int:
-    return (clause.operands[0].value & LENGTH_FIELD) + 1
+    return (clause.operands[0].value & _LENGTH_FIELD) + 1
+
+
+def break_span(clause: Instruction) -> int:
+    return (clause.operands[0].value & _BREAK_FIELD) >> 8
+
+
+def resized(clause: Instruction, length: int) -> list[Instruction]:
+    """What stands for this `s_clause` when it has so many members: nothing if they are too few."""
+    if length < 2:
+        return []
+    return [build("S_CLAUSE", clause.operands[0].value & _BREAK_FIELD | length - 1).located_like(clause)]
+
+
+def covered_sites(sites: list[Site], position: int, length: int) -> list[Site]:
+    """The sites after `position` that hold so many machine instructions, as far as the block goes."""
+    end = position + 1
+    while length and end < len(sites):
+        length -= not sites[end].instruction.kind & _EMITS_NOTHING
+        end += 1
+    return sites[position + 1 : end]
 
 
 def is_class(name: str) -> bool:
@@ -73,7 +127,7 @@ def _only_stores(kind: int) -> bool:
 
 def clause_class(instruction: Instruction, target: Target) -> str:
     kind, name = instruction.kind, instruction.opcode.name
-    if kind & (kinds.META | kinds.BUNDLE):
+    if kind & _EMITS_NOTHING:
         return NO_CODE
     if kind & _NEVER:
         return FORBIDDEN

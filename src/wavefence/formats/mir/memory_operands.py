@@ -41,6 +41,12 @@ def _size_in_bytes(size: str) -> int:
     return (bits * int(match[1] or 1) + 7) // 8
 
 
+def _respelled_constant(constant: str) -> str:
+    """LLVM reads `i32 addrspace(0)* null` and prints `ptr null`."""
+    opaque = re.sub(r"^`(?:<[^>]*>|\[[^\]]*\]|\w+)( addrspace\(\d+\))? ?\*", r"`ptr\1", constant)
+    return opaque.replace(" addrspace(0)", "")
+
+
 def _implied_address_space(access: MemoryAccess, ir: IrFunction) -> int:
     if access.pseudo_value.startswith("custom"):
         return GDS if "GWS" in access.pseudo_value else access.address_space
@@ -60,7 +66,7 @@ def read_access(text: str, printed_by_llc: bool, ir: IrFunction) -> MemoryAccess
     access.scope, access.ordering, access.failure_ordering = scope, ordering, failure
     access.size = _size_in_bytes(size)
     if place.startswith(("%ir.", "@", "`")):
-        access.value = place
+        access.value = place if printed_by_llc or place[0] != "`" else _respelled_constant(place)
     elif place != "unknown-address":
         access.pseudo_value = place
     access.offset = int(sign + offset) if offset else 0
