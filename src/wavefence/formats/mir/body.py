@@ -11,9 +11,11 @@ from wavefence.formats.mir.instructions import InstructionReader
 from wavefence.formats.mir.lexing import masked, split_list, whole_number, without_comments
 from wavefence.formats.mir.operands import read_register
 from wavefence.isa import kinds
+from wavefence.isa.registers import VCC, VCC_HI, VCC_LO
 
 _LABEL: Final = re.compile(r'bb\.(\d+)(\.(?:"[^"]*"|[-\w$.]+))?\s*(?:\((.*)\))?\s*:\s*(.*)')
 _LABEL_ATTRIBUTES: Final = ("%ir-block", "machine-block", "ir-block", "landing", "inlineasm", "eh", "align")
+_BRACE: Final = re.compile(r"!\{[^}]*\}|[{}]")
 _CERTAIN: Final = 1 << 31  # a probability of one
 
 
@@ -60,6 +62,31 @@ def _attribute_rank(attribute: str) -> int:
     return len(_LABEL_ATTRIBUTES)
 
 
+def _with_attributes(label: str, text: str) -> str:
+    attributes = sorted([" ".join(each.split()) for each in split_list(text)], key=_attribute_rank)
+    attributes = [each for each in attributes if each != "align 1"]
+    if attributes and re.fullmatch(r"%ir-block\.[-a-zA-Z$._][-\w$.]*", attributes[0]):
+        label += attributes.pop(0).removeprefix("%ir-block")
+    return f"{label} ({', '.join(attributes)})" if attributes else label
+
+
+def _narrow_vcc(function: Function) -> None:
+    """In wave32 llc reads an implicit $vcc as $vcc_lo, though not inside a bundle."""
+    for block in function.blocks:
+        for site in block.sites:
+            instruction = site.instruction
+            if site.bundled or instruction.kind & kinds.INLINE_ASM:
+                continue
+            if (instruction.reads | instruction.writes) & VCC_HI.units:
+                site.instruction = instruction.with_operands(
+                    [_narrowed(each) for each in instruction.operands]
+                )
+
+
+def _narrowed(operand: op.Operand) -> op.Operand:
+    return operand.with_register(VCC_LO) if operand.register is VCC and operand.is_implicit else operand
+
+
 class BodyReader:
     def __init__(self, function: Function, instructions: InstructionReader) -> None:
         self.heads: list[BlockHead] = []
@@ -85,52 +112,54 @@ class BodyReader:
             self._link()
         except InputError as error:
             raise error.at("", self._line) from None
+        if self._function.target.wave32 and not self._instructions.printed_by_llc:
+            _narrow_vcc(self._function)
 
     def _read_line(self, line: str) -> None:
         text = without_comments(line)
+        is_plain = "{" not in text and "}" not in text
+        if text.startswith("bb."):
+            text = self._start_block(text)
+            is_plain = False
         if not text or text.startswith("#"):
             return
-        if text.startswith("bb."):
-            self._start_block(text)
-        elif not self.heads:
+        if not self.heads:
             raise InputError("expected a block label such as bb.0:")
-        elif text.startswith("liveins:"):
+        if text.startswith("liveins:"):
             self._read_live_ins(text[len("liveins:") :])
         elif text.startswith("successors:"):
             self._read_successors(text[len("successors:") :])
-        elif "{" in text or "}" in text:
-            self._read_with_braces(text)
-        else:
+        elif is_plain:
             self._add(text)
             self._instructions.known_lines[line] = self._sites[-1].instruction
+        else:
+            self._read_with_braces(text)
 
     def _add(self, text: str) -> None:
         self._sites.append(Site(self._instructions.read(text), self._line, self._in_bundle))
 
     def _read_with_braces(self, text: str) -> None:
-        plain = masked(text)
-        opening = plain.find("{")
-        if opening > 0 and plain[opening - 1] == "!":  # metadata, not a bundle
-            self._add(text)
-        elif opening >= 0:
-            if self._in_bundle:
-                raise InputError("bundles cannot nest")
-            self._add(text[:opening].rstrip())
-            self._in_bundle = True
-            self._read_line(text[opening + 1 :])
-        elif not plain.endswith("}"):
-            self._add(text)
-        elif not self._in_bundle:
-            raise InputError("there is no bundle to close")
-        else:
-            self._read_line(text[:-1])
-            self._in_bundle = False
+        start = 0
+        for match in _BRACE.finditer(masked(text)):
+            if match[0].startswith("!"):  # metadata, not a bundle
+                continue
+            before = text[start : match.start()].strip()
+            start = match.end()
+            opens = match[0] == "{"
+            if opens == self._in_bundle:
+                raise InputError("bundles cannot nest" if opens else "there is no bundle to close")
+            if before or opens:
+                self._add(before)
+            self._in_bundle = opens
+        if text[start:]:
+            self._add(text[start:].strip())
 
     def _end_block(self) -> None:
         if self._in_bundle:
             raise InputError("a bundle is not closed")
 
-    def _start_block(self, text: str) -> None:
+    def _start_block(self, text: str) -> str:
+        """Return what follows the label on its line."""
         self._end_block()
         match = _LABEL.fullmatch(text)
         if match is None:
@@ -138,10 +167,10 @@ class BodyReader:
         number = self._instructions.numbering.block("bb." + match[1])
         label = f"bb.{number}{match[2] or ''}"
         if match[3]:
-            label += f" ({', '.join(sorted(split_list(match[3]), key=_attribute_rank))})"
+            label = _with_attributes(label, match[3])
         self.heads.append(BlockHead(number, label, self._line))
         self._sites = self._function.add_block(f"bb.{number}").sites
-        self._read_line(match[4])
+        return match[4]
 
     def _read_live_ins(self, text: str) -> None:
         block = self._function.blocks[-1]
@@ -164,6 +193,8 @@ class BodyReader:
                 raise InputError(f"expected a block, not '{item}'")
             head.successors.append(self._instructions.numbering.block(reference))
             head.probabilities.append(whole_number(weight.rstrip(")")) if weight else 0)
+            if not 0 <= head.probabilities[-1] < 2 * _CERTAIN:
+                raise InputError(f"the weight of {reference} does not fit in 32 bits")
         if not self._instructions.printed_by_llc or not any(head.probabilities):
             head.probabilities = _normalized(head.probabilities)
 
@@ -182,6 +213,18 @@ class BodyReader:
                 if number not in blocks:
                     raise InputError(f"there is no block %bb.{number}")
                 block.link(blocks[number])
+            self._require_edges(block, head)
+
+    def _require_edges(self, block: Block, head: BlockHead) -> None:
+        """An analysis would miss the path of a branch that the list of successors leaves out."""
+        for site in reversed(block.sites[-2:]):
+            instruction = site.instruction
+            if not instruction.opcode.name.startswith(("S_BRANCH", "S_CBRANCH")):
+                return
+            self._line = site.line
+            for operand in instruction.operands:
+                if operand.kind == op.BLOCK and operand.value not in head.successors:
+                    raise InputError(f"{operand.text} is not among the block's successors")
 
 
 def number_after(heads: list[BlockHead], block: Block) -> int:

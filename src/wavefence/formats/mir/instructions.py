@@ -14,8 +14,8 @@ from wavefence.formats.mir.memory_operands import read_access
 from wavefence.formats.mir.numbering import Numbering
 from wavefence.formats.mir.operands import read_operand
 from wavefence.isa import kinds
-from wavefence.isa.opcodes import Opcode, find_opcode
-from wavefence.isa.registers import VCC, VCC_LO, Register
+from wavefence.isa.opcodes import Opcode, Slot, find_opcode
+from wavefence.isa.registers import Register
 
 # Both in the order in which llc prints them.
 _FLAGS: Final = [
@@ -27,6 +27,8 @@ _NOTES: Final = (
     "pre-instr-symbol ", "post-instr-symbol ", "heap-alloc-marker ", "pcsections ", "mmra ", "cfi-type ",
     "deactivation-symbol ", "debug-instr-number ", "debug-location ",
 )  # fmt: skip
+_REGISTER_SLOTS: Final = ("addr", "data0", "data1", "saddr", "sbase", "srsrc", "ssamp", "vaddr", "vdata")
+_NUMBER_SLOTS: Final = ("simm16", "offset", "cpol", "gds", "dmask", "tfe", "lwe", "clamp", "omod")
 
 
 class InstructionReader:
@@ -36,12 +38,11 @@ class InstructionReader:
     function. Lines that llc printed are taken as they are, so one reader serves a whole file.
     """
 
-    def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction, wave32: bool) -> None:
+    def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction) -> None:
         self.numbering = numbering
         self.printed_by_llc = printed_by_llc
         self.known_lines: dict[str, Instruction] = {}  # whole lines, for the body reader's use
         self._ir = ir
-        self._wave32 = wave32
         self._results: dict[str, Operand] = {}
         self._operands: dict[str, Operand] = {}
         self._accesses: dict[str, list[MemoryAccess]] = {}
@@ -104,6 +105,8 @@ class InstructionReader:
         wanted = len(code.slots)
         if wanted and (len(operands) < wanted or operands[wanted - 1].flags & op.IMPLICIT):
             raise InputError(f"{code.name} has too few operands: it takes {wanted}")
+        if code.results and not operands[code.results - 1].flags & op.DEF:
+            raise InputError(f"{code.name} has too few results: it gives {code.results}")
         return Instruction(code, operands)
 
     def _as_llc_reads(self, code: Opcode, operands: list[Operand]) -> list[Operand]:
@@ -116,12 +119,11 @@ class InstructionReader:
             _require_implicit(code.implicit_uses, 0, operands)
         for position, slot in enumerate(code.slots[: len(explicit)]):
             operand = explicit[position]
+            _require_fit(code, slot, operand)
             if slot.early_clobber:
                 explicit[position] = operand.with_flags(operand.flags | op.EARLY_CLOBBER)
             elif operand.text == f"(tied-def {slot.tied_to})" and not any(each.text for each in implicit):
                 explicit[position] = op.use(operand.register, operand.flags)
-        if self._wave32:
-            implicit = [each.with_register(VCC_LO) if each.register is VCC else each for each in implicit]
         return [_renamable_if_allowed(code, each) for each in explicit + implicit]
 
 
@@ -132,6 +134,15 @@ def _renamable_if_allowed(code: Opcode, operand: Operand) -> Operand:
     ):
         return operand.with_flags(operand.flags & ~op.RENAMABLE)
     return operand
+
+
+def _require_fit(code: Opcode, slot: Slot, operand: Operand) -> None:
+    """Passes would read a number as no register, and a register as 0."""
+    if slot.register_class:
+        if operand.kind in (op.IMMEDIATE, op.BLOCK, op.MASK) and slot.name in _REGISTER_SLOTS:
+            raise InputError(f"{code.name} takes a register as its {slot.name}, not {operand}")
+    elif operand.kind == op.REGISTER and slot.name in _NUMBER_SLOTS:
+        raise InputError(f"{code.name} takes no register as its {slot.name}")
 
 
 def _require_implicit(wanted: list[Register], is_def: int, operands: list[Operand]) -> None:

@@ -9,6 +9,7 @@ _QUOTED: Final = r'"[^"]*"|`[^`]*`'
 _COMMENT: Final = re.compile(_QUOTED + r"|/\*.*?\*/|;.*")
 _STRUCTURE: Final = re.compile(_QUOTED + r"|[,()\[\]{}<>\"`]")
 _STRINGS: Final = re.compile(_QUOTED)
+_NUMBER: Final = re.compile(r"-?[0-9]{1,40}|0x[0-9a-fA-F]{1,40}")
 
 
 def _unless_quoted(match: re.Match[str]) -> str:
@@ -53,7 +54,6 @@ def split_list(text: str) -> list[str]:
 
 
 def whole_number(text: str) -> int:
-    try:
-        return int(text, 16) if text.startswith("0x") else int(text)
-    except ValueError:
-        raise InputError(f"expected a number, not '{text}'") from None
+    if _NUMBER.fullmatch(text) is None:
+        raise InputError(f"expected a number, not '{text[:40]}'")
+    return int(text, 16) if text.startswith("0x") else int(text)

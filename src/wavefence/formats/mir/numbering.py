@@ -10,14 +10,29 @@ from wavefence.errors import InputError
 from wavefence.formats.mir.lexing import whole_number, without_comments
 
 _STACK_REFERENCE: Final = r"%(stack|fixed-stack)\.(\d+)[-\w$.]*"
+_IN_HEADER: Final = r"%(?:(stack|fixed-stack|bb)\.)?([0-9]{1,40})[-\w$.]*"
 _VIRTUAL: Final = r"(?<![\w.])(%(?!bb\.|stack\.|fixed-stack\.|ir[.-]|subreg\.|const\.|jump-table\.)[-\w$]+)"
 
 
+def _section(header: str, key: str) -> str:
+    section = re.search(rf"^{key}:.*?(?=^\w|\Z)", header, re.MULTILINE | re.DOTALL)
+    return section[0] if section else ""
+
+
 def _listed(header: str, key: str) -> list[dict[str, str]]:
-    """The entries of one of the header's lists, such as `stack`."""
-    section = re.search(rf"^{key}:(.*?)(?=^\w|\Z)", header, re.MULTILINE | re.DOTALL)
-    entries = re.split(r"^\s*-\s", section[1], flags=re.MULTILINE)[1:] if section else []
-    return [dict(re.findall(r"([\w-]+):[ \t]*'?([^\s,'}]*)", entry)) for entry in entries]
+    """The entries of one of the header's lists, such as `stack`, in block style or in flow style."""
+    pieces = re.split(r"^[ \t]*-\s|[\[,]\s*\{", _section(header, key), flags=re.MULTILINE)
+    return [dict(re.findall(r"([\w-]+):[ \t]*['\"]?([^\s,'\"}]*)", entry)) for entry in pieces[1:]]
+
+
+def _with_ids(header: str, key: str, backwards: bool) -> str:
+    """The header with the entries of one list numbered in turn."""
+    section = _section(header, key)
+    pieces = re.split(r"(?<![\w-])(id:[ \t]*)\d+", section)
+    count = len(pieces) // 2
+    for index in range(count):
+        pieces[2 * index + 1] += str(count - 1 - index if backwards else index)
+    return header.replace(section, "".join(pieces), 1)
 
 
 class Numbering:
@@ -38,11 +53,14 @@ class Numbering:
     def is_defined(self, name: str) -> bool:
         return True
 
+    def header(self, text: str) -> str:
+        return text
+
 
 class Renumbering(Numbering):
     def __init__(self, header: str, body: list[str]) -> None:
         lines = [without_comments(line) for line in body]
-        labels = [re.match(r"bb\.(\d+)", line) for line in lines if line.startswith("bb.")]
+        labels = [re.match(r"bb\.([0-9]{1,40})", line) for line in lines if line.startswith("bb.")]
         self._blocks = {int(label[1]): index for index, label in enumerate(labels) if label}
         self._stack: dict[tuple[str, str], str] = {}
         for index, entry in enumerate(_listed(header, "stack")):
@@ -61,7 +79,7 @@ class Renumbering(Numbering):
 
     def _scan_registers(self, line: str) -> None:
         results_end = line.find("=")
-        for match in re.finditer(_VIRTUAL + r"(?:\.\w+)?(?::\s*(\w+))?", line):
+        for match in re.finditer(_VIRTUAL + r"(?:\.\w+)?(?:\s*:\s*(\w+))?", line):
             self._numbers.setdefault(match[1], len(self._numbers))
             if match[2]:
                 self._classes[match[1]] = match[2]
@@ -83,10 +101,25 @@ class Renumbering(Numbering):
         return re.sub(_STACK_REFERENCE, self._stack_name, text) if "stack." in text else text
 
     def register_name(self, name: str) -> str:
-        return f"%{self._numbers[name]}" if name[1:].isdigit() else name
+        return f"%{self._numbers.setdefault(name, len(self._numbers))}" if name[1:].isdigit() else name
 
     def register_class(self, name: str) -> str:
         return self._classes.get(name, "")
 
     def is_defined(self, name: str) -> bool:
         return name in self._defined
+
+    def header(self, text: str) -> str:
+        """It must go by the same numbers as the body."""
+        for key in ("stack", "fixedStack", "registers"):
+            text = _with_ids(text, key, key == "fixedStack")
+        return re.sub(_IN_HEADER, self._header_reference, text) if "%" in text else text
+
+    def _header_reference(self, match: re.Match[str]) -> str:
+        """What names nothing stays as it is: llc itself prints a stale `scavengeFI`."""
+        sort, number = match.groups("")
+        if not sort:
+            return self.register_name(match[0])
+        if sort == "bb":
+            return f"%bb.{self._blocks.get(int(number), int(number))}"
+        return self._stack.get((sort, number), match[0])

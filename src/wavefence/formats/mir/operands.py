@@ -24,10 +24,11 @@ _FLAGS: Final = {
     "renamable": op.RENAMABLE,
     "debug-use": 0,
 }
-_VIRTUAL: Final = re.compile(r"(%[-\w$]+)(\.\w+)?(?::\s*(\w+))?\s*(\(.*\))?")
+_VIRTUAL: Final = re.compile(r"(%[-\w$]+)(\.\w+)?(?:\s*:\s*(\w+))?\s*(\(.*\))?")
 _NOT_REGISTERS: Final = ("%stack.", "%fixed-stack.", "%const.", "%jump-table.", "%subreg.", "%ir")
 # Operands that passes only carry along: names, metadata, typed constants and `keyword(...)`.
 _OPAQUE: Final = re.compile(r"[@&!<]|(i\d+|half|bfloat|float|double) |[a-z-]+\(")
+_SYMBOL: Final = re.compile(r'(?:target-flags\(([^)]*)\)\s*)?([@&])("[^"]*"|[-\w$.]+)(?:\s*([-+])\s*(\d+))?')
 
 
 def read_register(name: str) -> Register:
@@ -35,6 +36,13 @@ def read_register(name: str) -> Register:
     if register is None:
         raise InputError(f"unknown register {name}")
     return register
+
+
+def _tie_or_type(suffix: str) -> str:
+    match = re.fullmatch(r"\(\s*(tied-def\s+\d+|[sp]\d+|<[^>]*>)\s*\)", suffix)
+    if match is None:
+        raise InputError(f"cannot read the '{suffix}' after a register")
+    return f"({' '.join(match[1].split())})"
 
 
 def _virtual_register(text: str, flags: int, is_result: bool, numbering: Numbering) -> Operand:
@@ -50,7 +58,7 @@ def _virtual_register(text: str, flags: int, is_result: bool, numbering: Numberi
     if register_class and (is_result or not numbering.is_defined(name)):
         part += ":" + register_class
     register = registers.virtual(numbering.register_name(name), file)
-    return Operand(op.REGISTER, register, flags, 0, part + suffix)
+    return Operand(op.REGISTER, register, flags, 0, part + _tie_or_type(suffix) if suffix else part)
 
 
 def _mask(text: str) -> Operand | None:
@@ -82,7 +90,7 @@ def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
     if text.startswith("$") or text == "_":
         name, bracket, suffix = text.partition("(")
         register = NO_REGISTER if text == "_" else read_register(name.rstrip())
-        return Operand(op.REGISTER, register, flags, 0, bracket + suffix)
+        return Operand(op.REGISTER, register, flags, 0, _tie_or_type(bracket + suffix) if bracket else "")
     if text.startswith("%") and not text.startswith(("%bb.", *_NOT_REGISTERS)):
         return _virtual_register(text, flags, is_result, numbering)
     if flags or not text:
@@ -101,6 +109,16 @@ def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
         raise InputError(f"cannot read the operand '{text}'")
     if "%bb." in text:  # a long branch names its target behind target flags
         text = re.sub(r"%bb\.\S+", lambda match: f"%bb.{numbering.block(match[0])}", text)
-    return op.symbol(
-        numbering.stack_names(re.sub(r"\s*\+\s*(\d+)$", r" + \1", text) if "+" in text else text)
-    )
+    return op.symbol(_tidy_symbol(numbering.stack_names(text)))
+
+
+def _tidy_symbol(text: str) -> str:
+    """llc's spacing, with quotes only where a name needs them and no offset of 0."""
+    match = _SYMBOL.fullmatch(text)
+    if match is None:
+        return text
+    flags, sigil, name, sign, offset = match.groups("")
+    if re.fullmatch(r'"[-a-zA-Z._][-a-zA-Z0-9._]*"', name):
+        name = name[1:-1]
+    prefix = f"target-flags({', '.join(flags.replace(',', ' ').split())}) " if flags else ""
+    return prefix + sigil + name + (f" {sign} {offset.lstrip('0')}" if offset.lstrip("0") else "")

@@ -45,7 +45,7 @@ class MirFile:
 
 
 def looks_like_mir(text: str) -> bool:
-    return "body:" in text and re.search(r"^body:\s*\|", text, re.MULTILINE) is not None
+    return "body:" in text and re.search(r"^ *body:\s*\|", text, re.MULTILINE) is not None
 
 
 def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
@@ -60,14 +60,24 @@ def _is_filler(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
+def _outdent(lines: list[str], start: int, end: int) -> None:
+    """YAML lets a whole document be indented."""
+    while _is_filler(lines[start]):
+        start += 1
+    indent = " " * (len(lines[start]) - len(lines[start].lstrip(" ")))
+    if indent:
+        lines[start:end] = [line.removeprefix(indent) for line in lines[start:end]]
+
+
 class _FileReader:
     def __init__(self, text: str, options: MirOptions) -> None:
+        text = text.removeprefix("\ufeff")
         self._lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         self._options = options
         self._file = MirFile()
         self._scopes = SyncScopes(self._lines)
         self._module = IrModule([], self._scopes)
-        self._printed_lines = InstructionReader(Numbering(), True, self._no_ir(), False)
+        self._printed_lines = InstructionReader(Numbering(), True, self._no_ir())
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
@@ -107,27 +117,31 @@ class _FileReader:
 
     def _read_function(self, start: int, end: int) -> None:
         lines = self._lines
+        _outdent(lines, start, end)
         body = start
-        while body < end and not lines[body].startswith("body:"):
+        while body < end and not lines[body].startswith(("body:", "body :")):
             body += 1
         body_end = min(body + 1, end)
         while body_end < end and (not lines[body_end] or lines[body_end][0] in " \t#"):
             body_end += 1
         kept = [line for line in lines[start:body] + lines[body_end:end] if not _is_filler(line)]
         header = "\n".join(kept) + "\n"
+        if " :" in header:
+            header = re.sub(r"(?m)^( *[\w-]+) +:", r"\1:", header)
         try:
             function, ir = self._new_function(header)
             if body == end or "|" not in lines[body]:
                 raise InputError(f"{function.name} has no body: is the file cut off?")
         except InputError as error:
-            raise error.at("", start + 1) from None
+            raise error.at("", min(start + 1, len(lines))) from None
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
         self._scopes.printed_by_llc = self._printed_by_llc
         if self._printed_by_llc and function.setting("noVRegs") == "true":
             instructions = self._printed_lines
         else:
             numbering = Renumbering(header, lines[body + 1 : body_end])
-            instructions = InstructionReader(numbering, False, ir, function.target.wave32)
+            function.header = numbering.header(header)
+            instructions = InstructionReader(numbering, False, ir)
         reader = BodyReader(function, instructions)
         reader.read(lines, body + 1, body_end)
         self._file.functions.append(MirFunction(function, reader.heads, start + 1))
@@ -136,7 +150,7 @@ class _FileReader:
         match = re.search(r"^name:[ \t]*('(?:[^']|'')*'|\"[^\"]*\"|[^\s#]*)", header, re.MULTILINE)
         if match is None:
             raise InputError("expected a machine function with a name: is this MIR?")
-        name = match[1].strip("'\"")
+        name = match[1][1:-1].replace("''", "'") if match[1].startswith("'") else match[1].strip('"')
         ir = (self._module.functions.get(name) if name else self._next_unnamed()) or self._no_ir()
         ir.read_machine_metadata(header)
         attributes = ir.attributes()
