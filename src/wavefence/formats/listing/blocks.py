@@ -44,7 +44,7 @@ class BlockBuilder:
         orders = [self._layout_order(context) for context in walk.contexts]
         for nodes in orders:
             for node in nodes:
-                self._blocks[node] = self._function.add_block(self._listing.label_at.get(node.start, ""))
+                self._blocks[node] = self._function.add_block(self._listing.label_of(node.start))
         exits: list[tuple[Block, Exit, int]] = []
         for nodes in orders:
             for index, node in enumerate(nodes):

@@ -4,6 +4,7 @@ Code with no symbols is one kernel. A function symbol that is called, or that re
 `s_setpc`, follows the calling convention; any other is an entry point.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Final
 
@@ -18,12 +19,12 @@ from wavefence.formats.listing.walk import Walk
 _PRELOAD_ENTRY: Final = 256
 
 
+def _starts(walk: Walk) -> set[int]:
+    return {start for context in walk.contexts for start in context.nodes}
+
+
 def _is_reached(walk: Walk, position: int) -> bool:
-    for context in walk.contexts:
-        for start in context.nodes:
-            if start <= position <= walk.runs.end_of(start):
-                return True
-    return False
+    return any(start <= position <= walk.runs.end_of(start) for start in _starts(walk))
 
 
 def _walk(listing: Listing, symbol: FunctionSymbol) -> Walk:
@@ -43,13 +44,28 @@ class _Uses:
 
     def __init__(self, listing: Listing, symbols: list[FunctionSymbol]) -> None:
         self.called: set[FunctionSymbol] = set()
-        self.entered: set[int] = set()  # the addresses that named functions branch to
-        for symbol in symbols:
+        self.absorbed: set[FunctionSymbol] = set()  # tentative symbols whose code another function runs
+        tentative = [symbol for symbol in symbols if symbol.is_tentative]
+        addresses = [listing.start_address(symbol) for symbol in tentative]
+        for symbol in [each for each in symbols if not each.is_tentative] + tentative:
+            if symbol in self.absorbed:
+                continue
             walk = _walk(listing, symbol)
             self.called |= walk.called
-            if symbol.name:
-                for context in walk.contexts:
-                    self.entered.update([listing.address_of(start) for start in context.nodes])
+            for start in _starts(walk) if tentative else []:
+                first = bisect_left(addresses, listing.address_of(start))
+                last = bisect_right(addresses, listing.address_of(walk.runs.end_of(start)))
+                self.absorbed.update([each for each in tentative[first:last] if each is not symbol])
+
+
+def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
+    walk = _walk(listing, symbol)
+    function = BlockBuilder(walk).build()
+    if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
+        name_high_vgprs(function)
+    if walk.runs.modes & (roles.INDEXES | roles.SKIPS_VECTORS):
+        name_indexed_registers(function, listing)
+    return function
 
 
 def read_functions(listing: Listing) -> Iterator[Function]:
@@ -57,17 +73,11 @@ def read_functions(listing: Listing) -> Iterator[Function]:
     symbols = listing.finish()
     uses: _Uses | None = None
     for symbol in symbols:
-        walk = _walk(listing, symbol)
-        address = 0 if symbol.name or len(symbols) == 1 else listing.address_of(walk.entry)
-        function = BlockBuilder(walk).build()
-        if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
-            name_high_vgprs(function)
-        if walk.runs.modes & (roles.INDEXES | roles.SKIPS_VECTORS):
-            name_indexed_registers(function, listing)
-        if function.is_entry and not symbol.is_kernel and len(symbols) > 1:
+        function = _function(listing, symbol)
+        if len(symbols) > 1 and (symbol.is_tentative or (function.is_entry and not symbol.is_kernel)):
             uses = uses or _Uses(listing, symbols)
-            if not symbol.name and address in uses.entered:
-                continue  # subroutines, which are checked where they are called
-            function.is_entry = symbol not in uses.called
+            if symbol in uses.absorbed:
+                continue
+            function.is_entry = function.is_entry and symbol not in uses.called
         if function.blocks[0].sites or len(function.blocks) > 1 or function.gaps:
             yield function

@@ -26,6 +26,7 @@ class FunctionSymbol:
         self.target = target
         self.place = place  # a position, or whatever the listing's `enter` makes one of
         self.is_kernel = False  # it has a kernel descriptor, so it is an entry point for certain
+        self.is_tentative = not name  # it is a function only if no other runs its code
         self.preloads_arguments = False  # the hardware may enter it 256 bytes in
 
 
@@ -106,11 +107,14 @@ class Listing:
         """The position of a symbol's first site. Positions from before need not stay valid."""
         return symbol.place
 
-    def symbol_at(self, position: int) -> FunctionSymbol | None:
-        return self._symbol_at.get(position)
+    def start_address(self, symbol: FunctionSymbol) -> int:
+        return self.address_of(symbol.place)
+
+    def label_of(self, position: int) -> str:
+        return self.label_at.get(position, "")
 
     def symbol_at_address(self, address: int) -> FunctionSymbol | None:
-        return self.symbol_at(self.position_at(address))
+        return self._symbol_at.get(self.position_at(address))
 
     def position_of(self, label: str) -> int:
         return self.labels.get(label, NOWHERE)

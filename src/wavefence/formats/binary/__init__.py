@@ -1,0 +1,1 @@
+"""Code objects, offload bundles and the libraries that hold them. `reader` is the way in."""

@@ -1,0 +1,189 @@
+"""A code object as a listing that holds only the function being read, and whatever that jumps to."""
+
+import sys
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.code.instruction import Instruction, Site
+from wavefence.code.operand import IMMEDIATE, symbol
+from wavefence.formats.binary import elf
+from wavefence.formats.binary.decoder import decoder_for
+from wavefence.formats.binary.layout import Layout, Region
+from wavefence.formats.listing.linear import NOWHERE, STOP, FunctionSymbol, Listing, Stop, gap_at
+
+# Called with each site as it is read, and the name of its section. It may set `line` and `origin`.
+Locator = Callable[[Site, str], None]
+
+# What a linker or an assembler fills the space after a function with: zeros, s_nop and s_code_end.
+_PADDING: Final = frozenset([0, 0xBF80_0000, 0xBF9F_0000])
+_BRANCH_RELOCATION: Final = 14
+# How assembly spells what each R_AMDGPU relocation puts in a literal.
+_VARIANTS: Final = {
+    1: "@abs32@lo", 2: "@abs32@hi", 4: "@rel32", 5: "@rel64", 7: "@gotpcrel", 8: "@gotpcrel32@lo",
+    9: "@gotpcrel32@hi", 10: "@rel32@lo", 11: "@rel32@hi", _BRANCH_RELOCATION: "",
+}  # fmt: skip
+
+
+def _words(code: bytes) -> list[int]:
+    words = array("I", code)
+    if sys.byteorder == "big":
+        words.byteswap()
+    return words.tolist()
+
+
+def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) -> Instruction:
+    """The instruction with a symbol in place of the number that the linker will overwrite."""
+    target = relocation.symbol
+    name = target.section.name if target.type == elf.SECTION and target.section else target.name
+    is_branch = relocation.kind == _BRANCH_RELOCATION
+    addend = relocation.addend if relocation.addend is not None else 0 if is_branch else held
+    text = f'"{name}"{_VARIANTS.get(relocation.kind, "@abs")}{addend:+}'
+    operands = instruction.operands.copy()
+    for slot in ("simm16",) if is_branch else ("src2", "src1", "src0", "imm"):
+        operand = instruction.operand(slot)
+        if operand.kind == IMMEDIATE and (is_branch or (operand.value - held) & 0xFFFF_FFFF == 0):
+            operands[instruction.opcode.positions[slot]] = symbol(text)
+            break
+    changed = instruction.with_operands(operands)
+    changed.text = instruction.text
+    return changed
+
+
+class _Sweep:
+    """Instructions decoded one after another, which take consecutive positions."""
+
+    def __init__(self, region: Region, first: int, code: bytes, words: list[int]) -> None:
+        self.region = region
+        self.code = code  # the whole region's
+        self.words = words  # the same, and one more
+        self.first = first
+        self.offsets: list[int] = []  # from the region's start; the last is that of the closing stop
+
+
+class BinaryListing(Listing):
+    def __init__(self, layout: Layout, locator: Locator | None) -> None:
+        super().__init__(layout.target)
+        self._code = layout
+        self._locator = locator
+        self._sweeps: list[_Sweep] = []
+        self._firsts: list[int] = []
+        self._whole: dict[Region, _Sweep] = {}
+        self._strays: dict[int, int] = {}  # positions by address, out of step with their region's sweep
+
+    def finish(self) -> list[FunctionSymbol]:
+        symbols = [self._code.symbols[address] for address in sorted(self._code.symbols)]
+        return [each for each in symbols if each.name or not self._is_padding(each.place)]
+
+    def _is_padding(self, address: int) -> bool:
+        region = self._code.region_at(address)
+        return region is None or _PADDING.issuperset(_words(self._bytes_of(region)))
+
+    def enter(self, symbol: FunctionSymbol) -> int:
+        self.target = symbol.target
+        self.sites, self.stops = [], {}
+        self._sweeps, self._firsts, self._whole, self._strays = [], [], {}, {}
+        return self.position_at(symbol.place)
+
+    def start_address(self, symbol: FunctionSymbol) -> int:
+        return symbol.place
+
+    def label_of(self, position: int) -> str:
+        return self._code.labels.get(self.address_of(position), "")
+
+    def symbol_at_address(self, address: int) -> FunctionSymbol | None:
+        found = self._code.symbols.get(address)
+        return None if found is None or found.is_tentative else found
+
+    def label_address(self, label: str) -> int:
+        address = self._code.addresses.get(label)
+        return self.external_address(label) if address is None else address
+
+    def address_of(self, position: int) -> int:
+        sweep = self._sweeps[bisect_right(self._firsts, position) - 1]
+        return sweep.region.address + sweep.offsets[position - sweep.first]
+
+    def position_at(self, address: int) -> int:
+        region = self._code.region_at(address)
+        if region is None:  # a branch may go to the very end of the code
+            region = self._code.region_at(address - 4)
+        if region is None or (address - region.address) % 4:
+            return NOWHERE
+        if region not in self._whole:
+            self._whole[region] = self._sweep(region, 0, None)
+        position = self._known_position(region, address - region.address)
+        if position == NOWHERE:  # data before it has put the sweep out of step
+            return self._sweep(region, address - region.address, self._whole[region]).first
+        return position
+
+    def _known_position(self, region: Region, offset: int) -> int:
+        sweep = self._whole[region]
+        index = bisect_left(sweep.offsets, offset)
+        if index < len(sweep.offsets) and sweep.offsets[index] == offset:
+            return sweep.first + index
+        return self._strays.get(region.address + offset, NOWHERE)
+
+    def _bytes_of(self, region: Region) -> bytes:
+        return self._code.file.content(region.section).fetch(region.offset, region.size & ~3)
+
+    def _sweep(self, region: Region, start: int, whole: _Sweep | None) -> _Sweep:
+        """Decode to the region's end or, if it has been swept whole, until back in step with that."""
+        code = self._bytes_of(region) if whole is None else whole.code
+        words = _words(code + bytes(4)) if whole is None else whole.words
+        count = len(code) // 4
+        declared = (region.declared_size + 3) // 4
+        if whole is None and 0 < declared < count and _PADDING.issuperset(words[declared:]):
+            count = declared
+        lengths = decoder_for(self.target).lengths
+        sweep = _Sweep(region, len(self.sites), code, words)
+        encodings: list[bytes] = []
+        index = start // 4
+        resume = NOWHERE
+        while index < count and resume == NOWHERE:
+            following = index + lengths.at(words, index)
+            sweep.offsets.append(4 * index)
+            encodings.append(code[4 * index : 4 * following])
+            if whole is not None:
+                self._strays[region.address + 4 * index] = sweep.first + len(encodings) - 1
+                resume = self._known_position(region, 4 * following)
+            index = following
+        sweep.offsets.append(4 * index)
+        self._sweeps.append(sweep)
+        self._firsts.append(sweep.first)
+        self._add_sites(sweep, encodings)
+        self.add_stop(Stop(None, resume))
+        return sweep
+
+    def _add_sites(self, sweep: _Sweep, encodings: list[bytes]) -> None:
+        decoder = decoder_for(self.target)
+        decoder.learn(encodings)
+        region = sweep.region
+        shown = region.section.address + region.offset
+        failed: list[int] = []
+        for index, encoding in enumerate(encodings):
+            site = Site(decoder.instructions[encoding])
+            site.address = shown + sweep.offsets[index]
+            self.sites.append(site)
+            if site.instruction is STOP:
+                failed.append(index)
+        relocations = self._code.relocations.get(region.section.index)
+        if relocations:
+            self._relocate(sweep, encodings, relocations)
+        if self._locator is not None:
+            for site in self.sites[sweep.first :]:
+                self._locator(site, region.section.name)
+        for index in failed:
+            gap = gap_at(self.sites[sweep.first + index], decoder.problem(encodings[index]))
+            self.stops[sweep.first + index] = Stop(gap, NOWHERE)
+
+    def _relocate(
+        self, sweep: _Sweep, encodings: list[bytes], relocations: dict[int, elf.Relocation]
+    ) -> None:
+        for index, encoding in enumerate(encodings):
+            site = self.sites[sweep.first + index]
+            for start in range(0, len(encoding), 4):
+                relocation = relocations.get(sweep.region.offset + sweep.offsets[index] + start)
+                if relocation is not None and site.instruction is not STOP:
+                    held = int.from_bytes(encoding[start:], "little", signed=True)
+                    site.instruction = _relocated(site.instruction, relocation, held)

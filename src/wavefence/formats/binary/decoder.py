@@ -1,0 +1,84 @@
+"""Encodings into instructions. Each distinct one is decoded once, however many kernels and files have it."""
+
+import re
+from typing import Final
+
+from wavefence.code.instruction import Instruction
+from wavefence.code.memo import memo
+from wavefence.errors import InputError
+from wavefence.formats.assembly.instructions import InstructionParser
+from wavefence.formats.binary.lengths import Lengths
+from wavefence.formats.listing.linear import STOP
+from wavefence.isa.target import Target, get_target
+from wavefence.llvm.disassembler import find_disassembler
+
+# Beyond this many, the instructions are dropped and decoded again as they come, to bound memory.
+_MOST_KEPT: Final = 250_000
+
+
+class Decoder:
+    def __init__(self, target: Target) -> None:
+        self.lengths = Lengths(target)
+        self.instructions: dict[bytes, Instruction] = {}  # STOP for what is not understood
+        self._unknown_texts: dict[bytes, str] = {}
+        self._gpu = target.gpu
+        self._parser = InstructionParser(target)
+        wave = f"+wavefrontsize{32 if target.wave32 else 64}"
+        # The hardware names halves of registers. A few encodings decode only as whole ones in LLVM.
+        has_halves = target.has("true16")
+        self._features = [f"{wave},+real-true16", f"{wave},-real-true16"] if has_halves else [wave]
+
+    def learn(self, encodings: list[bytes]) -> None:
+        """Afterwards, all of these are in `instructions`."""
+        if len(self.instructions) > _MOST_KEPT:
+            self.instructions.clear()
+            self._parser = InstructionParser(self._parser.target)
+        new = list(dict.fromkeys([each for each in encodings if each not in self.instructions]))
+        for features in self._features:
+            if new:
+                texts = find_disassembler().disassemble(self._gpu, features, new)
+                new = [each for each, text in zip(new, texts, strict=True) if not self._parse(each, text)]
+        for encoding in new:
+            self.instructions[encoding] = STOP
+
+    def _parse(self, encoding: bytes, text: str) -> bool:
+        if not text:
+            return False
+        try:
+            # LLVM remarks on registers that it would not have chosen, such as an unaligned pair.
+            plain = re.sub(r"\s*/\*Invalid register.*?\*/", "", text) if "/*" in text else text
+            self.instructions[encoding] = self._parser.parse(plain)
+        except InputError:
+            self._unknown_texts[encoding] = text
+            return False
+        return True
+
+    def problem(self, encoding: bytes) -> str:
+        """Why an encoding was not understood."""
+        text = self._unknown_texts.get(encoding)
+        if text is not None:
+            return f"unknown instruction '{text}'"
+        words = [encoding[start : start + 4][::-1].hex() for start in range(0, len(encoding), 4)]
+        return f"LLVM cannot decode 0x{' 0x'.join(words)} for {self._gpu}"
+
+
+_decoders: Final[dict[Target, Decoder]] = memo({})
+_known_gpus: Final[set[str]] = set()
+
+
+def decoder_for(target: Target) -> Decoder:
+    """Only the GPU and the wave size matter to what an encoding means."""
+    plain = get_target(target.gpu, "" if target.wave32 else "+wavefrontsize64")
+    if plain not in _decoders:
+        _decoders[plain] = Decoder(plain)
+    return _decoders[plain]
+
+
+def why_undecodable(target: Target) -> str:
+    """Empty if this GPU's code can be decoded. Raises LlvmError if there is no LLVM."""
+    if target.generation < 8:
+        return f"LLVM has no disassembler for {target.gpu}; check the assembly instead"
+    if target.gpu not in _known_gpus and not find_disassembler().knows(target.gpu):
+        return f"this LLVM cannot decode {target.gpu}; a newer one is needed"
+    _known_gpus.add(target.gpu)
+    return ""

@@ -1,0 +1,167 @@
+"""The parts of an ELF file that we need, with every offset checked against the file's size.
+
+pyelftools reads the headers. Its `ELFFile` builds its parsers anew for each file, which takes longer
+than reading a kernel, so one set is shared here; and the long tables are unpacked in bulk.
+"""
+
+import struct
+from functools import cache
+from typing import Any, Final
+
+from wavefence.errors import InputError
+from wavefence.formats.binary.sources import Source, Window
+
+MAGIC: Final = b"\x7fELF"
+_LITTLE_ENDIAN_64: Final = b"\2\1"
+_AMDGPU: Final = 224
+_HEADER_SIZE: Final = 64  # of the file's header, and of a section's
+_EXECUTABLE: Final = 4
+_EXTENDED_INDEX: Final = 0xFFFF
+_FIRST_RESERVED_INDEX: Final = 0xFF00
+_SYMBOL: Final = "<IBBHQQ"
+_LONGEST_NAME: Final = 1 << 16
+
+# Types of symbol.
+UNTYPED: Final = 0
+FUNCTION: Final = 2
+SECTION: Final = 3
+HSA_KERNEL: Final = 10  # code object version 2
+
+
+@cache
+def _structures() -> Any:
+    from elftools.elf.structs import ELFStructs
+
+    structures: Any = ELFStructs(little_endian=True, elfclass=64)
+    structures.create_basic_structs()
+    structures.create_advanced_structs()
+    return structures
+
+
+def is_elf64(source: Source) -> bool:
+    """Neither GPU code nor a host for it comes in any other form."""
+    return source.read(0, 6, "the ELF header")[4:] == _LITTLE_ENDIAN_64
+
+
+def is_for_gpu(source: Source) -> bool:
+    return int.from_bytes(source.read(18, 2, "the ELF header"), "little") == _AMDGPU
+
+
+def _name_at(names: bytes, offset: int) -> str:
+    end = names.find(b"\0", offset, offset + _LONGEST_NAME) if offset < len(names) else -1
+    if end < 0:
+        raise InputError("corrupt ELF file: a name lies outside its string table")
+    return names[offset:end].decode("utf-8", "replace")
+
+
+class Section:
+    def __init__(self, index: int, header: Any) -> None:
+        self.index = index
+        self.name = ""
+        self.name_offset: int = header.sh_name
+        self.type = str(header.sh_type)
+        self.address: int = header.sh_addr
+        self.offset: int = header.sh_offset
+        self.size: int = 0 if self.type in ("SHT_NOBITS", "SHT_NULL") else header.sh_size
+        self.link: int = header.sh_link
+        self.info: int = header.sh_info
+        self.is_code: bool = header.sh_flags & _EXECUTABLE != 0 and self.size > 0
+
+
+class Symbol:
+    def __init__(self, name: str, info: int, section: Section | None, offset: int, size: int) -> None:
+        self.name = name
+        self.type = info & 15
+        self.is_global = info >> 4 != 0
+        self.section = section  # none if it is undefined or absolute
+        self.offset = offset  # within that section
+        self.size = size
+
+
+class Relocation:
+    def __init__(self, kind: int, symbol: Symbol, addend: int | None) -> None:
+        self.kind = kind
+        self.symbol = symbol
+        self.addend = addend  # none if the place itself holds it
+
+
+class Elf:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        header = _structures().Elf_Ehdr.parse(source.read(0, _HEADER_SIZE, "the ELF header"))
+        self.os_abi = source.fetch(7, 1)[0]
+        self.abi_version: int = header.e_ident.EI_ABIVERSION
+        self.flags: int = header.e_flags
+        self.is_linked: bool = header.e_type != "ET_REL"
+        if not header.e_shoff:
+            raise InputError("this ELF file has no section headers, so its code cannot be found")
+        if header.e_shentsize != _HEADER_SIZE:
+            raise InputError(f"corrupt ELF file: its section headers are {header.e_shentsize} bytes each")
+        # Numbers too large for the file's header are in that of section 0.
+        first = self._section_header(header.e_shoff)
+        count = header.e_shnum or first.sh_size
+        source.require(header.e_shoff, count * _HEADER_SIZE, "the section headers")
+        self.sections = [
+            Section(index, self._section_header(header.e_shoff + index * _HEADER_SIZE))
+            for index in range(count)
+        ]
+        names_index = first.sh_link if header.e_shstrndx == _EXTENDED_INDEX else header.e_shstrndx
+        names = self._whole(self._section(names_index))
+        for section in self.sections:
+            section.name = _name_at(names, section.name_offset)
+            if section.size:
+                source.require(section.offset, section.size, f"section {section.index}")
+
+    def _section_header(self, offset: int) -> Any:
+        return _structures().Elf_Shdr.parse(self._source.read(offset, _HEADER_SIZE, "the section headers"))
+
+    def _section(self, index: int) -> Section:
+        if index >= len(self.sections):
+            raise InputError(f"corrupt ELF file: it refers to section {index}, but has {len(self.sections)}")
+        return self.sections[index]
+
+    def content(self, section: Section) -> Source:
+        return Window(
+            self._source, section.offset if section.size else 0, section.size, f"section {section.index}"
+        )
+
+    def _whole(self, section: Section) -> bytes:
+        return self.content(section).fetch(0, section.size)
+
+    def _records(self, section: Section, layout: str) -> list[tuple[Any, ...]]:
+        if section.size % struct.calcsize(layout):
+            raise InputError(f"corrupt ELF file: section {section.index} does not hold whole entries")
+        return list(struct.iter_unpack(layout, self._whole(section)))
+
+    def of_type(self, *types: str) -> list[Section]:
+        return [section for section in self.sections if section.type in types]
+
+    def symbols(self) -> list[Symbol]:
+        """Those of the full table, or of the dynamic one if the file is stripped."""
+        tables = self.of_type("SHT_SYMTAB") or self.of_type("SHT_DYNSYM")
+        if not tables:
+            return []
+        names = self._whole(self._section(tables[0].link))
+        extended = [
+            row[0] for table in self.of_type("SHT_SYMTAB_SHNDX")[:1] for row in self._records(table, "<I")
+        ]
+        symbols: list[Symbol] = []
+        for name, info, _, index, value, size in self._records(tables[0], _SYMBOL):
+            section = self._section(index) if 0 < index < _FIRST_RESERVED_INDEX else None
+            if index == _EXTENDED_INDEX and len(symbols) < len(extended):
+                section = self._section(extended[len(symbols)])
+            offset = value - section.address if section and self.is_linked else value
+            symbols.append(Symbol(_name_at(names, name), info, section, offset, size))
+        return symbols
+
+    def code_relocations(self, symbols: list[Symbol]) -> dict[int, dict[int, Relocation]]:
+        """What the linker has yet to fill in, by section index and then by offset."""
+        found: dict[int, dict[int, Relocation]] = {}
+        for table in [] if self.is_linked else self.of_type("SHT_RELA", "SHT_REL"):
+            if self._section(table.info).is_code:
+                places = found.setdefault(table.info, {})
+                for row in self._records(table, "<QIIq" if table.type == "SHT_RELA" else "<QII"):
+                    if row[2] >= len(symbols):
+                        raise InputError("corrupt ELF file: a relocation names a symbol that is not there")
+                    places[row[0]] = Relocation(row[1], symbols[row[2]], row[3] if len(row) > 3 else None)
+        return found

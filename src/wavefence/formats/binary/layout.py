@@ -1,0 +1,114 @@
+"""Where the functions and labels of a code object are, from its symbols alone."""
+
+from bisect import bisect_right
+
+from wavefence.errors import InputError
+from wavefence.formats.binary import elf
+from wavefence.formats.binary.targets import Descriptor, with_wave_size
+from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, FunctionSymbol
+from wavefence.isa.target import Target
+
+
+class Region:
+    """The code from one function symbol to the next, or to the end of its section."""
+
+    def __init__(self, section: elf.Section, offset: int, address: int) -> None:
+        self.section = section
+        self.offset = offset
+        self.address = address
+        self.size = 0
+        self.declared_size = 0  # by its symbol, which hand-written code often leaves at 0
+
+
+class Layout:
+    """Every section of an unlinked object starts at 0, so here they get addresses one after another."""
+
+    def __init__(self, file: elf.Elf, target: Target) -> None:
+        self.file = file
+        self.target = target
+        self.symbols: dict[int, FunctionSymbol] = {}
+        self.addresses: dict[str, int] = {}  # of all symbols in code
+        self.labels: dict[int, str] = {}
+        self._bases: dict[elf.Section, int] = {}
+        self._regions: dict[int, Region] = {}
+        self._headers: set[int] = set()  # regions that are not code, before version 2 kernels
+        self._place_sections()
+        symbols = file.symbols()
+        self.relocations = file.code_relocations(symbols)
+        self._add_symbols(symbols)
+        self._starts = sorted(self._regions)
+        for start, following in zip(self._starts, self._starts[1:] + [FIRST_EXTERNAL_ADDRESS], strict=False):
+            region = self._regions[start]
+            region.size = min(following - start, region.section.size - region.offset)
+            if start not in self.symbols and start not in self._headers:
+                self.symbols[start] = FunctionSymbol("", target, start)
+        self._share_wave_size()
+
+    def _place_sections(self) -> None:
+        end = 0
+        sections = [section for section in self.file.sections if section.is_code]
+        sections.sort(key=lambda section: section.address)
+        for section in sections:
+            base = section.address - sections[0].address if self.file.is_linked else end + -end % 256 + 256
+            if base < end or base + section.size > FIRST_EXTERNAL_ADDRESS:
+                raise InputError("corrupt ELF file: its code sections overlap, or span more than 1.75 GiB")
+            self._bases[section] = base
+            self._regions[base] = Region(section, 0, base)
+            self.addresses[section.name] = base
+            end = base + section.size
+
+    def _add_symbols(self, symbols: list[elf.Symbol]) -> None:
+        descriptors = {each.name[:-3]: each for each in symbols if each.name.endswith(".kd") and each.section}
+        for symbol in symbols:
+            section = symbol.section
+            if section is None or not section.is_code or not symbol.name or symbol.offset == section.size:
+                continue
+            address = self._bases[section] + symbol.offset
+            self.addresses[symbol.name] = address
+            descriptor = symbol if symbol.type == elf.HSA_KERNEL else descriptors.get(symbol.name)
+            if descriptor is not None or symbol.type == elf.FUNCTION:
+                self._add_function(symbol, section, descriptor)
+            elif symbol.type == elf.UNTYPED and 0 <= symbol.offset < section.size and symbol.offset % 4 == 0:
+                self.labels.setdefault(address, symbol.name)
+                if symbol.is_global and address not in self.symbols:
+                    self.symbols[address] = FunctionSymbol(symbol.name, self.target, address)
+                    self.symbols[address].is_tentative = address not in self._regions
+
+    def _add_function(
+        self, symbol: elf.Symbol, section: elf.Section, described_by: elf.Symbol | None
+    ) -> None:
+        descriptor = Descriptor(self.file, described_by, self.target) if described_by else None
+        header_size = descriptor.entry_offset if descriptor and described_by is symbol else 0
+        offset = symbol.offset + header_size
+        if not 0 <= symbol.offset <= offset < section.size or offset % 4:
+            raise InputError(
+                f"corrupt ELF file: the function {symbol.name} is unaligned or outside its section"
+            )
+        address = self._bases[section] + offset
+        if header_size:
+            self._regions[address - header_size] = Region(section, symbol.offset, address - header_size)
+            self._headers.add(address - header_size)
+        known = self.symbols.get(address)
+        if known is not None and known.is_kernel:
+            return
+        function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
+        function.is_kernel = descriptor is not None
+        function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
+        self.symbols[address] = function
+        self.labels[address] = symbol.name
+        self._regions[address] = Region(section, offset, address)
+        self._regions[address].declared_size = max(symbol.size - header_size, 0)
+
+    def _share_wave_size(self) -> None:
+        """Other functions have no descriptor, but must match the kernels that call them."""
+        sizes = {symbol.target.wave32 for symbol in self.symbols.values() if symbol.is_kernel}
+        if len(sizes) == 1:
+            target = with_wave_size(self.target, sizes.pop())
+            for symbol in self.symbols.values():
+                if not symbol.is_kernel:
+                    symbol.target = target
+
+    def region_at(self, address: int) -> Region | None:
+        index = bisect_right(self._starts, address) - 1
+        region = self._regions[self._starts[index]] if index >= 0 else None
+        return region if region is not None and address < region.address + region.size else None

@@ -1,0 +1,112 @@
+"""Where each instruction ends, told from a few bits, so that only distinct ones need be decoded.
+
+Source: the "Microcode Formats" chapter of each ISA manual. LLVM must agree on the length of every
+instruction that it decodes, or the word counts as undecodable.
+"""
+
+from typing import Final
+
+from wavefence.isa.target import Target
+
+_PREFIX_BITS: Final = 9
+_LITERAL: Final = 255
+_LITERAL64: Final = 254
+_SDWA: Final = 249
+_DPP: Final = [250]
+_DPP8: Final = [233, 234]
+
+
+class _Longer:
+    """The instruction has `length` words if a field of one of them has one of these values."""
+
+    def __init__(self, length: int, word: int, low_bit: int, width: int, values: list[int]) -> None:
+        self.length = length
+        self.word = word
+        self.low_bit = low_bit
+        self.mask = (1 << width) - 1
+        self.matches = bytes([value in values for value in range(1 << width)])
+
+
+class Format:
+    def __init__(self, length: int, exceptions: list[_Longer]) -> None:
+        self.length = length
+        self.exceptions = exceptions  # the first that applies counts
+
+
+def _scalar_formats(target: Target) -> dict[str, Format]:
+    wide = [_LITERAL64] if target.has("64-bit-literals") else []
+    one_source = [_Longer(2, 0, 0, 8, [_LITERAL]), _Longer(3, 0, 0, 8, wide)]
+    two_sources = one_source + [_Longer(2, 0, 8, 8, [_LITERAL]), _Longer(3, 0, 8, 8, wide)]
+    fused = [0x45, 0x46] if target.has("salu-float") else []  # s_fmaak_f32, s_fmamk_f32
+    setreg_imm32 = 20 if target.generation < 10 else 21 if target.generation == 10 else 19
+    return {
+        "10": Format(1, two_sources + [_Longer(2, 0, 23, 7, fused)]),  # SOP2
+        "1011": Format(1, [_Longer(2, 0, 23, 5, [setreg_imm32])]),  # SOPK
+        "101111101": Format(1, one_source),  # SOP1
+        "101111110": Format(1, two_sources),  # SOPC
+        "101111111": Format(1, []),  # SOPP
+    }
+
+
+def _short_vector_format(target: Target) -> Format:
+    """VOP1, VOP2 and VOPC. The opcodes are those of v_fmamk, v_fmaak and their kin."""
+    if target.generation < 10:
+        extensions, with_constant = _DPP + [_SDWA], [0x17, 0x18, 0x24, 0x25]
+    elif target.generation == 10:
+        extensions, with_constant = _DPP + _DPP8 + [_SDWA], [0x20, 0x21, 0x2C, 0x2D, 0x37, 0x38]
+    else:
+        extensions, with_constant = _DPP + _DPP8, [0x2C, 0x2D, 0x37, 0x38]
+    exceptions = [_Longer(2, 0, 0, 9, extensions + [_LITERAL]), _Longer(2, 0, 25, 6, with_constant)]
+    if target.has("64-bit-literals"):
+        exceptions = [_Longer(3, 0, 25, 6, [0x23, 0x24]), _Longer(3, 0, 0, 9, [_LITERAL64])] + exceptions
+    return Format(1, exceptions)
+
+
+def _long_formats(target: Target) -> dict[str, Format]:
+    """Those that start with 11 and are not always two words."""
+    if target.generation < 10:
+        scaled = [0x2C] if target.has("gfx950-insts") else []  # v_mfma_scale is two instructions in one
+        return {"110101": Format(1, []), "110100111": Format(2, [_Longer(4, 0, 16, 7, scaled)])}
+    first_source = [_LITERAL] + (_DPP + _DPP8 if target.generation > 10 else [])
+    sources = [
+        _Longer(3, 1, 0, 9, first_source),
+        _Longer(3, 1, 9, 9, [_LITERAL]),
+        _Longer(3, 1, 18, 9, [_LITERAL]),
+    ]
+    scaled = [0x35, 0x3A] if target.has("gfx1250-insts") else []  # and so is v_wmma_scale
+    formats = {"110101": Format(2, sources), "11001100": Format(2, [_Longer(4, 0, 16, 8, scaled)] + sources)}
+    if target.generation == 10:
+        formats["110010"] = Format(1, [])  # VINTRP
+        formats["111100"] = Format(2, [_Longer(2 + extra, 0, 1, 2, [extra]) for extra in (1, 2, 3)])  # MIMG
+        return formats
+    literals = [_Longer(3, word, 0, 9, [_LITERAL]) for word in (0, 1)]
+    formats["110010"] = Format(
+        2, literals + [_Longer(3, 0, 22, 4, [1, 2]), _Longer(3, 0, 17, 5, [1, 2])]
+    )  # VOPD
+    formats["11001110"] = Format(1, [])  # LDSDIR
+    if target.generation == 11:
+        formats["111100"] = Format(2, [_Longer(3, 0, 0, 1, [1])])  # MIMG
+    else:  # VBUFFER, VIMAGE, VSAMPLE, VFLAT, VOPD3
+        formats.update(dict.fromkeys(["110001", "110100", "111001", "111011", "11001111"], Format(3, [])))
+    return formats
+
+
+class Lengths:
+    def __init__(self, target: Target) -> None:
+        formats = {"0": _short_vector_format(target), "11": Format(2, [])}
+        formats.update(_scalar_formats(target))
+        formats.update(_long_formats(target))
+        self._by_prefix = [formats["11"]] * (1 << _PREFIX_BITS)
+        for prefix in sorted(formats, key=len):  # a longer prefix overrides a shorter one
+            count = 1 << _PREFIX_BITS - len(prefix)
+            first = int(prefix, 2) * count
+            useful = [each for each in formats[prefix].exceptions if any(each.matches)]
+            self._by_prefix[first : first + count] = [Format(formats[prefix].length, useful)] * count
+
+    def at(self, words: list[int], index: int) -> int:
+        """The length in words of the instruction that starts here. One more word must follow."""
+        form = self._by_prefix[words[index] >> 32 - _PREFIX_BITS]
+        for exception in form.exceptions:
+            if exception.matches[words[index + exception.word] >> exception.low_bit & exception.mask]:
+                return exception.length
+        return form.length
