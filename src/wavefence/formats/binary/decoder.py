@@ -14,6 +14,8 @@ from wavefence.llvm.disassembler import find_disassembler
 
 # Beyond this many, the instructions are dropped and decoded again as they come, to bound memory.
 _MOST_KEPT: Final = 250_000
+_VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
+_EXEC_LO: Final = b"\x7e"
 
 
 class Decoder:
@@ -23,6 +25,7 @@ class Decoder:
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
         self._parser = InstructionParser(target)
+        self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
         wave = f"+wavefrontsize{32 if target.wave32 else 64}"
         # The hardware names halves of registers. A few encodings decode only as whole ones in LLVM.
         has_halves = target.has("true16")
@@ -36,10 +39,18 @@ class Decoder:
         new = list(dict.fromkeys([each for each in encodings if each not in self.instructions]))
         for features in self._features:
             if new:
-                texts = find_disassembler().disassemble(self._gpu, features, new)
+                texts = find_disassembler().disassemble(
+                    self._gpu, features, [self._canonical(each) for each in new]
+                )
                 new = [each for each, text in zip(new, texts, strict=True) if not self._parse(each, text)]
         for encoding in new:
             self.instructions[encoding] = STOP
+
+    def _canonical(self, encoding: bytes) -> bytes:
+        """From gfx10 on, v_cmpx_e64 ignores its result field. LLVM once left it 0; now it wants EXEC."""
+        if encoding[3] != _VOP3_COMPARE or not encoding[2] & self._cmpx_bit:
+            return encoding
+        return _EXEC_LO + encoding[1:]
 
     def _parse(self, encoding: bytes, text: str) -> bool:
         if not text:

@@ -14,6 +14,7 @@ from wavefence.formats.listing.blocks import BlockBuilder
 from wavefence.formats.listing.high_vgprs import name_high_vgprs
 from wavefence.formats.listing.indexing import name_indexed_registers
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
+from wavefence.formats.listing.skipping import split_skipped_code
 from wavefence.formats.listing.walk import Walk
 
 _PRELOAD_ENTRY: Final = 256
@@ -63,8 +64,10 @@ def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
     function = BlockBuilder(walk).build()
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
         name_high_vgprs(function)
-    if walk.runs.modes & (roles.INDEXES | roles.SKIPS_VECTORS):
-        name_indexed_registers(function, listing)
+    if walk.runs.modes & roles.INDEXES:
+        name_indexed_registers(function)
+    if walk.runs.modes & roles.SKIPS_VECTORS:
+        split_skipped_code(function)
     return function
 
 

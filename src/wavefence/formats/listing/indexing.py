@@ -1,19 +1,19 @@
-"""Registers that are named through an index in m0, and vector code that VSKIP turns off.
+"""Registers that are named through an index in m0.
 
 With a known index, an instruction gets its true registers. Otherwise it keeps its base register, and
 gets an INDEXED operand for all those above it. Sources: the Vega manual, "VGPR Indexing" and the
-entries for S_SETVSKIP and the MOVREL instructions; the RDNA manual for the `_2` forms.
+entries for the MOVREL instructions; the RDNA manual for the `_2` forms.
 """
 
 from typing import Final
 
 from wavefence.code.dataflow import Problem, solve
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site, build
-from wavefence.code.operand import DEF, IMPLICIT, INDEXED, Operand
-from wavefence.formats.listing.linear import NOWHERE, Listing, gap_at, site_with
-from wavefence.formats.listing.roles import INDEXES, SKIPS_VECTORS, role_of
-from wavefence.formats.listing.values import ADDRESS, UNKNOWN, Value, Values
+from wavefence.code.instruction import Instruction
+from wavefence.code.operand import DEF, IMPLICIT, INDEXED, Operand, use
+from wavefence.formats.listing.linear import site_with
+from wavefence.formats.listing.roles import INDEXES, role_of
+from wavefence.formats.listing.values import UNKNOWN, Values
 from wavefence.isa import kinds, registers
 
 # For each operand that m0 moves: the first bit and the width of its index.
@@ -31,82 +31,62 @@ _FILE_UNITS: Final = {
     registers.AGPR: registers.AGPR_UNITS,
     registers.VGPR: registers.VGPR_UNITS,
 }
-_VECTOR_MEMORY: Final = kinds.VMEM | kinds.DS | kinds.EXPORT
-# What VSKIP may be, as bits.
-_RUNS: Final = 1
-_SKIPS: Final = 2
-
-
-def _constant(value: Value) -> int:
-    return min(value) if len(value) == 1 and 0 <= min(value) < ADDRESS else UNKNOWN
+_OFF: Final = 1  # the set that holds only mode 0
+_M0: Final = use(registers.M0)
 
 
 class _State:
-    def __init__(self, values: Values, modes: int, skipping: int) -> None:
+    def __init__(self, values: Values, modes: int) -> None:
         self.values = values
-        self.modes = modes  # a bit for each value that the index mode may have; 0 is off
-        self.skipping = skipping
+        self.modes = modes  # a bit for each value that the index mode may have
+
+    def step(self, instruction: Instruction) -> None:
+        name = instruction.opcode.name
+        if instruction.kind & kinds.CALL:
+            self.values.keep_only(0)
+        elif role_of(instruction.opcode) != INDEXES or not name.startswith("S_SET_GPR_IDX_"):
+            self.values.step(instruction)
+        elif name.endswith("_OFF"):
+            self.modes = _OFF
+        elif name.endswith("_MODE"):
+            if self.modes != _OFF:
+                self.modes = self.modes & _OFF | 1 << (instruction.operand("simm16").value & 15)
+        else:
+            self.values.assign(registers.M0, self.values.of(instruction.operand("src0")))
+            if name.endswith("_ON"):
+                self.modes = 1 << (instruction.operand("src1").value & 15)
 
 
 class _Indexes(Problem[_State]):
-    def __init__(self, listing: Listing) -> None:
-        self._listing = listing
-
     def initial(self, block: Block) -> _State:
-        return _State(Values({}), 1, _RUNS)
+        return _State(Values({}), _OFF)
 
     def copy(self, state: _State) -> _State:
-        return _State(state.values.copy(), state.modes, state.skipping)
+        return _State(state.values.copy(), state.modes)
 
     def join(self, state: _State, other: _State) -> bool:
-        grows = other.modes & ~state.modes != 0 or other.skipping & ~state.skipping != 0
+        grows = other.modes & ~state.modes != 0
         state.modes |= other.modes
-        state.skipping |= other.skipping
-        return state.values.join(other.values, True) or grows
+        return state.values.join(other.values) or grows
 
     def transfer(self, block: Block, state: _State) -> _State | None:
         for site in block.sites:
-            self.step(site.instruction, state)
+            state.step(site.instruction)
         return state
 
-    def _source(self, instruction: Instruction, name: str, state: _State) -> Value:
-        return state.values.of(instruction.operand(name), self._listing, NOWHERE)
 
-    def step(self, instruction: Instruction, state: _State) -> None:
-        name = instruction.opcode.name
-        role = role_of(instruction.opcode)
-        if role == SKIPS_VECTORS:
-            bits = _constant(self._source(instruction, "src0", state))
-            bit = _constant(self._source(instruction, "src1", state))
-            if bits == 0 or (bits > 0 and bit >= 0):
-                state.skipping = _SKIPS if bits >> (bit & 31) & 1 else _RUNS
-            else:
-                state.skipping = _RUNS | _SKIPS
-        elif role == INDEXES and name.startswith("S_SET_GPR_IDX_"):
-            if name.endswith(("ON", "IDX")):
-                state.values.assign(registers.M0, self._source(instruction, "src0", state))
-            if name.endswith(("ON", "OFF")):
-                state.modes = 1 << (instruction.operand("src1").value & 15)
-            elif name.endswith("MODE") and state.modes != 1:
-                state.modes = state.modes & 1 | 1 << (instruction.operand("simm16").value & 15)
-        elif instruction.kind & kinds.CALL:
-            state.values.keep_only(0)
-        else:
-            state.values.step(instruction, self._listing, NOWHERE)
-
-
-def _index_fields(instruction: Instruction, modes: int) -> dict[str, tuple[int, int]]:
+def _index_fields(instruction: Instruction, modes: int) -> dict[str, tuple[int, int]] | None:
     if role_of(instruction.opcode) == INDEXES:
         for mnemonic, fields in _BY_MNEMONIC.items():
             if mnemonic in instruction.opcode.name:
                 return fields
-    found: dict[str, tuple[int, int]] = {}
-    if modes != 1 and instruction.kind & kinds.VALU and not instruction.kind & _VECTOR_MEMORY:
-        for mode in range(16):
-            for bit, name in enumerate(_BY_MODE_BIT):
-                if modes >> mode & 1 and mode >> bit & 1 and instruction.operand(name).register.is_vector:
-                    found[name] = (0, 8)
-    return found
+    if modes == _OFF or not instruction.kind & kinds.VALU or instruction.kind & kinds.VMEM:
+        return None
+    enabled = 0
+    for mode in range(16):
+        enabled |= mode if modes >> mode & 1 else 0
+    names = [name for bit, name in enumerate(_BY_MODE_BIT) if enabled >> bit & 1]
+    return {name: (0, 8) for name in names if instruction.operand(name).register.is_vector} or None
 
 
 def _indexed(instruction: Instruction, fields: dict[str, tuple[int, int]], m0: int) -> Instruction:
@@ -133,35 +113,14 @@ def _indexed(instruction: Instruction, fields: dict[str, tuple[int, int]], m0: i
     return changed
 
 
-def _resolved(site: Site, state: _State) -> Site:
-    instruction = site.instruction
-    if state.skipping == _SKIPS and instruction.kind & (kinds.VALU | _VECTOR_MEMORY):
-        skipped = build("S_NOP", 0)
-        skipped.text = instruction.text
-        return site_with(site, skipped)
-    fields = _index_fields(instruction, state.modes)
-    if not fields:
-        return site
-    has_one_mode = state.modes & state.modes - 1 == 0
-    m0 = _constant(state.values.in_register(registers.M0)) if has_one_mode else UNKNOWN
-    return site_with(site, _indexed(instruction, fields, m0))
-
-
-def name_indexed_registers(function: Function, listing: Listing) -> None:
-    problem = _Indexes(listing)
-    is_reported = False
+def name_indexed_registers(function: Function) -> None:
+    problem = _Indexes()
     for block, incoming in zip(function.blocks, solve(function, problem), strict=True):
         state = incoming or problem.initial(block)
         for position, site in enumerate(block.sites):
-            # Skipping arithmetic only takes hazards away, but a skipped access changes the counts.
-            if (
-                state.skipping == _RUNS | _SKIPS
-                and site.instruction.kind & _VECTOR_MEMORY
-                and not is_reported
-            ):
-                is_reported = True
-                function.gaps.append(
-                    gap_at(site, "s_setvskip may skip this access; it is checked as if it runs")
-                )
-            block.sites[position] = _resolved(site, state)
-            problem.step(site.instruction, state)
+            fields = _index_fields(site.instruction, state.modes)
+            if fields is not None:
+                has_one_mode = state.modes & state.modes - 1 == 0
+                m0 = state.values.constant(_M0) if has_one_mode else UNKNOWN
+                block.sites[position] = site_with(site, _indexed(site.instruction, fields, m0))
+            state.step(site.instruction)

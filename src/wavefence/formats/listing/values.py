@@ -96,6 +96,7 @@ class _Effect:
         self.is_wide = result.count > 2
         self.first = instruction.operand(first)
         self.second = instruction.operand(second)
+        self.accumulates = result is self.first.register or result is self.second.register
         self.has_short_constant = "simm16" in (first, second)
         written = instruction.writes & registers.SCALAR_UNITS & ~registers.SCC.units
         if name.startswith(("S_MOVRELD", "S_MOVRELSD")):
@@ -122,13 +123,13 @@ def _combine(operation: int, left: int, right: int) -> int:
     return (left << (right & 31) if operation == _SHIFT else left * right) & WORD
 
 
-def _bounded(value: Value, most_constants: int) -> Value:
+def _bounded(
+    value: Value, most_constants: int = _MOST_CONSTANTS, most_addresses: int = _MOST_ADDRESSES
+) -> Value:
     if len(value) == 1:
         return value
     constants = [each for each in value if 0 <= each < ADDRESS]
-    if len(value) - len(constants) > _MOST_ADDRESSES:
-        return _COMPUTED
-    if COMPUTED in value:
+    if len(value) - len(constants) > most_addresses or COMPUTED in value:
         return _COMPUTED
     if constants and (len(constants) > most_constants or UNKNOWN in value):
         return value.difference(constants) | ANYTHING
@@ -173,8 +174,8 @@ class Values:
     def copy(self) -> "Values":
         return Values(self._held.copy())
 
-    def join(self, other: "Values", is_back_edge: bool) -> bool:
-        """Whether anything changed. A constant that a loop changes is given up at once."""
+    def join(self, other: "Values") -> bool:
+        """Whether anything changed."""
         if self._held == other._held:
             return False
         changed = False
@@ -182,7 +183,7 @@ class Values:
             mine = self._held.get(key, ANYTHING)
             theirs = other._held.get(key, ANYTHING)
             if mine is not theirs and not theirs <= mine:
-                merged = _bounded(mine | theirs, 0 if is_back_edge else _MOST_CONSTANTS)
+                merged = _bounded(mine | theirs)
                 changed |= merged != mine
                 self._put(key, merged)
         return changed
@@ -193,15 +194,19 @@ class Values:
         else:
             self._held[key] = value
 
-    def of(self, operand: Operand, listing: Listing, position: int) -> Value:
+    def of(self, operand: Operand, listing: Listing | None = None, position: int = 0) -> Value:
         """The low 32 bits of an operand of the instruction at a position, if that is known."""
         if operand.kind == REGISTER:
             return self.in_register(operand.register)
         if operand.kind == IMMEDIATE:
             return frozenset([operand.value & WORD])
-        if operand.kind in (SYMBOL, BLOCK) and position >= 0:
+        if operand.kind in (SYMBOL, BLOCK) and listing is not None:
             return frozenset([_symbolic(operand.text, listing, position)])
         return ANYTHING
+
+    def constant(self, operand: Operand) -> int:
+        value = self.of(operand)
+        return min(value) if len(value) == 1 and 0 <= min(value) < ADDRESS else UNKNOWN
 
     def in_register(self, register: registers.Register) -> Value:
         return self._held.get(register.first >> 1, ANYTHING) if register.count else ANYTHING
@@ -231,8 +236,8 @@ class Values:
     def keep_only(self, units: int) -> None:
         self._held = {key: value for key, value in self._held.items() if units >> 2 * key & 1}
 
-    def step(self, instruction: Instruction, listing: Listing, position: int) -> None:
-        """Run one instruction. Without a position, addresses are not followed."""
+    def step(self, instruction: Instruction, listing: Listing | None = None, position: int = 0) -> None:
+        """Run one instruction. Without its place in a listing, addresses are not followed."""
         if not self._held and not instruction.kind & kinds.SALU:
             return
         effect = _effects.get(instruction)
@@ -242,7 +247,7 @@ class Values:
             for key in effect.written:
                 if key in self._held:
                     del self._held[key]
-        elif effect.operation == _GET_PC and position >= 0:
+        elif effect.operation == _GET_PC and listing is not None:
             self.set_address(instruction.operand("sdst").register, listing.address_of(position) + 4)
         else:
             low = self._low_result(effect, listing, position)
@@ -250,12 +255,12 @@ class Values:
                 self._put(effect.result + 1, self._high_result(effect))
             self._put(effect.result, low)
 
-    def _source(self, effect: _Effect, operand: Operand, listing: Listing, position: int) -> Value:
+    def _source(self, effect: _Effect, operand: Operand, listing: Listing | None, position: int) -> Value:
         if effect.has_short_constant and operand.kind == IMMEDIATE:
             return frozenset([signed(operand.value, 16) & WORD])
         return self.of(operand, listing, position)
 
-    def _low_result(self, effect: _Effect, listing: Listing, position: int) -> Value:
+    def _low_result(self, effect: _Effect, listing: Listing | None, position: int) -> Value:
         operation = effect.operation
         first = self._source(effect, effect.first, listing, position)
         if operation in (_MOVE, _GET_PC):
@@ -267,12 +272,14 @@ class Values:
             return _HIGH if is_high else ANYTHING
         second = self._source(effect, effect.second, listing, position)
         if operation == _SELECT:
-            return _bounded(first | second, _MOST_CONSTANTS)
+            return _bounded(first | second)
         if operation == _ABSOLUTE:
             results = [_combine(operation, each, each) for each in first]
         else:
             results = [_combine(operation, left, right) for left in first for right in second]
-        return _bounded(frozenset(results), _MOST_CONSTANTS)
+        if effect.accumulates:  # likely a loop's counter or pointer, which would take every value in turn
+            return _bounded(frozenset(results), 1, _MOST_ADDRESSES // 8)
+        return _bounded(frozenset(results))
 
     def _high_result(self, effect: _Effect) -> Value:
         if effect.operation == _LOAD:

@@ -13,7 +13,16 @@ from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
 from wavefence.formats.listing.sizes import encoded_size
-from wavefence.formats.listing.values import ADDRESS, FROM_TABLE, UNKNOWN, WORD, Value, Values, signed
+from wavefence.formats.listing.values import (
+    ADDRESS,
+    ANYTHING,
+    FROM_TABLE,
+    UNKNOWN,
+    WORD,
+    Value,
+    Values,
+    signed,
+)
 from wavefence.isa import registers
 
 RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)
@@ -85,14 +94,14 @@ class Walk:
             self._must_restart = False
             self.contexts = [Context(None, NOWHERE, 0)]
             self._queue = []
-            self._reach(self.contexts[0], self.entry, _NO_VALUES, NOWHERE)
+            self._reach(self.contexts[0], self.entry, _NO_VALUES)
             while self._queue and not self._must_restart:
                 key = -heappop(self._queue)
                 node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
                 node.is_queued = False
                 self._visit(node)
 
-    def _reach(self, context: Context, position: int, values: Values, source: int) -> Node:
+    def _reach(self, context: Context, position: int, values: Values) -> Node:
         node = context.nodes.get(position)
         if node is None:
             node = context.nodes[position] = Node(
@@ -100,7 +109,7 @@ class Walk:
             )
             if context.parent is not None:
                 self._count_copy(context, position)
-        elif not (self._follows_values and node.values.join(values, position <= source)):
+        elif not (self._follows_values and node.values.join(values)):
             return node
         if not node.is_queued:  # the newest context goes first, and in it the lowest position
             node.is_queued = True
@@ -115,8 +124,8 @@ class Walk:
             self._copies_subroutines = False
             self._must_restart = True
 
-    def _link(self, way_out: Exit, context: Context, position: int, values: Values, source: int) -> None:
-        node = self._reach(context, position, values, source)
+    def _link(self, way_out: Exit, context: Context, position: int, values: Values) -> None:
+        node = self._reach(context, position, values)
         if node not in way_out.successors:
             way_out.successors.append(node)
 
@@ -130,7 +139,7 @@ class Walk:
             for position in range(node.start, end):
                 values.step(sites[position].instruction, self.listing, position)
                 if position + 1 in context.nodes:
-                    self._reach(context, position + 1, values, position)
+                    self._reach(context, position + 1, values)
                     return
         way_out = context.exits.get(end)
         if way_out is None:
@@ -142,7 +151,7 @@ class Walk:
             self._branch(way_out, context, end, values, role == roles.CONDITIONAL)
         elif role == roles.FORK:
             way_out.is_lost = True
-            self._link(way_out, context, end + 1, values, end)
+            self._link(way_out, context, end + 1, values)
         elif not self._follows_values:
             self._follows_values = self._must_restart = True
         elif role in (roles.CALL, roles.INDIRECT_CALL):
@@ -156,7 +165,7 @@ class Walk:
             if stop.gap is not None:
                 self.gaps[end] = stop.gap
             if stop.resume != NOWHERE:
-                self._link(way_out, context, stop.resume, values, end)
+                self._link(way_out, context, stop.resume, values)
 
     def _direct_address(self, position: int) -> int:
         operand = self.listing.sites[position].instruction.operand("simm16")
@@ -179,9 +188,9 @@ class Walk:
             if target == NOWHERE:
                 way_out.is_lost = True
             else:
-                self._link(way_out, context, target, values, end)
+                self._link(way_out, context, target, values)
         if outcome != 1:
-            self._link(way_out, context, end + 1, values, end)
+            self._link(way_out, context, end + 1, values)
 
     def _sign_test(self, branch: Instruction, end: int, values: Values) -> int:
         """Whether a branch on the sign of a known offset is taken: 1, 0 or UNKNOWN.
@@ -193,13 +202,12 @@ class Walk:
         compare = self.listing.sites[end - 1].instruction
         if compare.opcode.name != "S_CMP_GE_I32" or not values.holds_address():
             return UNKNOWN
-        offset = values.in_register(compare.operand("src0").register)
-        zero = compare.operand("src1")
-        if len(offset) > 1 or not 0 <= min(offset) < ADDRESS or zero.kind != IMMEDIATE or zero.value:
+        offset = values.constant(compare.operand("src0"))
+        if offset == UNKNOWN or values.constant(compare.operand("src1")) != 0:
             return UNKNOWN
         if self.listing.sites[end + 1].instruction.opcode.name != "S_ABS_I32":
             return UNKNOWN
-        return int(signed(min(offset), 32) >= 0)
+        return int(signed(offset, 32) >= 0)
 
     def _destinations(self, position: int, values: Values, role: int) -> Value:
         instruction = self.listing.sites[position].instruction
@@ -244,13 +252,25 @@ class Walk:
     def _may_tail_call(self, callee: FunctionSymbol) -> bool:
         return not self.symbol.is_kernel and callee is not self.symbol
 
+    def _returns_by_convention(self, context: Context, end: int) -> bool:
+        """A compiled function with no symbol may save its return address where it is not followed."""
+        sites = self.listing.sites
+        return (
+            context.parent is not None
+            and sites[context.call].instruction.operand("sdst").register is RETURN_ADDRESS
+            and sites[end].instruction.operand("src0").register is RETURN_ADDRESS
+        )
+
     def _jump(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
-        for position in self._local_targets(way_out, self._destinations(end, values, role), False):
+        destinations = self._destinations(end, values, role)
+        if UNKNOWN in destinations and self._returns_by_convention(context, end):
+            destinations = destinations - ANYTHING | {ADDRESS + self.listing.address_of(context.call) + 4}
+        for position in self._local_targets(way_out, destinations, False):
             returned_from = context.opened_by(position - 1)
             if returned_from is not None and returned_from.parent is not None:
-                self._link(way_out, returned_from.parent, position, values, NOWHERE)
+                self._link(way_out, returned_from.parent, position, values)
             else:
-                self._link(way_out, context, position, values, end)
+                self._link(way_out, context, position, values)
 
     def _call(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
         targets = self._local_targets(way_out, self._destinations(end, values, role), True)
@@ -264,7 +284,7 @@ class Walk:
             if callee is None:
                 callee = context.callees[end] = Context(context, end, len(self.contexts))
                 self.contexts.append(callee)
-            self._link(way_out, callee, position, values, end)
+            self._link(way_out, callee, position, values)
         if way_out.to_function or way_out.to_unknown:
             values.keep_only((registers.preserved_by("csr_amdgpu") or 0) & ~link.units)
-            self._link(way_out, context, end + 1, values, end)
+            self._link(way_out, context, end + 1, values)
