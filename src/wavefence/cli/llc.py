@@ -1,9 +1,7 @@
 """`wavefence llc`."""
 
-import os
-
 from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import requested_passes, run_passes
+from wavefence.driver.run_passes import check_options, requested_passes, run_passes
 from wavefence.errors import UsageError
 from wavefence.formats import files
 from wavefence.passes.base import flags_of
@@ -11,10 +9,18 @@ from wavefence.passes.registry import PASS_NAMES, pass_class
 
 _HELP = """usage: wavefence llc [llc's flags] [FILE]
 
-Stand in for llc. With -run-pass or -passes, run wavefence's passes on MIR; no LLVM is needed.
+Stand in for llc. LLVM IR, as text or bitcode, goes through llc 22's pipeline with the passes below
+run by wavefence. With -run-pass or -passes, they alone run on MIR, and no LLVM is needed.
 
-  -run-pass=PASS,...  -passes=PASS,...  -mtriple  -march  -mcpu  -mattr  -O0..3  -x  -o
-  --compat=llvm22     apply just LLVM 22's rules, bugs included
+  -mtriple=T -march=A -mcpu=GPU -mattr=+F,-G -O0..3    the target and the level, as for llc
+  -o FILE  -filetype=asm|obj|null  -x ir|mir           the output, its kind, and the input's kind
+  -run-pass=PASS,...  -passes=PASS,...                 run just these passes
+  -start-before=PASS  -start-after=PASS                run part of the pipeline, from MIR
+  -stop-before=PASS   -stop-after=PASS                 ... or to MIR
+  -verify-machineinstrs                                verify liveness around each pass
+  --compat=llvm22                                      apply just LLVM 22's rules, bugs included
+
+Other flags go through to llc.
 
 passes and their options:"""
 
@@ -27,20 +33,35 @@ def _print_help() -> None:
             print(f"      -{flag}{'=N' if kind is int else ''}")
 
 
-def _default_output(path: str) -> str:
-    return path if path == files.STANDARD_STREAM else os.path.splitext(path)[0] + ".s"
+def _run_named_passes(arguments: LlcArguments) -> bytes:
+    name = files.display_name(arguments.input)
+    pass_names = requested_passes(arguments)
+    check_options(arguments, pass_names)
+    if arguments.get("x") == "ir" or (not arguments.get("x") and arguments.input.endswith((".ll", ".bc"))):
+        raise UsageError("-run-pass and -passes take MIR; to get it from IR, use -stop-before=PASS")
+    text = files.decode_text(files.read_bytes(arguments.input), name).removeprefix("\ufeff")
+    return files.encode_text(run_passes(text, name, pass_names, arguments))
 
 
 def main(words: list[str]) -> int:
     arguments = LlcArguments(words)
-    if "help" in arguments.options or "h" in arguments.options:
+    if any(name in arguments.options for name in ("h", "help", "help-hidden", "help-list")):
         _print_help()
         return 0
-    if "run-pass" not in arguments.options and "passes" not in arguments.options:
-        raise UsageError("name the passes to run with -run-pass")
-    name = files.display_name(arguments.input)
-    pass_names = requested_passes(arguments)
-    text = files.decode_text(files.read_bytes(arguments.input), name).removeprefix("\ufeff")
-    output = run_passes(text, name, pass_names, arguments)
-    files.write_bytes(arguments.get("o") or _default_output(arguments.input), files.encode_text(output))
+    if "version" in arguments.options:
+        from wavefence.llvm.tools import describe_llvm
+
+        print(f"wavefence llc, with {describe_llvm()}")
+        return 0
+    if "run-pass" in arguments.options or "passes" in arguments.options:
+        output = _run_named_passes(arguments)
+    else:
+        from wavefence.driver.compile import compile_input
+        from wavefence.driver.llc_runner import LlcFailure
+
+        try:
+            output = compile_input(arguments)
+        except LlcFailure as failure:
+            return failure.status
+    files.write_bytes(arguments.output, output)
     return 0

@@ -2,25 +2,47 @@
 
 import re
 import sys
+from typing import Final
 
 from wavefence.driver.arguments import LlcArguments
 from wavefence.errors import InputError, InputErrors, UsageError, did_you_mean
-from wavefence.formats.mir.reader import MirOptions, read_mir
+from wavefence.formats.mir.reader import MirFile, MirFunction, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.isa.target import get_target, is_feature
-from wavefence.passes.base import configured
+from wavefence.passes.base import Pass, configured, flags_of
 from wavefence.passes.registry import PASS_NAMES, pass_class
+
+_NO_OPS: Final = ("", "none", "no-op-machine-function")
 
 
 def requested_passes(arguments: LlcArguments) -> list[str]:
     listed = arguments.get("run-pass") or arguments.get("passes")
     # The new pass manager's spelling may wrap passes, as in `function(machine-function(...))`.
     names = re.sub(r"[\w-]+\(|\)|require<[^>]*>", "", listed).split(",")
-    names = [name for name in names if name not in ("", "none", "no-op-machine-function")]
+    names = [name for name in names if name not in _NO_OPS]
     for name in names:
         if name not in PASS_NAMES:
             raise UsageError(f"wavefence has no pass '{name}'{did_you_mean(name, PASS_NAMES)}")
     return names
+
+
+def _flags_of_passes(names: list[str]) -> list[str]:
+    return [flag for name in names for flag in flags_of(pass_class(name))]
+
+
+def check_options(arguments: LlcArguments, pass_names: list[str]) -> None:
+    """With no llc to judge them, speak up about options that look as if they were meant to matter."""
+    for name in arguments.options:
+        if name.startswith(("start-", "stop-")):
+            raise UsageError(f"-{name} does not go with -run-pass or -passes")
+        if not name.startswith(("amdgpu-", "amdgcn-")) or name in _flags_of_passes(pass_names):
+            continue
+        known = _flags_of_passes(PASS_NAMES)
+        if name not in known:
+            print(
+                f"wavefence: warning: ignoring -{name}, which no pass here has{did_you_mean(name, known)}",
+                file=sys.stderr,
+            )
 
 
 def mir_options(arguments: LlcArguments) -> MirOptions:
@@ -35,21 +57,36 @@ def mir_options(arguments: LlcArguments) -> MirOptions:
     )
 
 
-def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> str:
-    """Return the MIR after these passes. `name` is what errors call the input."""
-    passes = [configured(pass_class(each), arguments.options) for each in pass_names]
-    file = read_mir(text, name, mir_options(arguments))
-    errors: list[InputError] = []  # as llc does, go on to the other functions
+def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: LlcArguments) -> None:
+    """`name` is what errors call the input. As in llc, one function's error does not hide the next's."""
+    passes = {each: configured(pass_class(each), arguments.options) for each in pass_names}
+    errors: list[InputError] = []
     for function in file.functions:
         try:
-            for each in passes:
-                each.run(function.code)
-        except InputErrors as several:
-            errors += several.at(name, function.line).errors
+            if arguments.is_on("verify-machineinstrs"):
+                _run_and_verify(function, [(each, passes[each]) for each in pass_names])
+            else:
+                for each in pass_names:
+                    passes[each].run(function.code)
         except InputError as error:
-            raise InputErrors([*errors, error.at(name, function.line)]) from None
-        for warning in function.code.warnings:
-            print(f"{name}: warning: {warning}", file=sys.stderr)
+            placed = error.at(name, function.line)
+            errors += placed.errors if isinstance(placed, InputErrors) else [placed]
     if errors:
         raise InputErrors(errors)
+
+
+def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> None:
+    from wavefence.driver.verify import Verifier
+
+    verifier = Verifier(function)
+    verifier.verify(f"before {passes[0][0]}" if passes else "as read")
+    for name, each in passes:
+        each.run(function.code)
+        verifier.verify(f"after {name}")
+
+
+def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> str:
+    """Return the MIR after these passes."""
+    file = read_mir(text, name, mir_options(arguments))
+    apply_passes(file, name, pass_names, arguments)
     return write_mir(file)
