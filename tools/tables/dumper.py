@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,19 @@ Record = dict[str, Any]
 Dump = dict[str, list[Record]]
 
 
-def run_dumper(llvm: Path, source: str) -> Dump:
-    """Return the program's records, grouped by table."""
+def run_dumper(llvm: Path, source: str, flags: Sequence[str] = (), given: str = "") -> Dump:
+    """Return the program's records, grouped by table. `given` is its standard input."""
 
-    def config(*flags: str) -> list[str]:
-        return subprocess.check_output([llvm / "bin" / "llvm-config", *flags], text=True).split()
+    def config(*queries: str) -> list[str]:
+        return subprocess.check_output([llvm / "bin" / "llvm-config", *queries], text=True).split()
 
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "dumper")
         # Static, because the shared library hides the target's own functions.
         libraries = [*config("--ldflags", "--link-static", "--libs", "amdgpu"), "-lz", "-l:libzstd.so.1"]
         compiler = [str(llvm / "bin" / "clang++"), *config("--cxxflags"), "-fuse-ld=lld"]
-        subprocess.run([*compiler, HERE / source, *libraries, "-o", program], check=True)
-        output = subprocess.check_output([program], text=True)
+        subprocess.run([*compiler, HERE / source, *flags, *libraries, "-o", program], check=True)
+        output = subprocess.check_output([program], input=given, text=True)
     dump: Dump = defaultdict(list)
     for line in output.splitlines():
         record = json.loads(line)

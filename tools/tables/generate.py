@@ -9,12 +9,16 @@ import sys
 from pathlib import Path
 
 import isa_tables
+import syntax_tables
 from dumper import run_dumper
+from matcher import dump_syntax
 
 
 def main() -> None:
     llvm = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22")
-    isa_tables.write_all(run_dumper(llvm, "dump_isa.cpp"))
+    isa = run_dumper(llvm, "dump_isa.cpp")
+    isa_tables.write_all(isa)
+    syntax_tables.write_all(isa, dump_syntax(llvm, isa))
 
 
 if __name__ == "__main__":

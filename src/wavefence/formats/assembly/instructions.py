@@ -1,0 +1,184 @@
+"""One statement of assembly, or one line of LLVM's disassembler, as an `Instruction`.
+
+This takes all that llvm-mc takes, and picks the same encoding. It is no validator: it lets through
+some operands that llvm-mc refuses, such as an offset out of range or one scalar source too many.
+"""
+
+from typing import Final
+
+from wavefence.code.instruction import Instruction, build
+from wavefence.errors import InputError, did_you_mean
+from wavefence.formats.assembly import tokens
+from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
+from wavefence.formats.assembly.expressions import Scanner, Symbols
+from wavefence.formats.assembly.matching import find_match
+from wavefence.formats.assembly.recipes import Recipe
+from wavefence.formats.assembly.tokens import Token, TokenReader
+from wavefence.isa import kinds, syntax
+from wavefence.isa.syntax import Form
+from wavefence.isa.target import Target
+
+_SUFFIXES: Final = ("_e64_dpp", "_e64", "_e32", "_dpp", "_sdwa")
+_VOPD3: Final = "_e96"
+
+
+class _Node:
+    """A trie over the shapes of tokens."""
+
+    def __init__(self) -> None:
+        self.children: dict[int, _Node] = {}
+        self.recipe: Recipe | None = None
+
+
+class _Mnemonic:
+    def __init__(self, name: str, forms: list[Form], target: Target) -> None:
+        self.name = name
+        self.forms = forms
+        self.root = _Node()
+        self.fields = Fields(forms[0].name, target) if forms[0].name in FIELDED_OPCODES else None
+        self.scatters_addresses = target.generation >= 10 and forms[0].name.startswith("IMAGE_")
+
+
+_mnemonics: Final[dict[Target, dict[str, _Mnemonic]]] = {}
+
+
+def _open_brackets(text: str) -> int:
+    return (
+        text.count("[")
+        + text.count("(")
+        + text.count("{")
+        - text.count("]")
+        - text.count(")")
+        - text.count("}")
+    )
+
+
+def _look_up(written: str, target: Target) -> _Mnemonic:
+    name = stem = written.lower()
+    suffix = ""
+    for each in _SUFFIXES:
+        if not suffix and name.endswith(each):
+            stem, suffix = name.removesuffix(each), each
+    forms = syntax.syntax_of(target).forms(stem.removesuffix(_VOPD3) if "::" in stem else stem)
+    if "::" in stem:
+        forms = [form for form in forms if _VOPD3 in form.name or not stem.endswith(_VOPD3)]
+    chosen = [form for form in forms if suffix in ("", syntax.SUFFIXES[form.variant])]
+    if chosen:
+        return _Mnemonic(name, chosen, target)
+    if forms:
+        raise InputError(f"{stem} has no {suffix[1:]} form on {target.gpu}")
+    if syntax.is_mnemonic(stem):
+        raise InputError(f"{target.gpu} has no instruction {stem.replace('::', ' :: ')}")
+    if "::" in stem:
+        raise InputError(f"{' and '.join(stem.split('::'))} cannot be issued as a pair")
+    raise InputError(f"unknown instruction '{written[:60]}'{did_you_mean(stem[:60], syntax.all_mnemonics())}")
+
+
+class InstructionParser:
+    """Equal statements give the same object, for as long as their symbols keep their values."""
+
+    def __init__(self, target: Target, symbols: Symbols | None = None) -> None:
+        self.target = target
+        self.wave_size = 0  # as the first instruction that has a lane mask implies; 0 before it
+        self.symbolic: list[Instruction] = []  # those with an operand that has no value
+        self._symbols = symbols or Symbols()
+        self._version = self._symbols.version
+        self._reader = TokenReader(target, self._symbols)
+        self._mnemonics = _mnemonics.setdefault(target, {})
+        self._instructions: dict[str, Instruction] = {}
+        self._fields: dict[str, list[Token]] = {}  # by the text between two commas
+
+    def parse(self, text: str) -> Instruction:
+        """The statement has no label, comment or space around it. Raises InputError."""
+        if self._version != self._symbols.version:
+            self._version = self._symbols.version
+            self._instructions.clear()
+            self._fields.clear()
+        instruction = self._instructions.get(text)
+        if instruction is None:
+            instruction = self._instructions[text] = self._parse(text)
+            instruction.text = text
+        return instruction
+
+    def _parse(self, text: str) -> Instruction:
+        if "::" in text:
+            return self._parse_pair(text)
+        parts = text.split(None, 1)
+        mnemonic = self._mnemonic(parts[0] if parts else "")
+        rest = parts[1] if len(parts) > 1 else ""
+        if mnemonic.fields is not None:
+            return build(mnemonic.forms[0].name, mnemonic.fields.read(Scanner(rest, self._symbols)))
+        given = self._tokens(rest)
+        if mnemonic.scatters_addresses:
+            given = [item for token in given for item in token.items or [token]]
+        return self._build(mnemonic, given)
+
+    def _parse_pair(self, text: str) -> Instruction:
+        halves = [[*half.split(None, 1), "", ""] for half in text.split("::", 1)]
+        name = f"{halves[0][0]}::{halves[1][0]}"
+        given = self._tokens(halves[0][1]) + self._tokens(halves[1][1])
+        instruction = self._build(self._mnemonic(name), given)
+        # The short encoding needs one even result and one odd.
+        first, second = instruction.operands[0].register, instruction.operands[1].register
+        if (first.index - second.index) % 2 == 0 and self.target.has("gfx1250-insts"):
+            return self._build(self._mnemonic(name + _VOPD3), given)
+        return instruction
+
+    def _mnemonic(self, name: str) -> _Mnemonic:
+        mnemonic = self._mnemonics.get(name)
+        if mnemonic is None:
+            mnemonic = self._mnemonics[name] = _look_up(name, self.target)
+        return mnemonic
+
+    def _tokens(self, text: str) -> list[Token]:
+        found: list[Token] = []
+        fields = text.split(",")
+        at = 0
+        while at < len(fields):
+            field = fields[at]
+            at += 1
+            known = self._fields.get(field)
+            if known is None:
+                end, depth = at, _open_brackets(field)
+                while depth > 0 and end < len(fields):  # that comma was inside brackets
+                    depth += _open_brackets(fields[end])
+                    end += 1
+                if end > at:
+                    field, at = ",".join(fields[at - 1 : end]), end
+                    known = self._fields.get(field)
+                if known is None:
+                    known = self._fields[field] = self._reader.read(field)
+            for token in known:
+                found.append(token)
+        return found
+
+    def _build(self, mnemonic: _Mnemonic, given: list[Token]) -> Instruction:
+        node = mnemonic.root
+        has_symbol = False
+        for token in given:
+            child = node.children.get(token.shape)
+            if child is None:
+                child = node.children[token.shape] = _Node()
+            node = child
+            has_symbol = has_symbol or (token.kind == tokens.SYMBOLIC and token.word != "off")
+        recipe = node.recipe
+        if recipe is None:
+            match = find_match(mnemonic.forms, given)
+            if match is None:
+                raise self._mismatch(mnemonic, given)
+            recipe = node.recipe = Recipe(match, given, self.target)
+        self.wave_size = self.wave_size or recipe.wave_size
+        instruction = recipe.build(given)
+        if has_symbol and instruction.kind & (kinds.SALU | kinds.VALU | kinds.SMEM | kinds.BUFFER):
+            self.symbolic.append(instruction)
+        return instruction
+
+    def _mismatch(self, mnemonic: _Mnemonic, given: list[Token]) -> InputError:
+        name = mnemonic.name.removesuffix(_VOPD3).replace("::", " :: ")
+        for at, token in enumerate(given):
+            others = given[:at] + given[at + 1 :]
+            if (token.word or token.kind == tokens.SYMBOLIC) and find_match(mnemonic.forms, others):
+                return InputError(
+                    f"{name} takes no '{token.word or token.operand.text}' here on {self.target.gpu}"
+                )
+        return InputError(f"these operands do not fit {name} on {self.target.gpu}")

@@ -1,0 +1,162 @@
+"""How each GPU's instructions are written: the forms of a mnemonic, in the order that LLVM tries them."""
+
+from typing import Final
+
+from wavefence.isa.opcodes import Opcode, opcode
+from wavefence.isa.tables import Table
+from wavefence.isa.target import Target
+
+_MNEMONICS: Final = Table("mnemonics")
+_TEMPLATES: Final = Table("operand_templates")
+_RENAMED: Final = Table("renamed_opcodes")
+_GPUS: Final = Table("syntax_gpus")
+_CONSTANTS: Final = Table("named_constants")
+# LLVM's nameless GPUs have the instructions of these.
+_STAND_INS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
+
+# The suffix that asks for each of LLVM's assembler variants.
+SUFFIXES: Final = ("_e32", "_e64", "_sdwa", "_sdwa", "_dpp", "_e64_dpp")
+
+# What may be written in a place; the tables have a letter for each.
+VGPRS: Final = 1
+AGPRS: Final = 2
+SGPRS: Final = 4  # and the special registers
+CONSTANTS: Final = 8
+LANE_MASK: Final = 16  # of either wave size
+LOW_VGPRS_ONLY: Final = 32  # v0 to v127
+BYTES_ONLY: Final = 64
+OFF: Final = 128
+OPTIONAL: Final = 256
+LABEL: Final = 512
+EXPORT_TARGET: Final = 1024
+INTERPOLATION_SLOT: Final = 2048
+ATTRIBUTE: Final = 4096
+_LETTERS: Final = "vaskmLbo?jtpA"
+
+
+class Place:
+    """One operand as it is written. One that is always `vcc`, `off` or `m0` has no position."""
+
+    def __init__(self, row: str) -> None:
+        self.fixed = "" if ":" in row else row
+        position, letters, bits, number_type = ("-1::0:" if self.fixed else row).split(":")
+        self.position = int(position)  # among the opcode's slots
+        self.accepts = 0
+        for letter in letters:
+            self.accepts |= 1 << _LETTERS.index(letter)
+        self.bits = int(bits)  # of its register
+        self.number_type = number_type  # such as `f32`, `i64` or the pair `2f16`; empty for a bit field
+
+
+class Template:
+    def __init__(self, row: str) -> None:
+        places, _, words = row.partition(";")
+        self.places = [Place(each) for each in places.split()]
+        self.words = words.split()  # that choose this opcode, such as `offen`
+
+
+class Form:
+    """One way to write one opcode."""
+
+    def __init__(self, mnemonic: str, variant: int, name: str, template: str) -> None:
+        self.mnemonic = mnemonic  # of a VOPD pair, both with `::` between
+        self.variant = variant
+        self.name = name
+        self._template = template
+
+    @property
+    def opcode(self) -> Opcode:
+        return opcode(self.name)
+
+    @property
+    def template(self) -> Template:
+        found = _templates.get(self._template)
+        if found is None:
+            found = _templates[self._template] = Template(_TEMPLATES.row(self._template)[0])
+        return found
+
+
+_templates: Final[dict[str, Template]] = {}
+
+
+class Syntax:
+    """One target's part of the tables. Both wave sizes and both 16-bit modes are always taken."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        row = _GPUS.row(_STAND_INS.get(target.gpu, target.gpu))
+        self._gpu_sets = frozenset(row[0].split())
+        self._constants_row = row[1]
+        self._constants: dict[str, int] = {}
+        self._forms: dict[str, list[Form]] = {}
+
+    def forms(self, mnemonic: str) -> list[Form]:
+        """Of a mnemonic or an alias, without its suffix. Empty if this GPU lacks it."""
+        found = self._forms.get(mnemonic)
+        if found is None:
+            found = self._forms[mnemonic] = self._read_forms(self._meaning(mnemonic))
+        return found
+
+    def _meaning(self, mnemonic: str) -> str:
+        row = _MNEMONICS.find(mnemonic)
+        for alias in row[0].split() if row else []:
+            gpus, _, meaning = alias.partition(":")
+            if gpus in self._gpu_sets:
+                return meaning
+        return mnemonic
+
+    def _read_forms(self, mnemonic: str) -> list[Form]:
+        row = _MNEMONICS.find(mnemonic)
+        if row is None:
+            return []
+        forms: list[Form] = []
+        for each in row[2].split():
+            gpus, variant, ending, template = each.split(":")
+            if gpus in self._gpu_sets:
+                forms.append(Form(mnemonic, int(variant), row[1] + ending, template))
+        return sorted(forms, key=self._rank)
+
+    def _rank(self, form: Form) -> int:
+        """Where twins are written alike, the one that the compiler would use here comes first."""
+        target, name = self._target, form.name
+        is_unusual = ("_fake16" if target.has("real-true16") else "_t16") in name
+        is_unusual |= ("_w64" if target.wave32 else "_w32") in name
+        return 2 * form.variant + int(is_unusual)
+
+    def forms_of(self, code: Opcode) -> list[Form]:
+        """The ways to write an opcode. Empty if this GPU lacks it, or only MIR has it."""
+        words = code.name.lower().split("_")
+        renamed = _RENAMED.find(code.name)
+        mnemonics = ["_".join(words[:count]) for count in range(len(words), 0, -1)]
+        for mnemonic in mnemonics + (renamed[0].split() if renamed else []):
+            forms = [form for form in self.forms(mnemonic) if form.name == code.name]
+            if forms:
+                return forms
+        return []
+
+    def constants(self) -> dict[str, int]:
+        """The names of hardware registers, messages and their operations."""
+        if not self._constants:
+            for each in _CONSTANTS.row(self._constants_row)[0].split():
+                name, _, value = each.partition("=")
+                self._constants[name] = int(value)
+        return self._constants
+
+
+_syntaxes: Final[dict[Target, Syntax]] = {}
+
+
+def syntax_of(target: Target) -> Syntax:
+    found = _syntaxes.get(target)
+    if found is None:
+        found = _syntaxes[target] = Syntax(target)
+    return found
+
+
+def is_mnemonic(name: str) -> bool:
+    """Whether any GPU has it."""
+    return _MNEMONICS.find(name) is not None
+
+
+def all_mnemonics() -> list[str]:
+    return [name for name in _MNEMONICS.rows() if "::" not in name]
