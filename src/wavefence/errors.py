@@ -44,6 +44,10 @@ class InputErrors(InputError):
         return InputErrors([error.at(file, line) for error in self.errors])
 
 
+class UncheckedError(InputError):
+    """Input was read, but not all of it was understood, so nothing can be promised about it."""
+
+
 class LlvmError(WavefenceError):
     """The job needs an LLVM tool, which is missing or failed."""
 

@@ -5,7 +5,7 @@ import os
 import sys
 from importlib import import_module
 
-from wavefence.errors import InputError, InputErrors, WavefenceError, did_you_mean
+from wavefence.errors import FixError, InputError, InputErrors, UncheckedError, WavefenceError, did_you_mean
 
 _COMMANDS = {
     "check": "report faults in assembly, MIR, code objects, libraries and folders",
@@ -13,6 +13,7 @@ _COMMANDS = {
     "llc": "stand in for llc on MIR and LLVM IR",
 }
 BAD_USAGE_OR_INPUT = 2
+_ERROR_STATUSES: dict[type, int] = {FixError: 1, UncheckedError: 3}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -51,7 +52,7 @@ def main(words: list[str] | None = None) -> int:
         sys.stdout.flush()
     except WavefenceError as error:
         print(error_line(error), file=sys.stderr)
-        return BAD_USAGE_OR_INPUT
+        return _ERROR_STATUSES.get(type(error), BAD_USAGE_OR_INPUT)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

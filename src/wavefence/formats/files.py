@@ -13,12 +13,12 @@ def display_name(path: str) -> str:
     return "<stdin>" if path == STANDARD_STREAM else path
 
 
-def read_bytes(path: str) -> bytes:
+def read_bytes(path: str, limit: int = -1) -> bytes:
     try:
         if path == STANDARD_STREAM:
             return sys.stdin.buffer.read()
         with open(path, "rb") as file:
-            return file.read()
+            return file.read(min(limit, os.fstat(file.fileno()).st_size))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", display_name(path)) from None
 

@@ -8,7 +8,6 @@ from wavefence.code import memory
 from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
-from wavefence.isa.registers import marker
 from wavefence.rules.waits import events
 from wavefence.rules.waits.issues import fills_lds
 
@@ -38,9 +37,9 @@ class DmaScopes:
             return 0
         for slot, first in enumerate(self.slots):
             if first is instruction or ("alias.scope" in facts and _alias_facts(first) == facts):
-                return marker(events.FIRST_FREE_MARKER + slot)
+                return events.slot_mark(slot)
         self.slots = [*self.slots, instruction]
-        return marker(events.FIRST_FREE_MARKER + len(self.slots) - 1)
+        return events.slot_mark(len(self.slots) - 1)
 
     def marks_met_by(self, instruction: Instruction) -> int:
         """The marks of the DMA that must be done before this instruction."""
@@ -52,5 +51,5 @@ class DmaScopes:
                 return events.WRITES_LDS
             for slot, first in enumerate(self.slots):
                 if may_alias(instruction, first, self._ir):
-                    marks |= marker(events.FIRST_FREE_MARKER + slot)
+                    marks |= events.slot_mark(slot)
         return marks

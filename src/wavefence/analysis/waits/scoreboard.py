@@ -14,7 +14,7 @@ from wavefence.rules.waits import events
 from wavefence.rules.waits.effects import Effect, WaitModel
 
 _REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
-_UNORDERED: Final = events.SMEM.bit | events.SMEM_REPLAY.bit
+_UNORDERED: Final = sum([event.bit for event in events.EVENTS if not event.in_order])
 _MEMORY_COUNTERS: Final = [counters.LOAD, counters.STORE, counters.SAMPLE, counters.BVH, counters.DS]
 
 
@@ -71,7 +71,10 @@ class Scoreboard(WaitState):
                 )
         return needs
 
-    def settle_load_types(self, effect: Effect) -> None:
+    def is_near(self, effect: Effect) -> bool:
+        return super().is_near(effect) or self.any_typed & effect.touches != 0
+
+    def settle(self, effect: Effect) -> None:
         """LLVM forgets a VGPR's load types when an instruction has had to check it, and only then."""
         if self.any_typed & effect.touches:
             self.keep_load_types(~self.contested(effect, counters.LOAD))
@@ -82,11 +85,7 @@ class Scoreboard(WaitState):
             return
         if count == 0:
             self.event_bits &= ~self.model.events_on[counter]
-        elif self.is_unordered(counter):
-            return
-        elif not self.model.as_llvm22 and (
-            count >= self.model.limits[counter] or self._may_count_early(counter)
-        ):
+        elif self.is_unordered(counter) or (count >= self.model.limits[counter] and not self.model.as_llvm22):
             return
         self._keep(counter, count)
         if self.event_bits & _REPLAYS:
@@ -134,7 +133,6 @@ class Scoreboard(WaitState):
         self.queues.replace(counters.STORE, [events.OPERATION] * unknown)
 
     def land_barrier_signal(self) -> None:
-        """Waiting at a barrier proves that the signal for it has written SCC."""
         if self.event_bits & self.model.events_on[counters.KM] == events.BARRIER_SCC.bit:
             self._keep(counters.KM, 0)
         self.event_bits &= ~events.BARRIER_SCC.bit

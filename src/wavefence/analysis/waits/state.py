@@ -79,6 +79,14 @@ class WaitState(ABC):
     def inherit_stores(self) -> None:
         """Another function has run, and may have left any stores in flight."""
 
+    @abstractmethod
+    def land_barrier_signal(self) -> None:
+        """Waiting at a barrier proves that the signal for it has written SCC."""
+
+    @abstractmethod
+    def settle(self, effect: Effect) -> None:
+        """The instruction has had its waits and is about to issue."""
+
     def is_near(self, effect: Effect) -> bool:
         """A quick test: false means that the instruction's registers need nothing."""
         return self.queues.watched & effect.touches != 0

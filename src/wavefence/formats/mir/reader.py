@@ -44,10 +44,6 @@ class MirFile:
         self.functions: list[MirFunction] = []
 
 
-def looks_like_mir(text: str) -> bool:
-    return "body:" in text and re.search(r"^ *body:\s*\|", text, re.MULTILINE) is not None
-
-
 def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
     """`name` is what errors call the file."""
     try:

@@ -4,8 +4,6 @@ A hard wait stays at least as strict as it is. A soft one, from the memory legal
 the counts that would retire something. In the end each form stands at most once.
 """
 
-from typing import Final
-
 from wavefence.analysis.waits.scoreboard import Scoreboard
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import immediate
@@ -15,9 +13,6 @@ from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 from wavefence.rules.waits import events
 from wavefence.rules.waits.effects import WaitModel
 from wavefence.rules.waits.instructions import Form, no_wait, tighten
-
-# It stands for the wait, if any, that pending LDS DMA needs before a release.
-LDS_DMA_WAIT: Final = "S_WAITCNT_lds_direct"
 
 
 def _immediate_of(site: Site, form: Form) -> int:
@@ -43,7 +38,7 @@ class Merger:
         hard = no_wait()
         for site in run:
             form = self._model.forms.form_of(site.instruction)
-            if site.instruction.opcode.name == LDS_DMA_WAIT:
+            if site.instruction.opcode.name == "S_WAITCNT_lds_direct":
                 self._add_dma_wait(wait, board)
                 dropped.add(site)
             elif form is not None:

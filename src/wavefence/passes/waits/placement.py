@@ -15,7 +15,7 @@ from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.passes.waits import profiling
-from wavefence.passes.waits.merging import LDS_DMA_WAIT, Merger
+from wavefence.passes.waits.merging import Merger
 from wavefence.passes.waits.preheaders import Preheaders
 from wavefence.passes.waits.scalar_loads import ScalarLoads
 from wavefence.rules.waits import effects, events
@@ -94,7 +94,7 @@ class Placement(Problem[PathState]):
             if effect.is_plain and self._run_start < 0 and not (site is flush_before or self._force_zero):
                 if board.is_near(effect):
                     self._wait_before(site, effect, False)
-                board.settle_load_types(effect)
+                    board.settle(effect)
             elif self._joins_run(site, effect):
                 if self._run_start < 0:
                     self._run_start = len(self._placed)
@@ -135,7 +135,7 @@ class Placement(Problem[PathState]):
     def _joins_run(self, site: Site, effect: Effect) -> bool:
         form = effect.form
         if form is None:
-            return site.instruction.opcode.name in (LDS_DMA_WAIT, "S_WAITCNT", "S_WAITCNT_soft")
+            return effect.roles & effects.AWAITS_DMA != 0 or site.instruction.opcode.name == "S_WAITCNT"
         return self._model.setting.expert if form.is_depctr else form in self._model.forms.usual
 
     def _wait_before(self, site: Site, effect: Effect, ends_block: bool) -> None:
@@ -143,6 +143,8 @@ class Placement(Problem[PathState]):
         if effect.roles & effects.AWAITS_BARRIER and self._state.barrier == barrier_of(site.instruction):
             board.land_barrier_signal()
             self._state.barrier = UNKNOWN_BARRIER
+        if effect.roles & effects.ENDS_WAVE:
+            self._record_end(site)  # like LLVM, before the waits that stand here have counted
         needs = board.needs(effect)
         may_alias = effect.roles & (effects.MAY_ALIAS | effects.CALLS) == effects.MAY_ALIAS
         if may_alias and board.queues.units[counters.LOAD] & events.WRITES_LDS:
@@ -202,13 +204,11 @@ class Placement(Problem[PathState]):
         board = self._state.board
         instruction = site.instruction
         roles = effect.roles
-        board.settle_load_types(effect)
+        board.settle(effect)
         if roles & effects.READS_VCCZ and self._vccz_is_stale:
             self._placed.append(Site(vccz.refresh().located_like(instruction), 0, site.bundled))
             self._vccz_is_stale = False
         self._vccz_is_stale = vccz.is_stale_after(effect, board, self._vccz_is_stale)
-        if roles & effects.ENDS_WAVE:
-            self._record_end(site)
         if effect.kind & kinds.SMEM:
             self._scalar_loads.record(instruction, self._block)
         if effect.issues:

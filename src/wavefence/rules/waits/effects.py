@@ -37,6 +37,7 @@ STORES_SCALAR: Final = 1 << 12
 WRITES_BACK_SCALAR: Final = 1 << 13
 MAY_ALIAS: Final = 1 << 14  # its memory operands must be held against other accesses
 NEEDS_WAIT_AFTER: Final = 1 << 15
+AWAITS_DMA: Final = 1 << 16  # the legalizer's stand-in for whatever wait pending LDS DMA needs
 
 DEALLOC_VGPRS: Final = 3  # the message's number from gfx11 on
 SCHEDULING_MODE_REGISTER: Final = 26
@@ -53,6 +54,7 @@ _ROLES: Final = {
     "S_CBRANCH_VCCZ": READS_VCCZ,
     "S_CBRANCH_VCCNZ": READS_VCCZ,
     "S_DCACHE_WB": WRITES_BACK_SCALAR,
+    "S_WAITCNT_lds_direct": AWAITS_DMA,
 }
 _INVALIDATES: Final = frozenset(
     {"BUFFER_WBINVL1", "BUFFER_WBINVL1_SC", "BUFFER_WBINVL1_VOL", "BUFFER_GL0_INV", "BUFFER_GL1_INV"}
@@ -102,6 +104,7 @@ class WaitModel:
         self.forms = WaitForms(target)
         self.limits = self.forms.limits
         self.events_on = [events.events_on(counter, target) for counter in range(counters.COUNTERS)]
+        self.events_of = [[event for event in events.EVENTS if bits & event.bit] for bits in self.events_on]
         self.scalar_counter = events.SMEM.counter(target)
         # What the calling convention has at zero between functions.
         self.abi_counters = [counters.LOAD, counters.DS, counters.EXP]
@@ -128,9 +131,7 @@ class WaitModel:
             effect.counts = self.forms.counts_of(instruction)
             effect.form = self.forms.form_of(instruction)
         if roles & CALLS:
-            # The callee waits for the rest.
-            address = instruction.operand("src0").units
-            effect.touches = address | instruction.operand("dst").units | instruction.operand("sdst").units
+            effect.touches = _call_addresses(instruction)  # the callee waits for the rest
         elif not roles & (META | RETURNS | ENDS_WAVE | AWAITS_BARRIER):
             self._add_registers(instruction, effect)
         if not roles & (META | CALLS):
@@ -169,7 +170,7 @@ class WaitModel:
             roles |= SPOILS_VCCZ
         if kind & kinds.SCALAR_STORE:
             roles |= STORES_SCALAR
-        if name == "S_SENDMSG" and generation >= 11 and instruction.operands[0].value & 0xFF == DEALLOC_VGPRS:
+        if generation >= 11 and releases_vgprs(instruction):
             roles |= RELEASES_VGPRS
         if generation >= 12 and name.startswith("S_SETREG"):
             field = instruction.operand("simm16").value
@@ -195,7 +196,8 @@ class WaitModel:
                 reads = reads | units if reads else units
         effect.writes = writes
         effect.touches = effect.touches_besides_result = reads | writes
-        if effect.kind & kinds.VMEM and not issues.is_generic_flat(instruction):
+        is_global = self.setting.flat_is_global and not (instruction.memory or self.as_llvm22)
+        if effect.kind & kinds.VMEM and (is_global or not issues.is_generic_flat(instruction)):
             effect.load_types = issues.load_types(instruction, self.target)
         if effect.kind & (kinds.VMEM | kinds.DS):
             effect.touches_besides_result = reads
@@ -229,6 +231,19 @@ class WaitModel:
 
     def _drain(self, rule: Rule, counter: int) -> Drain:
         return Drain(rule, counter, self.events_on[counter] & ~events.INVALIDATE.bit)
+
+
+def releases_vgprs(instruction: Instruction) -> bool:
+    """Ask this from gfx11 on; before, the message is GS_DONE."""
+    return instruction.opcode.name == "S_SENDMSG" and instruction.operands[0].value & 0xFF == DEALLOC_VGPRS
+
+
+def _call_addresses(call: Instruction) -> int:
+    """The registers that hold the callee's address and take the return address."""
+    if call.opcode.name == "STATEPOINT":
+        arguments = [operand for operand in call.operands if not operand.is_def]
+        return arguments[3].units if len(arguments) > 3 else 0
+    return call.operand("src0").units | call.operand("dst").units | call.operand("sdst").units
 
 
 def _reads_undefined_vcc(instruction: Instruction) -> bool:

@@ -81,7 +81,13 @@ WRITES_LDS: Final = marker(4)
 FINISHES_ON: Final = [marker(5 + counter) for counter in range(counters.BVH + 1)]
 FINISHES_UNSEEN: Final = marker(11)
 ANY_FINISH: Final = sum(FINISHES_ON) | FINISHES_UNSEEN
-FIRST_FREE_MARKER: Final = 12
+_FIRST_SLOT: Final = 24
+FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
+
+
+def slot_mark(slot: int) -> int:
+    """A mark that tells one group of writes to LDS from the others."""
+    return marker(_FIRST_SLOT + slot)
 
 
 def events_on(counter: int, target: Target) -> int:

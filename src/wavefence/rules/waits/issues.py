@@ -253,14 +253,17 @@ class _Issuer:
         to_vmem = reaches_vmem(instruction)
         to_lds = instruction.kind & kinds.FLAT != 0 and _flat_reaches_lds(instruction, setting)
         units = self._results & VECTOR_UNITS
+        vmem_event, lds_event = _vmem_event(instruction, setting, self._ir), events.LDS
         if fills_lds(instruction):
             units |= events.WRITES_LDS
         elif to_vmem and to_lds and setting.target.generation < 10:
             units |= events.EARLY_FLAT
+            if not setting.target.has("llvm22-wait-counts"):
+                vmem_event, lds_event = events.EARLY_FLAT_VMEM, events.EARLY_FLAT_LDS
         if to_vmem:
-            self._add(_vmem_event(instruction, setting, self._ir), units)
+            self._add(vmem_event, units)
         if to_lds:
-            self._add(events.LDS, units)
+            self._add(lds_event, units)
         if to_vmem and setting.replays:
             self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks())
         if (

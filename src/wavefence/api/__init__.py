@@ -1,0 +1,1 @@
+"""What programs call: checking, fixing, and their results."""

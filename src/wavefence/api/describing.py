@@ -1,0 +1,45 @@
+"""From the checkers' findings, which point into code, to results that stand alone."""
+
+from wavefence.api.results import Finding, Place, Step, Unchecked
+from wavefence.check import finding as internal
+from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
+from wavefence.code.function import Function, Gap
+from wavefence.code.instruction import NO_ADDRESS, Site
+from wavefence.formats.program import Program
+
+
+def place_of(site: Site, program: Program) -> Place:
+    file = site.origin.file if site.origin else program.name
+    return Place(file, site.line, None) if site.line else Place(file, None, site.address)
+
+
+def describe_gap(gap: Gap, function: Function | None, program: Program) -> Unchecked:
+    address = None if gap.line or gap.address == NO_ADDRESS else gap.address
+    place = Place(gap.file or program.name, gap.line or None, address)
+    return Unchecked(gap.reason, function.name if function else None, place)
+
+
+def describe_edit(edit: Edit, function: Function, program: Program, line: int = 0) -> str:
+    """`line` overrides the site's own."""
+    where = f"line {line or edit.site.line}" if edit.site.line else f"{edit.site.address:#x}"
+    text = "; ".join(program.spell(instruction, function) for instruction in edit.instructions)
+    if edit.action == REPLACE:
+        return f"change {where} to {text}" if text else f"remove {where}"
+    return f"insert {text} {'before' if edit.action == INSERT_BEFORE else 'after'} {where}"
+
+
+def describe(found: internal.Finding, function: Function, program: Program) -> Finding:
+    site = found.site
+    place = place_of(site, program)
+    finding = Finding(found.rule.name, found.severity, function.name, found.message, place)
+    finding.count = found.count
+    if site.origin:
+        finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
+    finding.fix = ", and ".join(describe_edit(edit, function, program) for edit in found.edits) or None
+    steps = [*found.steps, (site, "")]
+    finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]
+    if found.producer is not None:
+        finding.producer = place_of(found.producer, program)
+        starts = [place_of(block.sites[0], program) for block in found.path[1:] if block.sites]
+        finding.path = [finding.producer, *starts] + ([] if starts[-1:] == [place] else [place])
+    return finding

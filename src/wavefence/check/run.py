@@ -1,0 +1,60 @@
+"""All checkers, and the edits that repair what they find."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.check.clauses import check_clauses
+from wavefence.check.finding import Finding
+from wavefence.check.sequences import check_sequences
+from wavefence.check.waits import check_waits
+from wavefence.code.edit import Edit
+from wavefence.code.function import Function
+from wavefence.code.instruction import Site
+
+
+def _check_sgpr_hazards(function: Function) -> list[Finding]:
+    if function.target.generation < 12:
+        return []
+    from wavefence.check.sgpr_hazards import check_sgpr_hazards
+
+    return check_sgpr_hazards(function)
+
+
+# In the order of repair: what an earlier one adds may be all that a later one needs.
+CHECKERS: Final[list[Callable[[Function], list[Finding]]]] = [
+    check_waits,
+    check_sequences,
+    check_clauses,
+    _check_sgpr_hazards,
+]
+
+
+def _once_each(findings: list[Finding]) -> list[Finding]:
+    """A subroutine is checked once for each call, and may fail the same way in several."""
+    distinct: dict[tuple[Site, str, str], Finding] = {}
+    for finding in findings:
+        distinct.setdefault((finding.site, finding.rule.name, finding.severity), finding)
+    return list(distinct.values())
+
+
+def findings_by_checker(function: Function) -> list[list[Finding]]:
+    return [_once_each(checker(function)) for checker in CHECKERS] if function.blocks else []
+
+
+def check_function(function: Function) -> list[Finding]:
+    return [finding for findings in findings_by_checker(function) for finding in findings]
+
+
+def repairs_for(function: Function, findings: list[Finding]) -> list[Edit]:
+    """Edits that can all be made at once. Those that would collide wait for the next round."""
+    from wavefence.check.clause_upkeep import keep_clauses_true
+    from wavefence.check.delay_upkeep import keep_delays_true
+
+    edits: list[Edit] = []
+    taken: set[tuple[Site, int]] = set()
+    for finding in findings:
+        places = {(edit.site, edit.action) for edit in finding.edits}
+        if taken.isdisjoint(places):
+            taken |= places
+            edits += finding.edits
+    return keep_delays_true(function, keep_clauses_true(function, edits))

@@ -1,0 +1,65 @@
+"""From a path or some bytes to programs. The content decides the format, not the name."""
+
+import os
+import re
+from typing import Final, NamedTuple
+
+from wavefence.errors import InputError
+from wavefence.formats import files
+from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects, is_binary, open_code_object
+from wavefence.formats.program import Program, ReadOptions
+
+LARGEST_SOURCE: Final = 2 << 30
+
+
+class Unit(NamedTuple):
+    """One source file or code object, not read yet. It can be sent to another process."""
+
+    path: str
+    content: bytes | None = None  # if set, the path is only a name
+    handle: Handle | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path if self.handle is None else self.handle.name
+
+
+def units_of(path: str, content: bytes | None = None) -> list[Unit]:
+    """A binary may hold any number of code objects."""
+    if content is None and not os.path.isfile(path):  # a stream can be read only once
+        content = files.read_bytes(path)
+        path = files.display_name(path)
+    if not is_binary(files.read_bytes(path, HEAD_SIZE) if content is None else content[:HEAD_SIZE]):
+        return [Unit(path, content)]
+    try:
+        return [Unit(path, content, handle) for handle in find_code_objects(path, content)]
+    except InputError as error:
+        raise error.at(path) from None
+
+
+def source_of(unit: Unit) -> bytes:
+    if unit.content is not None:
+        return unit.content
+    content = files.read_bytes(unit.path, LARGEST_SOURCE + 1)
+    if len(content) > LARGEST_SOURCE:
+        raise InputError(f"a source file may have at most {LARGEST_SOURCE >> 30} GiB", unit.path)
+    return content
+
+
+def _is_mir(content: bytes, name: str) -> bool:
+    return name.endswith(".mir") or (
+        b"\nbody:" in content and re.search(rb"\nbody:\s*\|", content) is not None
+    )
+
+
+def open_unit(unit: Unit, options: ReadOptions) -> Program:
+    if unit.handle is not None:
+        return open_code_object(unit.handle, options, unit.content)
+    content = source_of(unit)
+    if _is_mir(content, unit.path):
+        from wavefence.formats.mir.program import MirProgram
+
+        return MirProgram(files.decode_text(content, unit.path), unit.path, options)
+    from wavefence.formats.assembly.reader import read_assembly
+
+    return read_assembly(content, unit.path, options)

@@ -1,0 +1,78 @@
+"""A MIR file as `check` and `fix` see it."""
+
+from collections.abc import Iterator
+
+from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
+from wavefence.code.function import Function, Gap
+from wavefence.code.instruction import Instruction, Site
+from wavefence.errors import FixError
+from wavefence.formats.files import encode_text
+from wavefence.formats.mir.lexing import masked, without_comments
+from wavefence.formats.mir.reader import MirOptions, read_mir
+from wavefence.formats.mir.writer import spell
+from wavefence.formats.program import Program, ReadOptions
+
+
+def _first_virtual_register(function: Function) -> Gap | None:
+    for block in function.blocks:
+        for site in block.sites:
+            for operand in site.instruction.operands:
+                if operand.register.is_virtual:
+                    return Gap(f"{operand.register.name} is virtual: registers are not allocated", site.line)
+    return None
+
+
+class MirProgram(Program):
+    def __init__(self, text: str, name: str, options: ReadOptions) -> None:
+        mir_options = MirOptions(options.mcpu, options.mattr, llvm22=options.llvm22)
+        self._functions = [
+            each.code for each in read_mir(text.removeprefix("\ufeff"), name, mir_options).functions
+        ]
+        self._lines = text.split("\n")
+        super().__init__(name, self._functions[0].target.gpu if self._functions else options.mcpu)
+        for function in self._functions:
+            gap = None if function.setting("noVRegs") == "true" else _first_virtual_register(function)
+            if gap is not None:
+                function.gaps.append(gap)
+                function.blocks = []
+
+    def functions(self) -> Iterator[Function]:
+        return iter(self._functions)
+
+    def text_at(self, site: Site) -> str:
+        return spell(site.instruction)
+
+    def spell(self, instruction: Instruction, function: Function) -> str:
+        return spell(instruction)
+
+    def edited(self, edits: list[Edit]) -> bytes:
+        by_line: dict[int, list[Edit]] = {}
+        for edit in edits:
+            by_line.setdefault(edit.site.line, []).append(edit)
+        lines = self._lines.copy()
+        for number in sorted(by_line, reverse=True):
+            lines[number - 1 : number] = self._edited_line(number, by_line[number])
+        return encode_text("\n".join(lines))
+
+    def _edited_line(self, number: int, edits: list[Edit]) -> list[str]:
+        line = self._lines[number - 1]
+        code = without_comments(line)
+        keeps_line = all(edit.action == INSERT_BEFORE for edit in edits)
+        if code.startswith("bb.") or ("{" in masked(code) and not (keeps_line and code.endswith("{"))):
+            raise FixError(f"{self.name}:{number}: cannot edit a line that holds a label or opens a bundle")
+        indent = line[: len(line) - len(line.lstrip())]
+        end = "\r" if line.endswith("\r") else ""
+        before: list[str] = []
+        own = [line]
+        after: list[str] = []
+        for edit in edits:
+            texts = [spell(instruction) for instruction in edit.instructions]
+            if edit.action != REPLACE:
+                (before if edit.action == INSERT_BEFORE else after).extend(
+                    [indent + text + end for text in texts]
+                )
+            elif len(texts) == 1 and code in line:
+                own = [line.replace(code, texts[0], 1)]
+            else:
+                own = [indent + text + end for text in texts]
+        return before + own + after

@@ -1,0 +1,17 @@
+"""Every rule of every kind."""
+
+from wavefence.rules import clauses, sgpr_hazards
+from wavefence.rules.rule import Rule
+from wavefence.rules.waits import catalog as waits
+
+
+def rules_by_kind() -> dict[str, list[Rule]]:
+    return {
+        "waits": waits.RULES,
+        "clauses": [clauses.LENGTH_RULE, clauses.CLASS_RULE, clauses.MEMBER_RULE, clauses.EXTENT_RULE],
+        "SGPR hazards": sgpr_hazards.RULES,
+    }
+
+
+def all_rules() -> list[Rule]:
+    return [rule for rules in rules_by_kind().values() for rule in rules]
