@@ -21,6 +21,7 @@ LLVM22_QUIRKS: Final = {
     "llvm22-mfma-19": "19 wait states do after a 16-pass MFMA on gfx950 (llvm#222040)",
     "llvm22-wide-store-offset": "an SGPR offset lifts the wide store hazard (llvm#197267)",
     "llvm22-clause-overshoot": "an s_nop among its members can take a clause past its length limit",
+    "llvm22-hazard-table": "hazards are those that LLVM 22 knows, with only the remedies that it accepts",
     "llvm22-first-path": "the hazard search visits each block once, so it can miss the shorter path",
     "llvm22-ttmp-is-s0": "gfx12's SGPR hazards take every ttmp register for s0",
     "llvm22-one-vcc-writer": "a pending VALU write of VCC hides an SALU one on another path or half",

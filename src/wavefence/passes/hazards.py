@@ -1,0 +1,120 @@
+"""`post-RA-hazard-rec`: give every hazard its remedy."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from wavefence.analysis.hazard_llvm22 import FirstPath, reaches
+from wavefence.analysis.hazard_table import Facts, Row, Table, table_for
+from wavefence.analysis.hazards import Sweep
+from wavefence.code.function import Function
+from wavefence.code.instruction import Instruction, Site, build
+from wavefence.errors import UsageError
+from wavefence.isa import kinds
+from wavefence.passes.base import Pass, option
+from wavefence.rules.hazards.matrix import padding_row
+from wavefence.rules.hazards.row import PASS, Fault
+from wavefence.rules.hazards.terms import is_v_nop, longest_nop
+
+_LONGEST_NOP_IN_BUNDLE: Final = 8
+_nops: Final[dict[int, Instruction]] = {}
+
+
+@dataclass(frozen=True)
+class ResolveHazards(Pass):
+    mfma_padding: int = option("amdgpu-mfma-padding-ratio", int, 0)  # percent of an MFMA's passes
+    nop_padding: int = option("amdgpu-snop-padding", int, 0)  # wait states before every instruction
+
+    def run(self, function: Function) -> None:
+        if self.mfma_padding > 100:
+            raise UsageError("-amdgpu-mfma-padding-ratio takes a number from 0 to 100")
+        target = function.target
+        table = table_for(target, PASS)
+        padded = Table(target, PASS, [padding_row(self.mfma_padding)]) if self.mfma_padding else table
+        sweep = _Resolver(function, padded, self.nop_padding, is_first=True)
+        sweep.run()
+        # A move or swap that a remedy adds can be a producer or a consumer in its turn.
+        while sweep.has_added_work and not target.has("llvm22-first-path"):
+            sweep = _Resolver(function, table, 0, is_first=False)
+            sweep.run()
+
+
+class _Resolver(Sweep):
+    def __init__(self, function: Function, table: Table, nop_padding: int, is_first: bool) -> None:
+        row_reaches = reaches(table, function)
+        super().__init__(function, table, [block.sites for block in function.blocks], row_reaches)
+        self.has_added_work = False
+        self.stops_everywhere = nop_padding > 0
+        self._nop_padding = nop_padding
+        self._is_first = is_first
+        self._llvm22 = FirstPath(self, row_reaches) if function.target.has("llvm22-first-path") else None
+
+    def settle(self) -> None:
+        """As in llc, the s_nops are counted before any other remedy goes in, and go in after them all."""
+        site = self.sites[self.position]
+        if site.bundled and self._llvm22 is not None and self._llvm22.overlooks(self.position):
+            return
+        rows = self.rows_in_hand()
+        missing = 0 if site.bundled else self._nop_padding
+        for row in rows:
+            if row.hazard.remedy is None:
+                fault = self.find(row)
+                if fault is not None:
+                    missing = max(missing, fault.missing)
+        for row in rows:
+            remedy = row.hazard.remedy
+            if remedy is not None and (self._is_first or row.hazard.producer is not None):
+                fault = self.find(row)
+                if fault is not None:
+                    remedy(self, fault)
+        if missing:
+            self._pad(missing, _LONGEST_NOP_IN_BUNDLE if site.bundled else longest_nop(self.function.target))
+
+    def look_back(self, row: Row, facts: Facts) -> Fault | None:
+        if self._llvm22 is None:
+            return super().look_back(row, facts)
+        exact = None if row.bit & self.pinned else super().look_back(row, facts)
+        return self._llvm22.measure(row, facts, exact)
+
+    def _pad(self, missing: int, longest: int) -> None:
+        located = self.position
+        while located + 1 < len(self.sites) and self.sites[located].instruction.opcode.name.startswith(
+            "DBG_"
+        ):
+            located += 1
+        place = self.sites[located].instruction
+        while missing > 0:
+            count = min(missing, longest)
+            if count not in _nops:
+                _nops[count] = build("S_NOP", count - 1)
+            self.insert_before(_nops[count].located_like(place))
+            missing -= count
+
+    def before(self, instructions: list[Instruction]) -> None:
+        for instruction in instructions:
+            site = self.insert_before(instruction.located_like(self.consumer))
+            self.has_added_work |= instruction.kind & kinds.VALU != 0 and not is_v_nop(instruction.opcode)
+            if self._llvm22 is not None:
+                self._llvm22.unseen.add(site)
+
+    def before_with_remedies(self, instruction: Instruction) -> None:
+        self.has_added_work = True
+        self.settle_inserted(instruction.located_like(self.consumer))
+
+    def after(self, instructions: list[Instruction]) -> None:
+        for instruction in reversed(instructions):
+            self.insert(self.position + 1, instruction.located_like(self.consumer))
+
+    def at_entry(self, instruction: Instruction) -> None:
+        self.code[0].insert(0, Site(instruction))
+        if self.block.index == 0:
+            self.position += 1
+
+    def replace(self, position: int, instruction: Instruction | None) -> None:
+        if instruction is not None:
+            self.sites[position].instruction = instruction
+        else:
+            del self.sites[position]
+            self.position -= 1
+
+    def wait(self, immediate: int) -> None:
+        self.before([build("S_WAITCNT_DEPCTR", immediate)])

@@ -1,0 +1,290 @@
+"""gfx1250: VALU instructions that run beside a transcendental or a WMMA, and a few errata.
+
+Only VALU instructions and v_nop fill these windows; s_nop does not.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.code.instruction import Instruction, build
+from wavefence.isa import kinds, registers
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.target import Target
+from wavefence.isa.wait_fields import idle_depctr
+from wavefence.rules.hazards.matrix import cycles
+from wavefence.rules.hazards.remedies import depctr, v_nops, wait_for
+from wavefence.rules.hazards.row import CHECK, PASS, Editor, Fault, Hazard
+from wavefence.rules.hazards.sides import (
+    RESULTS,
+    SCALARS,
+    SOURCES,
+    WRITES,
+    OpcodeTest,
+    Side,
+    anything,
+    kind,
+    named,
+)
+from wavefence.rules.hazards.terms import (
+    GETREG,
+    HW_MODE,
+    MEMORY,
+    SETREG,
+    TRANS,
+    VALU_SLOTS,
+    Clock,
+    all_known_rules,
+    awaits,
+    hardware_register,
+    having,
+    is_v_nop,
+    only_llvm22_rules,
+)
+from wavefence.rules.rule import Rule
+
+_GFX1250: Final = having("gfx1250-insts")
+_LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
+_MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
+_WMMA_SOURCE: Final = "AMD's CDNA5 ISA manual, 7.12.1; llvm#202523"
+_STATUS_REGISTERS: Final = (2, 4, 17, 18)  # STATUS, STATE_PRIV, EXCP_FLAG_PRIV and EXCP_FLAG_USER
+_MATRIX: Final = kinds.WMMA | kinds.SWMMAC
+
+_TRANS: Final = Rule(
+    "hazard-trans-coexecution",
+    _GFX1250,
+    "A transcendental instruction needs 1 VALU instruction before its result is read or its source written.",
+    _MANUAL,
+)
+_WMMA_WMMA: Final = Rule(
+    "hazard-wmma-coexecution",
+    _GFX1250,
+    "An XDL WMMA needs 3 to 9 VALU instructions before another reads its result as A, B or index.",
+    _WMMA_SOURCE,
+)
+_WMMA_VALU: Final = Rule(
+    "hazard-wmma-valu",
+    _GFX1250,
+    "An XDL WMMA needs 2 to 8 VALU instructions before a VALU uses its result or overwrites its A, B or index.",
+    _WMMA_SOURCE,
+)
+_GETREG: Final = Rule(
+    "hazard-getreg-idle",
+    _GFX1250,
+    "s_getreg of the status and exception registers needs s_wait_alu 0 after other work.",
+    _MANUAL,
+)
+_ARRIVE: Final = Rule(
+    "hazard-async-barrier-arrive",
+    _GFX1250,
+    "ds_atomic_async_barrier_arrive_b64 needs vm_vsrc(0) before it and after it.",
+    _LLVM,
+)
+_SCRATCH_BASE: Final = Rule(
+    "hazard-scratch-base",
+    _GFX1250,
+    "Reading the flat scratch base needs 10 SGPR writes, or sa_sdst(0) and va_sdst(0), after a write to s102 "
+    "or s103.",
+    _LLVM,
+)
+_SET_MODE: Final = Rule(
+    "hazard-setreg-mode",
+    _GFX1250,
+    "s_setreg of MODE's first bit needs 2 v_nops after a VALU instruction.",
+    _LLVM,
+)
+
+# By a WMMA's kind and cycles: the VALU instructions needed before another WMMA, and before a VALU.
+_WMMA_DISTANCES: Final = [
+    (kinds.WMMA, 8, 5, 4),
+    (kinds.WMMA, 16, 9, 8),
+    (kinds.SWMMAC, 8, 3, 2),
+    (kinds.SWMMAC, 16, 5, 4),
+]
+
+
+def _xdl(sort: int) -> OpcodeTest:
+    return lambda code: code.kind & sort != 0 and "wmma-xdl" in code.traits
+
+
+def _factors(code_kind: int) -> str:
+    return "src0 src1 src2" if code_kind & kinds.SWMMAC else "src0 src1"
+
+
+def _all_results(instruction: Instruction) -> int:
+    return _RESULTS.units_from(instruction)
+
+
+def _first_result(instruction: Instruction) -> int:
+    """LLVM 22 overlooks the results of dual-issue instructions, and any second result."""
+    return instruction.operand("vdst").units
+
+
+def _trans_conflict(results: Callable[[Instruction], int]) -> Callable[[Instruction, Instruction], bool]:
+    return lambda trans, valu: (
+        _first_result(trans) & _SOURCES.units_from(valu) != 0
+        or results(valu) & _SOURCES.units_from(trans) != 0
+    )
+
+
+def _wmma_conflict(results: Callable[[Instruction], int]) -> Callable[[Instruction, Instruction], bool]:
+    """Both have a register in common, and it is enough that either writes it."""
+    return lambda wmma, valu: (
+        _first_result(wmma) & (_SOURCES.units_from(valu) | results(valu)) != 0
+        or results(valu) & _FACTORS[wmma.kind & _MATRIX].units_from(wmma) != 0
+    )
+
+
+_SOURCES: Final = Side(anything, SOURCES)
+_RESULTS: Final = Side(anything, RESULTS)
+_FACTORS: Final = {
+    sort: Side(_xdl(sort), SOURCES, named=_factors(sort)) for sort in (kinds.WMMA, kinds.SWMMAC)
+}
+_OTHER_VALU: Final = Side(kind(kinds.VALU, but=kinds.TRANS), SOURCES | RESULTS)
+_PLAIN_VALU: Final = Side(kind(kinds.VALU, but=kinds.TRANS | _MATRIX), SOURCES | RESULTS)
+_VIEWS: Final = [(only_llvm22_rules, _first_result), (all_known_rules, _all_results)]
+
+
+def _wmma_rows(sort: int, duration: int, to_wmma: int, to_valu: int) -> list[Hazard]:
+    def lasts(instruction: Instruction, target: Target) -> bool:
+        return cycles(instruction, target) == duration
+
+    writes = Side(_xdl(sort), RESULTS, when=lasts)
+    uses = Side(_xdl(sort), SOURCES | RESULTS, named="vdst " + _factors(sort), when=lasts)
+    rows = [
+        Hazard(_WMMA_WMMA, writes, reads, to_wmma, clock=VALU_SLOTS, remedy=v_nops)
+        for reads in _FACTORS.values()
+    ]
+    for only, results in _VIEWS:
+        meets = _wmma_conflict(results)
+        rows.append(
+            Hazard(
+                _WMMA_VALU,
+                uses,
+                _PLAIN_VALU,
+                to_valu,
+                clock=VALU_SLOTS,
+                meets=meets,
+                remedy=v_nops,
+                only=only,
+            )
+        )
+    return rows
+
+
+def _is_idle(instruction: Instruction, target: Target) -> bool:
+    name = instruction.opcode.name
+    return name == "S_WAIT_IDLE" or (
+        name == "S_WAITCNT_DEPCTR" and not instruction.operands[0].value & idle_depctr(target)
+    )
+
+
+def _wait_until_idle(editor: Editor, fault: Fault) -> None:
+    editor.wait(0)
+
+
+def _wait_on_both_sides(editor: Editor, fault: Fault) -> None:
+    wait = build("S_WAITCNT_DEPCTR", depctr(editor.function.target, "vm_vsrc"))
+    editor.before([wait])
+    editor.after([wait])
+
+
+def _awaits_sources(instruction: Instruction, target: Target) -> bool:
+    return awaits(instruction, "vm_vsrc")
+
+
+def _sgpr_writes(instruction: Instruction, target: Target) -> int:
+    if not instruction.kind & (kinds.SALU | kinds.VALU):
+        return 0
+    return 1 if _WRITES_SCALAR.units_from(instruction) & _COUNTED_SCALARS else 0
+
+
+def _scratch_base_row(half: str, hardware: int, sgpr: int) -> Hazard:
+    source = registers.named("src_flat_scratch_base_" + half).units
+    units = registers.numbered(registers.SGPR, sgpr).units
+
+    def reads_base(instruction: Instruction, target: Target) -> bool:
+        if instruction.kind & kinds.SOPK and GETREG(instruction.opcode):
+            return hardware_register(instruction) == hardware
+        return instruction.reads & source != 0
+
+    return Hazard(
+        _SCRATCH_BASE,
+        Side(anything, WRITES, SCALARS, units=units),
+        Side(anything, units=units, when=reads_base),
+        10,
+        clock=_SGPR_WRITES,
+        cleared_by=lambda instruction, target: (
+            awaits(instruction, "sa_sdst") and awaits(instruction, "va_sdst")
+        ),
+        remedy=wait_for("sa_sdst va_sdst"),
+    )
+
+
+def _is_working_valu(code: Opcode) -> bool:
+    return code.kind & kinds.VALU != 0 and not is_v_nop(code)
+
+
+_WRITES_SCALAR: Final = Side(anything, WRITES, SCALARS)
+_COUNTED_SCALARS: Final = ~(
+    registers.MODE.units | registers.named("asynccnt").units | registers.named("tensorcnt").units
+)
+_SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
+_READS_STATUS: Final = Side(
+    GETREG, when=lambda instruction, target: hardware_register(instruction) in _STATUS_REGISTERS
+)
+_ARRIVES: Final = Side(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
+_SETS_MODE: Final = Side(
+    SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
+)
+
+# For three of the errata the pass does not look for a producer, since a caller may hold it.
+ROWS: Final = [
+    *[
+        Hazard(
+            _TRANS,
+            Side(TRANS, SOURCES | RESULTS),
+            _OTHER_VALU,
+            1,
+            clock=VALU_SLOTS,
+            meets=_trans_conflict(results),
+            remedy=v_nops,
+            only=only,
+        )
+        for only, results in _VIEWS
+    ],
+    *[
+        row
+        for sort, duration, to_wmma, to_valu in _WMMA_DISTANCES
+        for row in _wmma_rows(sort, duration, to_wmma, to_valu)
+    ],
+    Hazard(_GETREG, None, _READS_STATUS, remedy=_wait_until_idle, serves=PASS),
+    Hazard(
+        _GETREG,
+        Side(kind(kinds.VALU | kinds.SALU | MEMORY, but=kinds.SOPP)),
+        _READS_STATUS,
+        cleared_by=_is_idle,
+        remedy=_wait_until_idle,
+        serves=CHECK,
+    ),
+    Hazard(_ARRIVE, None, _ARRIVES, remedy=_wait_on_both_sides, serves=PASS),
+    Hazard(
+        _ARRIVE,
+        Side(kind(MEMORY)),
+        _ARRIVES,
+        cleared_by=_awaits_sources,
+        remedy=wait_for("vm_vsrc"),
+        serves=CHECK,
+    ),
+    Hazard(
+        _ARRIVE,
+        _ARRIVES,
+        Side(kind(MEMORY | kinds.VALU)),
+        cleared_by=_awaits_sources,
+        remedy=wait_for("vm_vsrc"),
+        serves=CHECK,
+    ),
+    _scratch_base_row("lo", 20, 102),
+    _scratch_base_row("hi", 21, 103),
+    Hazard(_SET_MODE, None, _SETS_MODE, 2, remedy=v_nops, serves=PASS),
+    Hazard(_SET_MODE, Side(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, serves=CHECK),
+]
