@@ -71,6 +71,8 @@ def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: Llc
         except InputError as error:
             placed = error.at(name, function.line)
             errors += placed.errors if isinstance(placed, InputErrors) else [placed]
+        while function.code.warnings:
+            print(f"{name}: warning: {function.code.warnings.pop(0)}", file=sys.stderr)
     if errors:
         raise InputErrors(errors)
 

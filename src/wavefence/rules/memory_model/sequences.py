@@ -21,6 +21,7 @@ from wavefence.rules.memory_model.model import (
 
 _STEPS: Final = {row["ordering"]: row for row in tables.rows(tables.STEPS)}
 _RELEASING: Final = ("release", "acq_rel", "seq_cst")
+_POLICY_FLAGS: Final = ("volatile", "non-temporal", "amdgpu-last-use")
 _SCOPE_FIELD: Final = tables.POLICY_FIELDS["sys"][0]
 
 
@@ -139,6 +140,18 @@ class _Builder:
         return self._finished()
 
 
+def _is_ordinary(instruction: Instruction) -> bool:
+    """Most accesses are known to ask for nothing, and this tells them quickly."""
+    for access in instruction.memory:
+        if access.ordering:
+            return False
+        for flag in access.flags:
+            if flag in _POLICY_FLAGS:
+                return False
+    is_system_wide = instruction.operand("cpol").value & _SCOPE_FIELD == _SCOPE_FIELD
+    return bool(instruction.memory) and not instruction.kind & kinds.ATOMIC and not is_system_wide
+
+
 def code_sequence(
     instruction: Instruction, model: MemoryModel, ir: IrView, invalidates: bool
 ) -> Sequence | None:
@@ -146,7 +159,7 @@ def code_sequence(
     kind, target = instruction.kind, model.target
     if instruction.opcode.name == "ATOMIC_FENCE":
         return _Builder(instruction, fence_access(instruction, target, ir), model, invalidates).fence()
-    if not (kind & kinds.MAYBE_ATOMIC and kind & kinds.ACCESSES_MEMORY):
+    if not (kind & kinds.MAYBE_ATOMIC and kind & kinds.ACCESSES_MEMORY) or _is_ordinary(instruction):
         return None
     operation = "load" if not kind & kinds.STORES else "store" if not kind & kinds.LOADS else "rmw"
     is_dma = operation == "rmw" and kind & kinds.VALU != 0 and kind & (kinds.MUBUF | kinds.FLAT) != 0
