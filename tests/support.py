@@ -1,5 +1,6 @@
 """Short ways to put small programs through wavefence."""
 
+import re
 import textwrap
 
 from wavefence.driver.arguments import LlcArguments
@@ -27,6 +28,11 @@ def body_lines(text):
     """The labels and instructions of the last function."""
     lines = (line.strip() for line in text.rpartition("body:")[2].splitlines()[1:])
     return [line for line in lines if line and not line.startswith(("successors:", "liveins:", "..."))]
+
+
+def bodies(text):
+    """Each function's body, exactly as printed."""
+    return re.findall(r"^body: +\|\n(.*?)^\.\.\.$", text, re.MULTILINE | re.DOTALL)
 
 
 def run_pass(names, text, gpu, *flags):

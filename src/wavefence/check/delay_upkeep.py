@@ -186,8 +186,10 @@ class _Upkeep:
             return
         old = unpack_delay(hint.instruction.operands[0].value)
         first, skip, second = old
-        # What follows a label must stay after it, so there the hint gives way instead.
-        if self._gap(hint, way) and way[-1][0] is block:
+        # What follows a label must stay after it, and a clause must not take in the hint. There the
+        # hint gives way instead.
+        intruders = [instruction.opcode.name for instruction in self._gap(hint, way)]
+        if intruders and way[-1][0] is block and "S_CLAUSE" not in intruders:
             self._lift(hint, way)
         first = _NO_DEP if self._gap(hint, way) else self._corrected(first, way[-1])
         if second:
