@@ -5,6 +5,7 @@ from typing import Final
 
 from wavefence.check.clauses import check_clauses
 from wavefence.check.finding import Finding
+from wavefence.check.hazards import check_hazards
 from wavefence.check.sequences import check_sequences
 from wavefence.check.waits import check_waits
 from wavefence.code.edit import Edit
@@ -25,6 +26,7 @@ CHECKERS: Final[list[Callable[[Function], list[Finding]]]] = [
     check_waits,
     check_sequences,
     check_clauses,
+    check_hazards,
     _check_sgpr_hazards,
 ]
 

@@ -7,16 +7,16 @@ from wavefence.analysis.hazard_llvm22 import FirstPath, reaches
 from wavefence.analysis.hazard_table import Facts, Row, Table, table_for
 from wavefence.analysis.hazards import Sweep
 from wavefence.code.function import Function
-from wavefence.code.instruction import Instruction, Site, build
+from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import UsageError
 from wavefence.isa import kinds
 from wavefence.passes.base import Pass, option
 from wavefence.rules.hazards.matrix import padding_row
+from wavefence.rules.hazards.remedies import depctr_wait, s_nops
 from wavefence.rules.hazards.row import PASS, Fault
 from wavefence.rules.hazards.terms import is_v_nop, longest_nop
 
 _LONGEST_NOP_IN_BUNDLE: Final = 8
-_nops: Final[dict[int, Instruction]] = {}
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,8 @@ class _Resolver(Sweep):
         ):
             located += 1
         place = self.sites[located].instruction
-        while missing > 0:
-            count = min(missing, longest)
-            if count not in _nops:
-                _nops[count] = build("S_NOP", count - 1)
-            self.insert_before(_nops[count].located_like(place))
-            missing -= count
+        for nop in s_nops(missing, longest):
+            self.insert_before(nop.located_like(place))
 
     def before(self, instructions: list[Instruction]) -> None:
         for instruction in instructions:
@@ -117,4 +113,4 @@ class _Resolver(Sweep):
             self.position -= 1
 
     def wait(self, immediate: int) -> None:
-        self.before([build("S_WAITCNT_DEPCTR", immediate)])
+        self.before([depctr_wait(immediate)])

@@ -1,6 +1,7 @@
 """Every rule of every kind."""
 
 from wavefence.rules import clauses, sgpr_hazards
+from wavefence.rules.hazards.families import hazard_rules
 from wavefence.rules.rule import Rule
 from wavefence.rules.waits import catalog as waits
 
@@ -9,6 +10,7 @@ def rules_by_kind() -> dict[str, list[Rule]]:
     return {
         "waits": waits.RULES,
         "clauses": [clauses.LENGTH_RULE, clauses.CLASS_RULE, clauses.MEMBER_RULE, clauses.EXTENT_RULE],
+        "pipeline hazards": hazard_rules(),
         "SGPR hazards": sgpr_hazards.RULES,
     }
 

@@ -51,6 +51,11 @@ def _generations(first: int, last: int = 9) -> Callable[[Target], bool]:
     return lambda target: first <= target.generation <= last and lacks_interlocks(target)
 
 
+def _has_dpp(target: Target) -> bool:
+    """LLVM takes DPP in MIR for any GPU."""
+    return lacks_interlocks(target) and (target.generation >= 8 or not all_known_rules(target))
+
+
 _SGPR_SMEM: Final = Rule(
     "hazard-sgpr-smem",
     _generations(6, 6),
@@ -79,10 +84,10 @@ _ZERO_FLAG: Final = Rule(
     _MANUAL,
 )
 _DPP_VGPR: Final = Rule(
-    "hazard-dpp-vgpr", _generations(8), "DPP needs 2 wait states after its VGPR is written.", _MANUAL
+    "hazard-dpp-vgpr", _has_dpp, "DPP needs 2 wait states after its VGPR is written.", _MANUAL
 )
 _DPP_EXEC: Final = Rule(
-    "hazard-dpp-exec", _generations(8), "DPP needs 5 wait states after a VALU writes EXEC.", _MANUAL
+    "hazard-dpp-exec", _has_dpp, "DPP needs 5 wait states after a VALU writes EXEC.", _MANUAL
 )
 _INTERP_READLANE: Final = Rule(
     "hazard-interp-readlane",
@@ -111,14 +116,14 @@ _VSKIP: Final = Rule(
     "A vector instruction needs 2 wait states after s_setreg writes the VSKIP bit of MODE.",
     _MANUAL,
 )
-M0_READ: Final = Rule(
+_M0: Final = Rule(
     "hazard-m0",
     _generations(8),
     "Messages and GDS need 1 wait state after the SALU writes m0; on gfx9 so do s_movrel, v_interp, "
     "LDS-direct reads and ds_*_addtid.",
     _MANUAL,
 )
-M0_DMA: Final = Rule(
+_M0_DMA: Final = Rule(
     "hazard-m0-lds-dma",
     _generations(9),
     "A load straight to LDS needs 1 wait state after the SALU writes m0.",
@@ -281,9 +286,9 @@ ROWS: Final = [
         doubts=[Doubt(UNDECIDED, "it matters only if the bit changes", None)],
         serves=CHECK,
     ),
-    Hazard(M0_READ, _SALU_WRITES_M0, Side(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
+    Hazard(_M0, _SALU_WRITES_M0, Side(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
     Hazard(
-        M0_DMA,
+        _M0_DMA,
         _SALU_WRITES_M0,
         Side(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
         1,

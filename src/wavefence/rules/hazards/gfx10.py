@@ -49,13 +49,13 @@ _SMEM_SGPR: Final = Rule(
 _EXEC: Final = Rule(
     "hazard-exec-read-vcmpx",
     having("vcmpx-exec-war-hazard"),
-    "Before a VALU overwrites EXEC that another unit reads, a VALU must write an SGPR, or sa_sdst(0) must run.",
+    "Before a VALU overwrites EXEC that another unit reads, a VALU SGPR write or sa_sdst(0) must run.",
     _SOURCES,
 )
 _BRANCH: Final = Rule(
     "hazard-lds-branch-vmem",
     having("lds-branch-vmem-war-hazard"),
-    "An LDS and a vector memory instruction, in either order, need s_waitcnt_vscnt 0 if a branch lies between.",
+    "An LDS and a vector memory instruction, in either order, need s_waitcnt_vscnt 0 across a branch.",
     _SOURCES,
 )
 _NSA: Final = Rule(

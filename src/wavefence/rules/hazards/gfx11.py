@@ -52,7 +52,7 @@ _FORWARDING: Final = Rule(
 _TRANS_USE: Final = Rule(
     "hazard-trans-use",
     having("valu-trans-use-hazard"),
-    "A transcendental result needs 6 VALU instructions, 2 transcendental ones or va_vdst(0) before it is read.",
+    "A transcendental result needs 6 VALU instructions, 2 transcendental ones or va_vdst(0) to be read.",
     _SOURCES,
 )
 _WMMA: Final = Rule(

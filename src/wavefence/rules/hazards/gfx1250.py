@@ -6,13 +6,13 @@ Only VALU instructions and v_nop fill these windows; s_nop does not.
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.code.instruction import Instruction, build
+from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import idle_depctr
 from wavefence.rules.hazards.matrix import cycles
-from wavefence.rules.hazards.remedies import depctr, v_nops, wait_for
+from wavefence.rules.hazards.remedies import depctr, depctr_wait, v_nops, wait_for
 from wavefence.rules.hazards.row import CHECK, PASS, Editor, Fault, Hazard
 from wavefence.rules.hazards.sides import (
     RESULTS,
@@ -64,7 +64,7 @@ _WMMA_WMMA: Final = Rule(
 _WMMA_VALU: Final = Rule(
     "hazard-wmma-valu",
     _GFX1250,
-    "An XDL WMMA needs 2 to 8 VALU instructions before a VALU uses its result or overwrites its A, B or index.",
+    "An XDL WMMA needs 2 to 8 VALU instructions before a VALU uses its result or overwrites a factor.",
     _WMMA_SOURCE,
 )
 _GETREG: Final = Rule(
@@ -91,6 +91,13 @@ _SET_MODE: Final = Rule(
     _GFX1250,
     "s_setreg of MODE's first bit needs 2 v_nops after a VALU instruction.",
     _LLVM,
+)
+
+_MODE_MSB: Final = Rule(
+    "hazard-setreg-vgpr-msb",
+    _GFX1250,
+    "s_set_vgpr_msb needs 1 wait state after s_setreg writes MODE.",
+    _MANUAL,
 )
 
 # By a WMMA's kind and cycles: the VALU instructions needed before another WMMA, and before a VALU.
@@ -183,7 +190,7 @@ def _wait_until_idle(editor: Editor, fault: Fault) -> None:
 
 
 def _wait_on_both_sides(editor: Editor, fault: Fault) -> None:
-    wait = build("S_WAITCNT_DEPCTR", depctr(editor.function.target, "vm_vsrc"))
+    wait = depctr_wait(depctr(editor.function.target, "vm_vsrc"))
     editor.before([wait])
     editor.after([wait])
 
@@ -287,4 +294,11 @@ ROWS: Final = [
     _scratch_base_row("hi", 21, 103),
     Hazard(_SET_MODE, None, _SETS_MODE, 2, remedy=v_nops, serves=PASS),
     Hazard(_SET_MODE, Side(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, serves=CHECK),
+    Hazard(
+        _MODE_MSB,
+        Side(SETREG, when=lambda instruction, target: hardware_register(instruction) == HW_MODE),
+        Side(named("S_SET_VGPR_MSB")),
+        1,
+        only=all_known_rules,
+    ),
 ]

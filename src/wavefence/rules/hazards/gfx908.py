@@ -26,7 +26,7 @@ def _rule(name: str, summary: str) -> Rule:
 
 _VALU_MAI: Final = _rule(
     "hazard-mai-input",
-    "MFMA and v_accvgpr_write need 2 wait states after a VALU writes their VGPRs, and 4 after one writes EXEC.",
+    "MFMA and v_accvgpr_write need 2 wait states after a VALU writes their VGPRs, and 4 for EXEC.",
 )
 _MFMA_MFMA: Final = _rule(
     "hazard-mai-overlap",

@@ -68,7 +68,7 @@ _SOURCE_WRITE: Final = Rule(
 _DOT: Final = Rule(
     "hazard-dot",
     _applies,
-    "A dot product's result needs 3 wait states, unless the same opcode accumulates into it or overwrites it.",
+    "A dot product's result needs 3 wait states, unless the same opcode adds to it or overwrites it.",
     _MANUALS,
 )
 _FMA64: Final = Rule(
@@ -77,7 +77,7 @@ _FMA64: Final = Rule(
 _DGEMM_BETWEEN: Final = Rule(
     "hazard-dgemm-between",
     lambda target: _applies(target) and not target.has("gfx940-insts"),
-    "An F64 MFMA does not count as a wait state between a VALU and a memory instruction that reads its result.",
+    "An F64 MFMA is no wait state between a VALU and a memory instruction that reads its result.",
     _LLVM,
 )
 

@@ -8,12 +8,11 @@ import re
 from typing import Final
 
 from wavefence.code import operand as op
-from wavefence.code.instruction import Instruction, Site, build
+from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import Operand
 from wavefence.isa import kinds, registers
 from wavefence.isa.registers import VCC
-from wavefence.isa.wait_fields import DEPCTR_FIELDS
-from wavefence.rules.hazards.remedies import depctr
+from wavefence.rules.hazards.remedies import depctr, depctr_wait, stricter, wait_for
 from wavefence.rules.hazards.row import CHECK, FOUND, GONE, PASS, Editor, Fault, Hazard, Pattern, Progress
 from wavefence.rules.hazards.sides import READS, WRITES, Side, kind
 from wavefence.rules.hazards.terms import NO_CODE, all_known_rules, awaits
@@ -22,7 +21,7 @@ from wavefence.rules.rule import Rule
 _RULE: Final = Rule(
     "hazard-lane-mask-write",
     lambda target: target.generation == 11,
-    "In wave64, an SGPR that served as a lane mask and is then written needs s_waitcnt_depctr before it is read.",
+    "In wave64, an SGPR that served as a lane mask and is then written needs a wait before it is read.",
     "LLVM's GCNHazardRecognizer.cpp; Mesa's ACO, aco_insert_NOPs.cpp",
 )
 _ALU: Final = kinds.SALU | kinds.VALU
@@ -93,11 +92,10 @@ def _wait_after(editor: Editor, fault: Fault) -> None:
         if instruction.opcode.name == "S_WAITCNT_DEPCTR" and not site.bundled:
             earlier = instruction.operands[0].value
             if earlier & others == others:
-                for field in [DEPCTR_FIELDS[name] for name in _WRITE_COUNTERS.split()]:
-                    immediate = field.put(immediate, min(field.get(immediate), field.get(earlier)))
+                immediate = stricter(immediate, earlier)
                 editor.replace(position, None)
         position -= 1
-    editor.after([build("S_WAITCNT_DEPCTR", immediate)])
+    editor.after([depctr_wait(immediate)])
     _keep_pc_offsets(editor.sites, editor.position + 1)
 
 
@@ -150,7 +148,7 @@ def _reader_row(writers: int, counter: str, units: int, forgiving: bool) -> Haza
         also_cleared_by=lambda instruction, target: (
             writers == kinds.VALU and _awaits_valu_writes(instruction, units)
         ),
-        remedy=lambda editor, fault: editor.wait(depctr(editor.function.target, counter)),
+        remedy=wait_for(counter),
         only=lambda target: not target.wave32 and all_known_rules(target) == forgiving,
         serves=CHECK,
     )

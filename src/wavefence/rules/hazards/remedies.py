@@ -1,9 +1,24 @@
-"""The common remedies other than s_nop. An unusual one stands beside its row."""
+"""The common remedies. An unusual one stands beside its row."""
 
-from wavefence.code.instruction import build
+from typing import Final
+
+from wavefence.code.instruction import Instruction, build
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import DEPCTR_FIELDS, idle_depctr
 from wavefence.rules.hazards.row import Editor, Fault, Remedy
+
+_nops: Final[dict[int, Instruction]] = {}
+
+
+def s_nops(wait_states: int, longest: int) -> list[Instruction]:
+    nops: list[Instruction] = []
+    while wait_states > 0:
+        count = min(wait_states, longest)
+        if count not in _nops:
+            _nops[count] = build("S_NOP", count - 1)
+        nops.append(_nops[count])
+        wait_states -= count
+    return nops
 
 
 def depctr(target: Target, fields: str) -> int:
@@ -11,6 +26,18 @@ def depctr(target: Target, fields: str) -> int:
     immediate = idle_depctr(target)
     for field in fields.split():
         immediate = DEPCTR_FIELDS[field].put(immediate, 0)
+    return immediate
+
+
+def depctr_wait(immediate: int) -> Instruction:
+    return build("S_WAITCNT_DEPCTR", immediate)
+
+
+def stricter(immediate: int, other: int) -> int:
+    """The s_waitcnt_depctr immediate that waits for all that two do."""
+    for field in DEPCTR_FIELDS.values():
+        if field.get(other) < field.get(immediate):
+            immediate = field.put(immediate, field.get(other))
     return immediate
 
 

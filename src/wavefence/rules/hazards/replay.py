@@ -21,10 +21,10 @@ _SUMMARY: Final = (
 _SOURCE: Final = "LLVM's GCNHazardRecognizer.cpp"
 _LONGEST_CLAUSE: Final = 64  # no counter lets more be in flight
 
-SCALAR_CLAUSE: Final = Rule(
+_SCALAR: Final = Rule(
     "hazard-replay-smem", lambda target: target.may_replay, _SUMMARY.format("scalar"), _SOURCE
 )
-VECTOR_CLAUSE: Final = Rule(
+_VECTOR: Final = Rule(
     "hazard-replay-vmem",
     lambda target: target.may_replay and target.generation >= 8 and lacks_interlocks(target),
     _SUMMARY.format("vector"),
@@ -83,4 +83,4 @@ def _rows(rule: Rule, sort: int) -> list[Hazard]:
     ]
 
 
-ROWS: Final = _rows(SCALAR_CLAUSE, kinds.SMEM) + _rows(VECTOR_CLAUSE, kinds.VMEM)
+ROWS: Final = _rows(_SCALAR, kinds.SMEM) + _rows(_VECTOR, kinds.VMEM)
