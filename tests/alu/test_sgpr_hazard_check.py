@@ -130,6 +130,14 @@ def test_two_causes_that_widen_one_wait_both_get_their_field():
     assert [repairs(finding) for finding in found] == [[(REPLACE, 0x0F9E)], [(REPLACE, 0x0F9D)]]
 
 
+def test_a_repair_in_a_getpc_bundle_moves_its_addresses():
+    add = "$sgpr0 = S_ADD_U32 $sgpr0, target-flags(amdgpu-rel32-lo) @f + 4, implicit-def $scc"
+    (finding,) = findings(READ, "BUNDLE {", "$sgpr0_sgpr1 = S_GETPC_B64", add, "}")
+    insertion, moved = finding.edits
+    assert (insertion.action, moved.action, moved.site) == (INSERT_BEFORE, REPLACE, finding.site)
+    assert moved.instructions[0].operand("src1").text.endswith("@f + 8")
+
+
 def test_a_write_that_only_an_early_trip_round_a_loop_would_leave_is_no_fault():
     other_read = "$vgpr0 = V_MOV_B32_e32 $sgpr8, implicit $exec"
     lines = ["bb.1:", VALU_WRITE, "$sgpr4 = S_MOV_B32 $sgpr8", "bb.2:", READ, other_read, "S_BRANCH %bb.1"]
@@ -140,7 +148,8 @@ def test_the_repairs_of_random_programs_check_clean():
     repaired = 0
     for function in read_mir(random_mir(3, 200, "gfx1200", True), "a.mir", MirOptions("gfx1200")).functions:
         for _ in range(3):  # one round for each field that may widen the same wait
-            edits = {edit.site: edit for each in check_sgpr_hazards(function.code) for edit in each.edits}
+            found = check_sgpr_hazards(function.code)
+            edits = {(edit.site, edit.action): edit for finding in found for edit in finding.edits}
             apply_edits(function.code, list(edits.values()))
             repaired += len(edits)
         assert check_sgpr_hazards(function.code) == []

@@ -15,6 +15,7 @@ from wavefence.check.finding import ERROR, Finding
 from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, build
+from wavefence.code.pc_offsets import offsets_after_wait
 from wavefence.isa import kinds
 from wavefence.isa.target import Target
 from wavefence.rules.sgpr_hazards import (
@@ -155,15 +156,16 @@ def _message(cause: _Cause, site: Site, leaves: bool) -> str:
     return f"{write} to {cause.register} may still be pending at this {departure} ({cause.hazard.field})"
 
 
-def _repair(block: Block, need: Need, target: Target) -> Edit:
+def _repair(block: Block, need: Need, target: Target) -> list[Edit]:
     """Widen the nearest s_wait_alu that comes after the writes, or else add one."""
     for position in range(need.position - 1, need.quiet_from - 1, -1):
         site = block.sites[position]
         if site.instruction.opcode.name == "S_WAITCNT_DEPCTR":
             widened = wait_for(need.writes, target, site.instruction.operands[0].value)
-            return Edit(REPLACE, site, [site.instruction.with_value("simm16", widened)])
+            return [Edit(REPLACE, site, [site.instruction.with_value("simm16", widened)])]
     wait = build("S_WAITCNT_DEPCTR", wait_for(need.writes, target))
-    return Edit(INSERT_BEFORE, block.sites[need.position], [wait])
+    insertion = Edit(INSERT_BEFORE, block.sites[need.position], [wait])
+    return [insertion] + offsets_after_wait(block.sites, need.position)
 
 
 def check_sgpr_hazards(function: Function) -> list[Finding]:
@@ -195,5 +197,5 @@ def check_sgpr_hazards(function: Function) -> list[Finding]:
                 finding.path = tracer.path(block, need.position, first.fact)
             else:
                 finding.count += 1
-            finding.edits.append(_repair(block, need, function.target))
+            finding.edits += _repair(block, need, function.target)
     return list(findings.values())

@@ -1,6 +1,5 @@
 """`amdgpu-wait-sgpr-hazards`: s_wait_alu for gfx12's SGPR hazards, and ds_nop culls on request."""
 
-import re
 from dataclasses import dataclass
 from typing import Final
 
@@ -15,9 +14,8 @@ from wavefence.analysis.sgpr_hazards import (
     number_attribute,
 )
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site, build
-from wavefence.code.operand import SYMBOL, Operand, symbol
-from wavefence.isa import kinds
+from wavefence.code.instruction import Site, build
+from wavefence.code.pc_offsets import offsets_after_wait
 from wavefence.isa.target import Target
 from wavefence.passes.base import Pass, option, require_allocated
 from wavefence.passes.layout_worklist import LayoutWorklist
@@ -27,8 +25,6 @@ _WAIT: Final = "amdgpu-sgpr-hazard-wait"
 _MEMORY_WAIT_CULL: Final = "amdgpu-sgpr-hazard-mem-wait-cull"
 _THRESHOLD: Final = "amdgpu-sgpr-hazard-mem-wait-cull-threshold"
 _DEFAULT_THRESHOLD: Final = 8
-_WAIT_BYTES: Final = 4
-_GLOBAL: Final = r'((?:target-flags\([^)]*\)\s*)?@(?:"[^"]*"|[-\w$.]+))(?:\s*([-+])\s*(\d+))?'
 
 
 @dataclass(frozen=True)
@@ -102,8 +98,8 @@ def _meet_in_block(block: Block, needs: list[Need], target: Target) -> None:
         if need.writes and not _widen_last(sites, need.writes, target):
             wait = build("S_WAITCNT_DEPCTR", wait_for(need.writes, target))
             sites.append(Site(wait.located_like(site.instruction), 0, site.bundled))
-            if site.bundled:
-                _keep_pc_offsets(block.sites, done)
+            for edit in offsets_after_wait(block.sites, done):
+                edit.site.instruction = edit.instructions[0]
     block.sites = sites + block.sites[done:]
 
 
@@ -117,29 +113,3 @@ def _widen_last(sites: list[Site], writes: int, target: Target) -> bool:
         if not instruction.opcode.name.startswith(("DBG_", "PSEUDO_PROBE")):
             break
     return False
-
-
-def _keep_pc_offsets(sites: list[Site], position: int) -> None:
-    """Addresses in an s_getpc bundle count from the s_getpc, so a wait before this site moves them."""
-    start = position
-    while sites[start].bundled:
-        start -= 1
-    if sites[start].instruction.kind & kinds.BUNDLE:
-        start += 1
-    if start == position or sites[start].instruction.opcode.name != "S_GETPC_B64":
-        return
-    while position < len(sites) and sites[position].bundled:
-        sites[position].instruction = _with_moved_globals(sites[position].instruction)
-        position += 1
-
-
-def _with_moved_globals(instruction: Instruction) -> Instruction:
-    return instruction.with_operands([_moved(operand) for operand in instruction.operands])
-
-
-def _moved(operand: Operand) -> Operand:
-    match = re.fullmatch(_GLOBAL, operand.text) if operand.kind == SYMBOL else None
-    if match is None:
-        return operand
-    offset = (int(match[2] + match[3]) if match[2] else 0) + _WAIT_BYTES
-    return symbol(f"{match[1]} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else match[1])

@@ -14,6 +14,7 @@ from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # Only llc 22 writes all of these.
 _PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
+_LONGEST_MESSAGE: Final = 200
 
 
 class MirOptions:
@@ -49,7 +50,10 @@ def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
     try:
         return _FileReader(text, options).read()
     except InputError as error:
-        raise error.at(name) from None
+        message = error.message  # it may quote a line of any length
+        if len(message) > _LONGEST_MESSAGE:
+            message = message[:_LONGEST_MESSAGE] + "..."
+        raise InputError(message, name, error.line) from None
 
 
 def _is_filler(line: str) -> bool:
