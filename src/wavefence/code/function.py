@@ -45,6 +45,7 @@ class Function:
         self.blocks: list[Block] = []  # in layout order; the first is the entry
         self.is_entry = True  # a kernel or shader, not a function that is called
         self.gaps: list[Gap] = []
+        self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         # MIR has not been through all passes and has more facts. The rest is about MIR only.
         self.is_mir = False
         self.calling_convention = ""  # as IR spells it, such as `amdgpu_kernel`

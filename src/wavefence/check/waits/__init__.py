@@ -3,6 +3,7 @@
 from wavefence.analysis.waits.flow import Fault, WaitFlow
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
 from wavefence.check.waits.findings import Reporter
+from wavefence.check.waits.indexed import index_doubts
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 
@@ -37,7 +38,14 @@ def _add_flat_doubts(function: Function, sure: list[Finding]) -> list[Finding]:
     return sure + doubts[:1]
 
 
-def check_waits(function: Function) -> list[Finding]:
+def _check_named_registers(function: Function) -> list[Finding]:
     flow = WaitFlow(function, flat_is_global=True)
     findings = _findings(flow, flow.solve())
     return _add_flat_doubts(function, findings) if flow.met_unknown_flat else findings
+
+
+def check_waits(function: Function) -> list[Finding]:
+    findings = _check_named_registers(function)
+    if function.indexed_sites:
+        findings += index_doubts(function, findings, _check_named_registers)
+    return findings

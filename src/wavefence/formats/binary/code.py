@@ -11,7 +11,15 @@ from wavefence.code.operand import IMMEDIATE, symbol
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.decoder import decoder_for
 from wavefence.formats.binary.layout import Layout, Region
-from wavefence.formats.listing.linear import NOWHERE, STOP, FunctionSymbol, Listing, Stop, gap_at
+from wavefence.formats.listing.linear import (
+    NOWHERE,
+    STOP,
+    FunctionSymbol,
+    Listing,
+    Stop,
+    gap_at,
+    with_same_text,
+)
 
 # Called with each site as it is read, and the name of its section. It may set `line` and `origin`.
 Locator = Callable[[Site, str], None]
@@ -46,9 +54,7 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
         if operand.kind == IMMEDIATE and (is_branch or (operand.value - held) & 0xFFFF_FFFF == 0):
             operands[instruction.opcode.positions[slot]] = symbol(text)
             break
-    changed = instruction.with_operands(operands)
-    changed.text = instruction.text
-    return changed
+    return with_same_text(instruction, operands)
 
 
 class _Sweep:

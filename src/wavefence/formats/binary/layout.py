@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from wavefence.errors import InputError
 from wavefence.formats.binary import elf
-from wavefence.formats.binary.targets import Descriptor, with_wave_size
+from wavefence.formats.binary.targets import Descriptor
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, FunctionSymbol
 from wavefence.isa.target import Target
 
@@ -103,7 +103,7 @@ class Layout:
         """Other functions have no descriptor, but must match the kernels that call them."""
         sizes = {symbol.target.wave32 for symbol in self.symbols.values() if symbol.is_kernel}
         if len(sizes) == 1:
-            target = with_wave_size(self.target, sizes.pop())
+            target = self.target.with_wave_size(sizes.pop())
             for symbol in self.symbols.values():
                 if not symbol.is_kernel:
                     symbol.target = target

@@ -51,24 +51,12 @@ def file_target(elf: Elf, gpu: str, options: ReadOptions) -> Target:
     target = get_target(
         gpu, ",".join(filter(None, features)), _TRIPLES.get(elf.os_abi, "amdgcn--"), options.llvm22
     )
-    if _has_two_wave_sizes(target):
+    if target.has_two_wave_sizes:
         notes = b"".join([elf.content(each).fetch(0, each.size) for each in elf.of_type("SHT_NOTE")[:8]])
         sizes = [size for size, note in _WAVE_SIZE_NOTES.items() if note in notes]
         if len(sizes) == 1:
-            return with_wave_size(target, sizes[0] == 32)
+            return target.with_wave_size(sizes[0] == 32)
     return target
-
-
-def _has_two_wave_sizes(target: Target) -> bool:
-    return target.generation >= 10 and not target.has("gfx1250-insts")
-
-
-def with_wave_size(target: Target, wave32: bool) -> Target:
-    if wave32 == target.wave32 or not _has_two_wave_sizes(target):
-        return target
-    return target.with_features(
-        "-wavefrontsize64,+wavefrontsize32" if wave32 else "-wavefrontsize32,+wavefrontsize64"
-    )
 
 
 class Descriptor:
@@ -82,8 +70,8 @@ class Descriptor:
         self.entry_offset: int = entry_offset
         is_current = symbol.name.endswith(".kd")
         self.preloads_arguments: bool = is_current and preload & 0x7F != 0 and target.has("kernarg-preload")
-        target = with_wave_size(target, properties >> 10 & 1 == 1)
-        if _has_two_wave_sizes(target) and target.has("cumode") == (resources1 >> 29 & 1 == 1):
+        target = target.with_wave_size(properties >> 10 & 1 == 1)
+        if target.has_two_wave_sizes and target.has("cumode") == (resources1 >> 29 & 1 == 1):
             target = target.with_features("-cumode" if target.has("cumode") else "+cumode")
         if is_current and target.has("gfx90a-insts") and resources3 >> 16 & 1:
             target = target.with_features("+tgsplit")

@@ -5,8 +5,9 @@ from typing import Final
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.formats.listing import roles
-from wavefence.formats.listing.linear import NOWHERE, gap_at, site_with
-from wavefence.formats.listing.walk import RETURN_ADDRESS, Context, Exit, Node, Walk
+from wavefence.formats.listing.contexts import Context, Exit, Node
+from wavefence.formats.listing.linear import NOWHERE, gap_at, site_with, with_same_text
+from wavefence.formats.listing.walk import RETURN_ADDRESS, Walk
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import opcode
 
@@ -16,9 +17,8 @@ _PADDING: Final = ("S_NOP", "S_CODE_END", "S_ENDPGM")
 
 
 def _with_flow(instruction: Instruction, flow: int) -> Instruction:
-    changed = instruction.with_operands(instruction.operands)
+    changed = with_same_text(instruction, instruction.operands)
     changed.kind = instruction.kind & ~_FLOW | flow
-    changed.text = instruction.text
     return changed
 
 
@@ -67,7 +67,7 @@ class BlockBuilder:
 
     def _layout_order(self, context: Context) -> list[Node]:
         starts = sorted(context.nodes)
-        first = starts.index(self._walk.entry) if context.parent is None else 0
+        first = starts.index(self._walk.entry) if context.number == 0 else 0
         return [context.nodes[start] for start in starts[first:] + starts[:first]]
 
     def _fill(self, block: Block, start: int, end: int) -> None:

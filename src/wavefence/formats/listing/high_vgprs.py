@@ -8,10 +8,10 @@ from typing import Final
 
 from wavefence.code.dataflow import Problem, solve
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction
+from wavefence.code.instruction import Instruction, Site
 from wavefence.code.memo import memo
 from wavefence.code.operand import IMMEDIATE
-from wavefence.formats.listing.linear import gap_at, site_with
+from wavefence.formats.listing.linear import gap_at, site_with, with_same_text
 from wavefence.formats.listing.roles import SETS_HIGH_BITS, role_of
 from wavefence.isa import kinds, registers
 
@@ -66,9 +66,7 @@ def _raised(instruction: Instruction, mode: int) -> Instruction | None:
         operands[position] = operands[position].with_register(
             registers.shifted(register, 256 * (mode >> 2 * field & 3))
         )
-    raised = instruction.with_operands(operands)
-    raised.text = instruction.text
-    return raised
+    return with_same_text(instruction, operands)
 
 
 _by_mode: Final[dict[int, dict[Instruction, Instruction]]] = memo({})
@@ -122,35 +120,42 @@ class _Modes(Problem[list[int]]):
         return kept | _from_mode_register(source.value << offset) & written
 
 
-def name_high_vgprs(function: Function) -> None:
-    problem = _Modes(function)
-    is_reported = False
-    for block, state in zip(function.blocks, solve(function, problem), strict=True):
-        mode = state[0] if state else 0
-        for position, site in enumerate(block.sites):
-            instruction = site.instruction
-            if instruction.kind & kinds.SALU:
-                mode = problem.after(instruction, mode)
-            elif mode:
-                known = _by_mode.setdefault(mode, {})
-                raised = known.get(instruction) or _raised(instruction, mode)
-                if raised is not None:
-                    known[instruction] = raised
-                    block.sites[position] = site_with(site, raised)
-                    continue
-                block.sites[position] = site_with(site, _without_vgprs(instruction))
-                if not is_reported:
-                    is_reported = True
-                    function.gaps.append(gap_at(site, "cannot tell the high bits of these VGPR numbers"))
-
-
 def _without_vgprs(instruction: Instruction) -> Instruction:
     """It still counts and takes its time, but is not blamed for registers that it may not name."""
-    blank = instruction.with_operands(
+    return with_same_text(
+        instruction,
         [
             each.with_register(registers.NO_REGISTER) if each.register.file == registers.VGPR else each
             for each in instruction.operands
-        ]
+        ],
     )
-    blank.text = instruction.text
-    return blank
+
+
+def _site_in_mode(site: Site, mode: int, unknown: list[Site]) -> Site:
+    known = _by_mode.get(mode)
+    if known is None:
+        known = _by_mode[mode] = {}
+    raised = known.get(site.instruction) or _raised(site.instruction, mode)
+    if raised is None:
+        unknown.append(site)
+        return site_with(site, _without_vgprs(site.instruction))
+    known[site.instruction] = raised
+    return site_with(site, raised)
+
+
+def name_high_vgprs(function: Function) -> None:
+    problem = _Modes(function)
+    unknown: list[Site] = []
+    changed: dict[tuple[Site, int], Site] = {}  # shared by the copies of a subroutine
+    for block, state in zip(function.blocks, solve(function, problem), strict=True):
+        mode = state[0] if state else 0
+        for position, site in enumerate(block.sites):
+            if site.instruction.kind & kinds.SALU:
+                mode = problem.after(site.instruction, mode)
+            elif mode:
+                key = (site, mode)
+                if key not in changed:
+                    changed[key] = _site_in_mode(site, mode, unknown)
+                block.sites[position] = changed[key]
+    if unknown:
+        function.gaps.append(gap_at(unknown[0], "cannot tell the high bits of these VGPR numbers"))

@@ -9,9 +9,9 @@ from typing import Final
 
 from wavefence.code.dataflow import Problem, solve
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction
+from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import DEF, IMPLICIT, INDEXED, Operand, use
-from wavefence.formats.listing.linear import site_with
+from wavefence.formats.listing.linear import site_with, with_same_text
 from wavefence.formats.listing.roles import INDEXES, role_of
 from wavefence.formats.listing.values import UNKNOWN, Values
 from wavefence.isa import kinds, registers
@@ -108,13 +108,12 @@ def _indexed(instruction: Instruction, fields: dict[str, tuple[int, int]], m0: i
         for position, slot in enumerate(code.slots):
             if slot.tied_to == code.positions[name] and slot.name not in fields:
                 operands[position] = operands[position].with_register(operand.register)
-    changed = instruction.with_operands(operands)
-    changed.text = instruction.text
-    return changed
+    return with_same_text(instruction, operands)
 
 
 def name_indexed_registers(function: Function) -> None:
     problem = _Indexes()
+    changed: dict[tuple[Site, int, int], Site] = {}  # shared by the copies of a subroutine
     for block, incoming in zip(function.blocks, solve(function, problem), strict=True):
         state = incoming or problem.initial(block)
         for position, site in enumerate(block.sites):
@@ -122,5 +121,10 @@ def name_indexed_registers(function: Function) -> None:
             if fields is not None:
                 has_one_mode = state.modes & state.modes - 1 == 0
                 m0 = state.values.constant(_M0) if has_one_mode else UNKNOWN
-                block.sites[position] = site_with(site, _indexed(site.instruction, fields, m0))
+                key = (site, state.modes, m0)
+                if key not in changed:
+                    changed[key] = site_with(site, _indexed(site.instruction, fields, m0))
+                    if m0 == UNKNOWN:
+                        function.indexed_sites.append(changed[key])
+                block.sites[position] = changed[key]
             state.step(site.instruction)

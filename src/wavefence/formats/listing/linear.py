@@ -5,6 +5,7 @@ from typing import Final
 
 from wavefence.code.function import Gap
 from wavefence.code.instruction import Instruction, Site
+from wavefence.code.operand import Operand
 from wavefence.formats.listing.sizes import encoded_size
 from wavefence.isa.opcodes import opcode
 from wavefence.isa.target import Target
@@ -150,6 +151,13 @@ class Listing:
                     size = sizes[site.instruction] = encoded_size(site.instruction, self.target)
                 address += size
         return self._addresses
+
+
+def with_same_text(instruction: Instruction, operands: list[Operand]) -> Instruction:
+    """An instruction with the operands that it really has, shown as it was written."""
+    changed = instruction.with_operands(operands)
+    changed.text = instruction.text
+    return changed
 
 
 def site_with(site: Site, instruction: Instruction) -> Site:

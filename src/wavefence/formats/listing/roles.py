@@ -81,8 +81,12 @@ class Runs:
                 self.modes |= role
             position += 1
 
+    def cut_before(self, starts: list[int]) -> None:
+        """Make runs end before these positions, which have all been looked at."""
+        self._ends = sorted({start - 1 for start in starts if start > self._first}.union(self._ends))
+
     def end_of(self, start: int) -> int:
-        """The position of the first stop or transfer of control at or after this one."""
+        """The position of the first stop, cut or transfer of control at or after this one."""
         if self._first <= start < self._scanned:
             return self._ends[bisect_left(self._ends, start)]
         if start >= self._scanned:

@@ -107,6 +107,27 @@ class _Effect:
 _effects: Final[dict[Instruction, _Effect]] = memo({})
 
 
+def _effect_of(instruction: Instruction) -> _Effect:
+    effect = _effects.get(instruction)
+    if effect is None:
+        effect = _effects[instruction] = _Effect(instruction)
+    return effect
+
+
+def register_bit(operand: Operand) -> int:
+    """The bit of its first register in a set of keys, or none."""
+    return 1 << (operand.register.first >> 1) if operand.register.count else 0
+
+
+def live_before(instruction: Instruction, live: int) -> int:
+    """The registers that decide what these hold after the instruction."""
+    effect = _effect_of(instruction)
+    is_needed = effect.operation != _CLOBBER and live >> effect.result & 1 == 1
+    for key in effect.written:
+        live &= ~(1 << key)
+    return live | register_bit(effect.first) | register_bit(effect.second) if is_needed else live
+
+
 def _combine(operation: int, left: int, right: int) -> int:
     if left < 0 or right < 0:
         is_ours = COMPUTED in (left, right) or left >= ADDRESS or right >= ADDRESS
@@ -211,6 +232,11 @@ class Values:
     def in_register(self, register: registers.Register) -> Value:
         return self._held.get(register.first >> 1, ANYTHING) if register.count else ANYTHING
 
+    def in_registers(self, keys: int) -> tuple[Value, ...]:
+        """What each of a set of registers holds; nothing if none is known."""
+        found = [self._held.get(key, ANYTHING) for key in range(keys.bit_length()) if keys >> key & 1]
+        return () if found.count(ANYTHING) == len(found) else tuple(found)
+
     def _high_half(self, operand: Operand) -> Value:
         if operand.kind == REGISTER and operand.register.count > 2:
             return self._held.get((operand.register.first >> 1) + 1, ANYTHING)
@@ -240,9 +266,7 @@ class Values:
         """Run one instruction. Without its place in a listing, addresses are not followed."""
         if not self._held and not instruction.kind & kinds.SALU:
             return
-        effect = _effects.get(instruction)
-        if effect is None:
-            effect = _effects[instruction] = _Effect(instruction)
+        effect = _effect_of(instruction)
         if effect.operation == _CLOBBER:
             for key in effect.written:
                 if key in self._held:

@@ -1,7 +1,6 @@
 """Finds all code that a function can run, and where each branch, jump and call goes.
 
-A call to a local subroutine opens a context, in which the subroutine is walked anew. Contexts only
-keep callers apart: where a return goes is decided by the value of its registers, as for any jump.
+A call to a local subroutine opens a context, in which the subroutine is walked anew.
 """
 
 from heapq import heappop, heappush
@@ -11,7 +10,9 @@ from wavefence.code.function import Gap
 from wavefence.code.instruction import Instruction
 from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.listing import roles
+from wavefence.formats.listing.contexts import Context, Exit, Node
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
+from wavefence.formats.listing.resuming import DecidingRegisters
 from wavefence.formats.listing.sizes import encoded_size
 from wavefence.formats.listing.values import (
     ADDRESS,
@@ -30,46 +31,9 @@ RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)
 MOST_COPIED: Final = 1_000_000
 DEEPEST_CALL: Final = 16
 _COST_OF_A_BLOCK: Final = 20  # in instructions
+_MOST_VARIANTS: Final = 512
+_MOST_REFINEMENTS: Final = 4
 _NO_VALUES: Final = Values({})
-
-
-class Node:
-    """A position that is branched to, in one context."""
-
-    def __init__(self, context: "Context", start: int, values: Values) -> None:
-        self.context = context
-        self.start = start
-        self.values = values
-        self.is_queued = False
-
-
-class Exit:
-    """Where the instruction that ends a run may go, in one context."""
-
-    def __init__(self) -> None:
-        self.successors: list[Node] = []  # of a conditional branch: taken, then not taken
-        self.to_function = False
-        self.to_unknown = False  # an address that came from outside the function
-        self.is_lost = False  # an address that may be in the function, but was not worked out
-
-
-class Context:
-    def __init__(self, parent: "Context | None", call: int, number: int) -> None:
-        self.parent = parent
-        self.call = call  # its position
-        self.number = number
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.nodes: dict[int, Node] = {}
-        self.exits: dict[int, Exit] = {}
-        self.callees: dict[int, Context] = {}
-
-    def opened_by(self, call: int) -> "Context | None":
-        context = self
-        while context.parent is not None:
-            if context.call == call:
-                return context
-            context = context.parent
-        return None
 
 
 class Walk:
@@ -83,31 +47,55 @@ class Walk:
         self.gaps: dict[int, Gap] = {}
         self._queue: list[int] = []
         self._follows_values = False
-        self._copies_subroutines = True
+        self._follows_calls = True
+        self._keeps_variants = True
+        self._deciding: dict[int, int] = {}
         self._copied = 0
         self._must_restart = False
 
     def run(self) -> None:
         """Most code has only direct branches, so values are followed only once a jump needs them."""
+        self._walk()
+        if self._follows_values:
+            deciding = DecidingRegisters(self.listing, self.runs)
+            for _ in range(_MOST_REFINEMENTS):
+                if not self._keeps_variants or not deciding.learn(self.contexts):
+                    break
+                self._deciding = deciding.live
+                self._walk()
+
+    def _walk(self) -> None:
         self._must_restart = True
         while self._must_restart:
             self._must_restart = False
-            self.contexts = [Context(None, NOWHERE, 0)]
-            self._queue = []
-            self._reach(self.contexts[0], self.entry, _NO_VALUES)
+            self.contexts, self.gaps, self._queue, self._copied = [], {}, [], 0
+            self._reach(self._new_context(None, NOWHERE), self.entry, _NO_VALUES)
             while self._queue and not self._must_restart:
                 key = -heappop(self._queue)
                 node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
                 node.is_queued = False
                 self._visit(node)
 
+    def _new_context(self, parent: Context | None, call: int) -> Context:
+        self.contexts.append(Context(parent, call, len(self.contexts)))
+        return self.contexts[-1]
+
+    def _variant(self, context: Context, position: int, values: Values) -> Context:
+        key = values.in_registers(self._deciding.get(position, 0))
+        variant = context.variants.get(key)
+        if variant is None:
+            variant = context.variants[key] = self._new_context(context.parent, context.call)
+            variant.variants = context.variants
+        return variant
+
     def _reach(self, context: Context, position: int, values: Values) -> Node:
+        if self._deciding:
+            context = self._variant(context, position, values)
         node = context.nodes.get(position)
         if node is None:
-            node = context.nodes[position] = Node(
-                context, position, values.copy() if self._follows_values else values
-            )
-            if context.parent is not None:
+            own = values.copy() if self._follows_values else values
+            node = context.nodes[position] = Node(context, position, own)
+            if context.number:
                 self._count_copy(context, position)
         elif not (self._follows_values and node.values.join(values)):
             return node
@@ -117,11 +105,17 @@ class Walk:
         return node
 
     def _count_copy(self, context: Context, position: int) -> None:
+        """Past a limit, start again with less kept apart."""
         self._copied += self.runs.end_of(position) - position + _COST_OF_A_BLOCK
-        if self._copied > MOST_COPIED or context.depth > DEEPEST_CALL:
-            reason = "too many subroutine calls to follow each apart; no call is followed"
-            self.gaps[context.call] = gap_at(self.listing.sites[context.call], reason)
-            self._copies_subroutines = False
+        if (
+            self._copied > MOST_COPIED
+            or context.depth > DEEPEST_CALL
+            or len(context.variants) > _MOST_VARIANTS
+        ):
+            if not self._must_restart and not self._deciding:
+                self._follows_calls = False
+            self._deciding = {}
+            self._keeps_variants = False
             self._must_restart = True
 
     def _link(self, way_out: Exit, context: Context, position: int, values: Values) -> None:
@@ -145,7 +139,10 @@ class Walk:
         if way_out is None:
             way_out = context.exits[end] = Exit()
         role = roles.role_of(sites[end].instruction.opcode)
-        if role == roles.END:
+        if role < roles.END:
+            values.step(sites[end].instruction, self.listing, end)
+            self._link(way_out, context, end + 1, values)
+        elif role == roles.END:
             self._stop(way_out, context, end, values)
         elif role in (roles.BRANCH, roles.CONDITIONAL):
             self._branch(way_out, context, end, values, role == roles.CONDITIONAL)
@@ -276,14 +273,14 @@ class Walk:
         targets = self._local_targets(way_out, self._destinations(end, values, role), True)
         link = self.listing.sites[end].instruction.operand("sdst").register
         values.set_address(link, self.listing.address_of(end) + 4)
-        if targets and not self._copies_subroutines:
+        if targets and not self._follows_calls:
+            self.gaps[end] = gap_at(self.listing.sites[end], "too many subroutine calls to follow each apart")
             return
         for position in targets:
             # Recursion, or a call that never returned and is made again, goes back to its context.
             callee = context.opened_by(end) or context.callees.get(end)
             if callee is None:
-                callee = context.callees[end] = Context(context, end, len(self.contexts))
-                self.contexts.append(callee)
+                callee = context.callees[end] = self._new_context(context, end)
             self._link(way_out, callee, position, values)
         if way_out.to_function or way_out.to_unknown:
             values.keep_only((registers.preserved_by("csr_amdgpu") or 0) & ~link.units)
