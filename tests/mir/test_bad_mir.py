@@ -79,6 +79,7 @@ def test_a_branch_must_be_among_the_successors():
     ("text", "message"),
     [
         ("", "there is no MIR"),
+        ("---\rname: f\rbody: |\r  bb.0:\r", "bare carriage return"),
         ("s_endpgm\n", "is this MIR?"),
         ("---\nname: f\n", "has no body"),
         ("---\nname: f\nbody: |\n  S_ENDPGM 0\n", "expected a block label"),

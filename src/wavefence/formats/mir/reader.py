@@ -71,6 +71,8 @@ def _outdent(lines: list[str], start: int, end: int) -> None:
 
 class _FileReader:
     def __init__(self, text: str, options: MirOptions) -> None:
+        if "\n" not in text and "\r" in text:
+            raise InputError("lines end in a bare carriage return: save the file with LF or CRLF", "", 1)
         text = text.removeprefix("\ufeff")
         self._lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         self._options = options
