@@ -26,7 +26,8 @@ class Row:
         self.bit = 1 << index
         self.producer = table.number_side(hazard.producer)
         self.consumer = table.number_side(hazard.consumer)
-        self.hider = table.number_side(hazard.hidden_by)
+        self.hidden_by = hazard.hidden_by or (hazard.also_hidden_by if table.is_lenient else None)
+        self.hider = table.number_side(self.hidden_by)
         self.clock = table.number_clock(hazard.clock)
         self.is_lasting = hazard.clock is NEVER
 
@@ -55,7 +56,7 @@ class Parts:
             if hazard.consumer.opcodes(code):
                 self.consumer_in.append(row)
                 self.consumes |= row.bit
-            if hazard.hidden_by is not None and hazard.hidden_by.opcodes(code):
+            if row.hidden_by is not None and row.hidden_by.opcodes(code):
                 self.hides |= row.bit
 
 

@@ -45,8 +45,8 @@ class Sweep(Editor):
         self._exposed: dict[int, int] = {}
 
     @abstractmethod
-    def settle(self) -> None:
-        """Deal with the instruction at `position`, at which `find` may give faults."""
+    def settle(self, rows: list[Row], at_risk: int) -> None:
+        """Deal with the consumer in hand. Of its rows, those with a bit in `at_risk` may have faults."""
 
     def run(self) -> None:
         table = self.table
@@ -55,10 +55,9 @@ class Sweep(Editor):
             sites = self.sites
             while self.position < len(sites):
                 facts = table.facts(sites[self.position].instruction)
-                if self.stops_everywhere or (
-                    facts.consumes & (self._open | self.pinned) and self._is_at_risk(facts)
-                ):
-                    self.settle()
+                at_risk = self._at_risk(facts) if facts.consumes & (self._open | self.pinned) else 0
+                if at_risk or self.stops_everywhere:
+                    self.settle(facts.consumer_in, at_risk)
                     facts = table.facts(sites[self.position].instruction)
                 self._pass(facts)
                 self.position += 1
@@ -116,17 +115,16 @@ class Sweep(Editor):
             return False
         return window.units & facts.units(row.consumer) != 0
 
-    def _is_at_risk(self, facts: Facts) -> bool:
+    def _at_risk(self, facts: Facts) -> int:
+        live = self._open | self.pinned
+        at_risk = 0
         for row in facts.consumer_in:
-            if self._falls_in_window(row, facts):
-                return True
-        return False
-
-    def rows_in_hand(self) -> list[Row]:
-        return self.table.facts(self.consumer).consumer_in
+            if row.bit & live and self._falls_in_window(row, facts):
+                at_risk |= row.bit
+        return at_risk
 
     def find(self, row: Row) -> Fault | None:
-        """The worst fault against one of `rows_in_hand` at the instruction in hand."""
+        """The worst fault against one of its rows at the consumer in hand."""
         facts = self.table.facts(self.consumer)
         if not self._falls_in_window(row, facts):
             return None
@@ -167,6 +165,7 @@ class Sweep(Editor):
         """Insert an instruction before the one in hand, and give it its own turn."""
         self.insert(self.position, instruction)
         self.position -= 1
-        self.settle()
-        self._pass(self.table.facts(self.consumer))
+        facts = self.table.facts(instruction)
+        self.settle(facts.consumer_in, self._at_risk(facts))
+        self._pass(facts)
         self.position += 1

@@ -12,7 +12,7 @@ from wavefence.code.instruction import Instruction, Site
 from wavefence.isa.registers import registers_in
 from wavefence.rules.hazards.remedies import depctr_wait, s_nops, stricter
 from wavefence.rules.hazards.row import CERTAIN, CHECK, DISPUTED, UNDECIDED, Fault
-from wavefence.rules.hazards.sides import NO_OPERANDS, PIPELINE, WRITES, Side
+from wavefence.rules.hazards.sides import NO_OPERANDS, PIPELINE, RESULTS, Side
 from wavefence.rules.hazards.terms import NEVER, longest_nop, wait_states
 from wavefence.rules.rule import Rule
 
@@ -35,25 +35,23 @@ class _Checker(Sweep):
         self._repairs = False  # whether the edits are also made in the copy
         self._changed: dict[Site, Site] = {}  # from the copy's site to the real one
         self._added: dict[Site, Site] = {}  # from an added site to the real one that it stands beside
+        self._notes: dict[Rule, Finding] = {}
         self._reported: set[tuple[Rule, Site]] = set()
 
-    def settle(self) -> None:
+    def settle(self, rows: list[Row], at_risk: int) -> None:
         """Errors go first, the worst first, since its repair may be all that the others need."""
-        if self.sites[self.position] in self._added:
-            return
-        rows = self.rows_in_hand()
-        while rows:
+        while at_risk and self.sites[self.position] not in self._added:
             worst: Fault | None = None
-            at_fault: list[Row] = []
+            worst_bit = 0
             for row in rows:
-                fault = self.find(row)
-                if fault is not None:
-                    is_worst = worst is None or _rank(fault) > _rank(worst)
-                    at_fault.insert(0 if is_worst else len(at_fault), row)
-                    worst = fault if is_worst else worst
+                fault = self.find(row) if row.bit & at_risk else None
+                if fault is None:
+                    at_risk &= ~row.bit
+                elif worst is None or _rank(fault) > _rank(worst):
+                    worst, worst_bit = fault, row.bit
             if worst is not None:
                 self._report(worst)
-            rows = at_fault[1:]
+            at_risk ^= worst_bit
 
     def _real(self, site: Site) -> Site:
         return self._added.get(site) or self._changed.get(site, site)
@@ -68,6 +66,9 @@ class _Checker(Sweep):
             if (hazard.rule, producer or site) in self._reported:
                 return
             self._reported.add((hazard.rule, producer or site))
+        if fault.grade == DISPUTED and hazard.rule in self._notes:
+            self._notes[hazard.rule].count += 1  # an idiom, which the first place stands for
+            return
         finding = Finding(hazard.rule, _SEVERITIES[fault.grade], site, _message(fault, self.consumer))
         if producer is not None:
             finding.producer = producer
@@ -80,6 +81,8 @@ class _Checker(Sweep):
         else:
             remedy(self, fault)
         self.findings.append(finding)
+        if fault.grade == DISPUTED:
+            self._notes[hazard.rule] = finding
 
     def _widenable(self, name: str, start: int) -> int:
         """The position of the nearest such instruction from `start` on and before the consumer, or -1."""
@@ -159,7 +162,7 @@ def _rank(fault: Fault) -> tuple[int, int, int]:
 
 
 def _use(side: Side, instruction: Instruction, units: int) -> str:
-    return "written" if side.roles & WRITES and instruction.writes & units else "read"
+    return "written" if side.roles & RESULTS and instruction.writes & units else "read"
 
 
 def _count(number: int, unit: str) -> str:

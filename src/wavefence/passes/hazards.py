@@ -48,19 +48,18 @@ class _Resolver(Sweep):
         self._is_first = is_first
         self._llvm22 = FirstPath(self, row_reaches) if function.target.has("llvm22-first-path") else None
 
-    def settle(self) -> None:
+    def settle(self, rows: list[Row], at_risk: int) -> None:
         """As in llc, the s_nops are counted before any other remedy goes in, and go in after them all."""
         site = self.sites[self.position]
         if site.bundled and self._llvm22 is not None and self._llvm22.overlooks(self.position):
             return
-        rows = self.rows_in_hand()
         missing = 0 if site.bundled else self._nop_padding
         for row in rows:
-            if row.hazard.remedy is None:
+            if row.bit & at_risk and row.hazard.remedy is None:
                 fault = self.find(row)
                 if fault is not None:
                     missing = max(missing, fault.missing)
-        for row in rows:
+        for row in rows:  # all of them, since one remedy can put another row at risk
             remedy = row.hazard.remedy
             if remedy is not None and (self._is_first or row.hazard.producer is not None):
                 fault = self.find(row)

@@ -12,6 +12,7 @@ from wavefence.rules.hazards.sides import READS, RESULTS, SCALARS, SOURCES, VGPR
 from wavefence.rules.hazards.terms import (
     INLINE_ASM,
     PERMLANE,
+    SALU_WRITES_SGPR,
     TRANS,
     VALU,
     VALU_WRITES_SGPR,
@@ -113,12 +114,20 @@ ROWS: Final = [
         doubts=_PARTIAL_DOUBTS,
     ),
     Hazard(_PARTIAL, Side(INLINE_ASM, WRITES), _USES, 1),
-    Hazard(_SGPR, VALU_WRITES_SGPR, Side(VALU, SOURCES, SCALARS), 2, doubts=[_CARRY_IN]),
+    Hazard(
+        _SGPR,
+        VALU_WRITES_SGPR,
+        Side(VALU, SOURCES, SCALARS),
+        2,
+        also_hidden_by=SALU_WRITES_SGPR,
+        doubts=[_CARRY_IN],
+    ),
     Hazard(
         _SGPR,
         VALU_WRITES_SGPR,
         Side(VALU, units=VCC.units, when=lambda instruction, target: instruction.reads & VCC.units != 0),
         2,
+        also_hidden_by=SALU_WRITES_SGPR,
         doubts=[_CARRY_IN],
     ),
     Hazard(

@@ -136,6 +136,7 @@ class Hazard:
         cleared_by: Test | None = None,
         also_cleared_by: Test | None = None,
         hidden_by: Side | None = None,
+        also_hidden_by: Side | None = None,
         between: Between | None = None,
         pattern: Pattern | None = None,
         remedy: Remedy | None = None,
@@ -155,6 +156,7 @@ class Hazard:
         self.cleared_by = cleared_by
         self.also_cleared_by = also_cleared_by  # `check` accepts this, but the pass does not rely on it
         self.hidden_by = hidden_by  # other instructions that hide older producers
+        self.also_hidden_by = also_hidden_by  # instead, for `check` alone
         self.between = between
         self.pattern = pattern
         self.remedy = remedy  # None means s_nop

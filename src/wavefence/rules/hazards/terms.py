@@ -23,6 +23,7 @@ GETREG: Final = named("S_GETREG_")
 PERMLANE: Final = named("V_PERMLANE")
 
 VALU_WRITES_SGPR: Final = Side(VALU, WRITES, SCALARS)
+SALU_WRITES_SGPR: Final = Side(SALU, WRITES, SCALARS)
 VALU_WRITES_VGPR: Final = Side(VALU, WRITES, VGPRS)
 VCMPX: Final = Side(
     lambda code: code.kind & kinds.VALU != 0 and (code.kind & kinds.VOPC != 0 or "compare" in code.traits),
