@@ -61,6 +61,10 @@ def test_a_register_is_its_two_halves(whole, low, high):
     assert named(low).first < named(high).first
 
 
+def test_no_register_has_no_units_and_can_be_asked_for_its_index():
+    assert (registers.NO_REGISTER.units, registers.NO_REGISTER.index) == (0, 0)
+
+
 def test_the_files_do_not_overlap():
     names = [
         "sgpr105",

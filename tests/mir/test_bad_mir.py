@@ -53,6 +53,7 @@ def error_of(text):
         ('INLINEASM &"nop, 1', "a string is not closed"),
         ('INLINEASM &"nop"', "needs its text and its flags"),
         ("S_NOP 0 :: (lode (s32))", "cannot read the memory operand"),
+        (f"S_NOP 0 :: (load (s32) from got + {'9' * 5000})", "is too long"),
         ("}", "there is no bundle to close"),
         ("BUNDLE { BUNDLE {", "bundles cannot nest"),
         ("BUNDLE {", "a bundle is not closed"),

@@ -17,7 +17,7 @@ _PREFIXES: Final = {SGPR: "sgpr", TTMP: "ttmp", AGPR: "agpr", VGPR: "vgpr"}
 _ASSEMBLY_PREFIXES: Final = {SGPR: "s", TTMP: "ttmp", AGPR: "a", VGPR: "v"}
 _FILE_OF_PREFIX: Final = {prefix: file for file, prefix in _PREFIXES.items()}
 _FILE_SIZES: Final = {SGPR: 106, TTMP: 16, SPECIAL: 54, AGPR: 256, VGPR: 1024}
-_FIRST_UNITS: Final = {SGPR: 0, TTMP: 212, SPECIAL: 244, AGPR: 352, VGPR: 864}
+_FIRST_UNITS: Final = {NONE: 0, SGPR: 0, TTMP: 212, SPECIAL: 244, AGPR: 352, VGPR: 864}
 _FIRST_VIRTUAL_UNIT: Final = 2912
 _SPECIALS: Final = Table("special_registers")
 _MASKS: Final = Table("register_masks")
@@ -60,7 +60,7 @@ class Register:
 
     def assembly_name(self) -> str:
         if self.file not in _PREFIXES or self.is_virtual:
-            return self.name.replace("sgpr_null", "null").replace("flat_scr", "flat_scratch")
+            return re.sub("^flat_scr", "flat_scratch", self.name.replace("sgpr_null", "null"))
         prefix = _ASSEMBLY_PREFIXES[self.file]
         if self.count > 2:
             return f"{prefix}[{self.index}:{self.index + self.count // 2 - 1}]"

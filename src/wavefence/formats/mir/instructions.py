@@ -91,7 +91,10 @@ class InstructionReader:
         if accesses is None:
             renamed = self.numbering.stack_names(text)
             pieces = split_list(renamed) if ")," in renamed or ") ," in renamed else [renamed.strip()]
-            accesses = [read_access(piece, self.printed_by_llc, self._ir) for piece in pieces]
+            try:
+                accesses = [read_access(piece, self.printed_by_llc, self._ir) for piece in pieces]
+            except ValueError:  # Python refuses a number of thousands of digits
+                raise InputError("a number in this memory operand is too long") from None
             self._accesses[text] = accesses
         return accesses
 
