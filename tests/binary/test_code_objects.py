@@ -97,6 +97,16 @@ def test_a_stripped_function_is_checked_as_a_subroutine(llvm, tmp_path):
     ]
 
 
+def test_a_kernel_is_found_by_its_descriptor_alone(llvm, tmp_path):
+    source = kernel("a", "s_endpgm") + kernel("b", "s_nop 2\ns_endpgm")
+    (tmp_path / "exports").write_text("{ global: *.kd; local: *; };")
+    content = linked(llvm, tmp_path, assemble(source, "gfx906"), "--strip-all", "--version-script=exports")
+    assert [(each.name, texts(each)[0]) for each in functions(content)] == [
+        ("a", "s_endpgm"),
+        ("b", "s_nop 2"),
+    ]
+
+
 def test_an_untyped_global_label_is_a_function_unless_code_runs_through_it():
     source = ".globl a, inside, b\na: s_nop 1\ninside: s_endpgm\nb: s_nop 2\ns_endpgm"
     assert [(each.name, len(texts(each))) for each in functions(assemble(source))] == [("a", 2), ("b", 2)]

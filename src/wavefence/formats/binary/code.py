@@ -87,9 +87,11 @@ class BinaryListing(Listing):
         return region is None or _PADDING.issuperset(_words(self._bytes_of(region)))
 
     def enter(self, symbol: FunctionSymbol) -> int:
-        self.target = symbol.target
-        self.sites, self.stops = [], {}
-        self._sweeps, self._firsts, self._whole, self._strays = [], [], {}, {}
+        # Labels that may be functions share a region, which need not be decoded again for each.
+        if symbol.target is not self.target or self._code.region_at(symbol.place) not in self._whole:
+            self.target = symbol.target
+            self.sites, self.stops = [], {}
+            self._sweeps, self._firsts, self._whole, self._strays = [], [], {}, {}
         return self.position_at(symbol.place)
 
     def start_address(self, symbol: FunctionSymbol) -> int:

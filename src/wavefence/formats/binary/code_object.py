@@ -1,6 +1,7 @@
 """One ELF code object as a `Program`."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function, Gap
@@ -17,7 +18,7 @@ from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Program, ReadOptions
 
 # What a bundle may hold in place of machine code, by its first bytes.
-_NOT_YET_COMPILED = {
+_NOT_YET_COMPILED: Final = {
     b"BC\xc0\xde": "LLVM bitcode",
     b"\xde\xc0\x17\x0b": "LLVM bitcode",
     b"\3\2\x23\7": "SPIR-V",

@@ -12,8 +12,6 @@ from wavefence.formats.listing.linear import STOP
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import find_disassembler
 
-# Beyond this many, the instructions are dropped and decoded again as they come, to bound memory.
-_MOST_KEPT: Final = 250_000
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
 
@@ -33,9 +31,6 @@ class Decoder:
 
     def learn(self, encodings: list[bytes]) -> None:
         """Afterwards, all of these are in `instructions`."""
-        if len(self.instructions) > _MOST_KEPT:
-            self.instructions.clear()
-            self._parser = InstructionParser(self._parser.target)
         new = list(dict.fromkeys([each for each in encodings if each not in self.instructions]))
         for features in self._features:
             if new:

@@ -19,7 +19,7 @@ _EXECUTABLE: Final = 4
 _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
-_LONGEST_NAME: Final = 1 << 16
+_MOST_SHARING: Final = 64
 
 # Types of symbol.
 UNTYPED: Final = 0
@@ -47,11 +47,19 @@ def is_for_gpu(source: Source) -> bool:
     return int.from_bytes(source.read(18, 2, "the ELF header"), "little") == _AMDGPU
 
 
-def _name_at(names: bytes, offset: int) -> str:
-    end = names.find(b"\0", offset, offset + _LONGEST_NAME) if offset < len(names) else -1
-    if end < 0:
-        raise InputError("corrupt ELF file: a name lies outside its string table")
-    return names[offset:end].decode("utf-8", "replace")
+class _Names:
+    """A string table. Names may share their ends, but not so much that they would fill the memory."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._allowance = _MOST_SHARING * len(content) + (1 << 20)
+
+    def at(self, offset: int) -> str:
+        end = self._content.find(b"\0", offset)
+        self._allowance -= end - offset
+        if end < 0 or self._allowance < 0:
+            raise InputError("corrupt ELF file: its names do not fit their string table")
+        return self._content[offset:end].decode("utf-8", "replace")
 
 
 class Section:
@@ -106,9 +114,9 @@ class Elf:
             for index in range(count)
         ]
         names_index = first.sh_link if header.e_shstrndx == _EXTENDED_INDEX else header.e_shstrndx
-        names = self._whole(self._section(names_index))
+        names = _Names(self._whole(self._section(names_index)))
         for section in self.sections:
-            section.name = _name_at(names, section.name_offset)
+            section.name = names.at(section.name_offset)
             if section.size:
                 source.require(section.offset, section.size, f"section {section.index}")
 
@@ -141,7 +149,7 @@ class Elf:
         tables = self.of_type("SHT_SYMTAB") or self.of_type("SHT_DYNSYM")
         if not tables:
             return []
-        names = self._whole(self._section(tables[0].link))
+        names = _Names(self._whole(self._section(tables[0].link)))
         extended = [
             row[0] for table in self.of_type("SHT_SYMTAB_SHNDX")[:1] for row in self._records(table, "<I")
         ]
@@ -151,7 +159,7 @@ class Elf:
             if index == _EXTENDED_INDEX and len(symbols) < len(extended):
                 section = self._section(extended[len(symbols)])
             offset = value - section.address if section and self.is_linked else value
-            symbols.append(Symbol(_name_at(names, name), info, section, offset, size))
+            symbols.append(Symbol(names.at(name), info, section, offset, size))
         return symbols
 
     def code_relocations(self, symbols: list[Symbol]) -> dict[int, dict[int, Relocation]]:

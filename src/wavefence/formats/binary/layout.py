@@ -35,7 +35,7 @@ class Layout:
         self._place_sections()
         symbols = file.symbols()
         self.relocations = file.code_relocations(symbols)
-        self._add_symbols(symbols)
+        self._add_symbols(symbols + self._unnamed_kernels(symbols))
         self._starts = sorted(self._regions)
         for start, following in zip(self._starts, self._starts[1:] + [FIRST_EXTERNAL_ADDRESS], strict=False):
             region = self._regions[start]
@@ -56,6 +56,24 @@ class Layout:
             self._regions[base] = Region(section, 0, base)
             self.addresses[section.name] = base
             end = base + section.size
+
+    def _unnamed_kernels(self, symbols: list[elf.Symbol]) -> list[elf.Symbol]:
+        """The runtime needs only a kernel's descriptor, so the symbol for its code may be stripped."""
+        names = {symbol.name for symbol in symbols if symbol.section}
+        kernels: list[elf.Symbol] = []
+        for symbol in symbols if self.file.is_linked else []:
+            if symbol.section and symbol.name.endswith(".kd") and symbol.name[:-3] not in names:
+                descriptor = Descriptor(self.file, symbol, self.target)
+                entry = symbol.section.address + symbol.offset + descriptor.entry_offset
+                section = next((each for each in self._bases if 0 <= entry - each.address < each.size), None)
+                if section is None:
+                    raise InputError(
+                        f"corrupt ELF file: the kernel descriptor {symbol.name} points to no code"
+                    )
+                kernels.append(
+                    elf.Symbol(symbol.name[:-3], elf.FUNCTION, section, entry - section.address, 0)
+                )
+        return kernels
 
     def _add_symbols(self, symbols: list[elf.Symbol]) -> None:
         descriptors = {each.name[:-3]: each for each in symbols if each.name.endswith(".kd") and each.section}

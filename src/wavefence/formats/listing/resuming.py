@@ -30,7 +30,7 @@ class DecidingRegisters:
         self._successors: dict[int, set[int]] = {}  # by the position that ends a run
 
     def learn(self, contexts: list[Context]) -> bool:
-        """Take in what a walk found, and say whether another would keep more apart."""
+        """Take in what a walk found, and say whether it must be made again."""
         self._jumps |= _choosing_jumps(self._listing, contexts)
         if not self._jumps:
             return False
@@ -40,9 +40,10 @@ class DecidingRegisters:
                 self.live.setdefault(start, 0)
             for end, way_out in context.exits.items():
                 self._successors.setdefault(end, set()).update([node.start for node in way_out.successors])
-        self._runs.cut_before(list(self.live))
+        for start in sorted(self.live):
+            self._runs.cut_before(start)
         self._solve()
-        return any(registers != before.get(start, 0) for start, registers in self.live.items())
+        return self.live != before
 
     def _solve(self) -> None:
         sources: dict[int, list[int]] = {start: [] for start in self.live}

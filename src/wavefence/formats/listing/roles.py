@@ -61,39 +61,30 @@ def role_of(code: Opcode) -> int:
 class Runs:
     """Where straight code ends. Each site is looked at once, when a run first takes it in."""
 
-    def __init__(self, listing: Listing, entry: int) -> None:
+    def __init__(self, listing: Listing) -> None:
         self._listing = listing
-        self._first = entry
-        self._scanned = entry
-        self._ends: list[int] = []
+        self._starts: list[int] = []  # of each run, as far back as it is known
+        self._ends: list[int] = []  # in order
         self.modes = 0  # the roles that leave the flow alone, of all sites looked at
-
-    def _scan(self, position: int, limit: int, ends: list[int]) -> int:
-        """Note the ends of runs up to the first at or past the limit, and return the next position."""
-        sites = self._listing.sites
-        while True:
-            role = role_of(sites[position].instruction.opcode)
-            if role >= END:
-                ends.append(position)
-                if position >= limit:
-                    return position + 1
-            else:
-                self.modes |= role
-            position += 1
-
-    def cut_before(self, starts: list[int]) -> None:
-        """Make runs end before these positions, which have all been looked at."""
-        self._ends = sorted({start - 1 for start in starts if start > self._first}.union(self._ends))
 
     def end_of(self, start: int) -> int:
         """The position of the first stop, cut or transfer of control at or after this one."""
-        if self._first <= start < self._scanned:
-            return self._ends[bisect_left(self._ends, start)]
-        if start >= self._scanned:
-            self._scanned = self._scan(self._scanned, start, self._ends)
-            return self._scanned - 1
-        earlier: list[int] = []
-        self._scan(start, self._first - 1, earlier)
-        self._ends = sorted({*earlier, *self._ends})
-        self._first = start
-        return earlier[0]
+        sites = self._listing.sites
+        index = bisect_left(self._ends, start)
+        known = self._starts[index] if index < len(self._starts) else len(sites)
+        for position in range(start, known):
+            role = role_of(sites[position].instruction.opcode)
+            if role >= END:
+                self._starts.insert(index, start)
+                self._ends.insert(index, position)
+                return position
+            self.modes |= role
+        self._starts[index] = min(start, known)
+        return self._ends[index]
+
+    def cut_before(self, start: int) -> None:
+        """Make a run of its own from a position that has been looked at."""
+        index = bisect_left(self._ends, start)
+        if self._starts[index] < start:
+            self._ends.insert(index, start - 1)
+            self._starts.insert(index + 1, start)

@@ -13,6 +13,7 @@ from wavefence.code.memo import memo
 from wavefence.code.operand import BLOCK, IMMEDIATE, REGISTER, SYMBOL, Operand
 from wavefence.formats.listing.linear import Listing
 from wavefence.isa import kinds, registers
+from wavefence.isa.constants import signed
 
 WORD: Final = 0xFFFF_FFFF
 ADDRESS: Final = 1 << 32  # added to the address itself
@@ -67,11 +68,6 @@ _OPERATIONS: Final = {
     "S_GETPC_B64_pseudo": (_GET_PC, "", ""),
     "S_LOAD_DWORDX2_IMM": (_LOAD, "sbase", ""),
 }
-
-
-def signed(value: int, bits: int) -> int:
-    sign = 1 << bits - 1
-    return ((value & 2 * sign - 1) ^ sign) - sign
 
 
 def _keys(units: int) -> list[int]:

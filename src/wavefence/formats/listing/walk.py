@@ -14,17 +14,9 @@ from wavefence.formats.listing.contexts import Context, Exit, Node
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
 from wavefence.formats.listing.resuming import DecidingRegisters
 from wavefence.formats.listing.sizes import encoded_size
-from wavefence.formats.listing.values import (
-    ADDRESS,
-    ANYTHING,
-    FROM_TABLE,
-    UNKNOWN,
-    WORD,
-    Value,
-    Values,
-    signed,
-)
+from wavefence.formats.listing.values import ADDRESS, ANYTHING, FROM_TABLE, UNKNOWN, WORD, Value, Values
 from wavefence.isa import registers
+from wavefence.isa.constants import signed
 
 RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)
 # Copies of subroutines may add this many instructions to a function, and nest this deep.
@@ -41,7 +33,7 @@ class Walk:
         self.listing = listing
         self.symbol = symbol
         self.entry = entry
-        self.runs = roles.Runs(listing, entry)
+        self.runs = roles.Runs(listing)
         self.contexts: list[Context] = []
         self.called: set[FunctionSymbol] = set()
         self.gaps: dict[int, Gap] = {}
