@@ -45,7 +45,7 @@ def culls_at_boundaries(function: Function) -> bool:
 
 
 class Need:
-    """What must come before the instruction at one position of a block."""
+    """What must come before the instruction at one position of a block, or at its end."""
 
     def __init__(self, position: int, writes: int, cull: bool, quiet_from: int) -> None:
         self.position = position
@@ -99,11 +99,20 @@ class SgprHazards(Problem[State]):
                 head = position
             elif instruction.kind & _CONTROL:
                 parts[head] = self._part_as(block.sites[head], bundle_kind(block.sites, head) & _CONTROL)
-        if not self._function.is_mir and block.successors and parts and parts[-1].leaves:
-            last = block.sites[-1]
-            if not last.instruction.kind & kinds.CALL:  # a long branch, whose target we follow
-                parts[-1] = self._part_as(last, 0)
+        if parts and not self._function.is_mir:
+            self._settle_ending(block, parts)
         return parts
+
+    def _settle_ending(self, block: Block, parts: list[Part]) -> None:
+        """Assembly has two ways out of a block that MIR, when the pass runs, has not."""
+        last = block.sites[-1]
+        if last.instruction.kind & kinds.CALL:
+            return
+        if block.successors:
+            if parts[-1].leaves:  # a long branch, whose target we follow
+                parts[-1] = self._part_as(last, 0)
+        elif not last.instruction.kind & kinds.TERMINATOR and self._function.name and not self._function.gaps:
+            parts.append(rules.falling_off())
 
     def _part_as(self, site: Site, control: int) -> Part:
         kind = site.instruction.kind & ~_CONTROL | control

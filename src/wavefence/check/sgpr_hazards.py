@@ -11,8 +11,8 @@ from wavefence.analysis.sgpr_hazards import (
     culls_at_boundaries,
     exact_needs,
 )
-from wavefence.check.finding import ERROR, Finding
-from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
+from wavefence.check.finding import ERROR, WARNING, Finding
+from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, build
 from wavefence.code.pc_offsets import offsets_after_wait
@@ -147,13 +147,16 @@ class _Cause:
         return [(self.reader, remark), (self.producer, written)]
 
 
-def _message(cause: _Cause, site: Site, leaves: bool) -> str:
+def _message(cause: _Cause, block: Block, position: int, leaves: bool) -> str:
     write = f"the {cause.hazard.writer}'s write"
     if not leaves:
         return f"{cause.register} is read while {write} to it may be pending ({cause.hazard.field})"
-    kind = site.instruction.kind
-    departure = "call" if kind & kinds.CALL else "return" if kind & kinds.RETURN else "jump"
-    return f"{write} to {cause.register} may still be pending at this {departure} ({cause.hazard.field})"
+    if position == len(block.sites):
+        place = "in the code that follows this shader"
+    else:
+        kind = block.sites[position].instruction.kind
+        place = "at this " + ("call" if kind & kinds.CALL else "return" if kind & kinds.RETURN else "jump")
+    return f"{write} to {cause.register} may still be pending {place} ({cause.hazard.field})"
 
 
 def _repair(block: Block, need: Need, target: Target) -> list[Edit]:
@@ -164,6 +167,8 @@ def _repair(block: Block, need: Need, target: Target) -> list[Edit]:
             widened = wait_for(need.writes, target, site.instruction.operands[0].value)
             return [Edit(REPLACE, site, [site.instruction.with_value("simm16", widened)])]
     wait = build("S_WAITCNT_DEPCTR", wait_for(need.writes, target))
+    if need.position == len(block.sites):
+        return [Edit(INSERT_AFTER, block.sites[-1], [wait])]
     insertion = Edit(INSERT_BEFORE, block.sites[need.position], [wait])
     return [insertion] + offsets_after_wait(block.sites, need.position)
 
@@ -174,12 +179,13 @@ def check_sgpr_hazards(function: Function) -> list[Finding]:
         return []
     solved = exact_needs(function, Culling(culls_at_boundaries(function), NEVER))
     tracer = _Tracer(solved)
-    findings: dict[Site, Finding] = {}
+    findings: dict[tuple[Site, bool], Finding] = {}
     seen: set[Site] = set()  # a subroutine's sites occur once for each call
     for block in function.blocks:
         for need in solved.needs[block.index]:
-            site = block.sites[need.position]
-            if not need.writes or site in seen:
+            falls_off = need.position == len(block.sites)
+            site = block.sites[-1 if falls_off else need.position]
+            if not need.writes or (site in seen and not falls_off):
                 continue
             seen.add(site)
             causes = [
@@ -188,10 +194,15 @@ def check_sgpr_hazards(function: Function) -> list[Finding]:
                 if need.writes & hazard.writes
             ]
             first = causes[0]
-            finding = findings.get(first.producer)
+            finding = findings.get((first.producer, falls_off))
             if finding is None:
-                message = _message(first, site, solved.parts[block.index][need.position].leaves)
-                finding = findings[first.producer] = Finding(first.hazard.rule, ERROR, site, message)
+                message = _message(
+                    first, block, need.position, solved.parts[block.index][need.position].leaves
+                )
+                severity = WARNING if falls_off else ERROR  # what follows a shader may not read it
+                finding = findings[first.producer, falls_off] = Finding(
+                    first.hazard.rule, severity, site, message
+                )
                 finding.producer = first.producer
                 finding.steps = [step for cause in causes for step in cause.steps()]
                 finding.path = tracer.path(block, need.position, first.fact)

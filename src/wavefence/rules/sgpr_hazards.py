@@ -157,6 +157,13 @@ def part_of(instruction: Instruction, kind: int, target: Target) -> Part:
     return _alu_part(instruction, kind, target) if kind & (kinds.SALU | kinds.VALU) else _BYSTANDER
 
 
+def falling_off() -> Part:
+    """The end of a shader that runs on into an epilog, which the driver adds."""
+    part = Part(ALU)
+    part.leaves = True
+    return part
+
+
 def _is_zero(operand: Operand) -> bool:
     return operand.kind == IMMEDIATE and operand.value == 0
 
