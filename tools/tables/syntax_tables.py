@@ -1,6 +1,5 @@
 """Pack the records of dump_syntax.cpp into the tables that `wavefence.isa.syntax` reads."""
 
-import os
 import re
 from collections import defaultdict
 
@@ -128,10 +127,19 @@ def tokens_of(text: str) -> list[str]:
     return [token for token in tokens[1:] if not MODIFIER.match(token) and not token.startswith("v_dual_")]
 
 
+def shared_start(names: list[str]) -> str:
+    stem = min(names, default="")
+    while not max(names, default="").startswith(stem):
+        stem = stem[:-1]
+    return stem
+
+
 def write_all(isa: Dump, syntax: Dump) -> None:
     templates = Templates(isa, syntax)
     spellings = {(each["opcode"], each["mode"]): each for each in syntax["spellings"]}
-    shapes = {key: templates.template(each) for key, each in spellings.items()}
+    shapes = {
+        key: f"{templates.template(each)};{isa['opcodes'][key[0]]['size']}" for key, each in spellings.items()
+    }
     # For each mnemonic, its forms in the order that LLVM tries them, with the GPUs that have each.
     forms: dict[str, dict[tuple[int, str, str], int]] = defaultdict(lambda: defaultdict(int))
     for match in syntax["matches"]:
@@ -155,7 +163,7 @@ def write_mnemonics(
     rows = {}
     for mnemonic in sorted({*forms, *aliases}):
         own = forms.get(mnemonic, {})
-        stem = os.path.commonprefix([name for _, name, _ in own])
+        stem = shared_start([name for _, name, _ in own])
         listed = [
             f"{sets.number(str(gpus))}:{variant}:{name[len(stem) :]}:{templates.number(template)}"
             for (variant, name, template), gpus in own.items()

@@ -14,6 +14,9 @@ _CONSTANTS: Final = Table("named_constants")
 # LLVM's nameless GPUs have the instructions of these.
 _STAND_INS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
 
+# MIR has copies of some opcodes, which end in these and are written as the original is.
+_COPIES: Final = ("_soft", "_term", "_return", "_pseudo", "_mode", "_sideeffects", "_const", "_ec", "_gfx9")
+
 # The suffix that asks for each of LLVM's assembler variants.
 SUFFIXES: Final = ("_e32", "_e64", "_sdwa", "_sdwa", "_dpp", "_e64_dpp")
 
@@ -50,9 +53,10 @@ class Place:
 
 class Template:
     def __init__(self, row: str) -> None:
-        places, _, words = row.partition(";")
+        places, words, size = row.split(";")
         self.places = [Place(each) for each in places.split()]
         self.words = words.split()  # that choose this opcode, such as `offen`
+        self.size = int(size)  # in bytes, without a literal or scattered addresses
 
 
 class Form:
@@ -121,15 +125,26 @@ class Syntax:
         target, name = self._target, form.name
         is_unusual = ("_fake16" if target.has("real-true16") else "_t16") in name
         is_unusual |= ("_w64" if target.wave32 else "_w32") in name
+        # The long VOPD, and an image atomic that returns a value, are for when the other will not do.
+        is_unusual |= "_e96" in name or (name.startswith("IMAGE_ATOMIC") and "_NORTN_" not in name)
         return 2 * form.variant + int(is_unusual)
 
     def forms_of(self, code: Opcode) -> list[Form]:
         """The ways to write an opcode. Empty if this GPU lacks it, or only MIR has it."""
-        words = code.name.lower().split("_")
-        renamed = _RENAMED.find(code.name)
+        for name in (code.name, code.name + "_gfx9", code.name.rpartition("_")[0]):
+            forms = (
+                self._forms_named(name) if name.startswith(code.name) or code.name.endswith(_COPIES) else []
+            )
+            if forms:
+                return forms
+        return []
+
+    def _forms_named(self, name: str) -> list[Form]:
+        words = name.lower().split("_")
+        renamed = _RENAMED.find(name)
         mnemonics = ["_".join(words[:count]) for count in range(len(words), 0, -1)]
-        for mnemonic in mnemonics + (renamed[0].split() if renamed else []):
-            forms = [form for form in self.forms(mnemonic) if form.name == code.name]
+        for mnemonic in (renamed[0].split() if renamed else []) + mnemonics:
+            forms = [form for form in self.forms(mnemonic) if form.name == name]
             if forms:
                 return forms
         return []

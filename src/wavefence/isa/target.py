@@ -99,6 +99,17 @@ class Target:
     def with_features(self, mattr: str) -> "Target":
         return get_target(self.gpu, f"{self.mattr},{mattr}", self.triple, self.llvm22)
 
+    @property
+    def has_two_wave_sizes(self) -> bool:
+        return self.generation >= 10 and not self.has("gfx1250-insts")
+
+    def with_wave_size(self, wave32: bool) -> "Target":
+        if wave32 == self.wave32 or not self.has_two_wave_sizes:
+            return self
+        return self.with_features(
+            "-wavefrontsize64,+wavefrontsize32" if wave32 else "-wavefrontsize32,+wavefrontsize64"
+        )
+
     def _schedule_of(self, opcode: Opcode) -> list[str]:
         if not self._schedule:
             self._schedule = _SCHEDULES.row(self._schedule_model)[0].split()

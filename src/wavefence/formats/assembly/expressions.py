@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 from wavefence.errors import InputError
+from wavefence.isa.constants import signed
 
 _LEXEME: Final = re.compile(
     r"""\.?\d[\w.]*(?:(?<=[eEpP])(?<!0[xX][eE])[-+]\d+)?|[A-Za-z_.$][\w.$@]*|"(?:[^"\\]|\\.)*"[\w@]*"""
@@ -21,11 +22,6 @@ _ESCAPES: Final = {"n": 10, "t": 9, "r": 13, "b": 8, "f": 12}
 _DEEPEST: Final = 100
 _ALL_BITS: Final = (1 << 64) - 1
 END: Final = ""
-
-
-def signed(value: int, bits: int) -> int:
-    sign = 1 << bits - 1
-    return ((value & 2 * sign - 1) ^ sign) - sign
 
 
 def is_name(lexeme: str) -> bool:

@@ -14,7 +14,7 @@ from wavefence.formats.assembly.expressions import Scanner, Symbols
 from wavefence.formats.assembly.matching import find_match
 from wavefence.formats.assembly.recipes import Recipe
 from wavefence.formats.assembly.tokens import Token, TokenReader
-from wavefence.isa import kinds, syntax
+from wavefence.isa import syntax
 from wavefence.isa.syntax import Form
 from wavefence.isa.target import Target
 
@@ -79,7 +79,7 @@ class InstructionParser:
 
     def __init__(self, target: Target, symbols: Symbols | None = None) -> None:
         self.target = target
-        self.wave_size = 0  # as the first instruction that has a lane mask implies; 0 before it
+        self.wave_sizes: dict[Instruction, int] = {}  # of those whose operands imply one
         self.symbolic: list[Instruction] = []  # those with an operand that has no value
         self._symbols = symbols or Symbols()
         self._version = self._symbols.version
@@ -154,22 +154,21 @@ class InstructionParser:
 
     def _build(self, mnemonic: _Mnemonic, given: list[Token]) -> Instruction:
         node = mnemonic.root
-        has_symbol = False
         for token in given:
             child = node.children.get(token.shape)
             if child is None:
                 child = node.children[token.shape] = _Node()
             node = child
-            has_symbol = has_symbol or (token.kind == tokens.SYMBOLIC and token.word != "off")
         recipe = node.recipe
         if recipe is None:
             match = find_match(mnemonic.forms, given)
             if match is None:
                 raise self._mismatch(mnemonic, given)
             recipe = node.recipe = Recipe(match, given, self.target)
-        self.wave_size = self.wave_size or recipe.wave_size
         instruction = recipe.build(given)
-        if has_symbol and instruction.kind & (kinds.SALU | kinds.VALU | kinds.SMEM | kinds.BUFFER):
+        if recipe.wave_size:
+            self.wave_sizes[instruction] = recipe.wave_size
+        if recipe.has_symbol:
             self.symbolic.append(instruction)
         return instruction
 

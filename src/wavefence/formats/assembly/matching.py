@@ -101,15 +101,15 @@ def _place_modifiers(match: Match, given: list[Token]) -> bool:
             return False
         if token.word in missing:
             missing.remove(token.word)
+    if not code.kind & (kinds.VOP3 | kinds.VOP3P) and "dpp8" in [token.word for token in given]:
+        missing += ["_e64" for token in given if token.source_bits]  # the short DPP8 has no bits for them
     control = code.positions.get("dpp_ctrl", code.positions.get("dpp8", NO_SLOT))
     if missing or (control != NO_SLOT and control not in match.slots):
         return False
     # An atomic returns a value if the first bit of its cache policy is set.
     if "cpol" in code.positions and code.kind & kinds.ATOMIC and not code.kind & kinds.IMAGE:
         return (code.kind & kinds.ATOMIC_RETURN != 0) == (cache_policy & 1 != 0)
-    return not (cache_policy & 1 and "_NORTN_" in code.name) and (
-        cache_policy & 1 != 0 or not code.kind & kinds.ATOMIC_RETURN or not code.kind & kinds.IMAGE
-    )
+    return not (cache_policy & 1 and "_NORTN_" in code.name)
 
 
 def find_match(forms: list[Form], given: list[Token]) -> Match | None:

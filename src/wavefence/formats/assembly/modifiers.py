@@ -13,7 +13,9 @@ from wavefence.isa.target import Target
 
 # Bare words that set bits, by the slot that has those bits.
 FLAG_BITS: Final = {
-    "cpol": {"glc": 1, "sc0": 1, "slc": 2, "nt": 2, "dlc": 4, "scc": 16, "sc1": 16, "nv": 32, "scale_offset": 2048},
+    "cpol": {
+        "glc": 1, "sc0": 1, "slc": 2, "nt": 2, "dlc": 4, "scc": 16, "sc1": 16, "nv": 32, "scale_offset": 2048,
+    },
     "dpp_ctrl": {"row_mirror": 0x140, "row_half_mirror": 0x141},
 }  # fmt: skip
 # Bare words that set the slot of the same name to 1, or choose the opcode.

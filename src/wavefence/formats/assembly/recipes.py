@@ -1,16 +1,15 @@
 """Builds instructions from tokens. All that tokens of the same shapes share is worked out once."""
 
-import struct
 from typing import Final
 
 from wavefence.code.instruction import Instruction
 from wavefence.code.operand import BLOCK, IMMEDIATE, IMPLICIT, Operand, define, immediate, use
 from wavefence.errors import InputError
 from wavefence.formats.assembly import modifiers, tokens
-from wavefence.formats.assembly.expressions import signed
 from wavefence.formats.assembly.matching import NO_SLOT, Match, modifiers_slot
 from wavefence.formats.assembly.tokens import Token
 from wavefence.isa import kinds, registers, syntax
+from wavefence.isa.constants import real_bits, signed
 from wavefence.isa.opcodes import Opcode, find_opcode
 from wavefence.isa.registers import NO_REGISTER
 from wavefence.isa.syntax import Place
@@ -48,25 +47,11 @@ class _Step:
         self.number_type = ""
 
 
-def _float_bits(real: float, number_type: str) -> int:
-    try:
-        if number_type.endswith("64"):
-            return int.from_bytes(struct.pack("<d", real), "little", signed=True)
-        if number_type in ("f16", "2f16"):
-            return int.from_bytes(struct.pack("<e", real), "little")
-        bits = int.from_bytes(struct.pack("<f", real), "little")
-    except OverflowError:
-        raise InputError(f"{real} is too large for this operand") from None
-    if number_type.endswith("bf16"):
-        return bits >> 16 if bits == 0x3E22F983 else bits + 0x7FFF + (bits >> 16 & 1) >> 16
-    return signed(bits, 32)
-
-
 def _constant(token: Token, step: _Step) -> Operand:
     """As MIR has it: 32 bits or fewer as a signed number, and a literal double in full."""
     operand, number_type = token.operand, step.number_type
     if token.kind == tokens.REAL:
-        return immediate(_float_bits(token.real, number_type))
+        return immediate(real_bits(token.real, number_type))
     if token.kind == tokens.SYMBOLIC:
         return Operand(BLOCK, NO_REGISTER, 0, 0, operand.text) if step.accepts & syntax.LABEL else operand
     value = operand.value
@@ -95,6 +80,7 @@ class Recipe:
     def __init__(self, match: Match, given: list[Token], target: Target) -> None:
         code = self.opcode = _plain_twin(match.form.opcode, target, given)
         self.wave_size = 32 if "_w32" in code.name else 64 if "_w64" in code.name else 0  # that it implies
+        self.has_symbol = False
         self._steps = [self._step(match, at, token) for at, token in enumerate(given)]
         for token, place in zip(given, match.places, strict=True):  # `a16` is also a modifier
             if place and token.operand.register.file == registers.AGPR and not target.has("mai-insts"):
@@ -141,6 +127,7 @@ class Recipe:
         elif code.slots[place.position].name == "simm16":
             is_signed = place.accepts & syntax.LABEL != 0 or code.name.endswith("_I32")
             step.number_type = "simm16" if is_signed else "uimm16"
+        self.has_symbol |= step.action == _CONSTANT and token.kind == tokens.SYMBOLIC
         if token.source_bits:
             step.modifiers = modifiers_slot(code, place.position)
         return step
@@ -207,8 +194,9 @@ class Recipe:
             operands[positions["en"]] = immediate(sum([1 << number for number in used]))
             if is_compressed:  # each register is written twice
                 operands[first + 1 : first + 4] = [operands[first + 2], _UNUSED, _UNUSED]
-        elif "dst_sel" in positions and operands[positions["dst_sel"]].value != modifiers.WHOLE_DWORD:
-            if operands[positions["dst_unused"]].value == modifiers.PRESERVE_UNUSED:
+        elif "dst_sel" in positions:
+            is_partial = operands[positions["dst_sel"]].value != modifiers.WHOLE_DWORD
+            if is_partial and operands[positions["dst_unused"]].value == modifiers.PRESERVE_UNUSED:
                 operands.append(use(operands[0].register, IMPLICIT))
 
 

@@ -10,36 +10,15 @@ from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, INDEX_MODES, 
 from wavefence.formats.assembly.matching import NO_SLOT, modifiers_slot
 from wavefence.formats.assembly.recipes import CHANNELS, EXPORT_TARGETS, INTERPOLATION_SLOTS
 from wavefence.isa import kinds, syntax
-from wavefence.isa.opcodes import Opcode, find_opcode
+from wavefence.isa.constants import inline_real
+from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import NO_REGISTER
 from wavefence.isa.syntax import Form, Place
 from wavefence.isa.target import Target
 
-# MIR has copies of some opcodes, which end in these.
-_COPY_ENDINGS: Final = (
-    "_soft",
-    "_term",
-    "_return",
-    "_pseudo",
-    "_mode",
-    "_sideeffects",
-    "_const",
-    "_ec",
-    "_gfx9",
-)
 _RENAMED_SLOTS: Final = {"waitexp": "wait_exp", "waitvsrc": "wait_vm_vsrc"}
 _OUTPUT_SCALES: Final = ("", "mul:2", "mul:4", "div:2")
 _UNWRITTEN: Final = ("attrchan", "en", "swz")
-
-
-def _form_of(code: Opcode, target: Target) -> Form:
-    names = [code.name, code.name + "_gfx9", *[code.name.removesuffix(each) for each in _COPY_ENDINGS]]
-    for name in dict.fromkeys(names):
-        twin = find_opcode(name)
-        forms = syntax.syntax_of(target).forms_of(twin) if twin else []
-        if forms:
-            return forms[0]
-    raise FixError(f"{code.name} cannot be written as assembly for {target.gpu}")
 
 
 def _key_of(table: dict[str, int], value: int, prefix: str = "") -> str:
@@ -49,10 +28,18 @@ def _key_of(table: dict[str, int], value: int, prefix: str = "") -> str:
     return ""
 
 
-def _number(value: int, number_type: str) -> str:
+def _number(value: int, number_type: str, target: Target) -> str:
     if -16 <= value <= 64:
         return str(value)
-    return hex(value & (1 << (64 if number_type.endswith("64") else 32)) - 1) if number_type else hex(value)
+    if not number_type:
+        return hex(value)
+    if number_type == "f64" and not value & 0xFFFF_FFFF:  # a literal is its high half
+        literal = value >> 32 & 0xFFFF_FFFF
+    else:
+        literal = (
+            value if number_type == "i64" else value & (1 << 64 if number_type == "f64" else 1 << 32) - 1
+        )
+    return inline_real(value, number_type, target) or hex(literal)
 
 
 def _bit_field(code: Opcode, value: int, target: Target) -> str:
@@ -65,7 +52,7 @@ def _bit_field(code: Opcode, value: int, target: Target) -> str:
         return f"sendmsg({message})" if message else str(value)
     if code.name.startswith("S_SET_GPR_IDX_") and code.name.endswith(("ON", "MODE")):
         return f"gpr_idx({','.join([name for bit, name in enumerate(INDEX_MODES) if value >> bit & 1])})"
-    return str(value) if code.kind & kinds.BRANCH else _number(value, "")
+    return str(value) if code.kind & kinds.BRANCH else _number(value, "", target)
 
 
 def _operand(instruction: Instruction, place: Place, target: Target) -> str:
@@ -77,7 +64,7 @@ def _operand(instruction: Instruction, place: Place, target: Target) -> str:
         operand = instruction.operands[first + (place.position - first) // 2]
     if operand.kind == REGISTER:
         text = "off" if operand.register is NO_REGISTER else operand.register.assembly_name()
-        text = "null" if text.startswith("null") else text.replace("flat_scratchatch", "flat_scratch")
+        text = "null" if text.startswith("null") else text
     elif operand.kind != IMMEDIATE:
         text = operand.text
     elif place.accepts & syntax.ATTRIBUTE:
@@ -85,7 +72,7 @@ def _operand(instruction: Instruction, place: Place, target: Target) -> str:
     elif place.accepts & (syntax.EXPORT_TARGET | syntax.INTERPOLATION_SLOT):
         text = _key_of(EXPORT_TARGETS if code.kind & kinds.EXPORT else INTERPOLATION_SLOTS, operand.value)
     elif place.number_type or code.slots[place.position].name == "imm":
-        text = _number(operand.value, place.number_type or "i32")
+        text = _number(operand.value, place.number_type or "i32", target)
     else:
         text = _bit_field(code, operand.value, target)
     return _with_source_modifiers(text, instruction, place.position)
@@ -126,7 +113,7 @@ def _cache_policy(code: Opcode, bits: int, target: Target) -> str:
         names = ("sc0", "nt", "dlc", "sc1") if is_renamed else ("glc", "slc", "dlc", "scc")
         return " ".join([name for name in names if bits & flags[name]])
     scope = bits >> modifiers.SCOPE_SHIFT & 3
-    is_store = code.kind & kinds.ACCESSES_MEMORY == kinds.STORES
+    is_store = code.kind & kinds.ACCESSES_MEMORY == kinds.STORES or "_STORE" in code.name
     prefix = "TH_ATOMIC_" if code.kind & kinds.ATOMIC else "TH_STORE_" if is_store else "TH_LOAD_"
     bypasses = bits & 7 == 3 and scope == 3 and not code.kind & kinds.ATOMIC
     hint = prefix + "BYPASS" if bypasses else _key_of(modifiers.TEMPORAL_HINTS, bits & 7, prefix)
@@ -187,6 +174,7 @@ def _modifiers(instruction: Instruction, form: Form, target: Target) -> list[str
     early = [word for word in words if word in ("idxen", "offen", "addr64", "done")]
     formats = [each for each in found if each.startswith("format:")]
     rest = [each for each in found if each not in formats]
+    rest.sort(key=lambda each: not each.startswith(("op_sel", "neg_", "matrix_", "index_key", "bitop3")))
     return formats + early + rest + [word for word in words if word not in early]
 
 
@@ -205,7 +193,10 @@ def _joined(operands: list[str], places: list[Place], code: Opcode) -> str:
 def spell(instruction: Instruction, target: Target) -> str:
     """Raises FixError if the GPU has no such instruction."""
     code = instruction.opcode
-    form = _form_of(code, target)
+    forms = syntax.syntax_of(target).forms_of(code)
+    if not forms:
+        raise FixError(f"{code.name} cannot be written as assembly for {target.gpu}")
+    form = forms[0]
     if form.name in FIELDED_OPCODES:
         return f"{form.mnemonic} {Fields(form.name, target).spell(instruction.operands[0].value & 0xFFFF)}"
     places = [] if code.name == "S_ENDPGM" and not instruction.operands[0].value else form.template.places

@@ -19,12 +19,21 @@ MODIFIER: Final = 4  # `name:value`
 LIST: Final = 5  # of registers that lie apart, as the addresses of an image may
 
 _FILES: Final = {
-    "v": registers.VGPR, "s": registers.SGPR, "a": registers.AGPR, "acc": registers.AGPR, "ttmp": registers.TTMP,
-}  # fmt: skip
+    "v": registers.VGPR,
+    "s": registers.SGPR,
+    "a": registers.AGPR,
+    "acc": registers.AGPR,
+    "ttmp": registers.TTMP,
+}
 _ENCODABLE: Final = 256
 _PAIRS: Final = {
-    "vcc": "vcc", "exec": "exec", "flat_scratch": "flat_scr", "xnack_mask": "xnack_mask", "tba": "tba", "tma": "tma",
-}  # fmt: skip
+    "vcc": "vcc",
+    "exec": "exec",
+    "flat_scratch": "flat_scr",
+    "xnack_mask": "xnack_mask",
+    "tba": "tba",
+    "tma": "tma",
+}
 _SOURCES: Final = (
     "shared_base", "shared_limit", "private_base", "private_limit", "pops_exiting_wave_id",
     "vccz", "execz", "scc", "flat_scratch_base_lo", "flat_scratch_base_hi",
