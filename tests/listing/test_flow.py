@@ -207,8 +207,15 @@ def test_a_call_through_a_pointer_is_understood_only_by_the_convention(read):
     assert reasons(code) == ["only a jump or call to an unknown address can reach this code"]
 
 
-@pytest.mark.parametrize(("prologue", "marks"), [("s_nop 1\ns_branch body", "12"), ("s_endpgm", "2")])
-def test_a_kernel_that_preloads_arguments_is_checked_past_its_prologue(read, prologue, marks):
+@pytest.mark.parametrize(
+    ("prologue", "paths"),
+    [
+        ("s_nop 1\ns_branch body", {"123"}),
+        ("s_nop 1\ns_branch common", {"13", "23"}),
+        ("s_endpgm", {"", "23"}),
+    ],
+)
+def test_a_kernel_that_preloads_arguments_is_checked_from_both_entries(read, prologue, paths):
     settings = ("accum_offset 4", "user_sgpr_kernarg_segment_ptr 1", "user_sgpr_kernarg_preload_length 2")
-    (code,) = read(kernel("k", f"{prologue}\n.p2align 8\nbody: s_nop 2\ns_endpgm", *settings), "gfx942")
-    assert traces(code) == {marks}
+    body = f"{prologue}\n.p2align 8\nbody: s_nop 2\ncommon: s_nop 3\ns_endpgm"
+    assert traces(read(kernel("k", body, *settings), "gfx942")[0]) == paths

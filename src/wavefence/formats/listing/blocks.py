@@ -42,9 +42,7 @@ class BlockBuilder:
         """`is_entry` comes out false if the function returns."""
         walk = self._walk
         orders = [self._layout_order(context) for context in walk.contexts]
-        for nodes in orders:
-            for node in nodes:
-                self._blocks[node] = self._function.add_block(self._listing.label_of(node.start))
+        self._add_blocks(orders)
         exits: list[tuple[Block, Exit, int]] = []
         for nodes in orders:
             for index, node in enumerate(nodes):
@@ -64,6 +62,17 @@ class BlockBuilder:
         self._note_unreached()
         self._function.gaps = [walk.gaps[position] for position in sorted(walk.gaps)]
         return self._function
+
+    def _add_blocks(self, orders: list[list[Node]]) -> None:
+        """With several entries, an empty first block leads to each."""
+        walk = self._walk
+        fork = self._function.add_block() if len(walk.entries) > 1 else None
+        for nodes in orders:
+            for node in nodes:
+                self._blocks[node] = self._function.add_block(self._listing.label_of(node.start))
+        if fork is not None:
+            for entry in walk.entries:
+                fork.link(self._blocks[walk.contexts[0].nodes[entry]])
 
     def _layout_order(self, context: Context) -> list[Node]:
         starts = sorted(context.nodes)

@@ -29,13 +29,13 @@ def _is_reached(walk: Walk, position: int) -> bool:
 
 
 def _walk(listing: Listing, symbol: FunctionSymbol) -> Walk:
-    walk = Walk(listing, symbol, listing.enter(symbol))
+    walk = Walk(listing, symbol, [listing.enter(symbol)])
     walk.run()
-    if symbol.preloads_arguments:
-        # The prologue is for firmware that does not preload. It goes on to the kernel, or ends.
+    if symbol.preloads_arguments and not symbol.target.has("gfx1250-insts"):
+        # Firmware that preloads skips the prologue. LLVM's leads to that second entry; Tensile's does not.
         body = listing.position_at(listing.address_of(walk.entry) + _PRELOAD_ENTRY)
         if body != NOWHERE and not _is_reached(walk, body):
-            walk = Walk(listing, symbol, body)
+            walk = Walk(listing, symbol, [walk.entry, body])
             walk.run()
     return walk
 

@@ -96,13 +96,13 @@ class Listing:
     # The rest is what the flow builder asks. A binary, which decodes on demand, has its own answers.
 
     def finish(self) -> list[FunctionSymbol]:
-        """The symbols that have code, one for each place."""
+        """The symbols that have code, in order, and one for each place."""
         self.end_section()
         symbols = [each for each in self.symbols if self._symbol_at.get(each.place, each) is each]
         if len(self.sites) in self.label_at:
             self.add_stop(Stop(None, NOWHERE))
             self._run_start = len(self.sites)
-        return [each for each in symbols if each.place < len(self.sites)]
+        return sorted([each for each in symbols if each.place < len(self.sites)], key=lambda each: each.place)
 
     def enter(self, symbol: FunctionSymbol) -> int:
         """The position of a symbol's first site. Positions from before need not stay valid."""
@@ -115,7 +115,9 @@ class Listing:
         return self.label_at.get(position, "")
 
     def symbol_at_address(self, address: int) -> FunctionSymbol | None:
-        return self._symbol_at.get(self.position_at(address))
+        """The function that starts there for certain."""
+        found = self._symbol_at.get(self.position_at(address))
+        return None if found is None or found.is_tentative else found
 
     def position_of(self, label: str) -> int:
         return self.labels.get(label, NOWHERE)

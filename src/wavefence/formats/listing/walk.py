@@ -19,9 +19,10 @@ from wavefence.isa import registers
 from wavefence.isa.constants import signed
 
 RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)
-# Copies of subroutines may add this many instructions to a function, and nest this deep.
-MOST_COPIED: Final = 1_000_000
-DEEPEST_CALL: Final = 16
+# Copies may add this many instructions to a function, and so many more for each in the listing.
+_MOST_COPIED: Final = 1_000_000
+_MOST_COPIED_EACH: Final = 16
+_DEEPEST_CALL: Final = 16
 _COST_OF_A_BLOCK: Final = 20  # in instructions
 _MOST_VARIANTS: Final = 512
 _MOST_REFINEMENTS: Final = 4
@@ -29,10 +30,11 @@ _NO_VALUES: Final = Values({})
 
 
 class Walk:
-    def __init__(self, listing: Listing, symbol: FunctionSymbol, entry: int) -> None:
+    def __init__(self, listing: Listing, symbol: FunctionSymbol, entries: list[int]) -> None:
         self.listing = listing
         self.symbol = symbol
-        self.entry = entry
+        self.entries = entries
+        self.entry = entries[0]
         self.runs = roles.Runs(listing)
         self.contexts: list[Context] = []
         self.called: set[FunctionSymbol] = set()
@@ -61,7 +63,9 @@ class Walk:
         while self._must_restart:
             self._must_restart = False
             self.contexts, self.gaps, self._queue, self._copied = [], {}, [], 0
-            self._reach(self._new_context(None, NOWHERE), self.entry, _NO_VALUES)
+            root = self._new_context(None, NOWHERE)
+            for entry in self.entries:
+                self._reach(root, entry, _NO_VALUES)
             while self._queue and not self._must_restart:
                 key = -heappop(self._queue)
                 node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
@@ -99,11 +103,8 @@ class Walk:
     def _count_copy(self, context: Context, position: int) -> None:
         """Past a limit, start again with less kept apart."""
         self._copied += self.runs.end_of(position) - position + _COST_OF_A_BLOCK
-        if (
-            self._copied > MOST_COPIED
-            or context.depth > DEEPEST_CALL
-            or len(context.variants) > _MOST_VARIANTS
-        ):
+        is_too_large = self._copied > _MOST_COPIED + _MOST_COPIED_EACH * len(self.listing.sites)
+        if is_too_large or context.depth > _DEEPEST_CALL or len(context.variants) > _MOST_VARIANTS:
             if not self._must_restart and not self._deciding:
                 self._follows_calls = False
             self._deciding = {}
@@ -220,12 +221,7 @@ class Walk:
                 way_out.to_unknown = True
                 continue
             symbol = self.listing.symbol_at_address(address) if address >= 0 else None
-            if (
-                symbol is not None
-                and symbol.name
-                and not symbol.is_kernel
-                and (is_call or self._may_tail_call(symbol))
-            ):
+            if symbol is not None and not symbol.is_kernel and (is_call or self._may_tail_call(symbol)):
                 way_out.to_function = True
                 self.called.add(symbol)
             elif destination == FROM_TABLE or FIRST_EXTERNAL_ADDRESS <= address < 1 << 31:
