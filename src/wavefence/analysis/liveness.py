@@ -112,9 +112,10 @@ class LivenessVerifier:
         self._pristine = pristine_units(function)
 
     def first_fault(self) -> UndefinedRead | MissingLiveOut | None:
-        if self._function.setting("tracksRegLiveness") != "true":
+        function = self._function
+        if function.setting("tracksRegLiveness") != "true" or function.setting("failedISel") == "true":
             return None
-        for block in self._function.blocks:
+        for block in function.blocks:
             fault = self._check_block(block)
             if fault is not None:
                 return fault

@@ -109,6 +109,7 @@ class _Compilation:
 
     def _run_head(self, flags: list[str]) -> None:
         self._mir, self._unnamed = self._head_output(flags)
+        self._mir.hide_definitions_without_code()  # llc passes over local functions that nothing uses
         arguments = self._arguments
         if arguments.level == 0 and not arguments.reads_mir and not arguments.is_off("enable-ipra"):
             # At -O0 it is only allocation across calls that makes llc take callees first.

@@ -19,7 +19,7 @@ def add_to_each(what: str, before: str, amounts: list[int], optional: bool = Fal
     """Add the n-th amount to the n-th number that follows the pattern `before`."""
 
     def correct(assembly: str) -> str:
-        pattern = re.compile(rf"^({before})(0x[0-9a-f]+|\d+|\(.*)$", re.MULTILINE)
+        pattern = re.compile(rf"^({before})(0x[0-9a-f]+|\d+)$", re.MULTILINE)
         found = len(pattern.findall(assembly))
         if found != len(amounts) and (found or not optional):
             raise cannot_restore(what)
@@ -30,8 +30,6 @@ def add_to_each(what: str, before: str, amounts: list[int], optional: bool = Fal
 
 
 def _plus(number: str, amount: int) -> str:
-    if number.startswith("("):
-        return f"({number})+{amount}" if amount else number
     total = int(number, 0) + amount
     return hex(total) if number.startswith("0x") and total else str(total)
 
@@ -41,7 +39,7 @@ def add_pal_key(what: str, stage: str, key: str, value: int) -> Correction:
 
     def correct(assembly: str) -> str:
         match = re.search(
-            rf"^    \.hardware_stages:\n(?:      .*\n)*?      \.{stage}:\n((?: {{8}}.*\n)+)", assembly, re.M
+            rf"^  . \.hardware_stages:\n(?:      .*\n)*?      \.{stage}:\n((?: {{8}}.*\n)+)", assembly, re.M
         )
         if match is None:
             raise cannot_restore(what)

@@ -30,9 +30,6 @@ _USER_SGPRS_READ_BACK: Final = {
 _SYSTEM_SGPRS: Final = ("workGroupIDX", "workGroupIDY", "workGroupIDZ", "workGroupInfo")
 _GLOBAL: Final = "@" + NAME
 _BARRIER_TYPE: Final = 'target("amdgcn.named.barrier"'
-# The register numbers that head the pairs of words in `.AMDGPU.config`.
-_CONFIG_WORD: Final = r"\t\.long\t{}\n\t\.long\t"
-_COMPUTE_RSRC2: Final = 0xB84C
 
 
 def restore(mir: MirText, pairs: Pairs) -> list[Correction]:
@@ -40,62 +37,37 @@ def restore(mir: MirText, pairs: Pairs) -> list[Correction]:
     if not pairs:
         return []
     _mark_dynamic_lds(mir, pairs)
-    return _user_sgprs(pairs) + _realigned_stacks(pairs) + _named_barriers(mir, pairs) + _dynamic_vgprs(pairs)
+    for text, code in pairs:
+        _restore_user_sgprs(text, code)
+    return _realigned_stacks(pairs) + _named_barriers(mir, pairs) + _dynamic_vgprs(pairs)
 
 
 def _is_kernel(code: Function) -> bool:
     return code.calling_convention in _KERNELS
 
 
-def _forgotten_user_sgprs(text: FunctionText, code: Function) -> int:
-    if not _is_kernel(code):
-        return 0
+def _restore_user_sgprs(text: FunctionText, code: Function) -> None:
+    """The parser works the count out from the arguments, which is right for most kernels and shaders."""
+    if not code.is_entry:
+        text.drop("argumentInfo")
+    if not (_is_kernel(code) and code.target.wave32 and code.target.has("user-sgpr-init16-bug")):
+        return
+    # To get round that bug, llc pads the user SGPRs until 16 SGPRs are initialised.
     read_back = sum([size for name, size in _USER_SGPRS_READ_BACK.items() if text.get(name)])
-    read_back += text.number("numKernargPreloadSGPRs")
-    count = read_back + bool(text.get("LDSKernelId"))
-    if code.target.has("user-sgpr-init16-bug") and code.target.wave32 and text.get("workGroupIDX"):
-        count = max(count, 16 - len([name for name in _SYSTEM_SGPRS if text.get(name)]))
-    return count - read_back
-
-
-def _user_sgprs(pairs: Pairs) -> list[Correction]:
-    left: list[int] = []
-    for text, code in pairs:
-        if not code.is_entry:
-            text.drop("argumentInfo")  # the parser would count its arguments as user SGPRs
-        missing = _forgotten_user_sgprs(text, code)
-        if missing and not code.target.has("kernarg-preload"):
-            # Preloaded arguments are the one count that is read as given, and this GPU has none.
-            text.set("numKernargPreloadSGPRs", missing)
-            text.set("argumentInfo", "\n    firstKernArgPreloadReg: { reg: '$sgpr0' }")
-            missing = 0
-        left.append(missing)
-    if not any(left):
-        return []
-    what = "the number of user SGPRs"
-    system = pairs[0][1].target.os
-    if system == "amdpal":
-        raise cannot_restore(what)
-    entries = [amount for amount, (_, code) in zip(left, pairs, strict=True) if code.is_entry]
-    kernels = [amount for amount, (_, code) in zip(left, pairs, strict=True) if _is_kernel(code)]
-    corrections = [add_to_each(what, "; COMPUTE_PGM_RSRC2:USER_SGPR: ", entries, optional=True)]
-    if system == "amdhsa":
-        return corrections + [add_to_each(what, r"\t\t\.amdhsa_user_sgpr_count ", kernels)]
-    computes = [2 * amount for amount, (_, code) in zip(left, pairs, strict=True) if _is_compute(code)]
-    return corrections + [
-        add_to_each(what, _CONFIG_WORD.format(_COMPUTE_RSRC2), computes),
-        add_to_each(what, r"\t\tuser_sgpr_count = ", kernels, optional=True),
-    ]
-
-
-def _is_compute(code: Function) -> bool:
-    return re.fullmatch(r"amdgpu_([vhgpel]s|gfx|cs_chain\w*)", code.calling_convention) is None
+    padding = 16 - read_back - len([name for name in _SYSTEM_SGPRS if text.get(name)])
+    if padding <= 0 or not text.get("workGroupIDX"):
+        return
+    if code.target.has("kernarg-preload"):
+        raise cannot_restore("the number of user SGPRs")
+    # The number of preloaded arguments is added as it is given, and means nothing else on this GPU.
+    text.set("numKernargPreloadSGPRs", padding)
+    text.set("argumentInfo", "\n    firstKernArgPreloadReg: { reg: '$sgpr0' }")
 
 
 def _realigned_stacks(pairs: Pairs) -> list[Correction]:
     """A function that aligns its frame pointer may need that much more stack."""
     slack: dict[str, int] = {}
-    for text, code in pairs:
+    for text, _ in pairs:
         if "$sgpr33 = frame-setup S_AND" in text.body:
             slack[text.name] = text.number("maxAlignment")
             text.set("stackSize", text.number("stackSize") + slack[text.name])
@@ -121,7 +93,7 @@ def _users_of(globals_: set[str], mir: MirText) -> dict[str, set[str]]:
 
 def _mark_dynamic_lds(mir: MirText, pairs: Pairs) -> None:
     """Selection notes a kernel's own use of an unsized LDS array. A global named after it says the same."""
-    unsized = rf"^  ({_GLOBAL}) = external .*addrspace\(3\) global (?:\[\d+ x )*(?:\[0 x |<?\{{\}})"
+    unsized = rf"^  ({_GLOBAL}) = (?!internal|private|weak|linkonce).*addrspace\(3\).* global (?:\[\d+ x )*(?:\[0 x |<?\{{\}})"
     arrays = set(re.findall(unsized, mir.ir, re.MULTILINE))
     if not arrays or pairs[0][1].target.os != "amdhsa":
         return

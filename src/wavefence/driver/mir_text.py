@@ -36,7 +36,8 @@ class FunctionText:
 
     @property
     def name(self) -> str:
-        return yaml_name(self.get("name"))
+        spelling = self.get("name")
+        return yaml_name(spelling if spelling.endswith(("'", '"')) else spelling.partition(" #")[0].rstrip())
 
     def get(self, key: str) -> str:
         """The rest of the header's first line that starts with this key."""
@@ -86,7 +87,9 @@ class MirText:
     def call_order(self) -> list[str]:
         """The keys of `emitted`, callees first, as LLVM walks its call graph."""
         bodies = self.emitted()
-        roots = [name for name, ir in bodies.items() if not re.match(r"  define (internal|private) ", ir)]
+        address_taken = set(re.findall(rf"@({NAME})(?![-\w$.(])", self.ir))
+        local = {name for name, ir in bodies.items() if re.match(r"  define (internal|private) ", ir)}
+        roots = [name for name in bodies if name not in local or name in address_taken]
         pending = [(name, False) for name in reversed(roots + list(bodies))]
         seen: set[str] = set()
         order: list[str] = []
@@ -99,6 +102,19 @@ class MirText:
                 callees = re.findall(rf"\bcall .*?@({NAME})\(", bodies[name])
                 pending += [(name, True)] + [(callee, False) for callee in reversed(callees)]
         return order
+
+    def hide_definitions_without_code(self) -> None:
+        """Keep llc from compiling the IR functions that have no machine function."""
+        names = {each.name for each in self.functions}
+
+        def hidden(match: re.Match[str]) -> str:
+            if ir_name(match[1]) in names:
+                return match[0]
+            signature, _, body = match[0].partition("\n")
+            signature = re.sub(r"define (internal|private) ", "define available_externally ", signature)
+            return re.sub(r" comdat(\([^)]*\))?(?= )", "", signature) + "\n" + body
+
+        self.ir = _DEFINITION.sub(hidden, self.ir)
 
     def declare(self, name: str, rest: str) -> None:
         """Add a global to the IR."""

@@ -126,6 +126,8 @@ def _cut(side: str, steps: list[Step], arguments: LlcArguments) -> _Cut | None:
 
 
 def make_plan(arguments: LlcArguments) -> Plan:
+    if arguments.is_on("enable-new-pm"):
+        raise UsageError("-enable-new-pm is not supported: wavefence splits llc's legacy pipeline")
     steps = [step for step in _STEPS if step.is_enabled(arguments)]
     start = _cut("start", steps, arguments) or _Cut(-1, [])
     stop = _cut("stop", steps, arguments) or _Cut(len(steps) + 1, [])

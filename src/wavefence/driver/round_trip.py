@@ -51,8 +51,7 @@ def unread_fields(function: FunctionText) -> dict[str, str]:
 
 
 def make_readable(text: FunctionText, code: Function) -> None:
-    # The index is that of a frame with dead objects in it, and nothing after the prologue needs it.
-    text.drop("scavengeFI")
+    _renumber_scavenge_slot(text)
     if "mmra !" in text.body:
         # The parser knows no mmra, so it travels as a note that means nothing on this target.
         text.body = re.sub(r"(pcsections !\d+, )?mmra (!\d+)", _as_heap_marker, text.body)
@@ -60,6 +59,21 @@ def make_readable(text: FunctionText, code: Function) -> None:
         # The parser insists on the opcode's own $vcc, and narrows it again afterwards.
         lines = text.body.split("\n")
         text.body = "\n".join([_widen_vcc(line) if "$vcc_lo" in line else line for line in lines])
+
+
+def _renumber_scavenge_slot(text: FunctionText) -> None:
+    """A long branch may spill to this slot. The parser takes its number for a position among the live ones."""
+    slot = re.search(r"%(fixed-)?stack\.(\d+)", text.get("scavengeFI"))
+    if slot is None:
+        return
+    listed = re.search(rf"(?m)^{'fixedStack' if slot[1] else 'stack'}:.*\n((?: .*\n)*)", text.header)
+    numbers = re.findall(r"\bid: *(\d+)", listed[1].replace("stack-id:", "")) if listed else []
+    if slot[2] not in numbers:
+        text.drop("scavengeFI")
+    elif slot[1]:  # these are made in reverse
+        text.set("scavengeFI", f"'%fixed-stack.{numbers[::-1].index(slot[2])}'")
+    else:
+        text.set("scavengeFI", f"'%stack.{numbers.index(slot[2])}'")
 
 
 def _as_heap_marker(match: re.Match[str]) -> str:
