@@ -1,18 +1,27 @@
 """Repairing a source file in rounds: check, edit the text, read it again, until it is clean."""
 
+import re
+from collections import Counter
 from typing import Final
 
 from wavefence.api.describing import describe_edit, describe_gap, place_of
 from wavefence.api.results import Change, FixResult, is_fault
-from wavefence.check.finding import Finding
-from wavefence.check.run import findings_by_checker, repairs_for
+from wavefence.api.selection import EVERY_RULE, Filter, Selection
+from wavefence.check.finding import WARNING, Finding
+from wavefence.check.run import check_function, findings_by_checker, repairs_for, with_upkeep
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function
+from wavefence.code.instruction import Site
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, open_unit, source_of
 from wavefence.formats.program import Program, ReadOptions
 
 _MOST_ROUNDS: Final = 40
+_MOST_TIGHTENINGS: Final = 4
+_KEEP: Final = rb"\bwavefence:\s*keep\b"
+
+_Cause = tuple[str, str]  # a rule and a reason
+_UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
 
 
 def _original_lines(original: bytes, current: bytes) -> list[int]:
@@ -27,7 +36,7 @@ def _original_lines(original: bytes, current: bytes) -> list[int]:
 
 
 class Fixer:
-    def __init__(self, unit: Unit, options: ReadOptions, strict: bool) -> None:
+    def __init__(self, unit: Unit, options: ReadOptions, strict: bool, selection: Selection) -> None:
         if unit.handle is not None:
             raise InputError("binaries are checked, never patched: fix the source", unit.path)
         self.original = source_of(unit)
@@ -36,6 +45,9 @@ class Fixer:
         self._path = unit.path
         self._options = options
         self._strict = strict
+        self._strict_rules: set[str] = set()  # those whose warnings tightening has added to
+        self._selection = selection
+        self._filter = Filter(selection, Unit(self._path, self.content))
         self._lines: list[int] = []
 
     def read(self) -> tuple[Program, list[Function]]:
@@ -55,50 +67,96 @@ class Fixer:
 
     def apply(self, program: Program, edits: list[Edit]) -> None:
         self.content = program.edited(edits)
+        self._filter = Filter(self._selection, Unit(self._path, self.content))
         self._lines = []
 
-    def record(self, edit: Edit, function: Function, program: Program, rule: str, reason: str) -> None:
+    def _record(self, edit: Edit, function: Function, program: Program, cause: _Cause) -> None:
         file, line = place_of(edit.site, program).file, edit.site.line
         if self.content is not self.original and file == program.name:
             self._lines = self._lines or _original_lines(self.original, self.content)
             line = self._lines[line]
-        self.changes.append(Change(file, line, rule, describe_edit(edit, function, program, line), reason))
+        self.changes.append(
+            Change(file, line, cause[0], describe_edit(edit, function, program, line), cause[1])
+        )
 
-    def _faults(self, function: Function) -> list[Finding]:
-        """Those of the first checker that has any."""
-        for findings in findings_by_checker(function):
-            faults = [finding for finding in findings if is_fault(finding.severity, self._strict)]
-            if faults:
-                return faults
-        return []
+    def _planned(self, causes: dict[Edit, _Cause], function: Function, program: Program) -> list[Edit]:
+        """These edits with all that follows from them, each noted as a change."""
+        edits = with_upkeep(function, list(causes)) if causes else []
+        # Upkeep may move an edit to another site, or make it part of another.
+        by_instruction = {each: cause for edit, cause in causes.items() for each in edit.instructions}
+        for edit in edits:
+            inherited = [by_instruction[each] for each in edit.instructions if each in by_instruction]
+            self._record(edit, function, program, causes.get(edit) or next(iter(inherited), _UPKEEP))
+        return edits
 
-    def _edits(self, function: Function, program: Program) -> list[Edit]:
-        faults = self._faults(function)
-        edits = repairs_for(function, faults) if faults else []
+    def _is_fault(self, finding: Finding) -> bool:
+        strict = self._strict or finding.rule.name in self._strict_rules
+        return is_fault(finding.severity, strict) and self._filter.keeps(finding)
+
+    def _repairs(self, function: Function, program: Program) -> list[Edit]:
+        """For the faults of the first checker that has any."""
+        by_checker = (list(filter(self._is_fault, findings)) for findings in findings_by_checker(function))
+        faults = next(filter(None, by_checker), [])
+        edits = repairs_for(faults)
         if faults and not edits:
             place = place_of(faults[0].site, program)
             raise FixError(f"{place.file}:{place.line}: there is no safe repair: {faults[0].message}")
-        causes = {edit.site: finding for finding in reversed(faults) for edit in finding.edits}
-        for edit in edits:
-            cause = causes.get(edit.site)
-            rule, reason = (cause.rule.name, cause.message) if cause else ("", "follows from another change")
-            self.record(edit, function, program, rule, reason)
-        return edits
+        causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
+        return self._planned({edit: causes[edit] for edit in edits}, function, program)
 
-    def repair(self) -> None:
+    def repair(self) -> tuple[Program, list[Function]]:
         for _ in range(_MOST_ROUNDS):
             program, functions = self.read()
-            edits = [edit for function in functions for edit in self._edits(function, program)]
+            edits = [edit for function in functions for edit in self._repairs(function, program)]
             if not edits:
-                return
+                return program, functions
             self.apply(program, edits)
         raise FixError(f"{self._path}: the repairs do not settle")
+
+    def _moves(self, function: Function, program: Program, kept_lines: set[int]) -> list[Edit]:
+        from wavefence.passes.tighten import tighten
+
+        sites = [site for block in function.blocks for site in block.sites]
+        kept = {site for site in sites if site.line in kept_lines or _is_expanded(site)}
+        moves = tighten(function, kept)
+        # One line of a macro stands for many places, each with counts of its own.
+        if any(_is_expanded(move.edit.site) for move in moves):
+            return []
+        return self._planned({move.edit: ("tighten", move.reason) for move in moves}, function, program)
+
+    def tighten(self, program: Program, functions: list[Function]) -> None:
+        """Tighten code that is clean, and mend the hazards that the old waits had covered."""
+        for _ in range(_MOST_TIGHTENINGS):
+            lines = enumerate(self.content.split(b"\n"), 1)
+            kept_lines = {
+                number for number, line in lines if b"wavefence:" in line and re.search(_KEEP, line)
+            }
+            edits = [edit for function in functions for edit in self._moves(function, program, kept_lines)]
+            if not edits:
+                return
+            doubts = _warnings(functions)
+            self.apply(program, edits)
+            self._strict_rules.update(_warnings(self.read()[1]) - doubts)
+            program, functions = self.repair()
 
     def result(self) -> FixResult:
         return FixResult(self.content, sorted(self.changes, key=lambda change: (change.file, change.line)))
 
 
-def fix_unit(unit: Unit, options: ReadOptions, strict: bool) -> FixResult:
-    fixer = Fixer(unit, options, strict)
-    fixer.repair()
+def _is_expanded(site: Site) -> bool:
+    return site.origin is not None and bool(site.origin.expanded_from)
+
+
+def _warnings(functions: list[Function]) -> Counter[str]:
+    findings = [finding for function in functions for finding in check_function(function)]
+    return Counter(finding.rule.name for finding in findings if finding.severity == WARNING)
+
+
+def fix_unit(
+    unit: Unit, options: ReadOptions, strict: bool, selection: Selection = EVERY_RULE, tighten: bool = False
+) -> FixResult:
+    fixer = Fixer(unit, options, strict, selection)
+    program, functions = fixer.repair()
+    if tighten:
+        fixer.tighten(program, functions)
     return fixer.result()

@@ -47,11 +47,16 @@ def check_function(function: Function) -> list[Finding]:
     return [finding for findings in findings_by_checker(function) for finding in findings]
 
 
-def repairs_for(function: Function, findings: list[Finding]) -> list[Edit]:
-    """Edits that can all be made at once. Those that would collide wait for the next round."""
+def with_upkeep(function: Function, edits: list[Edit]) -> list[Edit]:
+    """The edits to make instead of these, so that s_clause and s_delay_alu stay true."""
     from wavefence.check.clause_upkeep import keep_clauses_true
     from wavefence.check.delay_upkeep import keep_delays_true
 
+    return keep_delays_true(function, keep_clauses_true(function, edits))
+
+
+def repairs_for(findings: list[Finding]) -> list[Edit]:
+    """Edits that can all be made at once. Those that would collide wait for the next round."""
     edits: list[Edit] = []
     taken: set[tuple[Site, int]] = set()
     for finding in findings:
@@ -59,4 +64,4 @@ def repairs_for(function: Function, findings: list[Finding]) -> list[Edit]:
         if taken.isdisjoint(places):
             taken |= places
             edits += finding.edits
-    return keep_delays_true(function, keep_clauses_true(function, edits))
+    return edits

@@ -54,6 +54,20 @@ class Function:
         self.ir = _NO_IR
         self.optimized = True  # false at -O0 and under `optnone`
         self.warnings: list[str] = []  # what passes have to say about it
+        self.notes: list[str] = []
+
+    def without_blocks(self) -> "Function":
+        """A copy that is yet to be given its code."""
+        copy = Function(self.name, self.target)
+        copy.is_entry = self.is_entry
+        copy.indexed_sites = self.indexed_sites
+        copy.is_mir = self.is_mir
+        copy.calling_convention = self.calling_convention
+        copy.attributes = self.attributes
+        copy.header = self.header
+        copy.ir = self.ir
+        copy.optimized = self.optimized
+        return copy
 
     def add_block(self, label: str = "") -> Block:
         block = Block(len(self.blocks), label)

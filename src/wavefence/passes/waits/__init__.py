@@ -3,11 +3,32 @@
 from dataclasses import dataclass
 
 from wavefence.code.dataflow import solve
+from wavefence.code.drafts import edit_in_place
 from wavefence.code.function import Function
+from wavefence.code.instruction import Site
 from wavefence.passes.base import Pass, option, require_allocated
 from wavefence.passes.waits import boundaries, release
 from wavefence.passes.waits.placement import Placement
 from wavefence.rules.waits.effects import wait_model
+
+
+def _hard_waits(function: Function) -> set[Site]:
+    """The waits that the program itself asked for."""
+    sites = [site for block in function.blocks for site in block.sites]
+    forms = wait_model(function).forms
+    return {
+        site
+        for site in sites
+        if forms.form_of(site.instruction) and not site.instruction.opcode.name.endswith("_soft")
+    }
+
+
+def _tighten(function: Function, kept: set[Site]) -> None:
+    from wavefence.passes.tighten import tighten
+
+    moves = tighten(function, kept)
+    function.notes += [f"{function.name}: {move.summary(function)}: {move.reason}" for move in moves]
+    edit_in_place(function, [move.edit for move in moves])
 
 
 @dataclass(frozen=True)
@@ -15,6 +36,7 @@ class InsertWaits(Pass):
     force_zero: bool = option("amdgpu-waitcnt-forcezero", bool, False)
     force_zero_loads: bool = option("amdgpu-waitcnt-load-forcezero", bool, False)
     expert: bool | None = option("amdgpu-expert-scheduling-mode", bool, None)
+    tighten: bool = option("tighten", bool, False)
 
     def run(self, function: Function) -> None:
         require_allocated(function, "si-insert-waitcnts")
@@ -23,10 +45,13 @@ class InsertWaits(Pass):
         asked = function.attributes.get("amdgpu-expert-scheduling-mode") == "true"
         expert = function.target.generation >= 12 and (asked if self.expert is None else self.expert)
         model = wait_model(function, expert)
+        written = _hard_waits(function) if self.tighten else set()
         if not function.is_entry:
             boundaries.wait_for_caller(function, model)
         placement = Placement(function, model, self.force_zero, self.force_zero_loads)
         solve(function, placement)
+        if self.tighten and not (expert or self.force_zero or self.force_zero_loads):
+            _tighten(function, written)
         boundaries.write_back_scalar_cache(function)
         if expert:
             boundaries.switch_scheduling_mode(function, model)

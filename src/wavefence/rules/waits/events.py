@@ -81,6 +81,10 @@ WRITES_LDS: Final = marker(4)
 FINISHES_ON: Final = [marker(5 + counter) for counter in range(counters.BVH + 1)]
 FINISHES_UNSEEN: Final = marker(11)
 ANY_FINISH: Final = sum(FINISHES_ON) | FINISHES_UNSEEN
+# For `--tighten`: an operation that other waves could see, and those that an old wait had finished.
+VISIBLE: Final = marker(12)
+OWED: Final = marker(13)
+OWED_VISIBLE: Final = marker(14)
 _FIRST_SLOT: Final = 24
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
 
