@@ -1,26 +1,92 @@
 """Checking one source file or code object."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 from wavefence.api.describing import describe, describe_gap
-from wavefence.api.results import FileReport
+from wavefence.api.engine import HOUSEKEEPER, LOCK
+from wavefence.api.results import FileReport, Place, Unchecked
+from wavefence.api.selection import EVERY_RULE, Filter, Selection
 from wavefence.check.run import check_function
 from wavefence.code.function import Function
-from wavefence.formats.program import Program
+from wavefence.errors import InputError, WavefenceError
+from wavefence.formats.load import Unit, open_unit
+from wavefence.formats.program import ReadOptions
 from wavefence.isa import kinds
+
+if TYPE_CHECKING:
+    from wavefence.api.drawing import Drawing
+
+
+class Checked:
+    """All that a writer of reports is told about one unit."""
+
+    def __init__(self, path: str, report: FileReport) -> None:
+        self.path = path  # of the file; the report's also names the code object in it
+        self.report = report
+        self.drawings: list[Drawing] = []
+
+
+def failure(unit: Unit, message: str) -> Checked:
+    """A unit that could not be read is also an unchecked one, so that no program takes it for clean."""
+    report = FileReport(unit.name, None)
+    report.error = message
+    report.unchecked.append(Unchecked(message, None, Place(unit.name, None)))
+    return Checked(unit.path, report)
+
+
+def _failure_from(error: WavefenceError, unit: Unit) -> Checked:
+    if not isinstance(error, InputError):
+        return failure(unit, str(error))
+    checked = failure(unit, error.message)
+    place = checked.report.unchecked[0]
+    place.file, place.line = error.file or unit.name, error.line or None
+    return checked
 
 
 def _instruction_count(function: Function) -> int:
     if not function.is_mir:  # the copies of a subroutine share their sites
-        return len({site for block in function.blocks for site in block.sites})
+        return len(set().union(*[block.sites for block in function.blocks]))
     sites = [site for block in function.blocks for site in block.sites]
     return sum(not site.instruction.kind & (kinds.META | kinds.BUNDLE) for site in sites)
 
 
-def check_program(program: Program) -> FileReport:
-    report = FileReport(program.name, program.gpu or None)
-    for function in program.functions():
-        report.instructions += _instruction_count(function)
-        report.unchecked += [describe_gap(gap, function, program) for gap in function.gaps]
-        found = sorted(check_function(function), key=lambda each: (each.site.address, each.site.line))
-        report.findings += [describe(each, function, program) for each in found]
-    report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
-    return report
+class Checker(NamedTuple):
+    """What to do with each unit. It can be sent to another process."""
+
+    options: ReadOptions
+    selection: Selection = EVERY_RULE
+    draws: bool = False
+
+    def check(self, unit: Unit) -> Checked:
+        """Raises WavefenceError if the unit cannot be read."""
+        with LOCK:
+            program = open_unit(unit, self.options)
+            report = FileReport(program.name, program.gpu or None)
+            checked = Checked(unit.path, report)
+            wanted = Filter(self.selection, unit)
+            for function in program.functions():
+                found = [each for each in check_function(function) if wanted.keeps(each)]
+                found.sort(key=lambda each: (each.site.address, each.site.line))
+                findings = [describe(each, function, program) for each in found]
+                report.findings += findings
+                report.unchecked += [describe_gap(gap, function, program) for gap in function.gaps]
+                if self.draws:
+                    from wavefence.api.drawing import Drawing
+
+                    checked.drawings.append(Drawing(function, program, found, findings))
+                count = _instruction_count(function)
+                report.instructions += count
+                HOUSEKEEPER.note_done(count)
+            report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
+            return checked
+
+    def attempt(self, unit: Unit) -> Checked:
+        """Like `check`, but whatever goes wrong is part of the result, so that a sweep goes on."""
+        try:
+            return self.check(unit)
+        except WavefenceError as error:
+            return _failure_from(error, unit)
+        except MemoryError:
+            return failure(unit, "there is not enough memory to check it")
+        except Exception as error:
+            return failure(unit, f"a bug in wavefence stopped the check: {error!r}")

@@ -1,6 +1,13 @@
 """What `check` and `fix` return. The attributes are the JSON report's keys."""
 
+from typing import Final
+
 from wavefence.check.finding import ERROR, WARNING
+
+CLEAN: Final = 0
+FAULTY: Final = 1
+UNREADABLE: Final = 2
+INCOMPLETE: Final = 3
 
 
 class Record:
@@ -71,8 +78,17 @@ class FileReport(Record):
         self.findings: list[Finding] = []
         self.error: str | None = None  # why it could not be read
 
+    def exit_status(self, strict: bool = False) -> int:
+        if self.error is not None:
+            return UNREADABLE
+        if any(is_fault(finding.severity, strict) for finding in self.findings):
+            return FAULTY
+        return INCOMPLETE if self.unchecked else CLEAN
+
 
 class Report(Record):
+    """The results for a source: one entry in `files` for a text, and one for each code object."""
+
     def __init__(self, files: list[FileReport]) -> None:
         self.files = files
 
@@ -84,13 +100,23 @@ class Report(Record):
     def unchecked(self) -> list[Unchecked]:
         return [gap for file in self.files for gap in file.unchecked]
 
+    @property
+    def ok(self) -> bool:
+        """Whether all of it was checked and has no error."""
+        return self.exit_status() == CLEAN
+
     def exit_status(self, strict: bool = False) -> int:
         """What `wavefence check` exits with: 0 clean, 1 faults, 2 unreadable, 3 not fully checked."""
-        if any(file.error is not None for file in self.files):
-            return 2
-        if any(is_fault(finding.severity, strict) for finding in self.findings):
-            return 1
-        return 3 if self.unchecked else 0
+        return worst_status(*[file.exit_status(strict) for file in self.files])
+
+    def __str__(self) -> str:
+        from wavefence.report.text import as_text
+
+        return as_text(self)
+
+
+def worst_status(*statuses: int) -> int:
+    return max(statuses, key=[CLEAN, INCOMPLETE, FAULTY, UNREADABLE].index, default=CLEAN)
 
 
 def is_fault(severity: str, strict: bool) -> bool:

@@ -1,40 +1,128 @@
 """`wavefence check`."""
 
+import os
 import sys
+from importlib import import_module
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Final, cast
 
-from wavefence.api.checking import check_program
-from wavefence.api.results import FileReport, Report
-from wavefence.cli.main import error_line
-from wavefence.cli.options import Parser, read_options
-from wavefence.errors import WavefenceError
-from wavefence.formats.load import open_unit, units_of
-from wavefence.formats.program import ReadOptions
-from wavefence.report import text
+from wavefence.api.checking import Checked, Checker
+from wavefence.api.discovery import find_units
+from wavefence.api.results import CLEAN, worst_status
+from wavefence.api.selection import Selection
+from wavefence.api.sweeping import check_all
+from wavefence.cli import options
+from wavefence.cli.parser import Parser
+from wavefence.cli.settings import apply_settings
+from wavefence.report.progress import Progress
+from wavefence.report.terminal import style_for
+from wavefence.report.text import MOST_SHOWN, TextWriter, error_text
+from wavefence.report.writer import Totals, Writer
+
+if TYPE_CHECKING:
+    from wavefence.api.baseline import Baseline
+
+_WRITERS: Final = {
+    "json": "json_report.JsonWriter",
+    "sarif": "sarif.SarifWriter",
+    "github": "github.GithubWriter",
+    "html": "html.HtmlWriter",
+}
 
 
-def _check_path(path: str, options: ReadOptions) -> list[FileReport]:
-    try:
-        return [check_program(open_unit(unit, options)) for unit in units_of(path)]
-    except WavefenceError as error:
-        print(error_line(error), file=sys.stderr)
-        failed = FileReport(path, None)
-        failed.error = str(error)
-        return [failed]
+def _parse(words: list[str]) -> SimpleNamespace:
+    parser = Parser("check", "Report missing waits, broken clauses and pipeline hazards.")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
+    options.add_reading_options(parser)
+    options.add_selecting_options(parser)
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
+    parser.add_argument("--write-baseline", metavar="FILE", help="accept all findings, and list them in FILE")
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="PATTERN", help="names or paths to skip in folders"
+    )
+    parser.add_argument("--format", choices=["text", *_WRITERS], default="text")
+    parser.add_argument(
+        "--max-findings",
+        type=options.count,
+        metavar="N",
+        help=f"how many of each rule the text shows in full (default: {MOST_SHOWN}; 0 for all)",
+    )
+    options.add_colour_option(parser)
+    parser.add_argument(
+        "--jobs", "-j", type=options.count, metavar="N", help="processes (default: all cores)"
+    )
+    arguments = parser.parse_args(words)
+    arguments.exclude = [os.path.abspath(each) if "/" in each else each for each in arguments.exclude]
+    apply_settings(arguments, arguments.paths)
+    return arguments
+
+
+def _writer(arguments: SimpleNamespace) -> Writer:
+    if arguments.format == "text":
+        most_shown = MOST_SHOWN if arguments.max_findings is None else arguments.max_findings
+        return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), most_shown)
+    module, _, name = _WRITERS[arguments.format].partition(".")
+    return cast(Writer, getattr(import_module("wavefence.report." + module), name)(sys.stdout))
+
+
+def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
+    if not (arguments.write_baseline or arguments.baseline):
+        return None
+    from wavefence.api.baseline import Baseline
+
+    baseline = Baseline(arguments.write_baseline or arguments.baseline)
+    if not arguments.write_baseline:
+        baseline.read()
+    return baseline
+
+
+class _Run:
+    """Takes each unit's result through the baseline to the report and the exit status."""
+
+    def __init__(self, arguments: SimpleNamespace) -> None:
+        self._arguments = arguments
+        self._baseline = _baseline(arguments)
+        self._writer = _writer(arguments)
+        self._totals = Totals()
+        self._status = CLEAN
+
+    def add(self, checked: Checked) -> None:
+        report = checked.report
+        if self._baseline is not None:
+            if self._arguments.write_baseline:
+                self._baseline.add(report)
+            self._totals.in_baseline += self._baseline.remove_known(report)
+        if report.error is not None:
+            print(error_text(report, style_for(sys.stderr, self._arguments.color)), file=sys.stderr)
+        self._writer.add(checked)
+        sys.stdout.flush()
+        self._totals.add(report)
+        self._status = worst_status(self._status, report.exit_status(self._arguments.strict))
+
+    def finish(self) -> int:
+        self._writer.finish(self._totals)
+        if self._baseline is not None and self._arguments.write_baseline:
+            self._baseline.write()
+        return self._status
 
 
 def main(words: list[str]) -> int:
-    parser = Parser("check", "Report missing waits, broken clauses and pipeline hazards.")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or - for standard input")
-    parser.add_reading_options()
-    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
-    parser.add_argument("--format", choices=["text", "json"], default="text")
-    arguments = parser.parse_args(words)
-    options = read_options(arguments)
-    report = Report([file for path in arguments.paths for file in _check_path(path, options)])
-    if arguments.format == "json":
-        from wavefence.report.json_report import as_json
-
-        print(as_json(report))
-    else:
-        sys.stdout.writelines(line + "\n" for file in report.files for line in text.file_lines(file))
-    return report.exit_status(arguments.strict)
+    arguments = _parse(words)
+    selection = Selection(arguments.select, arguments.ignore)
+    checker = Checker(options.read_options(arguments), selection, draws=arguments.format == "html")
+    run = _Run(arguments)
+    units = find_units(arguments.paths, arguments.exclude)
+    progress = Progress(sys.stderr, len(units))
+    results = check_all(checker, units, arguments.jobs or 0)
+    try:
+        progress.show(0)
+        for done, checked in enumerate(results, 1):
+            if checked.report.findings or checked.report.unchecked or arguments.format != "text":
+                progress.clear()
+            run.add(checked)
+            progress.show(done)
+    finally:
+        progress.clear()
+        results.close()
+    return run.finish()

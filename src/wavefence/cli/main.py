@@ -1,15 +1,20 @@
 """Picks the command, and turns errors into one line and an exit status."""
 
+import atexit
 import gc
+import io
 import os
 import sys
 from importlib import import_module
 
 from wavefence.errors import FixError, InputError, InputErrors, UncheckedError, WavefenceError, did_you_mean
+from wavefence.report.terminal import printable
 
 _COMMANDS = {
     "check": "report faults in assembly, MIR, code objects, libraries and folders",
     "fix": "repair assembly or MIR",
+    "explain": "show what is in flight at a line, and why a wait is or is not needed",
+    "rules": "list the rules, their GPUs and their sources",
     "llc": "stand in for llc on MIR and LLVM IR",
 }
 BAD_USAGE_OR_INPUT = 2
@@ -25,12 +30,17 @@ def _usage() -> str:
 
 def _dispatch(words: list[str]) -> int:
     # `--compat` may also stand before the command.
-    leading = [word for word in words[:1] if word.startswith("--compat=")]
+    leading = words[:2] if words[:1] == ["--compat"] else [w for w in words[:1] if w.startswith("--compat=")]
     command, *rest = words[len(leading) :] or [""]
     if command in _COMMANDS:
         return int(import_module("wavefence.cli." + command).main(leading + rest))
     if command in ("-h", "--help", "help"):
         print(_usage())
+        return 0
+    if command in ("--version", "-V"):
+        from wavefence.cli.version import version_text
+
+        print(version_text())
         return 0
     if command:
         raise WavefenceError(f"unknown command '{command}'{did_you_mean(command, list(_COMMANDS))}")
@@ -38,12 +48,15 @@ def _dispatch(words: list[str]) -> int:
     return BAD_USAGE_OR_INPUT
 
 
-def error_line(error: WavefenceError) -> str:
+def _error_line(error: WavefenceError) -> str:
     if isinstance(error, InputErrors):
-        return "\n".join([error_line(each) for each in error.errors])
-    if isinstance(error, InputError) and error.file:
-        return f"{error.place}: error: {error.message}"
-    return f"wavefence: error: {error}"
+        return "\n".join([_error_line(each) for each in error.errors])
+    place, message = (
+        (error.place, error.message)
+        if isinstance(error, InputError) and error.file
+        else ("wavefence", str(error))
+    )
+    return f"{printable(place)}: error: " + "\n".join(map(printable, message.split("\n")))
 
 
 def main(words: list[str] | None = None) -> int:
@@ -51,12 +64,15 @@ def main(words: list[str] | None = None) -> int:
         status = _dispatch(sys.argv[1:] if words is None else words)
         sys.stdout.flush()
     except WavefenceError as error:
-        print(error_line(error), file=sys.stderr)
+        print(_error_line(error), file=sys.stderr)
         return _ERROR_STATUSES.get(type(error), BAD_USAGE_OR_INPUT)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         return _BROKEN_PIPE
+    except OSError as error:  # such as a full disk behind standard output
+        print(printable(f"wavefence: error: {error}"), file=sys.stderr)
+        return BAD_USAGE_OR_INPUT
     return status
 
 
@@ -65,6 +81,9 @@ def run() -> None:
     # Nearly all that we allocate lives until its file is done, so the cycle collector is run by
     # hand between files, and the heap is left to the operating system at the end.
     gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
+    atexit._run_exitfuncs()
     sys.stderr.flush()
     os._exit(status)

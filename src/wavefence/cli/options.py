@@ -1,48 +1,65 @@
 """The options that the commands on assembly share."""
 
-import argparse
-from typing import NoReturn
+import sys
+from types import SimpleNamespace
 
+from wavefence.api.reading import make_options
+from wavefence.cli.parser import Parser
 from wavefence.errors import UsageError
 from wavefence.formats.program import ReadOptions
+from wavefence.isa.target import is_feature
+from wavefence.report.terminal import printable
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str) -> None:
-        super().__init__(
-            prog=f"wavefence {command}",
-            description=description,
-            # Asking the terminal for its width would import shutil on every run.
-            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
-        )
-        self.add_argument("--compat", choices=["llvm22"], help="apply just LLVM 22's rules, bugs included")
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
 
-    def add_reading_options(self) -> None:
-        self.add_argument(
-            "--mcpu", "-mcpu", default="", metavar="GPU", help="the GPU, if the file names none"
-        )
-        self.add_argument("--mattr", "-mattr", default="", metavar="+A,-B", help="features, as for llvm-mc")
-        self.add_argument(
-            "-I", dest="folders", action="append", default=[], metavar="DIR", help="for .include"
-        )
-        self.add_argument(
-            "--defsym", "-defsym", action="append", default=[], metavar="NAME=N", help="set a symbol"
+
+def add_target_options(parser: Parser, mcpu_help: str) -> None:
+    parser.add_argument("--mcpu", "-mcpu", metavar="GPU", help=mcpu_help)
+    parser.add_argument("--mattr", "-mattr", metavar="+A,-B", help="features, as for llvm-mc")
+    parser.add_argument("--compat", choices=["llvm22"], help="apply just LLVM 22's rules, bugs included")
+
+
+def add_reading_options(parser: Parser) -> None:
+    add_target_options(parser, "the GPU, if the file names none")
+    parser.add_argument("-I", dest="include", action="append", default=[], metavar="DIR", help="for .include")
+    parser.add_argument(
+        "--defsym", "-defsym", action="append", default=[], metavar="NAME=N", help="set a symbol"
+    )
+    parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
+    parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
+
+
+def add_selecting_options(parser: Parser) -> None:
+    for name, summary in (("--select", "only these rules"), ("--ignore", "not these rules")):
+        parser.add_argument(
+            name, action="append", default=[], metavar="RULES", help=f"{summary}, as in wait-vmcnt,clause-*"
         )
 
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see {self.prog} --help)")
+
+def add_colour_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--color", choices=["auto", "always", "never"], default="auto", help="auto honours NO_COLOR"
+    )
 
 
 def _symbol(definition: str) -> tuple[str, int]:
     name, _, value = definition.partition("=")
     try:
-        return name, int(value, 0)
+        return name, int(value, 8 if value.isdigit() and value.startswith("0") else 0)
     except ValueError:
         raise UsageError(f"--defsym takes NAME=NUMBER, not '{definition}'") from None
 
 
-def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    symbols = tuple(_symbol(definition) for definition in arguments.defsym)
-    return ReadOptions(
-        arguments.mcpu, arguments.mattr, tuple(arguments.folders), symbols, bool(arguments.compat)
+def read_options(arguments: SimpleNamespace) -> ReadOptions:
+    symbols = dict(_symbol(definition) for definition in arguments.defsym)
+    options = make_options(
+        arguments.mcpu, arguments.mattr or "", arguments.include, symbols, arguments.compat
     )
+    for request in options.mattr.split(","):
+        if request and not is_feature(request.strip(" +-").lower()):
+            print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)
+    return options

@@ -18,6 +18,7 @@ class Unit(NamedTuple):
     path: str
     content: bytes | None = None  # if set, the path is only a name
     handle: Handle | None = None
+    problem: str = ""  # if set, it stands for a path that is of no use, and opening it raises that
 
     @property
     def name(self) -> str:
@@ -25,7 +26,7 @@ class Unit(NamedTuple):
 
 
 def units_of(path: str, content: bytes | None = None) -> list[Unit]:
-    """A binary may hold any number of code objects."""
+    """A binary may hold any number of code objects, or none."""
     if content is None and not os.path.isfile(path):  # a stream can be read only once
         content = files.read_bytes(path)
         path = files.display_name(path)
@@ -37,6 +38,14 @@ def units_of(path: str, content: bytes | None = None) -> list[Unit]:
         raise error.at(path) from None
 
 
+def required_units(path: str, content: bytes | None = None) -> list[Unit]:
+    """Those of a file that was named, and so is expected to hold some code."""
+    units = units_of(path, content)
+    if not units:
+        raise InputError("this binary holds no AMD GPU code", files.display_name(path))
+    return units
+
+
 def source_of(unit: Unit) -> bytes:
     if unit.content is not None:
         return unit.content
@@ -46,17 +55,19 @@ def source_of(unit: Unit) -> bytes:
     return content
 
 
-def _is_mir(content: bytes, name: str) -> bool:
+def is_mir(content: bytes, name: str) -> bool:
     return name.endswith(".mir") or (
         b"\nbody:" in content and re.search(rb"\nbody:\s*\|", content) is not None
     )
 
 
 def open_unit(unit: Unit, options: ReadOptions) -> Program:
+    if unit.problem:
+        raise InputError(unit.problem, unit.path)
     if unit.handle is not None:
         return open_code_object(unit.handle, options, unit.content)
     content = source_of(unit)
-    if _is_mir(content, unit.path):
+    if is_mir(content, unit.path):
         from wavefence.formats.mir.program import MirProgram
 
         return MirProgram(files.decode_text(content, unit.path), unit.path, options)

@@ -1,12 +1,22 @@
 """The report for programs."""
 
 import json
-from typing import Final
+from typing import Final, TextIO
 
-from wavefence.api.results import Report
+from wavefence.api.checking import Checked
+from wavefence.report.writer import JsonList, Totals, Writer
 
 VERSION: Final = 1
 
 
-def as_json(report: Report) -> str:
-    return json.dumps({"version": VERSION, "files": report.files}, default=vars)
+class JsonWriter(Writer):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._files = JsonList(stream)
+        stream.write(f'{{"version": {VERSION}, "files": [')
+
+    def add(self, checked: Checked) -> None:
+        self._files.append(checked.report)
+
+    def finish(self, totals: Totals) -> None:
+        self.stream.write(f'\n], "summary": {json.dumps(vars(totals))}}}\n')

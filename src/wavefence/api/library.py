@@ -1,0 +1,153 @@
+"""The functions of the Python API."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, TypedDict, Unpack
+
+from wavefence.api.checking import Checker, failure
+from wavefence.api.discovery import find_units
+from wavefence.api.engine import LOCK
+from wavefence.api.reading import make_options
+from wavefence.api.results import FileReport, FixResult, Report
+from wavefence.api.selection import Selection
+from wavefence.errors import InputError, UsageError, did_you_mean
+from wavefence.formats import files
+from wavefence.formats.load import Unit, required_units, source_of
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Source = str | bytes | os.PathLike[str]
+_NO_NAME: Final = "<source>"
+
+
+class Options(TypedDict, total=False):
+    """What the command line's options of the same names mean; `include` is `-I`."""
+
+    mattr: str
+    include: Sequence[str | os.PathLike[str]]
+    defsym: Mapping[str, int]
+    compat: str | None
+    select: Sequence[str]
+    ignore: Sequence[str]
+
+
+def _several(given: Iterable[str | os.PathLike[str]] | os.PathLike[str]) -> list[str]:
+    """One name in place of a list is taken as it was meant, and not letter by letter."""
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _checker(mcpu: str | None, options: Options) -> Checker:
+    known = list(Options.__annotations__)
+    for name in options:
+        if name not in known:
+            raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
+    include = _several(options.get("include", ()))
+    with LOCK:
+        reading = make_options(
+            mcpu, options.get("mattr", ""), include, options.get("defsym"), options.get("compat")
+        )
+        selection = Selection(_several(options.get("select", ())), _several(options.get("ignore", ())))
+    return Checker(reading, selection)
+
+
+def _units(source: Source) -> list[Unit]:
+    if isinstance(source, os.PathLike):
+        path = os.fspath(source)
+        return required_units(os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return required_units(_NO_NAME, bytes(source))
+    if not isinstance(source, str):
+        raise TypeError(f"the source must be str, bytes or a Path, not {type(source).__name__}")
+    try:
+        return [Unit(_NO_NAME, files.encode_text(source))]
+    except UnicodeEncodeError as error:
+        raise InputError(f"this is not text: {error.reason}", _NO_NAME) from None
+
+
+def check(source: Source, mcpu: str | None = None, **options: Unpack[Options]) -> Report:
+    """Check text (`str`), the content of a file (`bytes`), or a file (`Path`).
+
+    Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
+    """
+    checker = _checker(mcpu, options)
+    return Report([checker.check(unit).report for unit in _units(source)])
+
+
+def fix(
+    source: Source,
+    mcpu: str | None = None,
+    tighten: bool = False,
+    *,
+    strict: bool = False,
+    **options: Unpack[Options],
+) -> FixResult:
+    """Return assembly or MIR with its errors repaired, and with `strict` its warnings. No file is written.
+
+    Raises UncheckedError if not all of it is understood, and FixError if it cannot be made right.
+    """
+    from wavefence.api.fixing import fix_unit
+
+    checker = _checker(mcpu, options)
+    with LOCK:
+        return fix_unit(_units(source)[0], checker.options, strict, checker.selection, tighten=tighten)
+
+
+def run_passes(
+    source: Source, passes: Sequence[str], mcpu: str | None = None, *, flags: Sequence[str] = ()
+) -> str:
+    """Return MIR after these passes, as `wavefence llc -run-pass` prints it. `flags` are llc's."""
+    from wavefence.driver import run_passes as driver
+    from wavefence.driver.arguments import LlcArguments
+
+    unit = _units(source)[0]
+    text = files.decode_text(source_of(unit), unit.path).removeprefix("\ufeff")
+    words = [
+        f"-run-pass={','.join(_several(passes))}",
+        *([f"-mcpu={mcpu}"] if mcpu else []),
+        *_several(flags),
+    ]
+    arguments = LlcArguments(words)
+    if arguments.positionals:
+        raise UsageError(f"'{arguments.positionals[0]}' is not a flag")
+    with LOCK:
+        names = driver.requested_passes(arguments)
+        driver.check_options(arguments, names)
+        return driver.run_passes(text, unit.path, names, arguments)
+
+
+def _report_on(checker: Checker, unit: Unit) -> FileReport:
+    return checker.attempt(unit).report
+
+
+def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> Iterator[FileReport]:
+    futures = []
+    try:
+        for unit in units:
+            futures.append(executor.submit(_report_on, checker, unit))
+        for unit, future in zip(units, futures, strict=True):
+            try:
+                yield future.result()
+            except Exception as error:  # each executor has its own for a worker that is lost
+                yield failure(unit, f"its worker failed: {error!r}").report
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def sweep(
+    paths: Iterable[str | os.PathLike[str]],
+    mcpu: str | None = None,
+    *,
+    executor: "Executor | None" = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Check files and folders, with one task on the executor for each source file or code object.
+
+    The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
+    """
+    checker = _checker(mcpu, options)
+    units = find_units(_several(paths))
+    if executor is None:
+        return Report([_report_on(checker, unit) for unit in units])
+    return Report(list(_reports_from(executor, checker, units)))

@@ -1,0 +1,31 @@
+"""The options for reading, from what a person or a program gave."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from wavefence.errors import InputError, UsageError
+from wavefence.formats.program import ReadOptions
+from wavefence.isa.target import get_target
+
+
+def make_options(
+    mcpu: str | None,
+    mattr: str,
+    include: Iterable[str | os.PathLike[str]],
+    defsym: Mapping[str, int] | None,
+    compat: str | None,
+) -> ReadOptions:
+    """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
+    if compat not in (None, "llvm22"):
+        raise UsageError(f"compat takes llvm22, not '{compat}'")
+    gpu, *modes = (mcpu or "").split(":")
+    if not all(mode.endswith(("+", "-")) for mode in modes):
+        raise UsageError(f"each mode in '{mcpu}' must end in + or -")
+    try:
+        if gpu:
+            get_target(gpu)
+    except InputError as error:
+        raise UsageError(error.message) from None
+    features = [mode[-1] + mode[:-1] for mode in modes] + ([mattr] if mattr else [])
+    folders = tuple(os.fspath(folder) for folder in include)
+    return ReadOptions(gpu, ",".join(features), folders, tuple((defsym or {}).items()), compat is not None)

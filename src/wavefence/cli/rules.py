@@ -1,0 +1,73 @@
+"""`wavefence rules`."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+from wavefence.api.reading import make_options
+from wavefence.api.selection import Selection
+from wavefence.cli import options
+from wavefence.cli.parser import Parser
+from wavefence.report import rules as listing
+from wavefence.report.json_report import VERSION
+from wavefence.report.terminal import style_for
+from wavefence.rules.catalog import rules_by_kind
+from wavefence.rules.rule import Rule
+
+
+def _wanted(arguments: SimpleNamespace) -> dict[str, list[Rule]]:
+    selection = Selection([arguments.rule] if arguments.rule else [])
+    given = make_options(arguments.mcpu, arguments.mattr or "", (), None, arguments.compat)
+
+    def is_wanted(rule: Rule) -> bool:
+        if given.mcpu:
+            return selection.has(rule.name) and listing.applies_to(
+                rule, given.mcpu, given.mattr, given.llvm22
+            )
+        return selection.has(rule.name) and not (given.llvm22 and not listing.gpus_of(rule, llvm22=True))
+
+    kinds = {kind: list(filter(is_wanted, rules)) for kind, rules in rules_by_kind().items()}
+    return {kind: rules for kind, rules in kinds.items() if rules}
+
+
+def _as_json(wanted: dict[str, list[Rule]], llvm22: bool) -> str:
+    entries = [
+        {
+            "rule": rule.name,
+            "kind": kind,
+            "summary": rule.summary,
+            "gpus": listing.gpus_of(rule, llvm22),
+            "source": rule.source,
+        }
+        for kind, rules in wanted.items()
+        for rule in rules
+    ]
+    return json.dumps({"version": VERSION, "rules": entries})
+
+
+def _as_text(wanted: dict[str, list[Rule]], arguments: SimpleNamespace) -> str:
+    style, llvm22 = style_for(sys.stdout, arguments.color), bool(arguments.compat)
+    lines = []
+    for kind, rules in wanted.items():
+        lines += [] if arguments.rule else [style(f"# {kind}", "note"), ""]
+        for rule in rules:
+            every_gpu = ", ".join(listing.gpus_of(rule, llvm22)) if arguments.rule == rule.name else ""
+            lines += [*listing.rule_lines(rule, every_gpu or listing.gpu_ranges(rule, llvm22), style), ""]
+    return "\n".join(lines).rstrip() or f"no such rule applies to {arguments.mcpu or 'LLVM 22'}"
+
+
+def main(words: list[str]) -> int:
+    parser = Parser("rules", "List the rules, with their GPUs and their sources.")
+    parser.add_argument("rule", nargs="?", metavar="RULE", help="a name, or a pattern such as wait-*")
+    options.add_target_options(parser, "only the rules for this GPU")
+    parser.add_argument("--format", choices=["text", "json", "markdown"], default="text")
+    options.add_colour_option(parser)
+    arguments = parser.parse_args(words)
+    wanted = _wanted(arguments)
+    if arguments.format == "markdown":
+        print(listing.as_markdown(wanted))
+    elif arguments.format == "json":
+        print(_as_json(wanted, bool(arguments.compat)))
+    else:
+        print(_as_text(wanted, arguments))
+    return 0

@@ -1,0 +1,75 @@
+"""What all formats of report have in common: they are written unit by unit, and end with the totals."""
+
+from abc import ABC, abstractmethod
+from typing import TextIO
+
+from wavefence.api.checking import Checked
+from wavefence.api.results import FileReport, Place
+from wavefence.check.finding import ERROR, NOTE, WARNING
+from wavefence.report.terminal import counted
+
+
+def position(place: Place) -> str:
+    return f"{place.address:#x}" if place.address is not None else str(place.line or "")
+
+
+def location(place: Place) -> str:
+    return f"{place.file}:{position(place)}" if position(place) else place.file
+
+
+class Totals:
+    """The attributes are the keys of the JSON report's `summary`."""
+
+    def __init__(self) -> None:
+        self.files = 0
+        self.instructions = 0
+        self.findings = {ERROR: 0, WARNING: 0, NOTE: 0}
+        self.in_baseline = 0
+        self.not_fully_checked = 0
+        self.unreadable = 0
+
+    def add(self, report: FileReport) -> None:
+        self.files += 1
+        self.instructions += report.instructions
+        for finding in report.findings:
+            self.findings[finding.severity] += 1
+        if report.error is not None:
+            self.unreadable += 1
+        elif report.unchecked:
+            self.not_fully_checked += 1
+
+    def __str__(self) -> str:
+        found = ", ".join(counted(count, severity) for severity, count in self.findings.items() if count)
+        size = f"{counted(self.files, 'file')} ({counted(self.instructions, 'instruction')})"
+        remarks = {
+            "not fully checked": self.not_fully_checked,
+            "could not be read": self.unreadable,
+            "more in the baseline": self.in_baseline,
+        }
+        ending = "".join(f"; {count:,} {remark}" for remark, count in remarks.items() if count)
+        return f"{found or 'nothing found'} in {size}{ending}"
+
+
+class Writer(ABC):
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    @abstractmethod
+    def add(self, checked: Checked) -> None: ...
+
+    @abstractmethod
+    def finish(self, totals: Totals) -> None: ...
+
+
+class JsonList:
+    """The items of a JSON array, written as they come, one on each line."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._separator = "\n"
+
+    def append(self, item: object) -> None:
+        import json
+
+        self._stream.write(self._separator + json.dumps(item, default=vars))
+        self._separator = ",\n"
