@@ -73,6 +73,8 @@ def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: Llc
             errors += placed.errors if isinstance(placed, InputErrors) else [placed]
         while function.code.warnings:
             print(f"{name}: warning: {function.code.warnings.pop(0)}", file=sys.stderr)
+        while function.code.notes:
+            print(f"{name}: note: {function.code.notes.pop(0)}", file=sys.stderr)
     if errors:
         raise InputErrors(errors)
 

@@ -39,7 +39,8 @@ class Move:
                 if new
                 else f"remove {counts([site.instruction])}"
             )
-        return f"insert {new} {'before' if self.edit.action == INSERT_BEFORE else 'after'} {site.instruction.opcode.name}"
+        side = "before" if self.edit.action == INSERT_BEFORE else "after"
+        return f"insert {new} {side} {site.instruction.opcode.name}"
 
 
 class _Spot:

@@ -29,8 +29,8 @@ _SCOPE: Final = 0b11000
 _MEMORY_UNITS: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR
 # LLVM says that these have side effects, but none concerns memory.
 _HARMLESS: Final = (
-    "S_NOP", "V_NOP", "S_DELAY_ALU", "S_CLAUSE", "S_SETPRIO", "S_SET_VGPR_MSB", "S_SET_GPR_IDX", "S_WAITCNT_DEPCTR",
-    "S_DENORM_MODE", "S_ROUND_MODE", "S_INST_PREFETCH",
+    "S_NOP", "V_NOP", "S_DELAY_ALU", "S_CLAUSE", "S_SETPRIO", "S_SET_VGPR_MSB", "S_SET_GPR_IDX",
+    "S_WAITCNT_DEPCTR", "S_DENORM_MODE", "S_ROUND_MODE", "S_INST_PREFETCH",
 )  # fmt: skip
 
 
@@ -79,7 +79,7 @@ def needs_finished(instruction: Instruction, target: Target) -> int:
 
 
 def uncounted_on(instruction: Instruction) -> int:
-    """Bits of the counters that this may move in ways that we cannot follow, so that their waits must stay."""
+    """Bits of the counters that this may move in ways that we cannot follow. Their waits must stay."""
     if instruction.kind & kinds.INLINE_ASM:
         return _ALL_COUNTERS
     if "buffer-invalidate" in instruction.opcode.traits:
