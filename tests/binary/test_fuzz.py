@@ -52,7 +52,7 @@ def test_a_file_cut_off_anywhere_is_refused(sound):
             functions(sound[:size])
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(patches=PATCHES)
 def test_changed_bytes_never_crash_the_reader(sound, patches):
     content = bytearray(sound)

@@ -195,6 +195,12 @@ def test_functions_that_are_called_or_return_follow_the_convention(read):
     assert flow_kinds(found[3], "S_SETPC") == {kinds.CALL | kinds.RETURN}
 
 
+def test_a_jump_through_the_global_offset_table_is_a_tail_call(read):
+    address = llvm_address(4, "elsewhere").replace("@rel32", "@gotpcrel32")
+    (code,) = read(function("f", f"{address}s_load_dwordx2 s[4:5], s[4:5], 0\ns_setpc_b64 s[4:5]"), "gfx1030")
+    assert (flow_kinds(code, "S_SETPC"), code.gaps) == ({kinds.CALL | kinds.RETURN}, [])
+
+
 def test_a_kernel_has_nowhere_to_return_to(read):
     for source in ("s_setpc_b64 s[30:31]", kernel("k", "s_setpc_b64 s[30:31]")):
         assert reasons(read(source)[0]) == ["cannot tell where this jump goes"]

@@ -48,13 +48,20 @@ class LibraryDisassembler(Disassembler):
             with contextlib.suppress(OSError), self._worker:
                 self._worker = None
 
+    def _start(self) -> subprocess.Popen[bytes]:
+        script = os.path.join(os.path.dirname(__file__), "disassembler_worker.py")
+        command = [sys.executable, "-I", "-S", script, self._library]
+        try:
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        except OSError as error:
+            raise LlvmError(f"cannot start a process for LLVM's disassembler: {error.strerror}") from None
+
     def _ask(self, gpu: str, features: str, encodings: list[bytes], flushes: bool) -> list[str]:
         """The answers that came before the worker died, if it did."""
         if self._worker is None:
-            script = os.path.join(os.path.dirname(__file__), "disassembler_worker.py")
-            command = [sys.executable, "-I", "-S", script, self._library]
-            pipe = subprocess.PIPE
-            self._worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            self._worker = self._start()
         requests, answers = self._worker.stdin, self._worker.stdout
         assert requests is not None and answers is not None
         texts: list[str] = []
@@ -140,7 +147,7 @@ def _choose() -> Disassembler:
     library = _newest_tool().shared_library()
     if library and sys.executable:
         disassembler = LibraryDisassembler(library)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(LlvmError):
             if disassembler.knows("gfx900"):
                 return disassembler
     return ToolDisassembler(find_tool("llvm-mc"))

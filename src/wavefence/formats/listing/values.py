@@ -67,6 +67,7 @@ _OPERATIONS: Final = {
     "S_GETPC_B64": (_GET_PC, "", ""),
     "S_GETPC_B64_pseudo": (_GET_PC, "", ""),
     "S_LOAD_DWORDX2_IMM": (_LOAD, "sbase", ""),
+    "S_LOAD_DWORDX2_SGPR": (_LOAD, "sbase", "soffset"),  # disassembly shows an offset of 0 as `null`
 }
 
 
@@ -286,7 +287,8 @@ class Values:
         if operation in (_MOVE, _GET_PC):
             return first
         if operation == _LOAD:
-            return _FROM_TABLE if min(first) >= ADDRESS else ANYTHING
+            is_fixed = effect.second.kind != REGISTER or effect.second.register is registers.NULL
+            return _FROM_TABLE if is_fixed and min(first) >= ADDRESS else ANYTHING
         if operation == _KEEP_HIGH:
             is_high = HIGH_HALF in first or HIGH_HALF in self.in_register(effect.second.register)
             return _HIGH if is_high else ANYTHING
