@@ -79,9 +79,13 @@ class Symbols:
         if scanner.is_known:
             self.set_value(name, value)
         else:
-            self._changing(name)
-            self.values.pop(name, None)
+            self.forget(name)
             self.deferred[name] = expression
+
+    def forget(self, name: str) -> None:
+        self._changing(name)
+        self.values.pop(name, None)
+        self.deferred.pop(name, None)
 
     def _changing(self, name: str) -> None:
         if name in self._asked:

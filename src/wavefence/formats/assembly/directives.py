@@ -1,0 +1,62 @@
+"""What each of llvm-mc's directives means for the code around it."""
+
+from typing import Final
+
+# These make code that only an assembler can spell out. Each that opens a block has its end here.
+EXPANDING_BLOCKS: Final = {
+    ".macro": ".endm", ".rept": ".endr", ".rep": ".endr", ".irp": ".endr", ".irpc": ".endr", ".if": ".endif",
+}  # fmt: skip
+EXPANDING: Final = frozenset([".include", ".altmacro", ".subsection"])
+# Blocks of settings or YAML, in which no statement is an instruction.
+METADATA_BLOCKS: Final = {
+    ".amdgpu_metadata": ".end_amdgpu_metadata",
+    ".amdgpu_pal_metadata": ".end_amdgpu_pal_metadata",
+    ".amd_amdgpu_hsa_metadata": ".end_amd_amdgpu_hsa_metadata",
+    ".amdgpu_code_object_metadata": ".end_amdgpu_code_object_metadata",
+}
+DESCRIPTOR_BLOCKS: Final = {
+    ".amdhsa_kernel": ".end_amdhsa_kernel",
+    ".amd_kernel_code_t": ".end_amd_kernel_code_t",
+}
+ASSIGNMENTS: Final = frozenset([".set", ".equ", ".equiv", ".lto_set_conditional"])
+DECLARATIONS: Final = frozenset(
+    """.globl .global .weak .extern .hidden .protected .internal .local .comm .lcomm .common .amdgpu_lds
+    .weakref""".split()  # noqa: SIM905
+)
+# Those that take a power of two are true.
+ALIGNMENTS: Final = {
+    ".p2align": True, ".p2alignw": True, ".p2alignl": True,
+    ".align": False, ".align32": False, ".balign": False, ".balignw": False, ".balignl": False,
+}  # fmt: skip
+FILLS: Final = frozenset([".fill", ".zero", ".space", ".skip"])
+DATA: Final = FILLS | frozenset(
+    """.byte .short .hword .value .2byte .long .int .word .4byte .quad .8byte .octa .single .float .double
+    .ascii .asciz .string .base64 .uleb128 .sleb128 .incbin .org .dc .dcb .ds""".split()  # noqa: SIM905
+)
+NAMED_SECTIONS: Final = frozenset([".text", ".hsatext", ".data", ".rodata", ".bss", ".tdata", ".tbss"])
+SECTION_CHANGES: Final = NAMED_SECTIONS | frozenset([".section", ".pushsection", ".popsection", ".previous"])
+TARGET_IDS: Final = (".amdgcn_target", ".amd_amdgpu_isa")
+DEBUG_LINES: Final = frozenset([".file", ".loc", ".loc_label"])
+_HARMLESS: Final = DEBUG_LINES | frozenset(
+    """.size .ident .addrsig .addrsig_sym .symver .reloc .line .print .warning .version .cg_profile .purgem
+    .noaltmacro .macros_on .macros_off .no_dead_strip .pseudoprobe .prefalign .lto_discard""".split()  # noqa: SIM905
+)
+_HARMLESS_PREFIXES: Final = (".cfi_", ".cv_", ".amd", ".end_amd", ".hsa")
+
+
+def canonical(directive: str) -> str:
+    """One name for each directive: `.ifdef` and all its kin are `.if`."""
+    name = directive.lower()
+    if name.startswith(".if") and name[3:] in _CONDITIONS:
+        return ".if"
+    return ".endm" if name == ".endmacro" else name[:-2] if name[:-1] in (".dc.", ".dcb.", ".ds.") else name
+
+
+_CONDITIONS: Final = frozenset(
+    ["", "def", "ndef", "notdef", "b", "nb", "c", "nc", "eq", "ne", "eqs", "nes", "ge", "gt", "le", "lt"]
+)
+
+
+def is_harmless(directive: str) -> bool:
+    """It neither makes code nor changes what code means. Newer ones of AMD's are taken to be so."""
+    return directive in _HARMLESS or directive.startswith(_HARMLESS_PREFIXES)

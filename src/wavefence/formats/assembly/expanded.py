@@ -1,0 +1,39 @@
+"""A source with macros, includes or raw words as a `Program`: its bytes, under its own lines."""
+
+from collections.abc import Iterator
+
+from wavefence.code.edit import Edit
+from wavefence.code.function import Function
+from wavefence.code.instruction import Instruction, Site
+from wavefence.formats.assembly.assembling import Assembled, Emission
+from wavefence.formats.assembly.source import Source
+from wavefence.formats.assembly.spelling import spell
+from wavefence.formats.listing.functions import read_functions
+from wavefence.formats.program import Program, ReadOptions
+
+
+class ExpandedProgram(Program):
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self._source = source
+        self._options = options
+        self._assembled = Assembled(source, options)
+        super().__init__(source.name, self._assembled.target.gpu)
+
+    def functions(self) -> Iterator[Function]:
+        return read_functions(self._assembled.listing())
+
+    def text_at(self, site: Site) -> str:
+        """As it is written, unless only its expansion says what it is."""
+        origin = site.origin
+        written = origin.run.place.statement.text if isinstance(origin, Emission) else "."
+        return (
+            site.instruction.text if written.startswith(".") or "\\" in written else " ".join(written.split())
+        )
+
+    def spell(self, instruction: Instruction, function: Function) -> str:
+        return spell(instruction, function.target)
+
+    def edited(self, edits: list[Edit]) -> bytes:
+        from wavefence.formats.assembly.placement import edit_expanded
+
+        return edit_expanded(self._source, self._assembled, edits, self._options)

@@ -1,0 +1,304 @@
+"""Reads a file of instructions, labels, symbols and expressions, without LLVM."""
+
+import re
+from typing import Final
+
+from wavefence.code.function import Gap
+from wavefence.code.instruction import Instruction, Site
+from wavefence.code.operand import BLOCK, SYMBOL
+from wavefence.errors import InputError
+from wavefence.formats.assembly import directives
+from wavefence.formats.assembly.expressions import Scanner, Symbols, is_name, symbol_names
+from wavefence.formats.assembly.instructions import InstructionParser
+from wavefence.formats.assembly.outline import Kernel, Outline, Section
+from wavefence.formats.assembly.source import Source, Statement
+from wavefence.formats.listing.linear import Listing
+from wavefence.formats.program import ReadOptions
+from wavefence.isa.target import Target
+
+# The words that compilers pad code with.
+_PADDING: Final = {0xBF80_0000: "s_nop 0", 0xBF9F_0000: "s_code_end"}
+_MOST_PADDING: Final = 1024
+_UCODE_VERSIONS: Final = {
+    "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
+}  # fmt: skip
+_LOCAL_LABEL: Final = re.compile(r"(?<![\w.$@])(\d+)([bf])(?![\w.])", re.ASCII)
+_SETTINGS: Final = ("wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length")
+
+
+def _predefined(target: Target, options: ReadOptions) -> Symbols:
+    symbols = Symbols()
+    for at, part in enumerate(("major", "minor", "stepping")):
+        symbols.set_value(f".amdgcn.gfx_generation_{part if at else 'number'}", list(target.version)[at])
+        symbols.set_value(f".option.machine_version_{part}", list(target.version)[at])
+    for name, value in _UCODE_VERSIONS.items():
+        symbols.set_value("UC_VERSION_" + name, value)
+    for name, value in options.symbols:
+        symbols.set_value(name, value)
+    return symbols
+
+
+def _first_name(arguments: str) -> str:
+    text = arguments.strip()
+    if text.startswith('"'):
+        return text[1:].partition('"')[0]
+    return [*text.replace(",", " ").split(None, 1), ""][0]
+
+
+class FlatReader:
+    """It stops at the first statement that needs an assembler, which `obstacle` then describes.
+
+    If told to go on, it leaves out what it cannot follow, and no path leads past such a place.
+    """
+
+    def __init__(self, source: Source, target: Target, options: ReadOptions) -> None:
+        self.obstacle: Gap | None = None
+        self._source = source
+        self._target = target
+        self._symbols = _predefined(target, options)
+        self._parser = InstructionParser(target, self._symbols)
+        self._outline = Outline(target, self._parser.wave_sizes)
+        self._section = self._previous = self._section_named(".text", "")
+        self._pushed: list[Section] = []
+        self._next = 1  # the line to read
+        self._by_line: dict[str, Instruction] = {}  # whole lines that are one instruction
+        self._version = self._symbols.version
+        self._labels: dict[str, int] = {}
+        self._last_label = ""
+        self._declared = {"SCRATCH_RSRC_DWORD0", "SCRATCH_RSRC_DWORD1"}  # which Mesa's loader defines
+        self._local_labels: dict[str, int] = {}  # how often each number has been a label
+        self._macros: set[str] = set()
+        self._unknowable: set[str] = set()  # symbols that a part which was left out may set
+
+    def read(self, past_obstacles: bool = False) -> None:
+        lines = self._source.lines
+        while self._next <= len(lines) and (past_obstacles or self.obstacle is None):
+            number = self._next
+            self._next += 1
+            instruction = self._by_line.get(lines[number - 1])
+            if instruction is not None:
+                self._section.sites.append(Site(instruction, number))
+            elif lines[number - 1]:
+                statement = self._source.statement(number)
+                self._next = statement.last + 1
+                try:
+                    self._read_statement(statement)
+                except InputError as error:
+                    if self.obstacle is None:
+                        raise error.at(self._source.name, statement.line) from None
+                    self._section.break_off(None)  # it may use a macro or a symbol that was left out
+
+    def listing(self) -> Listing:
+        for instruction in self._parser.symbolic:
+            self._check_symbols(instruction)
+        return self._outline.listing()
+
+    def _read_statement(self, statement: Statement) -> None:
+        for label in statement.labels:
+            self._add_label(label.strip('"'), statement.first)
+        text = statement.text
+        if not text:
+            return
+        if not text.startswith(".") and "=" not in text and not self._macros:
+            self._add_instruction(statement)
+            return
+        word, arguments = statement.split()
+        if word in self._macros:
+            self._section.break_off(None)
+        elif word.startswith("."):
+            self._read_directive(directives.canonical(word), arguments, statement.line)
+        else:
+            self._add_instruction(statement)
+        if self._version != self._symbols.version:
+            self._version = self._symbols.version
+            self._by_line.clear()
+
+    def _add_label(self, name: str, line: int) -> None:
+        if name.isdigit():
+            self._local_labels[name] = self._local_labels.get(name, 0) + 1
+            name = f".L{name}${self._local_labels[name]}"
+        if not name or name in self._labels:
+            raise InputError(
+                f"the label '{name}' is already on line {self._labels[name]}" if name else "empty label"
+            )
+        self._labels[name] = line
+        self._last_label = name
+        self._section.mark().label = name
+
+    def _local_label(self, found: re.Match[str]) -> str:
+        return f".L{found[1]}${self._local_labels.get(found[1], 0) + int(found[2] == 'f')}"
+
+    def _add_instruction(self, statement: Statement) -> None:
+        text = statement.text
+        if text.startswith(("s_", "S_")):
+            text = _LOCAL_LABEL.sub(self._local_label, text)
+        instruction = self._parser.parse(text)
+        self._section.sites.append(Site(instruction, statement.line))
+        if text != statement.text:
+            instruction.text = statement.text
+        elif not statement.labels and statement.first == statement.last:
+            self._by_line[self._source.lines[statement.first - 1]] = instruction
+
+    def _meet(self, what: str, line: int) -> None:
+        if self.obstacle is None:
+            self.obstacle = Gap(f"{what} needs LLVM's assembler", line)
+        self._section.break_off(None)
+
+    def _read_directive(self, name: str, arguments: str, line: int) -> None:
+        if name in directives.ASSIGNMENTS:
+            self._assign(arguments, line)
+        elif name in directives.SECTION_CHANGES:
+            self._change_section(name, arguments)
+        elif name in directives.DATA:
+            if (self._section.is_code or self._section.sites) and not self._add_padding(
+                name, arguments, line
+            ):
+                self._meet(f"{name} among code", line)
+        elif name in directives.ALIGNMENTS:
+            amount = Scanner(arguments or "0", self._symbols).integer_in(0, 1 << 32, "the alignment")
+            self._section.mark().alignment = (
+                1 << min(amount, 32) if directives.ALIGNMENTS[name] else amount or 1
+            )
+        elif name in directives.DESCRIPTOR_BLOCKS or name in directives.METADATA_BLOCKS:
+            self._read_settings(name, arguments)
+        elif name in directives.EXPANDING_BLOCKS or name in directives.EXPANDING:
+            self._leave_out(name, arguments, line)
+        elif name in (".error", ".err", ".abort"):
+            raise InputError(f"{name} {arguments}".strip())
+        elif name == ".end":
+            self._next = len(self._source.lines) + 1
+        else:
+            self._declare(name, arguments)
+
+    def _declare(self, directive: str, arguments: str) -> None:
+        name = _first_name(arguments)
+        if directive == ".amdgpu_hsa_kernel":
+            self._outline.kernels.setdefault(name, Kernel())
+        elif directive == ".type":
+            self._declared.add(name)
+            if arguments.lower().rstrip('"').endswith(("function", "stt_func")):
+                self._outline.functions.add(name)
+        elif directive in directives.DECLARATIONS:
+            names = [each.strip().strip('"') for each in arguments.split(",")]
+            self._declared.update(names)
+            if directive in (".globl", ".global", ".weak"):
+                self._outline.exported.update(names)
+        elif not directives.is_harmless(directive):
+            is_end = directive in directives.EXPANDING_BLOCKS.values() or directive in (".else", ".elseif")
+            raise InputError(
+                f"{directive} has no block to end" if is_end else f"unknown directive '{directive[:60]}'"
+            )
+
+    def _assign(self, arguments: str, line: int) -> None:
+        written, comma, expression = arguments.partition(",")
+        name = written.strip()
+        if not comma or not is_name(name):
+            raise InputError("expected a symbol, a comma and an expression")
+        if expression.strip() == "." and name not in self._labels:
+            self._add_label(name.strip('"'), line)
+        elif name == "." or expression.strip() == ".":
+            self._meet("this use of '.'", line)
+        elif name not in self._unknowable:
+            self._symbols.define(name, expression)
+
+    def _section_named(self, name: str, flags: str) -> Section:
+        if name not in self._outline.sections:
+            is_code = (
+                name.startswith((".text", ".hsatext"))
+                or re.search(r'^\s*"\w*x|#execinstr', flags) is not None
+            )
+            self._outline.sections[name] = Section(is_code)
+        return self._outline.sections[name]
+
+    def _change_section(self, directive: str, arguments: str) -> None:
+        if directive == ".previous":
+            section = self._previous
+        elif directive == ".popsection":
+            if not self._pushed:
+                raise InputError(".popsection has no .pushsection")
+            section = self._pushed.pop()
+        elif directive in directives.NAMED_SECTIONS:
+            section = self._section_named(directive, "")
+        else:
+            section = self._section_named(_first_name(arguments), arguments.partition(",")[2])
+        if directive == ".pushsection":
+            self._pushed.append(self._section)
+        self._previous, self._section = self._section, section
+
+    def _add_padding(self, directive: str, arguments: str, line: int) -> bool:
+        parts = arguments.split(",")
+        if directive != ".fill" or len(parts) != 3 or symbol_names(arguments):
+            return False
+        count, size, word = [Scanner(part, self._symbols).integer() for part in parts]
+        if size != 4 or word not in _PADDING or count > _MOST_PADDING:
+            return False
+        instruction = self._parser.parse(_PADDING[word])
+        self._section.sites += [Site(instruction, line) for _ in range(count)]
+        return True
+
+    def _block(self, opener: str, closer: str) -> list[str]:
+        """The lines up to the end of a block that holds no instruction, and so is not lexed as code."""
+        lines, start = self._source.lines, self._next
+        for number in range(start, len(lines) + 1):
+            if closer in lines[number - 1] and lines[number - 1].lstrip().startswith(closer):
+                self._next = number + 1
+                return lines[start - 1 : number - 1]
+        raise InputError(f"this {opener} has no {closer}")
+
+    def _read_settings(self, opener: str, arguments: str) -> None:
+        if opener in directives.METADATA_BLOCKS:
+            for line in self._block(opener, directives.METADATA_BLOCKS[opener]):
+                if ".wavefront_size:" in line:
+                    size = line.partition(".wavefront_size:")[2].strip()
+                    self._outline.metadata_wave_sizes.add(32 if size.startswith(("32", "0x20")) else 64)
+            return
+        name = _first_name(arguments) or self._last_label
+        kernel = self._outline.kernels.setdefault(name, Kernel())
+        first = self._next
+        for at, line in enumerate(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener])):
+            if any(each in line for each in _SETTINGS):
+                scanner = Scanner(self._source.statement(first + at).text, self._symbols)
+                setting = scanner.take()
+                scanner.skip("=")
+                value = scanner.expression() if setting else 0
+                if scanner.is_known:
+                    kernel.settings[setting] = value
+
+    def _leave_out(self, opener: str, arguments: str, line: int) -> None:
+        self._meet(opener, line)
+        if opener == ".macro":
+            self._macros.add(_first_name(arguments))
+            self._by_line.clear()
+        closer = directives.EXPANDING_BLOCKS.get(opener, "")
+        depth = int(closer != "")
+        while depth and self._next <= len(self._source.lines):
+            statement = self._source.statement(self._next)
+            self._next = statement.last + 1
+            word, rest = statement.split()
+            word = directives.canonical(word)
+            depth += int(directives.EXPANDING_BLOCKS.get(word) == closer) - int(word == closer)
+            if word == ".macro":
+                self._macros.add(_first_name(rest))
+            elif word in directives.ASSIGNMENTS:
+                self._unknowable.add(_first_name(rest))
+                self._symbols.forget(_first_name(rest))
+
+    def _check_symbols(self, instruction: Instruction) -> None:
+        for operand in instruction.operands:
+            if operand.kind == BLOCK or (operand.kind == SYMBOL and ":" not in operand.text):
+                for written in symbol_names(operand.text):
+                    name, _, relocation = (
+                        written.rpartition("@") if written[-1] == '"' else written.partition("@")
+                    )
+                    self._refer_to((name or relocation).strip('"'), instruction, bool(name and relocation))
+
+    def _refer_to(self, name: str, instruction: Instruction, is_relocated: bool) -> None:
+        self._outline.referenced.add(name)
+        is_known = name in self._labels or name in self._symbols.values or name in self._symbols.deferred
+        if is_known or is_relocated or name in self._declared or self.obstacle is not None:
+            return
+        sites = [site for section in self._outline.sections.values() for site in section.sites]
+        line = min([site.line for site in sites if site.instruction is instruction], default=0)
+        what = "label" if instruction.operand("simm16").kind == BLOCK else "symbol"
+        shown = re.sub(r"^\.L(\d+)\$\d+$", r"\1", name)
+        raise InputError(f"undefined {what} '{shown}'", self._source.name, line)

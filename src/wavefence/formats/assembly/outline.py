@@ -1,0 +1,170 @@
+"""Code by section, with its labels. Which of them are functions is known only at the file's end."""
+
+from typing import Final
+
+from wavefence.code.function import Gap
+from wavefence.code.instruction import Instruction, Site
+from wavefence.code.operand import IMPLICIT
+from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop
+from wavefence.isa import kinds, registers
+from wavefence.isa.target import Target
+
+_LANE_MASKS: Final = (registers.VCC, registers.VCC_LO)
+
+
+class Mark:
+    """What stands between two instructions: a label, an alignment or a stop."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+        self.label = ""
+        self.alignment = 0
+        self.stop: Stop | None = None
+
+
+class Section:
+    def __init__(self, is_code: bool) -> None:
+        self.is_code = is_code
+        self.sites: list[Site] = []
+        self.marks: list[Mark] = []
+
+    def mark(self) -> Mark:
+        self.marks.append(Mark(len(self.sites)))
+        return self.marks[-1]
+
+    def break_off(self, gap: Gap | None) -> None:
+        """Only a branch gets to what follows."""
+        self.mark().stop = Stop(gap, NOWHERE)
+
+
+class Kernel:
+    """What a descriptor says. A setting that it leaves out, or that has no value yet, is missing."""
+
+    def __init__(self) -> None:
+        self.settings: dict[str, int] = {}
+
+    def _setting(self, name: str, old_name: str) -> int | None:
+        return self.settings.get(".amdhsa_" + name, self.settings.get(old_name))
+
+    def wave_size(self) -> int:
+        wave32 = self._setting("wavefront_size32", "enable_wavefront_size32")
+        if wave32 is None:
+            return {5: 32, 6: 64}.get(self.settings.get("wavefront_size", 0), 0)
+        return 32 if wave32 else 64
+
+    def with_modes(self, target: Target) -> Target:
+        spans_processor = self._setting("workgroup_processor_mode", "enable_wgp_mode")
+        if (
+            spans_processor is not None
+            and target.has_two_wave_sizes
+            and target.has("cumode") == bool(spans_processor)
+        ):
+            target = target.with_features("-cumode" if spans_processor else "+cumode")
+        is_split = self._setting("tg_split", "")
+        if is_split is not None and target.has("tgsplit") != bool(is_split):
+            target = target.with_features("+tgsplit" if is_split else "-tgsplit")
+        return target
+
+    def preloads_arguments(self) -> bool:
+        return bool(self._setting("user_sgpr_kernarg_preload_length", ""))
+
+
+class Outline:
+    def __init__(self, target: Target, wave_sizes: dict[Instruction, int]) -> None:
+        self.target = target
+        self.sections: dict[str, Section] = {}
+        self.functions: set[str] = set()
+        self.kernels: dict[str, Kernel] = {}
+        self.exported: set[str] = set()
+        self.referenced: set[str] = set()
+        self.metadata_wave_sizes: set[int] = set()
+        self._wave_sizes = wave_sizes
+        self._other_wave: dict[Instruction, Instruction] = {}
+
+    def listing(self) -> Listing:
+        listing = Listing(self.target)
+        for section in self.sections.values():
+            if section.sites or (section.is_code and section.marks):
+                self._add_section(listing, section)
+                listing.end_section()
+        if self.target.has_two_wave_sizes:
+            self._set_wave_sizes(listing)
+        for symbol in listing.symbols:
+            if symbol.name in self.kernels:
+                symbol.is_kernel = True
+                symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
+                symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
+        return listing
+
+    def _add_section(self, listing: Listing, section: Section) -> None:
+        start = len(listing.sites)
+        added = 0
+        for mark in section.marks:
+            listing.sites += section.sites[added : mark.position]
+            added = mark.position
+            if mark.stop is not None:
+                listing.add_stop(mark.stop)
+            elif mark.alignment:
+                listing.align(mark.alignment)
+            elif mark.label in self.functions or mark.label in self.kernels:
+                listing.add_function(mark.label, self.target)
+            else:
+                self._add_label(listing, mark.label, len(listing.sites) == start)
+        listing.sites += section.sites[added:]
+
+    def _add_label(self, listing: Listing, name: str, is_first: bool) -> None:
+        """One with no `.type` may still start a function, if others can see it or nothing leads to it."""
+        place = len(listing.sites)
+        is_taken = len(listing.symbols) > 0 and listing.symbols[-1].place == place
+        if is_taken or name.startswith(".L") or name[0].isdigit():
+            listing.add_label(name)
+        elif is_first:
+            listing.add_function(name, self.target).is_tentative = name not in self.exported
+        else:
+            listing.add_label(name)
+            last = listing.sites[-1].instruction
+            is_cut_off = last.kind & (kinds.RETURN | kinds.INDIRECT_BRANCH) != 0 and last.text != ""
+            if name in self.exported or (is_cut_off and name not in self.referenced):
+                listing.symbols.append(FunctionSymbol(name, self.target, place))
+                listing.symbols[-1].is_tentative = True
+
+    def _set_wave_sizes(self, listing: Listing) -> None:
+        """By its descriptor, else by `--mattr`, else by its operands, else as the rest of the file is."""
+        symbols = sorted(listing.symbols, key=lambda symbol: symbol.place)
+        ends = [symbol.place for symbol in symbols[1:]] + [len(listing.sites)]
+        is_asked = "wavefrontsize" in self.target.mattr
+        sizes: list[int] = []
+        for symbol, end in zip(symbols, ends, strict=False):
+            size = self.kernels[symbol.name].wave_size() if symbol.name in self.kernels else 0
+            sizes.append(
+                size or (0 if is_asked else self._implied_wave_size(listing.sites[symbol.place : end]))
+            )
+        known = set() if is_asked else {size for size in sizes if size} | self.metadata_wave_sizes
+        usual = min(known) if len(known) == 1 else 32 if self.target.wave32 else 64
+        for symbol, end, size in zip(symbols, ends, sizes, strict=False):
+            symbol.target = self.target.with_wave_size((size or usual) == 32)
+            if symbol.target is not self.target:
+                for site in listing.sites[symbol.place : end]:
+                    site.instruction = self._for_other_wave(site.instruction, symbol.target)
+
+    def _implied_wave_size(self, sites: list[Site]) -> int:
+        for site in sites:
+            size = self._wave_sizes.get(site.instruction, 0)
+            if size in (32, 64):
+                return size
+        return 0
+
+    def _for_other_wave(self, instruction: Instruction, target: Target) -> Instruction:
+        if not (instruction.reads | instruction.writes) & registers.VCC.units:
+            return instruction
+        changed = self._other_wave.get(instruction)
+        if changed is None:
+            operands = [
+                each.with_register(target.vcc)
+                if each.flags & IMPLICIT and each.register in _LANE_MASKS
+                else each
+                for each in instruction.operands
+            ]
+            changed = self._other_wave[instruction] = instruction.with_operands(operands)
+            changed.text = instruction.text
+        return changed

@@ -1,0 +1,88 @@
+"""An assembly file as a `Program`. LLVM is asked only for what needs an assembler."""
+
+from collections.abc import Iterator
+
+from wavefence.code.edit import Edit
+from wavefence.code.function import Function, Gap
+from wavefence.code.instruction import Instruction, Site
+from wavefence.errors import InputError, LlvmError
+from wavefence.formats.assembly.flat import FlatReader
+from wavefence.formats.assembly.source import Source
+from wavefence.formats.assembly.target_id import find_target, required_target
+from wavefence.formats.listing.functions import read_functions
+from wavefence.formats.listing.linear import Listing
+from wavefence.formats.program import Program, ReadOptions
+from wavefence.isa.target import Target
+
+
+class FlatProgram(Program):
+    def __init__(self, source: Source, listing: Listing, options: ReadOptions) -> None:
+        super().__init__(source.name, listing.target.gpu)
+        self._source = source
+        self._listing = listing
+        self._options = options
+
+    def functions(self) -> Iterator[Function]:
+        return read_functions(self._listing)
+
+    def text_at(self, site: Site) -> str:
+        return " ".join(site.instruction.text.split())
+
+    def spell(self, instruction: Instruction, function: Function) -> str:
+        from wavefence.formats.assembly.spelling import spell
+
+        return spell(instruction, function.target)
+
+    def edited(self, edits: list[Edit]) -> bytes:
+        from wavefence.formats.assembly.flat_editing import edit_flat
+
+        return edit_flat(self._source, self._listing, edits, self._options)
+
+
+def _preprocessor_gaps(source: Source) -> list[Gap]:
+    """The assembler takes these lines for comments, though their author may not."""
+    for word in ("#include", "#define ", "#ifdef ", "#ifndef ", "#endif"):
+        if word in source.text:
+            for number, line in enumerate(source.lines, 1):
+                if line.lstrip().startswith(word):
+                    return [
+                        Gap(f"{word.strip()} is for the C preprocessor; check the output of that", number)
+                    ]
+    return []
+
+
+def _read(source: Source, target: Target, options: ReadOptions) -> Program:
+    reader = FlatReader(source, target, options)
+    reader.read()
+    obstacle = reader.obstacle
+    if obstacle is None:
+        return FlatProgram(source, reader.listing(), options)
+    from wavefence.formats.assembly.expanded import ExpandedProgram
+
+    try:
+        return ExpandedProgram(source, options)
+    except LlvmError as error:
+        obstacle.reason = f"{obstacle.reason}: {error}"
+    reader.read(past_obstacles=True)
+    program = FlatProgram(source, reader.listing(), options)
+    program.gaps.append(obstacle)
+    return program
+
+
+def _target_of(source: Source, options: ReadOptions) -> Target:
+    target = find_target([source], options)
+    if target is not None:
+        return target
+    from wavefence.formats.assembly.shadow import sources_of
+
+    return required_target(sources_of(source, options), options)
+
+
+def read_assembly(content: bytes, name: str, options: ReadOptions) -> Program:
+    """Raises InputError. Where LLVM is needed and missing, the program has a gap that says so."""
+    source = Source(content, name)
+    if not any(statement.text for statement in source.statements()):
+        raise InputError("this file has no code in it", name)
+    program = _read(source, _target_of(source, options), options)
+    program.gaps += _preprocessor_gaps(source)
+    return program

@@ -1,0 +1,150 @@
+"""The text of an assembly file: its encoding, its lines, and the statements between its comments."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from wavefence.errors import InputError
+from wavefence.formats.files import decode_text, encode_text
+
+_MARK: Final = "\ufeff"
+_WIDE_ENCODINGS: Final = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+_NOT_CODE: Final = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*""")
+_LABEL: Final = re.compile(r"""\s*((?:[\w.$@]|\\\(\)|\\[\w@+])+|"[^"]*")\s*:(?!:)""", re.ASCII)
+
+
+class Statement:
+    """A line, or the several that a block comment joins. Columns count through all of them."""
+
+    def __init__(self, first: int, last: int, code: str) -> None:
+        self.first = first  # lines count from 1
+        self.last = last
+        self.labels: list[str] = []
+        start = 0
+        while ":" in code:
+            found = _LABEL.match(code, start)
+            if found is None:
+                break
+            self.labels.append(found[1])
+            start = found.end()
+        self.labels_end = start
+        self.text = code[start:].strip()  # comments inside it are blank
+        self.start = code.index(self.text, start) if self.text else start
+        self.line = first  # where its text starts
+        if last > first:
+            self.line += code.count("\n", 0, self.start)
+            self.text = self.text.replace("\n", " ")
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    def split(self) -> tuple[str, str]:
+        """Its first word and the rest. An assignment comes out as the `.set` that it is."""
+        text = self.text
+        equals = text.find("=")
+        if equals > 0 and text[equals + 1 : equals + 2] != "=" and len(text[:equals].split()) == 1:
+            return ".set", f"{text[:equals]},{text[equals + 1 :]}"
+        parts = text.split(None, 1)
+        if text.startswith(".") and not parts[0][1:].isalnum():  # as in `.if(x)` or `.include"x"`
+            found = re.match(r'\.\w+(?=[("!~-])', text)
+            if found:
+                return found[0], text[found.end() :]
+        return (parts[0], parts[1]) if len(parts) > 1 else (text, "")
+
+
+class Source:
+    def __init__(self, content: bytes, name: str) -> None:
+        self.name = name
+        self._encoding = _WIDE_ENCODINGS.get(content[:2], "")
+        text = self._decode(content)
+        self._mark = _MARK if text.startswith(_MARK) else ""
+        self.text = text[len(self._mark) :]
+        self._separator = "\r" if "\n" not in text and "\r" in text else "\n"
+        self.lines = self.text.split(self._separator)  # each keeps the `\r` of a CRLF
+
+    def _decode(self, content: bytes) -> str:
+        if not self._encoding:
+            return decode_text(content, self.name)
+        try:
+            return content.decode(self._encoding)
+        except UnicodeDecodeError:
+            raise InputError("this is a binary file, not text", self.name) from None
+
+    def encode(self, lines: list[str]) -> bytes:
+        """Other lines, saved the way that these were."""
+        text = self._mark + self._separator.join(lines)
+        return text.encode(self._encoding) if self._encoding else encode_text(text)
+
+    def raw(self, statement: Statement) -> str:
+        return "\n".join(self.lines[statement.first - 1 : statement.last])
+
+    def statement(self, number: int) -> Statement:
+        """The one that starts on this line."""
+        line = self.lines[number - 1]
+        if "#" in line and line.lstrip().startswith("#"):
+            return Statement(number, number, "")
+        end = line.find(";")
+        code = line if end < 0 else line[:end]
+        if "/" in code or '"' in code or "'" in code:
+            return self._careful_statement(number)
+        return Statement(number, number, code)
+
+    def _careful_statement(self, first: int) -> Statement:
+        last = first
+        line = self.lines[first - 1]
+        parts: list[str] = []
+        at = 0
+        while True:
+            found = _NOT_CODE.search(line, at)
+            if found is None or found[0] in (";", "//"):
+                parts.append(line[at : found.start() if found else len(line)])
+                return Statement(first, last, "".join(parts))
+            if found[1]:
+                parts.append(line[at : found.end()])
+                at = found.end()
+                continue
+            parts.append(line[at : found.start()])
+            at = found.start()
+            opened_on = last
+            close = line.find("*/", at + 2)
+            while close < 0:
+                if last == len(self.lines):
+                    raise InputError("this comment is never closed", self.name, opened_on)
+                parts.append(" " * (len(line) - at) + "\n")
+                line, at = self.lines[last], 0
+                last += 1
+                close = line.find("*/")
+            parts.append(" " * (close + 2 - at))
+            at = close + 2
+
+    def statements(self) -> Iterator[Statement]:
+        number = 1
+        while number <= len(self.lines):
+            statement = self.statement(number)
+            yield statement
+            number = statement.last + 1
+
+    def by_line(self) -> dict[int, Statement]:
+        return {statement.line: statement for statement in self.statements() if statement.text}
+
+    def statements_of(self, word: str) -> list[Statement]:
+        """Those that start with this word, found without reading the others."""
+        found: list[Statement] = []
+        at = self.text.find(word)
+        number, counted = 1, 0
+        while at >= 0:
+            number += self.text.count(self._separator, counted, at)
+            counted = at
+            statement = self.statement(number)
+            if statement.text.startswith(word) and not self._is_commented_out(at, number):
+                found.append(statement)
+            at = self.text.find(word, at + len(word))
+        return found
+
+    def _is_commented_out(self, at: int, number: int) -> bool:
+        if self.text.rfind("/*", 0, at) > self.text.rfind("*/", 0, at):
+            for statement in self.statements():
+                if statement.last >= number:
+                    return statement.line != number or not statement.text
+        return False
