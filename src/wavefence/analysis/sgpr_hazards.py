@@ -217,3 +217,11 @@ def exact_needs(function: Function, culling: Culling) -> SgprHazards:
             second.read_at_start[index] |= state.read
     solve(function, second)
     return second
+
+
+def pending_before(function: Function, block: Block, position: int) -> int:
+    """The writes that may be pending before one instruction."""
+    problem = SgprHazards(function, Culling(culls_at_boundaries(function), NEVER))
+    state = solve(function, problem)[block.index] or problem.initial(block)
+    problem.parts[block.index] = problem.parts[block.index][:position]
+    return problem.transfer(block, state).pending

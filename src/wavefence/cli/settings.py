@@ -44,13 +44,11 @@ def _find(inputs: list[str]) -> str | None:
 
 
 def _is_valid(value: Any, kind: type) -> bool:
-    if type(value) is not kind:
-        return False
-    if kind is list:
-        return all(type(each) is str for each in value)
-    if kind is dict:
-        return all(type(each) is int for each in value.values())
-    return kind is not int or value >= 0
+    if isinstance(value, list):
+        return kind is list and all(type(each) is str for each in value)
+    if isinstance(value, dict):
+        return kind is dict and all(type(each) is int for each in value.values())
+    return type(value) is kind and not (isinstance(value, int) and value < 0)
 
 
 def _read(path: str) -> dict[str, Any]:

@@ -46,6 +46,10 @@ def finding_lines(finding: Finding, style: Style) -> list[str]:
     return lines
 
 
+def gap_line(where: str, reason: str, style: Style) -> str:
+    return f"{style(where + ':', 'bold')} {style('not fully checked:', 'unchecked')} {style(reason)}"
+
+
 def error_text(report: FileReport, style: Style) -> str:
     """The line for a file that could not be read."""
     where = style(location(report.unchecked[0]) + ":", "bold")
@@ -110,11 +114,7 @@ class TextWriter(Writer):
         gaps = [(location(gap), gap.reason) for gap in shown]
         if len(shown) < len(report.unchecked):
             gaps.append((report.path, f"and {counted(len(report.unchecked) - len(shown), 'more place')}"))
-        style = self._style
-        return [
-            f"{style(where + ':', 'bold')} {style('not fully checked:', 'unchecked')} {style(reason)}"
-            for where, reason in gaps
-        ]
+        return [gap_line(where, reason, self._style) for where, reason in gaps]
 
     def finish(self, totals: Totals) -> None:
         if self._is_capped:

@@ -1,0 +1,110 @@
+"""One function as the HTML report shows it: rows of code, and beside them a lane for each counter."""
+
+import os
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from wavefence.analysis.waits.operations import OperationFlow, Span
+from wavefence.api.describing import place_of
+from wavefence.api.results import Finding
+from wavefence.check import finding as internal
+from wavefence.code.function import Function
+from wavefence.code.instruction import Site
+from wavefence.formats.program import Program
+from wavefence.isa.wait_fields import counter_name
+
+
+class Bar(NamedTuple):
+    """An operation in flight over some rows."""
+
+    first: int
+    last: int
+    track: int  # its column in the lane
+    issuer: int  # a row
+    is_issued: bool  # at `first`; if not, a branch brings it there
+    is_retired: bool  # at `last`
+
+
+class Links(NamedTuple):
+    """The rows of a finding's steps, and of the blocks that its path enters."""
+
+    finding: Finding
+    steps: list[int]
+    path: list[int]
+
+
+def _tracks(spans: list[Span], most: int) -> list[int]:
+    """Each span takes the first free track. What no counter could hold shares the last."""
+    tracks = []
+    free = list(range(most))
+    taken: list[tuple[int, int]] = []
+    for span in spans:
+        while taken and taken[0][0] < span.first:
+            heappush(free, heappop(taken)[1])
+        tracks.append(heappop(free) if free else most)
+        if tracks[-1] < most:
+            heappush(taken, (span.last, tracks[-1]))
+    return tracks
+
+
+class _Layout:
+    """Rows for labels and instructions."""
+
+    def __init__(self, function: Function, program: Program) -> None:
+        self.places: list[str] = []  # empty for a label
+        self.texts: list[str] = []
+        self.block_rows: list[int] = []
+        self.rows: list[int] = []  # of each instruction, in layout order
+        self.site_rows: dict[Site, int] = {}
+        for block in function.blocks:
+            self.block_rows.append(len(self.texts))
+            if block.label:
+                self.places.append("")
+                self.texts.append(block.label + ":")
+            for site in block.sites:
+                self.rows.append(len(self.texts))
+                self.site_rows.setdefault(site, len(self.texts))
+                place = place_of(site, program)
+                prefix = "" if place.file == program.name else os.path.basename(place.file) + ":"
+                self.places.append(f"{prefix}{place.line}" if place.line else f"{site.address:#x}")
+                self.texts.append(program.text_at(site))
+
+    def bar(self, span: Span, track: int) -> Bar:
+        first, last = (
+            self.rows[min(span.first, len(self.rows) - 1)],
+            self.rows[min(span.last, len(self.rows) - 1)],
+        )
+        issuer = first if span.is_issued else self.site_rows[span.operation.site]
+        return Bar(first, last, track, issuer, span.is_issued, span.is_retired)
+
+    def links(self, found: internal.Finding, finding: Finding) -> Links:
+        steps = [self.site_rows.get(site, -1) for site, _ in [*found.steps, (found.site, "")]]
+        starts = [self.block_rows[block.index] for block in found.path[1:] if block.sites]
+        return Links(finding, steps, starts)
+
+
+def _lanes(function: Function, layout: _Layout) -> dict[str, list[Bar]]:
+    flow = OperationFlow(function)
+    flow.solve()
+    by_counter: dict[int, list[Span]] = {}
+    for span in flow.spans():
+        by_counter.setdefault(span.operation.counter, []).append(span)
+    lanes = {}
+    for counter, spans in sorted(by_counter.items()):
+        tracks = _tracks(spans, flow.expert_model.limits[counter])
+        lanes[counter_name(counter, function.target)] = list(map(layout.bar, spans, tracks))
+    return lanes
+
+
+class Drawing:
+    """`findings` are those of `found`, described."""
+
+    def __init__(
+        self, function: Function, program: Program, found: list[internal.Finding], findings: list[Finding]
+    ) -> None:
+        layout = _Layout(function, program)
+        self.function = function.name
+        self.places = layout.places
+        self.texts = layout.texts
+        self.lanes = _lanes(function, layout) if function.blocks else {}
+        self.links = list(map(layout.links, found, findings))

@@ -1,0 +1,39 @@
+"""`wavefence explain`."""
+
+import sys
+from typing import Final
+
+from wavefence.api.explaining import Explanation
+from wavefence.api.locating import Spot
+from wavefence.api.results import CLEAN, INCOMPLETE
+from wavefence.cli import options
+from wavefence.cli.parser import Parser
+from wavefence.cli.settings import apply_settings
+from wavefence.report.explanation import explanation_lines
+from wavefence.report.terminal import style_for
+
+_MOST_OCCURRENCES: Final = 3
+
+
+def main(words: list[str]) -> int:
+    parser = Parser(
+        "explain", "Show what is in flight at an instruction, and why a wait is or is not needed."
+    )
+    parser.add_argument("spot", metavar="FILE:LINE", help="or FILE:0xADDRESS in a binary")
+    options.add_reading_options(parser)
+    parser.add_argument(
+        "--all", action="store_true", help=f"every expansion or call, not just the first {_MOST_OCCURRENCES}"
+    )
+    options.add_colour_option(parser)
+    arguments = parser.parse_args(words)
+    spot = Spot(arguments.spot)
+    apply_settings(arguments, [spot.path])
+    occurrences = spot.occurrences(options.read_options(arguments))
+    explanations = [
+        Explanation(*each) for each in occurrences[: None if arguments.all else _MOST_OCCURRENCES]
+    ]
+    style = style_for(sys.stdout, arguments.color)
+    print("\n\n".join("\n".join(explanation_lines(each, style)) for each in explanations))
+    if len(explanations) < len(occurrences):
+        print(f"\nThis instruction occurs {len(occurrences):,} times; --all shows every one.")
+    return INCOMPLETE if any(each.unchecked for each in explanations) else CLEAN
