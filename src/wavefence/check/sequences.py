@@ -1,6 +1,6 @@
 """The fixed sequences that must open a wave and release its VGPRs."""
 
-from wavefence.check.finding import ERROR, Finding
+from wavefence.check.finding import ERROR, WARNING, Finding
 from wavefence.code.edit import INSERT_BEFORE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import build
@@ -47,7 +47,7 @@ def _check_release(function: Function) -> list[Finding]:
                 and not _follows_nop(block, position)
             ):
                 finding = Finding(
-                    catalog.RELEASE_NOP, ERROR, site, "no s_nop comes before the VGPRs are released"
+                    catalog.RELEASE_NOP, WARNING, site, "no s_nop comes before the VGPRs are released"
                 )
                 finding.edits = [Edit(INSERT_BEFORE, site, [build("S_NOP", 0)])]
                 findings.append(finding)

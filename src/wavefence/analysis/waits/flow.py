@@ -81,6 +81,7 @@ class WaitFlow(Problem[FlowState]):
         self.met_unknown_flat = False  # whether `flat_is_global` made any difference
         self._faults: list[list[Fault]] = [[] for _ in function.blocks]
         self._dma = DmaScopes(function)
+        self._early_releases: set[Site] = set()
         self._block = function.blocks[0]
         self._position = 0
 
@@ -171,14 +172,29 @@ class WaitFlow(Problem[FlowState]):
                 needs += counted.needs_for(counters.LOAD, self._dma.marks_met_by(site.instruction))
         return needs
 
+    def _note_release(self, site: Site, counted: WaitState) -> None:
+        """LLVM 22 is content if it finds no scratch store pending on any one visit."""
+        if not counted.is_pending(events.SCRATCH_STORE.bit):
+            self._early_releases.add(site)
+
+    def _is_waived(self, rule: Rule, site: Site) -> bool:
+        if rule is catalog.RELEASE:
+            return site in self._early_releases
+        return rule is catalog.BARRIER and not self.model.as_llvm22
+
     def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
         unmet: list[Need] = []
+        if effect.roles & effects.RELEASES_VGPRS and self.model.target.has("llvm22-early-release"):
+            self._note_release(site, counted)
         for need in self._needs(site, effect, counted):
-            if need.drain is not None and need.drain.rule is catalog.BARRIER and not self.model.as_llvm22:
+            if need.drain is not None and self._is_waived(need.drain.rule, site):
                 continue
             if need.counter == counters.X and effect.kind & kinds.VMEM:
-                counted.apply(counters.X, need.count)  # addresses are translated in order
+                # Addresses are translated in order. llc has each store of a spilled tuple lock all of
+                # it, so that a reload waits for them all; its assembly no longer shows that.
+                is_reload = self.model.as_llvm22 and effect.kind & kinds.FLAT_SCRATCH != 0
+                counted.apply(counters.X, 0 if is_reload and not self.function.is_mir else need.count)
             else:
                 unmet.append(need)
         if unmet:

@@ -55,6 +55,7 @@ class Placement(Problem[PathState]):
         self._force_zero = force_zero
         self._force_zero_loads = force_zero_loads
         self._stepwise = "amdgpu-expand-waitcnt-profiling" in function.attributes
+        self._releases_early = model.target.has("llvm22-early-release")
         self._merger = Merger(model, function.optimized)
         self._preheaders = Preheaders(function)
         self._scalar_loads = ScalarLoads(function)
@@ -146,6 +147,8 @@ class Placement(Problem[PathState]):
         if effect.roles & effects.ENDS_WAVE:
             self._record_end(site)  # like LLVM, before the waits that stand here have counted
         needs = board.needs(effect)
+        if effect.roles & effects.RELEASES_VGPRS and self._releases_early:
+            needs = [need for need in needs if need.drain is None]
         may_alias = effect.roles & (effects.MAY_ALIAS | effects.CALLS) == effects.MAY_ALIAS
         if may_alias and board.queues.units[counters.LOAD] & events.WRITES_LDS:
             needs += board.needs_for(counters.LOAD, self._dma.marks_met_by(site.instruction))
@@ -225,7 +228,7 @@ class Placement(Problem[PathState]):
         has_stores = board.queues.length(counters.STORE) > 0 and not board.is_pending(
             events.SCRATCH_STORE.bit
         )
-        if self._model.target.has("llvm22-early-release"):
+        if self._releases_early:
             has_stores |= self.ends_with_stores.get(site, False)
         self.ends_with_stores[site] = has_stores
 

@@ -118,8 +118,9 @@ RELEASE: Final = _from(
 RELEASE_NOP: Final = Rule(
     "release-nop",
     lambda target: target.generation >= 11 and not target.has("gfx1250-insts"),
-    "An s_nop comes before the message that releases the VGPRs.",
-    _LLVM,
+    "An s_nop comes before the message that releases the VGPRs. A warning: compilers add one to their "
+    "own message, and the manuals do not ask for it.",
+    _LLVM + "; ACO, aco_insert_waitcnt.cpp",
 )
 ENTRY_SEQUENCE: Final = _with(
     "requires-initial-unclause-vmem",

@@ -222,7 +222,8 @@ class WaitModel:
         ):
             return [self._drain(catalog.GS_DONE, counters.LOAD)]
         if name == "S_BARRIER" and catalog.BARRIER.applies(self.target):
-            return [self._drain(catalog.BARRIER, counter) for counter in [*self.abi_counters, counters.STORE]]
+            drained = self.abi_counters + [counters.STORE] * self.target.has("vscnt")
+            return [self._drain(catalog.BARRIER, counter) for counter in drained]
         if roles & READS_VCCZ and self.target.generation < 8:
             return [Drain(catalog.VCCZ, counters.DS, events.SMEM.bit)]
         if roles & RELEASES_VGPRS:

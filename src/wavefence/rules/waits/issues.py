@@ -124,6 +124,12 @@ def _flat_reaches_lds(instruction: Instruction, setting: Setting) -> bool:
     return any(access.address_space in (memory.LDS, memory.FLAT) for access in instruction.memory)
 
 
+def _keeps_lds_order(instruction: Instruction, target: Target) -> bool:
+    """From gfx10 on, a flat access takes its turn among LDS accesses wherever its address lies."""
+    counts = is_generic_flat(instruction) and instruction.kind & kinds.LGKM_CNT != 0
+    return counts and target.generation >= 10 and not instruction.memory
+
+
 def _rules_out_scratch(access: memory.MemoryAccess, ir: IrView) -> bool:
     if access.address_space != memory.FLAT:
         return access.address_space != memory.SCRATCH
@@ -264,6 +270,8 @@ class _Issuer:
             self._add(vmem_event, units)
         if to_lds:
             self._add(lds_event, units)
+        elif setting.flat_is_global and _keeps_lds_order(instruction, setting.target):
+            self.issues.append(Issue(events.LDS, counters.DS, 0))
         if to_vmem and setting.replays:
             self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks())
         if (
