@@ -1,0 +1,85 @@
+"""Compiles the hot modules with mypyc. Without a C compiler, the same source installs as it is.
+
+WAVEFENCE_COMPILE=0 skips compiling, and WAVEFENCE_COMPILE=1 makes a failure to compile an error.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCE = Path("src/wavefence")
+HOT_PACKAGES = ["isa", "code", "rules", "analysis", "passes", "check", "formats"]
+# These run once for each file or finding at most, and compiling them would only lengthen the build.
+COLD_MODULES = [
+    "check/*_upkeep.py",
+    "formats/files.py",
+    "formats/load.py",
+    "passes/base.py",
+    "passes/registry.py",
+    "rules/catalog.py",
+]
+WANTED = os.environ.get("WAVEFENCE_COMPILE", "")
+
+
+def hot_modules() -> list[str]:
+    cold = {path for pattern in COLD_MODULES for path in SOURCE.glob(pattern)}
+    paths = [path for package in HOT_PACKAGES for path in (SOURCE / package).rglob("*.py")]
+    return sorted(str(path) for path in paths if path not in cold and path.name != "__init__.py")
+
+
+def has_c_compiler() -> bool:
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "probe.c").write_text("#include <Python.h>\n")
+        command = [*compiler, "-I", sysconfig.get_path("include"), "-c", "probe.c"]
+        try:
+            subprocess.run(command, cwd=scratch, capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            return False
+        return Path(scratch, "probe.o").exists()
+
+
+def extensions() -> list[Extension]:
+    builds_wheel = "bdist_wheel" in sys.argv or "build_ext" in sys.argv
+    if not builds_wheel or WANTED == "0" or sys.implementation.name != "cpython":
+        return []
+    if WANTED != "1" and not has_c_compiler():
+        print("wavefence: no C compiler, so the modules stay uncompiled and run slower", file=sys.stderr)
+        return []
+    from mypyc.build import mypycify
+
+    # The build has none of the run-time dependencies, and judging our types is CI's job.
+    flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
+    built = mypycify(
+        [*flags, *hot_modules()], opt_level="1", debug_level="0", multi_file=True, group_name="wavefence._hot"
+    )
+    for extension in built:  # where mypyc puts the header of a library that lies inside a package
+        extension.include_dirs.append("build/wavefence")
+    return built
+
+
+class ParallelBuild(build_ext):
+    """All modules go into one library, whose files setuptools would compile one after another."""
+
+    def build_extensions(self) -> None:
+        compile_files = self.compiler.compile
+
+        def compile_each(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                built = pool.map(lambda source: compile_files([source], **options), sources)
+                return [path for paths in built for path in paths]
+
+        self.compiler.compile = compile_each
+        self.parallel = os.cpu_count()
+        super().build_extensions()
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})
