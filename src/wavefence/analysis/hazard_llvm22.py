@@ -10,7 +10,7 @@ from typing import Final
 from wavefence.analysis.hazard_table import Facts, Row, Table
 from wavefence.analysis.hazards import Sweep
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site
+from wavefence.code.instruction import Instruction, Site, bundle_kind
 from wavefence.isa import kinds, registers
 from wavefence.rules.hazards.matrix import cycles, is_mfma
 from wavefence.rules.hazards.row import FOUND, Fault
@@ -205,7 +205,9 @@ class FirstPath:
     def _soft_clause(self, row: Row, facts: Facts) -> Fault | None:
         """It goes by the last few instructions in layout order, whatever the branches."""
         sweep = self._sweep
-        pattern = row.hazard.pattern
+        is_head = not sweep.sites[sweep.position].bundled  # a head stores if any member does
+        stores = is_head and bundle_kind(sweep.sites, sweep.position) & kinds.STORES != 0
+        pattern = None if stores else row.hazard.pattern
         progress = () if pattern is None else pattern.start(facts.instruction)
         index, position, room = sweep.block.index, sweep.position, self._reaches[row.index]
         while room and (position or index):

@@ -32,7 +32,7 @@ class ResolveHazards(Pass):
         padded = Table(target, PASS, [padding_row(self.mfma_padding)]) if self.mfma_padding else table
         sweep = _Resolver(function, padded, self.nop_padding, is_first=True)
         sweep.run()
-        # A move or swap that a remedy adds can be a producer or a consumer in its turn.
+        # What a remedy adds or changes can be a producer or a consumer in its turn.
         while sweep.has_added_work and not target.has("llvm22-first-path"):
             sweep = _Resolver(function, table, 0, is_first=False)
             sweep.run()
@@ -107,6 +107,7 @@ class _Resolver(Sweep):
     def replace(self, position: int, instruction: Instruction | None) -> None:
         if instruction is not None:
             self.sites[position].instruction = instruction
+            self.has_added_work = True
         else:
             del self.sites[position]
             self.position -= 1

@@ -1,5 +1,6 @@
 """gfx11.5: a wave runs at a raised priority, and drops it for a moment after each run of exports."""
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.code.function import Function
@@ -11,7 +12,14 @@ from wavefence.isa.registers import NULL
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.row import CHECK, PASS, Between, Editor, Fault, Hazard
 from wavefence.rules.hazards.sides import PIPELINE, Side, kind, named
-from wavefence.rules.hazards.terms import NO_CODE, Clock, having, wait_states
+from wavefence.rules.hazards.terms import (
+    NO_CODE,
+    Clock,
+    all_known_rules,
+    having,
+    only_llvm22_rules,
+    wait_states,
+)
 from wavefence.rules.rule import Rule
 
 _RULE: Final = Rule(
@@ -81,7 +89,24 @@ def _idles(instruction: Instruction, target: Target) -> int:
     return wait_states(instruction, target) if instruction.opcode.name == "S_NOP" else 0
 
 
+_IDLE: Final = Clock("idle wait state", _idles)
 _GOES_ON: Final = Side(_is_other_work, when=lambda instruction, target: not _drops(instruction, target))
+
+
+def _idle_row(only: Callable[[Target], bool], serves: int) -> Hazard:
+    dropped = Between(_drops, at_least=1)
+    return Hazard(
+        _RULE,
+        _EXPORTS,
+        _GOES_ON,
+        2,
+        clock=_IDLE,
+        between=dropped,
+        exposed=_may_export,
+        only=only,
+        serves=serves,
+    )
+
 
 ROWS: Final = [
     Hazard(_RULE, None, _EXPORTS, exposed=_may_export, remedy=_pause_after, serves=PASS),
@@ -110,14 +135,6 @@ ROWS: Final = [
         remedy=lambda editor, fault: editor.before(_pause(editor.consumer)),
         serves=CHECK,
     ),
-    Hazard(
-        _RULE,
-        _EXPORTS,
-        _GOES_ON,
-        2,
-        clock=Clock("idle wait state", _idles),
-        between=Between(_drops, at_least=1),
-        exposed=_may_export,
-        serves=CHECK,
-    ),
+    _idle_row(only_llvm22_rules, CHECK),  # LLVM takes any drop after an export for the whole pause
+    _idle_row(all_known_rules, PASS | CHECK),
 ]

@@ -1,0 +1,50 @@
+"""Each rule, one short of enough and exactly enough, for `check`, its repair and the pass."""
+
+import pytest
+from hazard_cases import CASES, findings, kernel, verdicts
+
+from wavefence.check.hazards import check_hazards
+from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
+from wavefence.code.instruction import Site
+from wavefence.passes.hazards import ResolveHazards
+from wavefence.rules.hazards.families import hazard_rules
+
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule}-{case.gpu}-{case.needed}")
+
+
+def make_edits(function, edits):
+    for edit in edits:
+        for sites in [block.sites for block in function.blocks if edit.site in block.sites]:
+            start = sites.index(edit.site) + (edit.action == INSERT_AFTER)
+            end = start if edit.action in (INSERT_BEFORE, INSERT_AFTER) else start + 1
+            sites[start:end] = [Site(instruction) for instruction in edit.instructions]
+
+
+def test_no_rule_lacks_a_case():
+    assert {"hazard-" + case.rule for case in CASES} == {rule.name for rule in hazard_rules()}
+
+
+@each_case
+def test_one_short_is_flagged_and_enough_is_clean(case):
+    assert verdicts(case.text(case.needed - 1), case.gpu) == [(case.rule, case.severity)]
+    assert verdicts(case.text(case.needed), case.gpu) == []
+
+
+@each_case
+def test_the_repair_is_enough(case):
+    function = kernel(case.text(0), case.gpu)
+    make_edits(function, check_hazards(function)[0].edits)
+    assert check_hazards(function) == []
+
+
+@each_case
+def test_the_pass_leaves_no_error(case):
+    function = kernel(case.text(0), case.gpu)
+    ResolveHazards().run(function)
+    assert [each for each in check_hazards(function) if each.severity == "error"] == []
+
+
+def test_every_finding_names_its_source():
+    for case in CASES:
+        (finding,) = findings(case.text(0), case.gpu)
+        assert finding.producer is None or finding.rule.source in finding.steps[0][1]

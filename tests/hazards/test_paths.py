@@ -1,0 +1,69 @@
+"""The search against a plain walk over every path of random control flow."""
+
+from hazard_cases import BUFFER_LOAD, LANE, kernel
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wavefence.check.hazards import check_hazards
+from wavefence.passes.hazards import ResolveHazards
+
+BLOCKS = 5
+
+
+def programs(*lines):
+    ends = [f"s_cbranch_scc1 .L{each}" for each in range(BLOCKS)] + [f"s_branch .L{BLOCKS - 1}", "s_nop 0"]
+    block = st.tuples(st.lists(st.sampled_from(lines), max_size=3), st.sampled_from(ends))
+    return st.lists(block, min_size=BLOCKS, max_size=BLOCKS).map(
+        lambda blocks: " | ".join(
+            line for index, (body, end) in enumerate(blocks) for line in (f".L{index}:", *body, end)
+        )
+    )
+
+
+def sites_at_fault(function, producer, consumer, is_safe_after):
+    """Follow every path on from each producer; `is_safe_after` gets an instruction and the wait states."""
+    found, seen = set(), set()
+    stack = [
+        (block, position + 1, 0)
+        for block in function.blocks
+        for position, site in enumerate(block.sites)
+        if site.instruction.opcode.name.startswith(producer)
+    ]
+    while stack:
+        state = block, position, waited = stack.pop()
+        if state in seen:
+            continue
+        seen.add(state)
+        if position == len(block.sites):
+            stack += [(successor, 0, waited) for successor in block.successors]
+            continue
+        instruction = block.sites[position].instruction
+        if instruction.opcode.name.startswith(consumer):
+            found.add(block.sites[position])
+        waited += 1 + (instruction.operands[0].value if instruction.opcode.name == "S_NOP" else 0)
+        if not is_safe_after(instruction, waited):
+            stack.append((block, position + 1, min(waited, 5)))
+    return found
+
+
+def agree(text, gpu, *rule):
+    function = kernel(text, gpu)
+    faulty = sites_at_fault(function, *rule)
+    reported = {finding.site for finding in check_hazards(function)}
+    assert reported <= faulty
+    assert bool(reported) == bool(faulty)
+    ResolveHazards().run(function)
+    assert not sites_at_fault(function, *rule)
+
+
+@given(programs(LANE, BUFFER_LOAD, "s_nop 1", "s_mov_b32 s9, 0"))
+def test_a_hazard_with_a_distance(text):
+    agree(text, "gfx803", "V_READFIRSTLANE", "BUFFER_LOAD", lambda instruction, waited: waited >= 5)
+
+
+@given(programs(BUFFER_LOAD, "s_mov_b32 s4, 0", "v_nop", "s_nop 1"))
+def test_a_hazard_that_lasts(text):
+    def is_safe_after(instruction, waited):
+        return instruction.opcode.name in ("V_NOP_e32", "S_WAITCNT_DEPCTR")
+
+    agree(text, "gfx1010,-xnack", "BUFFER_LOAD", "S_MOV_B32", is_safe_after)
