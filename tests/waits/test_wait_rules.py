@@ -1,0 +1,146 @@
+"""Each wait rule on assembly. A comment names the finding that its line must get."""
+
+import re
+
+import pytest
+
+import wavefence
+from wavefence.rules.waits.catalog import RULES
+
+LOAD = "global_load_dword v2, v[0:1], off"
+OTHER_LOAD = "global_load_dword v3, v[0:1], off"
+LOAD_B32 = "global_load_b32 v2, v[0:1], off"
+READ = "v_mov_b32 v9, v2"
+OPENING = "global_wb | v_nop"
+EXPERT = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2"
+CALLEE = ".type f,@function | f:"
+RETURN = "s_setpc_b64 s[30:31]"
+SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
+
+FAULTY = [
+    ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(2) | {READ} ; error wait-vmcnt"),
+    ("gfx900", f"{LOAD} | v_mov_b32 v2, 0 ; error wait-vmcnt"),
+    (
+        "gfx1030",
+        f"{LOAD} | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt",
+    ),
+    ("gfx1030", f"{SAMPLE} | {LOAD} ; error wait-vmcnt"),
+    ("gfx900", "buffer_load_dword v[1:2], off, s[0:3], 0 tfe | v_mov_b32 v9, v2 ; error wait-vmcnt"),
+    ("gfx900", f"{LOAD} | s_cbranch_scc0 join | s_waitcnt vmcnt(0) | join: | {READ} ; error wait-vmcnt"),
+    ("gfx900", f"loop: | {READ} ; error wait-vmcnt | {LOAD} | s_cbranch_scc0 loop"),
+    ("gfx90a", "global_load_dword a0, v[0:1], off | v_accvgpr_read_b32 v9, a0 ; error wait-vmcnt"),
+    (
+        "gfx900",
+        "s_load_dword s4, s[0:1], 0 | s_load_dword s5, s[0:1], 4 | s_waitcnt lgkmcnt(1)"
+        " | s_mov_b32 s6, s4 ; error wait-lgkmcnt",
+    ),
+    (
+        "gfx900",
+        f"ds_read_b32 v2, v0 | s_load_dword s4, s[0:1], 0 | s_waitcnt lgkmcnt(1)"
+        f" | {READ} ; error wait-lgkmcnt",
+    ),
+    ("gfx900", f"flat_load_dword v2, v[0:1] | s_waitcnt vmcnt(0) | {READ} ; warning wait-lgkmcnt"),
+    ("gfx1200", f"{LOAD_B32} | {LOAD_B32} ; error wait-loadcnt"),
+    ("gfx1200", f"{LOAD_B32} | s_wait_dscnt 0 | {READ} ; error wait-loadcnt"),
+    ("gfx1200", f"{SAMPLE.replace('v[0:1]', '[v0, v1]')} | s_wait_loadcnt 0 | {READ} ; error wait-samplecnt"),
+    (
+        "gfx1200",
+        "image_bvh_intersect_ray v[2:5], [v10, v11, v[12:14], v[15:17], v[18:20]], s[0:3]"
+        f" | s_wait_loadcnt 0 | {READ} ; error wait-bvhcnt",
+    ),
+    ("gfx1200", f"ds_load_b32 v2, v0 | s_wait_loadcnt_dscnt 0x1 | {READ} ; error wait-dscnt"),
+    ("gfx1200", "s_load_b32 s4, s[0:1], 0 | s_wait_dscnt 0 | s_mov_b32 s6, s4 ; error wait-kmcnt"),
+    ("gfx900", "exp mrt0 v2, v2, v2, v2 | v_mov_b32 v2, 0 ; error wait-expcnt"),
+    ("gfx600", "buffer_store_dword v2, off, s[0:3], 0 | v_mov_b32 v2, 0 ; error wait-expcnt"),
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt"),
+    ("gfx1200", f"{EXPERT} | v_mov_b32 v0, 0 | ds_load_b32 v2, v0 ; error wait-va-vdst"),
+    ("gfx1200", f"{EXPERT} | ds_load_b32 v2, v0 | v_mov_b32 v0, 0 ; error wait-vm-vsrc"),
+    ("gfx900", f"{CALLEE} | {READ} ; error wait-callee-entry | {RETURN}"),
+    ("gfx900", f"{CALLEE} | s_waitcnt 0 | {LOAD} | {RETURN} ; error wait-return"),
+    ("gfx900", f"{LOAD} | s_sendmsg sendmsg(MSG_GS_DONE, GS_OP_NOP) ; error wait-gs-done"),
+    ("gfx900", f"{LOAD} | buffer_wbinvl1_vol ; warning wait-invalidate"),
+    ("gfx900", "ds_gws_barrier v0 gds | s_mov_b32 s0, 0 ; error wait-gds"),
+    ("gfx900", "s_mov_b32 vcc_lo, 0 | s_cbranch_vccz end ; error stale-vccz | s_nop 0 | end:"),
+    ("gfx900", "s_store_dword s4, s[0:1], 0 | s_endpgm ; error scalar-write-back"),
+    (
+        "gfx1100",
+        "scratch_store_b32 v0, v2, off | s_nop 0"
+        " | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS) ; error release-scratch",
+    ),
+    ("gfx1100", f"{READ} | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS) ; warning release-nop"),
+    ("gfx1250", f"{LOAD_B32} ; error entry-sequence"),
+]
+FAULTY_TO_LLVM22 = [
+    ("gfx900", f"{LOAD} | s_barrier ; error wait-barrier"),
+    ("gfx900", "ds_read_b32 v2, v0 | ds_read_b32 v2, v1 ; error wait-lgkmcnt"),
+    (
+        "gfx900",
+        "s_load_dword s4, s[0:1], 0 | ds_read_b32 v2, v0 | ds_read_b32 v3, v0 | s_waitcnt lgkmcnt(1)"
+        f" | {READ} ; error wait-lgkmcnt",
+    ),
+]
+CLEAN = [
+    ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
+    ("gfx900", f"{LOAD} | s_nop 0 | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ}"),
+    ("gfx900", f"{LOAD} | {LOAD} | s_waitcnt vmcnt(0) | {READ}"),
+    ("gfx1200", f"{LOAD_B32} | ds_load_b32 v3, v0 | s_wait_loadcnt_dscnt 0 | v_add_f32 v9, v2, v3"),
+    ("gfx1200", f"{LOAD_B32} | global_load_b32 v3, v[0:1], off | s_wait_loadcnt 1 | {READ}"),
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | s_branch next | next: | v_mov_b32 v0, 0"),
+    ("gfx1250", f"global_prefetch_b8 v0, s[0:1] | v_nop | {LOAD_B32}"),
+    ("gfx1100", "global_store_b32 v[0:1], v2, off | s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"),
+]
+
+
+def source(case):
+    ending = [] if "s_endpgm" in case or RETURN in case else ["s_endpgm"]
+    return "\n".join([*case.split(" | "), *ending]) + "\n"
+
+
+def expected(case):
+    marks = [re.search(r"; (\w+) (\S+)", line) for line in case.split(" | ")]
+    return [(number, *mark.groups()) for number, mark in enumerate(marks, 1) if mark]
+
+
+def found(text, gpu, **options):
+    report = wavefence.check(text, gpu, **options)
+    assert not report.unchecked
+    return [(each.line, each.severity, each.rule) for each in report.findings]
+
+
+@pytest.mark.parametrize(("gpu", "case"), FAULTY)
+def test_a_fault_is_found_where_it_bites_and_then_fixed(gpu, case):
+    assert found(source(case), gpu) == expected(case)
+    fixed = wavefence.fix(source(case), gpu, strict=True).text
+    assert found(fixed, gpu) == []
+    assert wavefence.fix(fixed, gpu, strict=True).text == fixed
+
+
+@pytest.mark.parametrize(("gpu", "case"), FAULTY_TO_LLVM22)
+def test_only_llvm22_is_this_careful(gpu, case):
+    assert found(source(case), gpu, compat="llvm22") == expected(case)
+    assert found(source(case), gpu) == []
+
+
+@pytest.mark.parametrize(("gpu", "case"), CLEAN)
+def test_correct_code_is_clean(gpu, case):
+    assert found(source(case), gpu) == []
+
+
+def test_every_rule_has_a_case():
+    tested = {rule for _, case in FAULTY + FAULTY_TO_LLVM22 for _, _, rule in expected(case)}
+    assert tested == {rule.name for rule in RULES}
+
+
+def test_a_full_counter_is_a_note_where_no_manual_promises_it():
+    case = "ds_read_b32 v2, v0 | " + "ds_read_b32 v3, v0 | " * 15 + READ
+    assert found(source(case), "gfx900") == [(17, "note", "wait-lgkmcnt")]
+
+
+def test_a_loose_wait_is_lowered_in_place():
+    text = source(f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(2) ; prefetch | {READ}")
+    assert wavefence.fix(text, "gfx900").text == text.replace("vmcnt(2)", "vmcnt(1)")
+
+
+def test_a_kernel_with_no_waits_gets_the_loosest_that_do():
+    text = source(f"{LOAD} | {OTHER_LOAD} | {READ} | v_mov_b32 v9, v3")
+    assert re.findall(r"s_waitcnt (.*)", wavefence.fix(text, "gfx900").text) == ["vmcnt(1)", "vmcnt(0)"]
