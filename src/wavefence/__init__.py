@@ -4,9 +4,10 @@
 """
 
 import sys
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+from wavefence.lazy import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,7 +39,7 @@ class _Package(ModuleType):
         if name not in __all__:
             raise AttributeError(f"module 'wavefence' has no attribute '{name}'")
         home = "errors" if name.endswith("Error") else "api.library" if name.islower() else "api.results"
-        return getattr(import_module("wavefence." + home), name)
+        return load(home, name)
 
     def __setattr__(self, name: str, value: object) -> None:
         """Importing the internal package `check` must not hide the function of that name."""

@@ -20,7 +20,7 @@ class InputError(WavefenceError):
 
     def at(self, file: str, line: int = 0) -> "InputError":
         """This error with its place filled in, where it had none."""
-        return InputError(self.message, self.file or file, self.line or line)
+        return type(self)(self.message, self.file or file, self.line or line)
 
     @property
     def place(self) -> str:
@@ -54,6 +54,17 @@ class LlvmError(WavefenceError):
 
 class FixError(WavefenceError):
     """No repair that checks clean could be made."""
+
+
+def describe_crash(error: Exception) -> str:
+    """One line for an exception that was not raised on purpose."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.filename.rpartition('wavefence')[2].lstrip('/')}:{frame.lineno}"
+    return f"a bug in wavefence stopped this: {error!r} at {place}"
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:

@@ -8,7 +8,7 @@ from wavefence.api.results import FileReport, Place, Unchecked
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
 from wavefence.check.run import check_function
 from wavefence.code.function import Function
-from wavefence.errors import InputError, WavefenceError
+from wavefence.errors import InputError, WavefenceError, describe_crash
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
 from wavefence.isa import kinds
@@ -86,7 +86,5 @@ class Checker(NamedTuple):
             return self.check(unit)
         except WavefenceError as error:
             return _failure_from(error, unit)
-        except MemoryError:
-            return failure(unit, "there is not enough memory to check it")
         except Exception as error:
-            return failure(unit, f"a bug in wavefence stopped the check: {error!r}")
+            return failure(unit, describe_crash(error))

@@ -2,9 +2,8 @@
 
 import os
 import sys
-from importlib import import_module
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Final, cast
+from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checked, Checker
 from wavefence.api.discovery import find_units
@@ -14,6 +13,7 @@ from wavefence.api.sweeping import check_all
 from wavefence.cli import options
 from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
+from wavefence.lazy import load
 from wavefence.report.progress import Progress
 from wavefence.report.terminal import style_for
 from wavefence.report.text import MOST_SHOWN, TextWriter, error_text
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline
 
 _WRITERS: Final = {
-    "json": "json_report.JsonWriter",
-    "sarif": "sarif.SarifWriter",
-    "github": "github.GithubWriter",
-    "html": "html.HtmlWriter",
+    "json": ("report.json_report", "JsonWriter"),
+    "sarif": ("report.sarif", "SarifWriter"),
+    "github": ("report.github", "GithubWriter"),
+    "html": ("report.html", "HtmlWriter"),
 }
 
 
 def _parse(words: list[str]) -> SimpleNamespace:
-    parser = Parser("check", "Report missing waits, broken clauses and pipeline hazards.")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
+    description = "Report missing waits, broken clauses and pipeline hazards."
+    parser = Parser("check", description, "PATH", "a file, a folder, or - for standard input", nargs="+")
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
@@ -41,20 +41,18 @@ def _parse(words: list[str]) -> SimpleNamespace:
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="PATTERN", help="names or paths to skip in folders"
     )
-    parser.add_argument("--format", choices=["text", *_WRITERS], default="text")
+    parser.add_argument("--format", choices=["text", *_WRITERS], default="text", help="the kind of report")
     parser.add_argument(
         "--max-findings",
-        type=options.count,
+        type=int,
         metavar="N",
         help=f"how many of each rule the text shows in full (default: {MOST_SHOWN}; 0 for all)",
     )
     options.add_colour_option(parser)
-    parser.add_argument(
-        "--jobs", "-j", type=options.count, metavar="N", help="processes (default: all cores)"
-    )
+    parser.add_argument("--jobs", "-j", type=int, metavar="N", help="processes (default: all cores)")
     arguments = parser.parse_args(words)
     arguments.exclude = [os.path.abspath(each) if "/" in each else each for each in arguments.exclude]
-    apply_settings(arguments, arguments.paths)
+    apply_settings(arguments, arguments.operands)
     return arguments
 
 
@@ -62,8 +60,8 @@ def _writer(arguments: SimpleNamespace) -> Writer:
     if arguments.format == "text":
         most_shown = MOST_SHOWN if arguments.max_findings is None else arguments.max_findings
         return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), most_shown)
-    module, _, name = _WRITERS[arguments.format].partition(".")
-    return cast(Writer, getattr(import_module("wavefence.report." + module), name)(sys.stdout))
+    writer: Writer = load(*_WRITERS[arguments.format])(sys.stdout)
+    return writer
 
 
 def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
@@ -112,13 +110,13 @@ def main(words: list[str]) -> int:
     selection = Selection(arguments.select, arguments.ignore)
     checker = Checker(options.read_options(arguments), selection, draws=arguments.format == "html")
     run = _Run(arguments)
-    units = find_units(arguments.paths, arguments.exclude)
+    units = find_units(arguments.operands, arguments.exclude)
     progress = Progress(sys.stderr, len(units))
     results = check_all(checker, units, arguments.jobs or 0)
     try:
         progress.show(0)
         for done, checked in enumerate(results, 1):
-            if checked.report.findings or checked.report.unchecked or arguments.format != "text":
+            if sys.stdout.isatty() or checked.report.error is not None:
                 progress.clear()
             run.add(checked)
             progress.show(done)

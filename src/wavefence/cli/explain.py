@@ -16,17 +16,16 @@ _MOST_OCCURRENCES: Final = 3
 
 
 def main(words: list[str]) -> int:
-    parser = Parser(
-        "explain", "Show what is in flight at an instruction, and why a wait is or is not needed."
-    )
-    parser.add_argument("spot", metavar="FILE:LINE", help="or FILE:0xADDRESS in a binary")
+    description = "Show what is in flight at an instruction, and why a wait is or is not needed."
+    parser = Parser("explain", description, "FILE:LINE", "or FILE:0xADDRESS in a binary")
     options.add_reading_options(parser)
+    parser.add_argument("--in", dest="includer", metavar="SOURCE", help="the source that includes FILE")
     parser.add_argument(
         "--all", action="store_true", help=f"every expansion or call, not just the first {_MOST_OCCURRENCES}"
     )
     options.add_colour_option(parser)
     arguments = parser.parse_args(words)
-    spot = Spot(arguments.spot)
+    spot = Spot(arguments.operands[0], arguments.includer)
     apply_settings(arguments, [spot.path])
     occurrences = spot.occurrences(options.read_options(arguments))
     explanations = [

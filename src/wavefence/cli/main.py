@@ -5,9 +5,18 @@ import gc
 import io
 import os
 import sys
-from importlib import import_module
 
-from wavefence.errors import FixError, InputError, InputErrors, UncheckedError, WavefenceError, did_you_mean
+from wavefence.errors import (
+    FixError,
+    InputError,
+    InputErrors,
+    UncheckedError,
+    UsageError,
+    WavefenceError,
+    describe_crash,
+    did_you_mean,
+)
+from wavefence.lazy import load
 from wavefence.report.terminal import printable
 
 _COMMANDS = {
@@ -33,7 +42,9 @@ def _dispatch(words: list[str]) -> int:
     leading = words[:2] if words[:1] == ["--compat"] else [w for w in words[:1] if w.startswith("--compat=")]
     command, *rest = words[len(leading) :] or [""]
     if command in _COMMANDS:
-        return int(import_module("wavefence.cli." + command).main(leading + rest))
+        return int(load("cli." + command, "main")(leading + rest))
+    if command == "help" and rest:
+        return _dispatch([rest[0], "--help"])
     if command in ("-h", "--help", "help"):
         print(_usage())
         return 0
@@ -43,7 +54,8 @@ def _dispatch(words: list[str]) -> int:
         print(version_text())
         return 0
     if command:
-        raise WavefenceError(f"unknown command '{command}'{did_you_mean(command, list(_COMMANDS))}")
+        choices = [*_COMMANDS, "--version", "--help"]
+        raise UsageError(f"unknown command '{command}'{did_you_mean(command, choices)}")
     print(_usage(), file=sys.stderr)
     return BAD_USAGE_OR_INPUT
 
@@ -83,7 +95,11 @@ def run() -> None:
     gc.disable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = main()
+    try:
+        status = main()
+    except Exception as error:  # Python's own status for this would pass for a finding
+        print(printable(f"wavefence: error: {describe_crash(error)}"), file=sys.stderr)
+        status = BAD_USAGE_OR_INPUT
     atexit._run_exitfuncs()
     sys.stderr.flush()
     os._exit(status)

@@ -1,6 +1,7 @@
 """The options that the commands on assembly share."""
 
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 
 from wavefence.api.reading import make_options
@@ -9,12 +10,6 @@ from wavefence.errors import UsageError
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import is_feature
 from wavefence.report.terminal import printable
-
-
-def count(text: str) -> int:
-    if int(text) < 0:
-        raise ValueError(text)
-    return int(text)
 
 
 def add_target_options(parser: Parser, mcpu_help: str) -> None:
@@ -48,10 +43,10 @@ def add_colour_option(parser: Parser) -> None:
 
 def _symbol(definition: str) -> tuple[str, int]:
     name, _, value = definition.partition("=")
-    try:
-        return name, int(value, 8 if value.isdigit() and value.startswith("0") else 0)
-    except ValueError:
-        raise UsageError(f"--defsym takes NAME=NUMBER, not '{definition}'") from None
+    with suppress(ValueError):
+        if name:
+            return name, int(value, 8 if value.isdigit() and value.startswith("0") else 0)
+    raise UsageError(f"--defsym takes NAME=NUMBER, not '{definition}'")
 
 
 def read_options(arguments: SimpleNamespace) -> ReadOptions:

@@ -1,83 +1,96 @@
-"""A command's arguments, declared as for argparse."""
+"""A command's arguments, declared as for argparse.
 
+Importing argparse and setting it up would take a tenth of a small check, so it only writes the help.
+"""
+
+import sys
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from wavefence.errors import UsageError, did_you_mean
 
 
-class _Argument:
+class _Option:
     def __init__(self, names: tuple[str, ...], details: dict[str, Any]) -> None:
         self.names = names
         self.details = details
-        self.is_option = names[0].startswith("-")
         self.is_flag = details.get("action") == "store_true"
         self.key: str = details.get("dest") or names[0].lstrip("-").replace("-", "_")
         self.default = details.get("default", False if self.is_flag else None)
 
-    def store(self, text: str, values: dict[str, Any]) -> None:
-        """Raises ValueError if it does not take this value."""
-        value = self.details.get("type", str)(text)
-        if value not in self.details.get("choices", [value]):
-            raise ValueError(text)
+    def store(self, name: str, text: str, values: dict[str, Any]) -> None:
+        value: object = text
+        choices = self.details.get("choices")
+        if choices and text not in choices:
+            raise UsageError(
+                f"{name} takes {' or '.join(choices)}, not '{text}'{did_you_mean(text, choices)}"
+            )
+        if self.details.get("type") is int:
+            if not (text.isdecimal() and len(text) < 10):
+                raise UsageError(f"{name} takes a whole number, not '{text}'")
+            value = int(text)
         values[self.key] = [*values[self.key], value] if self.details.get("action") == "append" else value
 
 
 class Parser:
-    """Setting argparse up takes a tenth of a small check, so it gets only what is not plainly spelled."""
+    """A command has one kind of operand. `nargs` is "?" if it is optional, and "+" if there may be many."""
 
-    def __init__(self, command: str, description: str) -> None:
+    def __init__(self, command: str, description: str, operand: str, help: str, nargs: str = "") -> None:
         self._program = f"wavefence {command}"
         self._description = description
-        self._arguments: list[_Argument] = []
+        self._operand = operand
+        self._operand_help = help
+        self._nargs = nargs
+        self._options: dict[str, _Option] = {}
 
     def add_argument(self, *names: str, **details: Any) -> None:
-        self._arguments.append(_Argument(names, details))
+        self._options.update(dict.fromkeys(names, _Option(names, details)))
 
     def parse_args(self, words: list[str]) -> SimpleNamespace:
-        try:
-            return SimpleNamespace(**self._parse_plain(words))
-        except (LookupError, ValueError):
-            return self._parse_with_argparse(words)
-
-    def _parse_plain(self, words: list[str]) -> dict[str, Any]:
-        options = {name: each for each in self._arguments for name in each.names if each.is_option}
-        values = {each.key: each.default for each in self._arguments}
-        operands = []
+        """The options under their names, and the other words as `operands`."""
+        values = {each.key: each.default for each in self._options.values()}
+        operands: list[str] = []
         remaining = words[::-1]
         while remaining:
             word = remaining.pop()
-            name, equals, text = word.partition("=")
-            if word == "-" or not word.startswith("-"):
+            if word == "--":
+                operands += reversed(remaining)
+                break
+            if word.partition(":")[0] == "-" or not word.startswith("-"):  # `-` and `-:LINE` are no options
                 operands.append(word)
-            elif options[name].is_flag:
-                values[options[word].key] = True
-            elif equals or not remaining[-1].startswith("-"):
-                options[name].store(text if equals else remaining.pop(), values)
+            elif word in ("-h", "--help"):
+                self._print_help()
             else:
-                raise ValueError(word)
-        (operand,) = [each for each in self._arguments if not each.is_option]
-        if operand.details.get("nargs") == "+" and operands:
-            values[operand.key] = operands
-        else:
-            (values[operand.key],) = operands
-        return values
+                self._take_option(word, remaining, values)
+        if not operands and self._nargs != "?":
+            raise UsageError(f"{self._operand} is missing (see {self._program} --help)")
+        if len(operands) > 1 and self._nargs != "+":
+            raise UsageError(f"{self._program} takes one {self._operand}, but '{operands[1]}' is a second")
+        return SimpleNamespace(operands=operands, **values)
 
-    def _parse_with_argparse(self, words: list[str]) -> SimpleNamespace:
+    def _take_option(self, word: str, remaining: list[str], values: dict[str, Any]) -> None:
+        name, equals, text = word.partition("=")
+        if name not in self._options and word[:2] in self._options:  # as in -j2
+            name, equals, text = word[:2], "=", word[2:]
+        option = self._options.get(name)
+        if option is None:
+            known = [each for each in self._options if each.startswith("--")]
+            raise UsageError(f"unknown option '{name}'{did_you_mean(name, known)}")
+        if option.is_flag:
+            if equals:
+                raise UsageError(f"{name} takes no value")
+            values[option.key] = True
+        elif equals or (remaining and not remaining[-1].startswith("--")):
+            option.store(name, text if equals else remaining.pop(), values)
+        else:
+            raise UsageError(f"{name} needs a value")
+
+    def _print_help(self) -> NoReturn:
         import argparse
 
-        class Raising(argparse.ArgumentParser):
-            def error(self, message: str) -> NoReturn:
-                raise UsageError(f"{message} (see {self.prog} --help)")
-
-        parser = Raising(self._program, description=self._description, allow_abbrev=False)
-        for each in self._arguments:
-            parser.add_argument(*each.names, **each.details)
-        parse = parser.parse_known_args if "--" in words else parser.parse_known_intermixed_args
-        values, unknown = parse(words)
-        if unknown:
-            names = [name for each in self._arguments for name in each.names if name.startswith("--")]
-            raise UsageError(
-                f"unknown argument '{unknown[0]}'{did_you_mean(unknown[0].partition('=')[0], names)}"
-            )
-        return SimpleNamespace(**vars(values))
+        parser = argparse.ArgumentParser(self._program, description=self._description)
+        parser.add_argument(self._operand, nargs=self._nargs or None, help=self._operand_help)
+        for option in dict.fromkeys(self._options.values()):
+            parser.add_argument(*option.names, **option.details)
+        parser.print_help()
+        sys.exit(0)

@@ -16,7 +16,7 @@ from wavefence.rules.rule import Rule
 
 
 def _wanted(arguments: SimpleNamespace) -> dict[str, list[Rule]]:
-    selection = Selection([arguments.rule] if arguments.rule else [])
+    selection = Selection(arguments.operands)
     given = make_options(arguments.mcpu, arguments.mattr or "", (), None, arguments.compat)
 
     def is_wanted(rule: Rule) -> bool:
@@ -49,18 +49,18 @@ def _as_text(wanted: dict[str, list[Rule]], arguments: SimpleNamespace) -> str:
     style, llvm22 = style_for(sys.stdout, arguments.color), bool(arguments.compat)
     lines = []
     for kind, rules in wanted.items():
-        lines += [] if arguments.rule else [style(f"# {kind}", "note"), ""]
+        lines += [] if arguments.operands else [style(f"# {kind}", "note"), ""]
         for rule in rules:
-            every_gpu = ", ".join(listing.gpus_of(rule, llvm22)) if arguments.rule == rule.name else ""
+            every_gpu = ", ".join(listing.gpus_of(rule, llvm22)) if rule.name in arguments.operands else ""
             lines += [*listing.rule_lines(rule, every_gpu or listing.gpu_ranges(rule, llvm22), style), ""]
     return "\n".join(lines).rstrip() or f"no such rule applies to {arguments.mcpu or 'LLVM 22'}"
 
 
 def main(words: list[str]) -> int:
-    parser = Parser("rules", "List the rules, with their GPUs and their sources.")
-    parser.add_argument("rule", nargs="?", metavar="RULE", help="a name, or a pattern such as wait-*")
+    description = "List the rules, with their GPUs and their sources."
+    parser = Parser("rules", description, "RULE", "a name, or a pattern such as wait-*", nargs="?")
     options.add_target_options(parser, "only the rules for this GPU")
-    parser.add_argument("--format", choices=["text", "json", "markdown"], default="text")
+    parser.add_argument("--format", choices=["text", "json", "markdown"], default="text", help="of the list")
     options.add_colour_option(parser)
     arguments = parser.parse_args(words)
     wanted = _wanted(arguments)

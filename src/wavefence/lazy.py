@@ -1,0 +1,8 @@
+"""Importing a part of wavefence only when it is needed. Even importlib would lengthen the start-up."""
+
+from typing import Any
+
+
+def load(module: str, name: str) -> Any:
+    """`module` is named from the package down, as in `report.sarif`."""
+    return getattr(__import__("wavefence." + module, fromlist=[name]), name)
