@@ -1,0 +1,187 @@
+"""From an instruction to the step that the machine takes for it."""
+
+import re
+from functools import lru_cache
+
+from wavefence.isa import kinds, registers
+from wavefence.isa import wait_fields as counters
+
+from . import operations, steps
+from .steps import Step
+
+_SINGLE_WAITS = {
+    "S_WAITCNT_VMCNT": counters.LOAD,
+    "S_WAITCNT_LGKMCNT": counters.DS,
+    "S_WAITCNT_EXPCNT": counters.EXP,
+    "S_WAITCNT_VSCNT": counters.STORE,
+    "S_WAIT_LOADCNT": counters.LOAD,
+    "S_WAIT_DSCNT": counters.DS,
+    "S_WAIT_EXPCNT": counters.EXP,
+    "S_WAIT_STORECNT": counters.STORE,
+    "S_WAIT_SAMPLECNT": counters.SAMPLE,
+    "S_WAIT_BVHCNT": counters.BVH,
+    "S_WAIT_KMCNT": counters.KM,
+    "S_WAIT_XCNT": counters.X,
+}
+_PAIRED_WAITS = {"S_WAIT_LOADCNT_DSCNT": counters.LOAD, "S_WAIT_STORECNT_DSCNT": counters.STORE}
+_ENDS_REPLAY = ("S_SENDMSG", "S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SETREG", "S_GETREG", "S_TRAP")
+_INVALIDATES = ("BUFFER_WBINVL1", "BUFFER_GL0_INV", "BUFFER_GL1_INV")
+_NARROW_STORE = re.compile("_(STORE_BYTE|STORE_SHORT|WRITE_B8|WRITE_B16)")
+_LOW_HALVES = registers.PHYSICAL_UNITS // 3
+_SCHED_MODE = 26
+_GS_DONE = _DEALLOC_VGPRS = 3  # the message's meaning changed with gfx11
+
+
+def _counts(instruction, target):
+    """The counts that it asks for, all-ones fields included."""
+    name, value = instruction.opcode.name, instruction.operand("simm16").value
+    if name == "S_WAITCNT":
+        return {counter: field.get(value) for counter, field in counters.waitcnt_fields(target).items()}
+    if name in _SINGLE_WAITS:
+        adds_a_register = instruction.reads & ~registers.NULL.units
+        return {} if adds_a_register else {_SINGLE_WAITS[name]: value}
+    if name in _PAIRED_WAITS:
+        return {_PAIRED_WAITS[name]: value >> 8 & 63, counters.DS: value & 63}
+    if name == "S_WAITCNT_DEPCTR":
+        return {counters.VA_VDST: value >> 12 & 15, counters.VM_VSRC: value >> 2 & 7}
+    if name == "S_WAIT_IDLE":
+        return dict.fromkeys(range(counters.COUNTERS), 0)
+    if instruction.kind & kinds.VINTERP:
+        return {counters.EXP: instruction.operand("waitexp").value}
+    if name == "S_BARRIER" and target.has("auto-waitcnt-before-barrier"):
+        return dict.fromkeys(range(counters.COUNTERS), 0)
+    return {}
+
+
+def _waits(instruction, target, hardware, parts):
+    limits = counters.counter_limits(target)
+    waits = [
+        (counter, count) for counter, count in _counts(instruction, target).items() if count < limits[counter]
+    ]
+    if hardware.full_counters_stall or target.generation >= 12:
+        full = {part.queue.counter for part in parts} - {counters.VA_VDST, counters.VM_VSRC}
+        waits += [(counter, limits[counter] - 1) for counter in full]
+    return tuple(waits)
+
+
+def _drains(instruction, target):
+    kind, name = instruction.kind, instruction.opcode.name
+    queues = set()
+    if name == "S_BARRIER_WAIT":
+        queues.add(operations.signal_queue(instruction.operand("simm16").value & 0xFFFF))
+    if target.has("wait-xcnt"):
+        ends_replay = kind & (kinds.BRANCH | kinds.CALL | kinds.RETURN) or name.startswith(_ENDS_REPLAY)
+        if ends_replay or kind & kinds.SMEM:
+            queues.add(operations.VECTOR_ADDRESSES)
+        if ends_replay or operations.is_translated(instruction):
+            queues.add(operations.SCALAR_ADDRESSES)
+    return frozenset(queues)
+
+
+def _registers(instruction, target):
+    """The 16-bit units that it reads and writes."""
+    code = instruction.opcode
+    half = ~_LOW_HALVES if "D16_HI" in code.name else _LOW_HALVES
+    loads_half = "tied-source-not-read" in code.traits
+    stores_half = _NARROW_STORE.search(code.name)
+    returns = not (instruction.kind & kinds.IMAGE and instruction.kind & kinds.ATOMIC) or (
+        instruction.operand("cpol").value & 1
+    )
+    reads = writes = 0
+    for position, operand in enumerate(instruction.operands):
+        slot = code.slots[position] if position < len(code.slots) else None
+        if not (operand.register.allocatable or operand.register is registers.SCC):
+            continue
+        if operand.is_def:
+            writes |= operand.units & (half if loads_half else -1) if returns else 0
+        elif not (loads_half and slot and slot.tied_to >= 0):
+            is_data = slot and slot.name in ("vdata", "data0")
+            reads |= operand.units & (half if stores_half and is_data else -1)
+    if target.generation < 11 or target.has("d16-write-vgpr32"):
+        reads |= registers.whole_registers(reads & registers.VECTOR_UNITS)
+        writes |= registers.whole_registers(writes & registers.VECTOR_UNITS)
+    return reads, writes
+
+
+def _paths(instruction, target, hardware):
+    paths = set()
+    if not operations.may_reach_lds(instruction, target, hardware):
+        paths.add(operations.return_path(instruction, target))
+    if operations.is_valu(instruction):
+        paths.add("ALU")
+    if operations.is_translated(instruction):
+        paths.add("translation")
+    return frozenset(paths - {""})
+
+
+def _points(instruction, target):
+    name = instruction.opcode.name
+    points = set() if name.startswith(("S_WAIT", "S_NOP")) else {steps.ANY_WORK}
+    if name == "S_SETPC_B64_return":
+        points.add(steps.RETURN)
+    if name.startswith(_INVALIDATES):
+        points.add(steps.INVALIDATE)
+    if operations.is_always_gds(instruction):
+        points.add(steps.GDS_SYNC)
+    if name in ("S_SENDMSG", "S_SENDMSGHALT"):
+        message = instruction.operand("simm16").value
+        if target.generation < 11 and message & 15 == _GS_DONE:
+            points.add(steps.GS_DONE)
+        if target.generation >= 11 and message & 255 == _DEALLOC_VGPRS:
+            points.add(steps.RELEASE)
+    return frozenset(points)
+
+
+def _mode_after(instruction, target, expert):
+    if target.generation < 12 or not instruction.opcode.name.startswith("S_SETREG_IMM32"):
+        return expert
+    place = instruction.operand("simm16").value
+    covers_the_mode = place & 0x7FF == _SCHED_MODE and place >> 11 >= 1
+    return instruction.operand("imm").value & 3 == 2 if covers_the_mode else expert
+
+
+@lru_cache(maxsize=1 << 14)
+def step_of(instruction, target, hardware, expert):
+    reads, writes = _registers(instruction, target)
+    parts = operations.Issue(instruction, target, hardware, reads, writes).parts(expert)
+    waited = set(range(counters.COUNTERS)) - {counters.STORE} if instruction.kind & kinds.CALL else ()
+    return Step(
+        waits=_waits(instruction, target, hardware, parts),
+        drains=_drains(instruction, target),
+        reads=reads,
+        writes=writes,
+        paths=_paths(instruction, target, hardware),
+        points=_points(instruction, target),
+        parts=parts,
+        callee_waits=tuple((counter, 0) for counter in waited),
+        expert=_mode_after(instruction, target, expert),
+    )
+
+
+class Stretch:
+    """A block, as it runs when entered in one scheduling mode."""
+
+    def __init__(self):
+        self.steps = []  # (line, step)
+        self.successors = []
+
+
+def stretches_of(function, hardware):
+    """All that can be reached. The first stands for the caller, and leads to the entry."""
+    start = Stretch()
+    if not function.is_entry:
+        start.steps.append((0, Step(parts=operations.left_by_caller(function.target))))
+    found = {}
+    pending = [(start, block, False) for block in function.blocks[:1]]
+    while pending:
+        predecessor, block, expert = pending.pop()
+        stretch = found.get((block, expert))
+        if stretch is None:
+            stretch = found[block, expert] = Stretch()
+            for site in block.sites:
+                step = step_of(site.instruction, function.target, hardware, expert)
+                stretch.steps.append((site.line or site.address, step))
+                expert = step.expert
+            pending += [(stretch, successor, expert) for successor in block.successors]
+        predecessor.successors.append(stretch)
+    return [start, *found.values()]
