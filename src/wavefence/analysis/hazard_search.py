@@ -63,11 +63,12 @@ class Search:
         pattern = row.hazard.pattern
         progress = _NO_PROGRESS if pattern is None else pattern.start(consumer.instruction)
         walk = Walk(block, consumer.units(row.consumer), progress)
-        self._worst = None
         self.met_producer = pattern is not None and not row.is_lasting
         if self._go_back(row, consumer.instruction, walk, position) and block.predecessors:
             self._cross_blocks(row, consumer.instruction, walk)
-        return self._worst
+        worst = self._worst
+        self._worst = None
+        return worst
 
     def _cross_blocks(self, row: Row, consumer: Instruction, first: Walk) -> None:
         seen: set[Arrival] = set()

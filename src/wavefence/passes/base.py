@@ -1,23 +1,22 @@
 """What a pass is: a frozen dataclass whose fields are its llc options."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import Field, field, fields
+from typing import Any, ClassVar, Protocol
 
 from wavefence.code.function import Function
 from wavefence.errors import InputError, UsageError
 
-Value = TypeVar("Value")
 
-
-def option(flag: str, kind: type, default: Value) -> Value:
+def option(flag: str, kind: type, default: int | None) -> Any:
     """A field that `-flag` sets. `kind` is bool or int. A default of None means "not given"."""
     return field(default=default, metadata={"flag": flag, "kind": kind})
 
 
-@dataclass(frozen=True)
-class Pass(ABC):
-    @abstractmethod
+class Pass(Protocol):
+    """No base class, since mypyc cannot compile a dataclass that has one from outside."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
     def run(self, function: Function) -> None:
         """Edit the function in place. Raise InputError, with a line, for what it cannot handle."""
 

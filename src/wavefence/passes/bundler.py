@@ -8,7 +8,6 @@ from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.ir import IrView
 from wavefence.isa import kinds
-from wavefence.passes.base import Pass
 from wavefence.passes.bundles import finalize_bundle
 
 _MEMORY_ENCODINGS: Final = kinds.VMEM | kinds.SMEM | kinds.DS
@@ -18,7 +17,7 @@ _SCHEDULE_DIRECTIVES: Final = ("SCHED_GROUP_BARRIER", "IGLP_OPT")
 
 
 @dataclass(frozen=True)
-class PostRaBundler(Pass):
+class PostRaBundler:
     def run(self, function: Function) -> None:
         if "optnone" in function.attributes:
             return

@@ -12,7 +12,7 @@ from wavefence.errors import InputError
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
-from wavefence.passes.base import Pass, option
+from wavefence.passes.base import option
 from wavefence.passes.bundles import finalize_bundle
 from wavefence.rules.clauses import FORBIDDEN, clause_class, longest_clause
 
@@ -24,7 +24,7 @@ _classes: Final[dict[Target, dict[Opcode, str]]] = memo({})
 
 
 @dataclass(frozen=True)
-class InsertHardClauses(Pass):
+class InsertHardClauses:
     length_limit: int | None = option(_LIMIT, int, None)
 
     def run(self, function: Function) -> None:

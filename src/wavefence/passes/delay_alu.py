@@ -8,7 +8,7 @@ from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.isa.delay_fields import LONGEST_SKIP, pack_delay
-from wavefence.passes.base import Pass, require_allocated
+from wavefence.passes.base import require_allocated
 from wavefence.passes.layout_worklist import LayoutWorklist
 
 _NO_CODE: Final = kinds.META | kinds.BUNDLE
@@ -17,7 +17,7 @@ InFlight = frozenset[tuple[int, Result]]
 
 
 @dataclass(frozen=True)
-class InsertDelayAlu(Pass):
+class InsertDelayAlu:
     def run(self, function: Function) -> None:
         # At -O0 it is the pipeline that leaves this pass out: asked for by name, it runs.
         if not function.target.has("gfx11-insts") or "optnone" in function.attributes:

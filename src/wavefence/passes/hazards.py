@@ -10,7 +10,7 @@ from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import UsageError
 from wavefence.isa import kinds
-from wavefence.passes.base import Pass, option
+from wavefence.passes.base import option
 from wavefence.rules.hazards.matrix import padding_row
 from wavefence.rules.hazards.remedies import depctr_wait, s_nops
 from wavefence.rules.hazards.row import PASS, Fault
@@ -20,7 +20,7 @@ _LONGEST_NOP_IN_BUNDLE: Final = 8
 
 
 @dataclass(frozen=True)
-class ResolveHazards(Pass):
+class ResolveHazards:
     mfma_padding: int = option("amdgpu-mfma-padding-ratio", int, 0)  # percent of an MFMA's passes
     nop_padding: int = option("amdgpu-snop-padding", int, 0)  # wait states before every instruction
 

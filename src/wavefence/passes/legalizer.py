@@ -11,7 +11,7 @@ from wavefence.errors import InputError, InputErrors
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import opcode
 from wavefence.isa.target import Target
-from wavefence.passes.base import Pass, option
+from wavefence.passes.base import option
 from wavefence.passes.bundles import unbundle
 from wavefence.rules.memory_model.model import MemoryModel
 from wavefence.rules.memory_model.sequences import Sequence, code_sequence
@@ -29,7 +29,7 @@ _sequences: Final[dict[tuple[Target, bool], _Sequences]] = memo({})
 
 
 @dataclass(frozen=True)
-class MemoryLegalizer(Pass):
+class MemoryLegalizer:
     skip_invalidations: bool = option("amdgcn-skip-cache-invalidations", bool, False)
 
     def run(self, function: Function) -> None:

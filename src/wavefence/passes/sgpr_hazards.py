@@ -17,7 +17,7 @@ from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, build
 from wavefence.code.pc_offsets import offsets_after_wait
 from wavefence.isa.target import Target
-from wavefence.passes.base import Pass, option, require_allocated
+from wavefence.passes.base import option, require_allocated
 from wavefence.passes.layout_worklist import LayoutWorklist
 from wavefence.rules.sgpr_hazards import cull_length, has_sgpr_hazards, wait_for
 
@@ -28,7 +28,7 @@ _DEFAULT_THRESHOLD: Final = 8
 
 
 @dataclass(frozen=True)
-class WaitSgprHazards(Pass):
+class WaitSgprHazards:
     """An option that is not given comes from the function attribute of the same name."""
 
     enabled: bool | None = option(_WAIT, bool, None)

@@ -6,7 +6,7 @@ from wavefence.code.dataflow import solve
 from wavefence.code.drafts import edit_in_place
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
-from wavefence.passes.base import Pass, option, require_allocated
+from wavefence.passes.base import option, require_allocated
 from wavefence.passes.waits import boundaries, release
 from wavefence.passes.waits.placement import Placement
 from wavefence.rules.waits.effects import wait_model
@@ -32,7 +32,7 @@ def _tighten(function: Function, kept: set[Site]) -> None:
 
 
 @dataclass(frozen=True)
-class InsertWaits(Pass):
+class InsertWaits:
     force_zero: bool = option("amdgpu-waitcnt-forcezero", bool, False)
     force_zero_loads: bool = option("amdgpu-waitcnt-load-forcezero", bool, False)
     expert: bool | None = option("amdgpu-expert-scheduling-mode", bool, None)
