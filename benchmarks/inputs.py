@@ -1,0 +1,98 @@
+"""The benchmarks' inputs, generated or taken from packages, and kept in one folder."""
+
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from random_ir import random_module
+from shapes import SHAPES
+
+from wavefence.llvm.tools import find_tool
+
+AITER = "amd-aiter==0.1.7.post2.dev18"
+_MIR_KERNELS = 300
+_SOURCE_INSTRUCTIONS = 40_000
+_MIR_BODY = re.compile(r"^body:.*?^\.\.\.$", re.MULTILINE | re.DOTALL)
+_MIR_INSTRUCTION = re.compile(r"^ {4,}(?!successors|liveins|BUNDLE|\})\S", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s*(?:s|v|ds|buffer|global|flat|scratch)_\w+(?![\w:])", re.MULTILINE)
+
+
+def llvm(name: str) -> str:
+    return find_tool(name, 22).path
+
+
+def instructions_in(path: Path) -> int:
+    text = path.read_text()
+    if path.suffix == ".mir":
+        return sum(len(_MIR_INSTRUCTION.findall(body)) for body in _MIR_BODY.findall(text))
+    return len(_INSTRUCTION.findall(text))
+
+
+def _output(*command: str | Path, stdin: str = "") -> str:
+    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+class Inputs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _compiled(self, name: str, kernels: int, *flags: str) -> Path:
+        path = self._folder / name
+        if not path.exists():
+            text = _output(llvm("llc"), *flags, stdin=random_module(kernels))
+            # llc cannot read these two back as it prints them.
+            text = re.sub(r"(implicit[-a-z ]*\$vcc)_lo", r"\1", text)
+            path.write_text(re.sub(r"  scavengeFI:.*\n", "", text))
+        return path
+
+    def mir(self, gpu: str, first_pass: str) -> Path:
+        flags = f"-mcpu={gpu}", f"-stop-before={first_pass}"
+        return self._compiled(f"{gpu}.{first_pass}.mir", _MIR_KERNELS, *flags)
+
+    def compiled_source(self) -> Path:
+        return self._compiled("compiled.s", 140, "-mcpu=gfx942")
+
+    def small_source(self) -> Path:
+        path = self._folder / "small.s"
+        path.write_text("\n".join(SHAPES["straight code"](2)) + "\n")
+        return path
+
+    def shape(self, name: str, size: int) -> Path:
+        path = self._folder / f"{name.replace(' ', '-')}.{size}.s"
+        path.write_text("\n".join(SHAPES[name](size)) + "\n")
+        return path
+
+    def aiter(self) -> Path:
+        folder = self._folder / "aiter"
+        if not folder.exists():
+            _output(sys.executable, "-m", "pip", "download", "--no-deps", "-d", self._folder, AITER)
+            with zipfile.ZipFile(next(self._folder.glob("amd_aiter-*.whl"))) as wheel:
+                wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".co")])
+        return folder
+
+    def handwritten_source(self) -> Path:
+        """Every hundredth of AITER's gfx942 kernels as text, until there are enough instructions."""
+        path = self._folder / "handwritten.s"
+        if not path.exists():
+            lines: list[str] = []
+            for number, kernel in enumerate(sorted(self.aiter().glob("*/*/gfx942/**/*.co"))[::100]):
+                if len(lines) < _SOURCE_INSTRUCTIONS:
+                    lines += [f".type k{number},@function", f"k{number}:", *_as_source(kernel, f".L{number}")]
+            path.write_text("\n".join(lines) + "\n")
+        return path
+
+    def rocsparse(self) -> Path:
+        folder = self._folder / "rocsparse"
+        if not folder.exists():
+            subprocess.run(["apt-get", "download", "librocsparse0"], cwd=self._folder, check=True)
+            _output("dpkg-deb", "-x", next(self._folder.glob("librocsparse0*.deb")), folder)
+        return max(folder.rglob("librocsparse.so*"), key=lambda path: path.lstat().st_size)
+
+
+def _as_source(kernel: Path, label_prefix: str) -> list[str]:
+    listing = _output(llvm("llvm-objdump"), "-d", kernel).replace("label_", label_prefix + "_")
+    listing = re.sub(r"(?m)^[0-9a-f]+ <(\.L\w+)>:$", r"\1:", listing)
+    return [line for line in listing.splitlines() if line.startswith((".L", "\t"))]

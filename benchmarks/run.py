@@ -1,0 +1,114 @@
+"""Measure the installed wavefence against its peers, side by side, and print the tables of docs/speed.md."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from inputs import Inputs, instructions_in, llvm
+from shapes import SHAPES
+from timing import Command, best_costs, cost_of, cost_without_mapped_pages
+
+WAVEFENCE = Path(sys.executable).with_name("wavefence")
+_LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
+_GPUS = ["gfx803", "gfx942", "gfx1201"]
+_PEER_COLUMNS = "work", "peer", "ours (s)", "peer (s)", "ratio", "bar", "ours (MiB)", "peer (MiB)"
+
+
+def _row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def _table(*columns: str) -> None:
+    print()
+    _row(*columns)
+    _row(*["---"] * len(columns))
+
+
+def _compare(work: str, ours: Command, peer: Command, bar: float, repeats: int) -> None:
+    mine, theirs = best_costs([[WAVEFENCE, *ours], peer], repeats)
+    ratio = mine.cpu / theirs.cpu
+    times = f"{mine.cpu:.3f}", f"{theirs.cpu:.3f}", f"{ratio:.2f}"
+    verdict = f"{bar:g}" if ratio <= bar else f"{bar:g}, missed"
+    _row(work, Path(peer[0]).name, *times, verdict, round(mine.peak_mib), round(theirs.peak_mib))
+
+
+def _compare_passes(inputs: Inputs, work: str, passes: list[str], bar: float) -> None:
+    for gpu in _GPUS:
+        mir = inputs.mir(gpu, passes[0])
+        flags: Command = [f"-mcpu={gpu}", f"-run-pass={','.join(passes)}", mir, "-o", "-"]
+        title = f"{work}, {instructions_in(mir):,} instructions of {gpu} MIR"
+        _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, 3)
+
+
+def passes(inputs: Inputs) -> None:
+    _compare_passes(inputs, "wait insertion", ["si-insert-waitcnts"], 1.5)
+    _compare_passes(inputs, "legalizer, waits, clauses and hazards", _LATE_PASSES, 0.75)
+
+
+def sources(inputs: Inputs) -> None:
+    for maker, path in (("llc's", inputs.compiled_source()), ("AITER's", inputs.handwritten_source())):
+        peer: Command = [llvm("llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", path]
+        title = f"`check`, {instructions_in(path):,} instructions of {maker} assembly"
+        _compare(title, ["check", "--mcpu=gfx942", path], peer, 1, 7)
+
+
+def start(inputs: Inputs) -> None:
+    ours: Command = ["check", "--mcpu=gfx942", inputs.small_source()]
+    _compare("`check`, a 100-line kernel", ours, [sys.executable, "-c", "pass"], 5, 30)
+
+
+def binaries(inputs: Inputs) -> None:
+    kernels = sorted(inputs.aiter().rglob("*.co"))
+    peer: Command = [llvm("llvm-objdump"), "-d", *kernels]
+    _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", ["check", "-j1", inputs.aiter()], peer, 1, 1)
+
+
+def scaling(inputs: Inputs) -> None:
+    _table("shape", "instructions", "seconds", "MiB", "at 10 times the size: seconds", "MiB")
+    for name in SHAPES:
+        paths = [inputs.shape(name, size) for size in (1_000, 10_000)]
+        small, large = best_costs([[WAVEFENCE, "check", "--mcpu=gfx942", path] for path in paths], 3)
+        figures = [each for cost in (small, large) for each in (f"{cost.cpu:.2f}", round(cost.peak_mib))]
+        _row(name, f"{instructions_in(paths[0]):,}", *figures)
+
+
+def cores(inputs: Inputs) -> None:
+    _table("work", "-j1 (wall s)", "-j2 (wall s)", "speed-up")
+    one, two = (cost_of([WAVEFENCE, "check", jobs, inputs.aiter()]).wall for jobs in ("-j1", "-j2"))
+    _row("`check` on AITER's binaries", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+
+
+def library(inputs: Inputs) -> None:
+    _table("work", "CPU (s)", "wall (s)", "largest process, mapped pages aside (MiB)")
+    path = inputs.rocsparse()
+    cost = cost_without_mapped_pages([WAVEFENCE, "check", path])
+    title = f"`check` on rocSPARSE's {path.stat().st_size / 1e9:.1f} GB library"
+    _row(title, round(cost.cpu), round(cost.wall), round(cost.peak_mib))
+
+
+_AGAINST_PEERS = [passes, sources, start, binaries]
+_PARTS: dict[str, Callable[[Inputs], None]] = {
+    part.__name__: part for part in [*_AGAINST_PEERS, scaling, cores, library]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=_PARTS, default=list(_PARTS), help="run just these parts"
+    )
+    parser.add_argument("--inputs", type=Path, default=Path("build/benchmarks"), help="where inputs are kept")
+    arguments = parser.parse_args()
+    chosen = [part for name, part in _PARTS.items() if name in arguments.only]
+    inputs = Inputs(arguments.inputs)
+    subprocess.run([WAVEFENCE, "--version"], check=True)
+    if chosen[0] in _AGAINST_PEERS:
+        _table(*_PEER_COLUMNS)
+    for part in chosen:
+        part(inputs)
+
+
+if __name__ == "__main__":
+    main()
