@@ -17,20 +17,27 @@ from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src/wavefence")
 HOT_PACKAGES = ["isa", "code", "rules", "analysis", "passes", "check", "formats"]
-# These run once for each file or finding at most, and compiling them would only lengthen the build.
-COLD_MODULES = [
-    "check/*_upkeep.py",
-    "formats/files.py",
-    "formats/load.py",
-    "passes/base.py",
-    "passes/registry.py",
-    "rules/catalog.py",
-]
+# These are tables, or run once for each file, finding or repair. Compiling them would double the build's
+# time for no gain. A class and its base class must be on the same side.
+COLD_MODULES = {
+    "analysis": "hazard_windows reserved stalls waits/purpose",
+    "check": "*_upkeep waits/indexed",
+    "formats": "files load program",
+    "formats/assembly": "directives expanded flat_editing offsets outline placement reader "
+    "rewriting shadow spelling target_id",
+    "formats/binary": "code_object containers elf layout reader sources targets",
+    "formats/listing": "resuming skipping",
+    "formats/mir": "delay_spelling inline_asm program",
+    "passes": "base registry tighten/* waits/profiling",
+    "rules": "catalog memory_model/model memory_model/tables waits/catalog",
+    "rules/hazards": "exports families gcn gfx* remedies shift64",
+}
 WANTED = os.environ.get("WAVEFENCE_COMPILE", "")
 
 
 def hot_modules() -> list[str]:
-    cold = {path for pattern in COLD_MODULES for path in SOURCE.glob(pattern)}
+    patterns = [f"{folder}/{name}.py" for folder, names in COLD_MODULES.items() for name in names.split()]
+    cold = {path for pattern in patterns for path in SOURCE.glob(pattern)}
     paths = [path for package in HOT_PACKAGES for path in (SOURCE / package).rglob("*.py")]
     return sorted(str(path) for path in paths if path not in cold and path.name != "__init__.py")
 
@@ -61,8 +68,10 @@ def extensions() -> list[Extension]:
     built = mypycify(
         [*flags, *hot_modules()], opt_level="1", debug_level="0", multi_file=True, group_name="wavefence._hot"
     )
-    for extension in built:  # where mypyc puts the header of a library that lies inside a package
-        extension.include_dirs.append("build/wavefence")
+    for extension in built:
+        extension.include_dirs.append("build/wavefence")  # where mypyc puts the library's header
+        # A newer compiler's warning about generated code is no reason to fail an install.
+        extension.extra_compile_args = [flag for flag in extension.extra_compile_args if flag != "-Werror"]
     return built
 
 
