@@ -43,10 +43,10 @@ _NOT_WITH_M0: Final = ("hazard-accvgpr-memory", "hazard-accvgpr-between")
 
 def reaches(table: Table, function: Function) -> list[int]:
     """How far back each row looks."""
-    found = [row.hazard.distance for row in table.rows]
     target = function.target
     if not only_llvm22_rules(target):
-        return found
+        return table.distances
+    found = table.distances.copy()
     uses_agprs = target.may_replay and used_units(function) & registers.named("agpr0").units != 0
     for row in table.rows:
         if row.hazard.rule.name in _SOFT_CLAUSES:
@@ -189,8 +189,7 @@ class FirstPath:
             if facts.marks & row.bit:
                 trip.least_to_mark = min(trip.least_to_mark, ticks)
             if (
-                facts.produces & row.bit
-                and facts.units(row.producer) & units
+                facts.produced_units(row) & units
                 and (meets is None or meets(instruction, consumer))
                 and (not needs_mark or trip.least_to_mark < _FAR)
             ):

@@ -1,20 +1,32 @@
-"""One GPU's hazard rows, numbered, and what each distinct instruction means to them as bit masks."""
+"""One GPU's hazard rows, numbered, and what each distinct instruction means to them as bit masks.
+
+The work is done at the coarsest level that allows it: once for an opcode, once for a register in a
+given role, and only then for an instruction. Exact register units wait until a search asks for them.
+"""
 
 from typing import Final
 
+from wavefence.analysis.hazard_board import Board, Touch
 from wavefence.code.instruction import Instruction
 from wavefence.code.memo import memo
+from wavefence.code.operand import DEF, IMPLICIT, REGISTER, Operand
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import Register
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.families import hazards_of
 from wavefence.rules.hazards.row import CHECK, Hazard
-from wavefence.rules.hazards.sides import Side, Test
+from wavefence.rules.hazards.sides import NO_OPERANDS, Side, Test, clobbered_by
 from wavefence.rules.hazards.terms import NEVER, Clock, all_known_rules
 
 _UNKNOWN: Final = -1
 _NO_SIDE: Final = -1
 _NULL_UNITS: Final = registers.named("sgpr_null64").units
+_NO_UNITS_YET: Final[list[int]] = []
+_ROLES_PER_POSITION: Final = 32  # room for an operand's register file and its DEF and IMPLICIT flags
+
+# The index of a board, the rows that are produced and consumed on it, and the reach of the former.
+Share = tuple[int, int, int, int]
 
 
 class Row:
@@ -28,7 +40,9 @@ class Row:
         self.consumer = table.number_side(hazard.consumer)
         self.hidden_by = hazard.hidden_by or (hazard.also_hidden_by if table.is_lenient else None)
         self.hider = table.number_side(self.hidden_by)
-        self.clock = table.number_clock(hazard.clock)
+        self.board = table.board_for(hazard.clock)
+        self.board.add_row(self.bit, hazard.distance)
+        self.clock = self.board.index
         self.is_lasting = hazard.clock is NEVER
 
 
@@ -41,58 +55,148 @@ class RowTest:
         self.marks = 0
 
 
+class Stake:
+    """An opcode as the producer or the consumer of one row."""
+
+    def __init__(self, row: Row, side: Side, reach: int) -> None:
+        self.row = row
+        self.side = side
+        self.reach = reach  # 0 for a consumer
+
+
+def _shares(stakes: list[Stake]) -> tuple[Share, ...]:
+    by_board: dict[int, Share] = {}
+    for stake in stakes:
+        clock, bit = stake.row.clock, stake.row.bit
+        _, produces, consumes, reach = by_board.get(clock, (clock, 0, 0, 0))
+        if stake.reach:
+            by_board[clock] = (clock, produces | bit, consumes, max(reach, stake.reach))
+        else:
+            by_board[clock] = (clock, produces, consumes | bit, reach)
+    return tuple(by_board.values())
+
+
+class Role:
+    """What an operand means to the rows, whichever register it names. Many opcodes share one."""
+
+    def __init__(self, shares: tuple[Share, ...], boards: list[Board]) -> None:
+        self._shares = shares
+        self._boards = boards
+        self._by_register: dict[Register, list[Touch]] = {}
+        self._by_units: dict[int, list[Touch]] = {}
+
+    def touches_of(self, register: Register) -> list[Touch]:
+        touches = self._by_register.get(register)
+        if touches is None:
+            touches = self._by_register[register] = [
+                Touch(self._boards[clock], self._boards[clock].cells_of(register), produces, consumes, reach)
+                for clock, produces, consumes, reach in self._shares
+            ]
+        return touches
+
+    def touches_in(self, units: int) -> list[Touch]:
+        touches = self._by_units.get(units)
+        if touches is None:
+            touches = self._by_units[units] = [
+                Touch(self._boards[clock], self._boards[clock].cells_in(units), produces, consumes, reach)
+                for clock, produces, consumes, reach in self._shares
+            ]
+        return touches
+
+
 class Parts:
     """The rows in which an opcode can take part."""
 
-    def __init__(self, rows: list[Row], code: Opcode) -> None:
-        self.producer_in: list[Row] = []
+    def __init__(self, rows: list[Row], code: Opcode, table: "Table") -> None:
         self.consumer_in: list[Row] = []
+        self.produces = 0
         self.consumes = 0
         self.hides = 0
+        self._code = code
+        self._table = table
+        self._roles: list[Role | None] = [None] * (_ROLES_PER_POSITION * (len(code.slots) + 1))
+        stakes: list[Stake] = []
         for row in rows:
-            hazard = row.hazard
-            if hazard.producer is not None and hazard.producer.opcodes(code):
-                self.producer_in.append(row)
-            if hazard.consumer.opcodes(code):
+            producer, consumer = row.hazard.producer, row.hazard.consumer
+            if producer is not None and producer.opcodes(code):
+                stakes.append(Stake(row, producer, table.reach_of(row.hazard, code)))
+                self.produces |= row.bit
+            if consumer.opcodes(code):
+                stakes.append(Stake(row, consumer, 0))
                 self.consumer_in.append(row)
                 self.consumes |= row.bit
             if row.hidden_by is not None and row.hidden_by.opcodes(code):
                 self.hides |= row.bit
+        self.conditional = [each for each in stakes if each.reach and each.side.when is not None]
+        self._picking = [each for each in stakes if each.side.pick is not None]
+        self._by_role = [each for each in stakes if each.side.pick is None and each.side.roles != NO_OPERANDS]
+        self._fixed: list[Touch] = []
+        fixed = [each for each in stakes if each.side.roles == NO_OPERANDS]
+        for units in {each.side.units for each in fixed}:
+            self._fixed += table.role([each for each in fixed if each.side.units == units]).touches_in(units)
+
+    def touches(self, instruction: Instruction) -> list[Touch]:
+        touches = self._fixed.copy()
+        for position, operand in enumerate(instruction.operands):
+            if operand.kind == REGISTER:
+                for touch in self._role_of(operand, position).touches_of(operand.register):
+                    touches.append(touch)
+        for stake in self._picking:
+            touches += self._table.role([stake]).touches_in(stake.side.units_from(instruction))
+        if instruction.kind & kinds.CALL:
+            writers = [each for each in self._by_role if each.side.takes_clobbers]
+            touches += self._table.role(writers).touches_in(clobbered_by(instruction))
+        return touches
+
+    def _role_of(self, operand: Operand, position: int) -> Role:
+        position = min(position, len(self._code.slots))
+        key = position * _ROLES_PER_POSITION + operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
+        role = self._roles[key]
+        if role is None:
+            stakes = [each for each in self._by_role if each.side.takes(self._code, position, operand)]
+            role = self._roles[key] = self._table.role(stakes)
+        return role
 
 
 class Facts:
-    """Each mask has a bit for each row."""
+    """Each mask has a bit for each row. `produces` and `consumes` may have too many."""
 
     def __init__(self, instruction: Instruction, parts: Parts, table: "Table") -> None:
+        target = table.target
         self.instruction = instruction
         self.consumer_in = parts.consumer_in
-        self.consumes = parts.consumes  # going by the opcode alone
+        self.produces = parts.produces
+        self.consumes = parts.consumes
         self.hides = parts.hides
+        self.touches = parts.touches(instruction)
         self._table = table
-        self._units = [_UNKNOWN] * len(table.sides)
-        self.producer_in: list[Row] = []
-        self.produces = 0
-        for row in parts.producer_in:
-            if self.units(row.producer):
-                self.producer_in.append(row)
-                self.produces |= row.bit
+        self._units = _NO_UNITS_YET
+        for stake in parts.conditional:
+            when = stake.side.when
+            if when is not None and not when(instruction, target):
+                self.produces &= ~stake.row.bit
         self.clears = 0
         self.marks = 0  # the rows that count it on the way from producer to consumer
         for each in table.tests:
-            if each.test(instruction, table.target):
+            if each.test(instruction, target):
                 self.clears |= each.clears
                 self.marks |= each.marks
-        self.ticks = [clock.ticks(instruction, table.target) for clock in table.clocks]
+        self.ticks = [board.clock.ticks(instruction, target) for board in table.boards]
 
     def units(self, side: int) -> int:
+        table = self._table
+        if self._units is _NO_UNITS_YET:
+            self._units = [_UNKNOWN] * len(table.sides)
         units = self._units[side]
-        if units == _UNKNOWN:
-            table = self._table
+        if units < 0:
             units = table.sides[side].units_of(self.instruction, table.target)
             if table.is_for_check and units & _NULL_UNITS:
                 units &= ~_NULL_UNITS  # it holds nothing, though LLVM takes it for a register
             self._units[side] = units
         return units
+
+    def produced_units(self, row: Row) -> int:
+        return self.units(row.producer) if self.produces & row.bit else 0
 
 
 class Table:
@@ -102,12 +206,15 @@ class Table:
         # Whether to accept every mitigation that some source accepts, and to weigh the doubts.
         self.is_lenient = self.is_for_check and all_known_rules(target)
         self.sides: list[Side] = []
-        self.clocks: list[Clock] = []
+        self.boards: list[Board] = []
         self.tests: list[RowTest] = []
         hazards = [hazard for hazard in hazards_of(target) + extra if hazard.serves & serves]
         self.rows = [Row(hazard, index, self) for index, hazard in enumerate(hazards)]
+        self.distances = [hazard.distance for hazard in hazards]
+        self.unconditional = sum([row.bit for row in self.rows if row.hazard.producer is None])
         for row in self.rows:
             self._add_tests(row)
+        self._roles: dict[tuple[Share, ...], Role] = {}
         self._parts: dict[Opcode, Parts] = {}
         self._facts: dict[Instruction, Facts] = memo({})
 
@@ -118,10 +225,12 @@ class Table:
             self.sides.append(side)
         return self.sides.index(side)
 
-    def number_clock(self, clock: Clock) -> int:
-        if clock not in self.clocks:
-            self.clocks.append(clock)
-        return self.clocks.index(clock)
+    def board_for(self, clock: Clock) -> Board:
+        for board in self.boards:
+            if board.clock is clock:
+                return board
+        self.boards.append(Board(clock, len(self.boards)))
+        return self.boards[-1]
 
     def _add_tests(self, row: Row) -> None:
         hazard = row.hazard
@@ -139,6 +248,19 @@ class Table:
         self.tests.append(RowTest(test))
         return self.tests[-1]
 
+    def reach_of(self, hazard: Hazard, producer: Opcode) -> int:
+        lasts = hazard.lasts
+        if lasts is None or self.target.has("llvm22-first-path"):  # it may go by another producer's
+            return hazard.distance
+        return min(lasts(producer, self.target), hazard.distance)
+
+    def role(self, stakes: list[Stake]) -> Role:
+        shares = _shares(stakes)
+        role = self._roles.get(shares)
+        if role is None:
+            role = self._roles[shares] = Role(shares, self.boards)
+        return role
+
     def facts(self, instruction: Instruction) -> Facts:
         facts = self._facts.get(instruction)
         if facts is None:
@@ -146,7 +268,7 @@ class Table:
             parts = self._parts.get(code)
             if parts is None:
                 is_inert = code.kind & kinds.BUNDLE or (code.kind & kinds.META and self.is_lenient)
-                parts = self._parts[code] = Parts([] if is_inert else self.rows, code)
+                parts = self._parts[code] = Parts([] if is_inert else self.rows, code, self)
             facts = self._facts[instruction] = Facts(instruction, parts, self)
         return facts
 

@@ -24,7 +24,7 @@ def _recent_producers(table: Table, row: Row, block: Block, position: int) -> li
     for earlier, end, ticks, wanted in walks:
         for site in reversed(earlier.sites[:end]):
             facts = table.facts(site.instruction)
-            units = facts.units(row.producer) & wanted if facts.produces & row.bit else 0
+            units = facts.produced_units(row) & wanted
             if units and (site not in found or ticks < found[site].passed):
                 found[site] = OpenWindow(row.hazard, site, units, ticks)
             wanted &= ~(units | (facts.units(row.hider) if facts.hides & row.bit else 0))

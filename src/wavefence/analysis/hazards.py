@@ -1,28 +1,31 @@
 """The hazard engine: one sweep over a function that stops wherever a hazard may bite.
 
-Going forwards, it keeps for each row a window: registers that producers may have left at risk, and
-the tick at which the youngest is safe. Windows err on the open side, and over a back edge all are
-open. Only a consumer that falls in a window costs a search, which gives the exact answer from the
-code as it then stands, with every earlier remedy in place. The pass and `check` are subclasses.
+Going forwards, it posts each producer on a scoreboard. Where a branch comes in, it also posts the
+last producers on that way. Only a consumer that the scoreboard puts at risk costs a search, which
+gives the exact answer from the code as it then stands, with every earlier remedy in place. The pass
+and `check` are subclasses.
 """
 
 from abc import abstractmethod
 from typing import Final
 
+from wavefence.analysis.hazard_board import Board
 from wavefence.analysis.hazard_search import Search, weigh
 from wavefence.analysis.hazard_table import Facts, Row, Table
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.rules.hazards.row import Editor, Fault
 
-_EVERYTHING: Final = -1
+_ALL_ROWS: Final = -1
+_LONGEST_RECALL: Final = 100  # instructions and blocks, so that a join has a bounded cost
 
 
-class Window:
-    def __init__(self, row: Row, units: int, closes: int) -> None:
-        self.row = row
-        self.units = units
-        self.closes = closes
+class Blind:
+    """A row whose producers before a join lay too far back to post. Any register may be at risk."""
+
+    def __init__(self, until: int) -> None:
+        self.until = until
+        self.ruled_out = 0  # the units for which a search has since found none
 
 
 class Sweep(Editor):
@@ -35,13 +38,11 @@ class Sweep(Editor):
         self.block = Block(0, "")
         self.search = Search(table, code, reaches)
         self.stops_everywhere = False
-        # Rows that are looked at whatever came before.
-        self.pinned = sum([row.bit for row in table.rows if row.hazard.producer is None])
-        self._reaches = reaches
-        self._windows = [Window(row, 0, 0) for row in table.rows]
-        self._open = 0  # a bit for each row; one whose time is up is dropped when it is next asked for
-        self._now = [0] * len(table.clocks)
-        self._left_open: list[list[Window]] = []  # by each finished block, with the ticks that remain
+        self.pinned = table.unconditional  # rows that are looked at whatever came before
+        self._open = 0  # the rows that have been posted and not cleared
+        self._blind_rows = 0
+        self._blind: dict[int, Blind] = {}
+        self._left_open: list[int] = []  # by each finished block
         self._exposed: dict[int, int] = {}
 
     @abstractmethod
@@ -55,98 +56,132 @@ class Sweep(Editor):
             sites = self.sites
             while self.position < len(sites):
                 facts = table.facts(sites[self.position].instruction)
-                at_risk = self._at_risk(facts) if facts.consumes & (self._open | self.pinned) else 0
+                at_risk = self._at_risk(facts)
                 if at_risk or self.stops_everywhere:
                     self.settle(facts.consumer_in, at_risk)
                     facts = table.facts(sites[self.position].instruction)
                 self._pass(facts)
                 self.position += 1
-            self._leave()
+            self._left_open.append(self._open | self._blind_rows)
 
     def _enter(self, block: Block) -> None:
         self.block = block
         self.sites = self.code[block.index]
         self.position = 0
-        self._open = 0
-        for predecessor in block.predecessors:
-            if predecessor.index >= block.index:
-                for row in self.table.rows:
-                    self._widen(row, _EVERYTHING, self._reaches[row.index])
-                return
-            for window in self._left_open[predecessor.index]:
-                self._widen(window.row, window.units, window.closes)
+        others = [each for each in block.predecessors if each.index != block.index - 1]
+        if len(others) == len(block.predecessors):
+            self._open = self._blind_rows = 0
+            for board in self.table.boards:
+                board.expire_all()
+        if others:
+            for board in self.table.boards:
+                self._recall(board, others)
 
-    def _leave(self) -> None:
-        left: list[Window] = []
-        if self._open and self.block.successors:
-            for window in self._windows:
-                row = window.row
-                if self._open & row.bit and window.closes > self._now[row.clock]:
-                    left.append(Window(row, window.units, window.closes - self._now[row.clock]))
-        self._left_open.append(left)
+    def _recall(self, board: Board, predecessors: list[Block]) -> None:
+        """Post the producers that are in reach through these blocks."""
+        budget = _LONGEST_RECALL
+        ways = [(block, board.reaching[0], 0) for block in predecessors]
+        while ways:
+            block, rows, age = ways.pop()
+            rows &= self._left_open[block.index] if block.index < self.block.index else _ALL_ROWS
+            sites = self.code[block.index]
+            position = len(sites)
+            while rows and position and budget > 0:
+                position -= 1
+                budget -= 1
+                facts = self.table.facts(sites[position].instruction)
+                self._post(facts, facts.produces & rows, age)
+                age += facts.ticks[board.index]
+                rows &= ~facts.clears & (board.reaching[age] if age < len(board.reaching) else 0)
+            budget -= len(block.predecessors)
+            if rows and budget > 0:
+                ways += [(earlier, rows, age) for earlier in block.predecessors]
+            elif rows:
+                self._go_blind(rows)
 
-    def _widen(self, row: Row, units: int, ticks: int) -> None:
-        window = self._windows[row.index]
-        now = self._now[row.clock]
-        if self._open & row.bit and window.closes > now:
-            window.units |= units
-            window.closes = max(window.closes, now + ticks)
-        else:
-            window.units = units
-            window.closes = now + ticks
-            self._open |= row.bit
+    def _go_blind(self, rows: int) -> None:
+        self._blind_rows |= rows
+        for row in self.table.rows:
+            if row.bit & rows:
+                self._blind[row.index] = Blind(row.board.now + row.hazard.distance)
+
+    def _post(self, facts: Facts, rows: int, age: int) -> None:
+        self._open |= rows
+        for touch in facts.touches:
+            if touch.produces & rows:
+                touch.post(touch.produces & rows, age)
 
     def _pass(self, facts: Facts) -> None:
         self._open &= ~facts.clears
-        now = self._now
-        for clock, ticks in enumerate(facts.ticks):
-            now[clock] += ticks
-        for row in facts.producer_in:
-            self._widen(row, facts.units(row.producer), self._reaches[row.index])
+        self._blind_rows &= ~facts.clears
+        for board in self.table.boards:
+            board.now += facts.ticks[board.index]
+        if facts.produces:
+            self._post(facts, facts.produces, 0)
 
-    def _falls_in_window(self, row: Row, facts: Facts) -> bool:
-        if self.pinned & row.bit:
-            return facts.units(row.consumer) != 0
-        if not self._open & row.bit:
-            return False
-        window = self._windows[row.index]
-        if window.closes <= self._now[row.clock]:
-            self._open ^= row.bit
-            return False
-        return window.units & facts.units(row.consumer) != 0
+    def _posted(self, facts: Facts, rows: int) -> int:
+        """Those of the rows for which the scoreboard has one of a consumer's registers."""
+        rows &= self._open
+        found = 0
+        if rows:
+            for touch in facts.touches:
+                if touch.consumes & rows:
+                    found |= touch.at_risk()
+        return found & rows
 
     def _at_risk(self, facts: Facts) -> int:
-        live = self._open | self.pinned
-        at_risk = 0
-        for row in facts.consumer_in:
-            if row.bit & live and self._falls_in_window(row, facts):
-                at_risk |= row.bit
-        return at_risk
+        return self._posted(facts, facts.consumes) | facts.consumes & (self.pinned | self._blind_rows)
+
+    def _is_blind_to(self, row: Row, units: int) -> bool:
+        if not self._blind_rows & row.bit:
+            return False
+        blind = self._blind[row.index]
+        if blind.until <= row.board.now:
+            self._blind_rows ^= row.bit
+            return False
+        return units & blind.ruled_out != units
 
     def find(self, row: Row) -> Fault | None:
         """The worst fault against one of its rows at the consumer in hand."""
         facts = self.table.facts(self.consumer)
-        if not self._falls_in_window(row, facts):
+        is_suspect = self.pinned & row.bit != 0 or self._posted(facts, row.bit) != 0
+        if not is_suspect and not self._blind_rows & row.bit:
+            return None
+        units = facts.units(row.consumer)
+        if not units:
+            facts.consumes &= ~row.bit
+            return None
+        if not (is_suspect or self._is_blind_to(row, units)) or not self._is_exposed(row, units):
             return None
         hazard = row.hazard
-        units = facts.units(row.consumer)
-        exposed = hazard.exposed
-        if exposed is not None:
-            if row.index not in self._exposed:
-                self._exposed[row.index] = exposed(self.function)
-            if not units & self._exposed[row.index]:
-                return None
         if hazard.producer is not None:
             return self.look_back(row, facts)
         fault = Fault(hazard, None, units, 0, hazard.distance)
         weigh(fault, facts.instruction, facts.instruction, self.table)
         return fault
 
+    def _is_exposed(self, row: Row, units: int) -> bool:
+        exposed = row.hazard.exposed
+        if exposed is None:
+            return True
+        if row.index not in self._exposed:
+            self._exposed[row.index] = exposed(self.function)
+        return units & self._exposed[row.index] != 0
+
     def look_back(self, row: Row, facts: Facts) -> Fault | None:
         fault = self.search.worst(row, facts, self.block, self.position)
         if fault is None and not self.search.met_producer:
-            self._windows[row.index].units &= ~facts.units(row.consumer)
+            self._rule_out(row, facts)
         return fault
+
+    def _rule_out(self, row: Row, facts: Facts) -> None:
+        """Spare later consumers of the same registers a search that has just found nothing."""
+        units = facts.units(row.consumer)
+        for touch in facts.touches:
+            if touch.consumes & row.bit:
+                touch.rule_out(row.bit, units)
+        if self._blind_rows & row.bit:
+            self._blind[row.index].ruled_out |= units
 
     def insert(self, position: int, instruction: Instruction) -> Site:
         """Add an instruction to the block. Before a later member of a bundle, it joins that bundle."""

@@ -107,10 +107,11 @@ class _Checker(Sweep):
 
     def _quiet_from(self, fault: Fault) -> int:
         """The position after the last producer of this row, within the fault's reach."""
+        (row,) = [each for each in self.table.rows if each.hazard is fault.hazard]
         position = self.position
         while position > max(self.position - fault.there, 0):
             facts = self.table.facts(self.sites[position - 1].instruction)
-            if [row for row in facts.producer_in if row.hazard is fault.hazard]:
+            if facts.produced_units(row):
                 break
             position -= 1
         return position

@@ -11,7 +11,7 @@ from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import EXEC
 from wavefence.isa.target import Target
-from wavefence.rules.hazards.matrix import MFMA_WRITES, cycles, is_mfma
+from wavefence.rules.hazards.matrix import MFMA_WRITES, cycles, fixed_cycles, is_mfma
 from wavefence.rules.hazards.row import CHECK, DISPUTED, Between, Doubt, Hazard
 from wavefence.rules.hazards.sides import RESULTS, SOURCES, VECTORS, WRITES, Side, kind, named
 from wavefence.rules.hazards.terms import MEMORY, VALU, all_known_rules, lacks_interlocks
@@ -90,6 +90,16 @@ def _is_xdl(instruction: Instruction, target: Target) -> bool:
     if target.has("gfx940-insts"):
         return "gfx940-xdl" in instruction.opcode.traits
     return not _is_dgemm(instruction, target)
+
+
+def _most_passes(code: Opcode, target: Target) -> int:
+    return fixed_cycles(code, target) or (16 if "_32X32X" in code.name else 8)
+
+
+def _lasts(producer: Opcode, target: Target) -> int:
+    if "dgemm" in producer.traits:
+        return _MOST
+    return _most_passes(producer, target) + (4 if target.has("gfx950-insts") else 3)
 
 
 def _until_written(producer: Instruction, consumer: Instruction, target: Target) -> int:
@@ -179,26 +189,32 @@ ROWS: Final = [
         Side(is_mfma, SOURCES),
         2,
     ),
-    Hazard(_ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable),
+    Hazard(_ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable, lasts=_lasts),
     Hazard(
         _MIXED,
         MFMA_WRITES,
         _READS_C,
         18,
         needs=_after_other_mfma,
+        lasts=_lasts,
         doubts=[Doubt(DISPUTED, "whether the hardware needs this is an open question", None)],
         only=all_known_rules,
         serves=CHECK,
     ),
-    Hazard(_FACTOR, MFMA_WRITES, Side(is_mfma, SOURCES, but="src2"), _MOST, needs=_until_written),
-    Hazard(_READ, MFMA_WRITES, Side(_is_other_vector, SOURCES), _MOST, needs=_until_readable),
-    Hazard(_WRITE, MFMA_WRITES, _OTHER_WRITES, _MOST, needs=_until_writable, doubts=[_BY_A_LOAD]),
+    Hazard(
+        _FACTOR, MFMA_WRITES, Side(is_mfma, SOURCES, but="src2"), _MOST, needs=_until_written, lasts=_lasts
+    ),
+    Hazard(_READ, MFMA_WRITES, Side(_is_other_vector, SOURCES), _MOST, needs=_until_readable, lasts=_lasts),
+    Hazard(
+        _WRITE, MFMA_WRITES, _OTHER_WRITES, _MOST, needs=_until_writable, lasts=_lasts, doubts=[_BY_A_LOAD]
+    ),
     Hazard(
         _SOURCE_WRITE,
         Side(is_mfma, SOURCES, named="src2", when=_is_xdl),
         _OTHER_WRITES,
         15,
         needs=lambda producer, consumer, target: cycles(producer, target) - 1,
+        lasts=lambda producer, target: _most_passes(producer, target) - 1,
         doubts=[_BY_A_LOAD],
     ),
     Hazard(_DOT, _DOT_WRITES, Side(_is_other_vector, SOURCES, but="src2"), 3),

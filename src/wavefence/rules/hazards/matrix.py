@@ -24,15 +24,21 @@ def is_mfma(code: Opcode) -> bool:
 MFMA_WRITES: Final = Side(is_mfma, RESULTS)
 
 
-def cycles(instruction: Instruction, target: Target) -> int:
-    """The passes of an MFMA, or the cycles of a WMMA."""
-    code = instruction.opcode
+def fixed_cycles(code: Opcode, target: Target) -> int:
+    """0 where the operands decide."""
     known = _cycles.get(target)
     if known is None:
         known = _cycles[target] = {}
     fixed = known.get(code)
     if fixed is None:
         fixed = known[code] = max(target.latencies(code), default=0)
+    return fixed
+
+
+def cycles(instruction: Instruction, target: Target) -> int:
+    """The passes of an MFMA, or the cycles of a WMMA."""
+    code = instruction.opcode
+    fixed = fixed_cycles(code, target)
     if fixed:
         return fixed
     # The F8F6F4 instructions take twice as long if either matrix has an 8-bit format.

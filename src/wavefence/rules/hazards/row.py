@@ -6,6 +6,7 @@ from typing import Final
 
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
+from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.sides import Side, Test
 from wavefence.rules.hazards.terms import NEVER, WAIT_STATES, Clock
@@ -132,6 +133,7 @@ class Hazard:
         *,
         clock: Clock = WAIT_STATES,
         needs: Callable[[Instruction, Instruction, Target], int] | None = None,
+        lasts: Callable[[Opcode, Target], int] | None = None,
         meets: Callable[[Instruction, Instruction], bool] | None = None,
         cleared_by: Test | None = None,
         also_cleared_by: Test | None = None,
@@ -152,6 +154,7 @@ class Hazard:
         self.distance = distance or 1  # without one, the hazard lasts until something clears it
         self.clock = clock if distance else NEVER
         self.needs = needs  # the distance for one pair, where that varies; `distance` is then the most
+        self.lasts = lasts  # only for speed: the most that `needs` gives with this producer
         self.meets = meets  # a further condition on the pair
         self.cleared_by = cleared_by
         self.also_cleared_by = also_cleared_by  # `check` accepts this, but the pass does not rely on it

@@ -56,17 +56,23 @@ class Side:
         self.but = but  # an operand that does not count
         self.when = when  # a further condition, on the operands or the GPU
         self.pick = pick  # finds the operands, where the fields above cannot say which
+        self.takes_clobbers = roles == WRITES and pick is None
+
+    def takes(self, code: Opcode, position: int, operand: Operand) -> bool:
+        """Whether an operand counts, going by its place, its role and its register file."""
+        role = 1 << (operand.flags & (op.DEF | op.IMPLICIT))
+        if not role & self.roles or not 1 << operand.register.file & self.files:
+            return False
+        name = code.slots[position].name if position < len(code.slots) else ""
+        return name in self.named if self.named else not self.but or name != self.but
 
     def operands_of(self, instruction: Instruction) -> list[Operand]:
         pick = self.pick
         if pick is not None:
             return pick(instruction)
-        operands = [instruction.operand(name) for name in self.named] if self.named else instruction.operands
-        skipped = instruction.opcode.positions.get(self.but, -1) if self.but else -1
         found: list[Operand] = []
-        for position, operand in enumerate(operands):
-            role = 1 << (operand.flags & (op.DEF | op.IMPLICIT))
-            if role & self.roles and 1 << operand.register.file & self.files and position != skipped:
+        for position, operand in enumerate(instruction.operands):
+            if self.takes(instruction.opcode, position, operand):
                 found.append(operand)
         return found
 
@@ -84,7 +90,7 @@ class Side:
         if self.roles == NO_OPERANDS:
             return self.units
         units = self.units_from(instruction)
-        if instruction.kind & kinds.CALL and self.roles == WRITES and self.pick is None:
+        if instruction.kind & kinds.CALL and self.takes_clobbers:
             units |= clobbered_by(instruction)
         return units & self.units if self.units else units
 

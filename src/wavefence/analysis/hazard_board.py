@@ -1,0 +1,84 @@
+"""A scoreboard of the registers that recent producers may have left at risk. It errs on that side.
+
+Sets of register units are long integers, which are slow. Here each 32-bit register has a cell
+instead, and an operand is the list of its cells, so the common case takes only machine words.
+"""
+
+from wavefence.isa.registers import Register
+from wavefence.rules.hazards.terms import Clock
+
+
+class Cell:
+    def __init__(self, number: int) -> None:
+        self.units = 3 << 2 * number
+        self.rows = 0  # a bit for each row that may be at risk
+        self.until = 0  # the tick from which none is
+
+
+class Board:
+    """The cells for the rows that count in one clock. Its time only goes forwards."""
+
+    def __init__(self, clock: Clock, index: int) -> None:
+        self.clock = clock
+        self.index = index
+        self.now = 0
+        self.reaching: list[int] = [0]  # by a number of ticks, the rows whose distance is greater
+        self._cells: dict[int, Cell] = {}
+
+    def add_row(self, bit: int, distance: int) -> None:
+        self.reaching += [0] * (distance + 1 - len(self.reaching))
+        for ticks in range(distance):
+            self.reaching[ticks] |= bit
+
+    def expire_all(self) -> None:
+        self.now += len(self.reaching)
+
+    def _cell(self, number: int) -> Cell:
+        cell = self._cells.get(number)
+        if cell is None:
+            cell = self._cells[number] = Cell(number)
+        return cell
+
+    def cells_of(self, register: Register) -> list[Cell]:
+        end = (register.first + register.count + 1) >> 1
+        return [self._cell(number) for number in range(register.first >> 1, end)]
+
+    def cells_in(self, units: int) -> list[Cell]:
+        cells: list[Cell] = []
+        while units:
+            cells.append(self._cell(units.bit_length() - 1 >> 1))
+            units &= ~cells[-1].units
+        return cells
+
+
+class Touch:
+    """Some cells, and the rows in which an instruction is a producer or a consumer through them."""
+
+    def __init__(self, board: Board, cells: list[Cell], produces: int, consumes: int, reach: int) -> None:
+        self.board = board
+        self.cells = cells
+        self.produces = produces
+        self.consumes = consumes
+        self.reach = reach  # the most ticks that any of what it produces lasts
+
+    def post(self, rows: int, age: int) -> None:
+        """Note that these of its rows had a producer `age` ticks ago."""
+        now = self.board.now
+        until = now + self.reach - age
+        for cell in self.cells:
+            cell.rows = cell.rows | rows if cell.until > now else rows
+            if cell.until < until:
+                cell.until = until
+
+    def at_risk(self) -> int:
+        now = self.board.now
+        rows = 0
+        for cell in self.cells:
+            if cell.until > now:
+                rows |= cell.rows
+        return rows & self.consumes
+
+    def rule_out(self, rows: int, units: int) -> None:
+        for cell in self.cells:
+            if cell.rows & rows and cell.units & units == cell.units:
+                cell.rows &= ~rows
