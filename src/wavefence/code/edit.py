@@ -14,3 +14,5 @@ class Edit:
         self.action = action
         self.site = site
         self.instructions = instructions
+        # For a wait that is lowered: where it is needed, should its own line be one that cannot change.
+        self.needed_at: Site | None = None

@@ -99,6 +99,7 @@ class Origin:
     def __init__(self, file: str, expanded_from: list[tuple[str, int]]) -> None:
         self.file = file
         self.expanded_from = expanded_from  # macro calls and includes as (file, line), innermost first
+        self.is_shared = False  # its line is not this instruction's alone, or is in another file
 
 
 class Site:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.errors import LlvmError
@@ -33,6 +35,31 @@ class Result:
         self.stderr = stderr
 
 
+class Limits:
+    """Bytes of memory, and of any file that it writes, at which a tool is stopped. Only on Linux."""
+
+    def __init__(self, memory: int, output: int) -> None:
+        self.memory = memory
+        self.output = output
+
+    def imposer(self) -> Callable[[], None]:
+        """What to run in the new process, where it is too late to import anything."""
+        import resource
+
+        wanted = {
+            resource.RLIMIT_DATA: self.memory,
+            resource.RLIMIT_FSIZE: self.output,
+            resource.RLIMIT_CORE: 0,
+        }
+
+        def impose() -> None:
+            for kind, most in wanted.items():
+                soft, hard = resource.getrlimit(kind)
+                resource.setrlimit(kind, (most if soft < 0 else min(most, soft), hard))
+
+        return impose
+
+
 def file_argument(path: str) -> str:
     """The path, spelled so that a tool takes it neither for an option nor for a response file."""
     return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
@@ -53,13 +80,19 @@ class Tool:
         *,
         cwd: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
+        limits: Limits | None = None,
     ) -> Result:
         """Run it, whatever its exit status. Put file names through `file_argument`."""
         import subprocess
 
         try:
             done = subprocess.run(
-                [self.path, *arguments], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
+                [self.path, *arguments],
+                input=stdin,
+                capture_output=True,
+                cwd=cwd,
+                timeout=timeout,
+                preexec_fn=limits.imposer() if limits and sys.platform == "linux" else None,
             )
         except subprocess.TimeoutExpired:
             raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None

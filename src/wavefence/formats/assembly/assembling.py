@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import tempfile
 from bisect import bisect_right
 from typing import Final
@@ -9,6 +10,7 @@ from typing import Final
 from wavefence.code.instruction import NO_ADDRESS, Origin, Site
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly import shadow
+from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import Row, read_rows
 from wavefence.formats.assembly.shadow import Place, Shadow
 from wavefence.formats.assembly.source import Source
@@ -18,11 +20,15 @@ from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
+from wavefence.formats.files import read_bytes
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
-from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
+from wavefence.llvm.tools import Limits, Result, complaint, file_argument, find_tool
 
 LONGEST_RUN: Final = 120.0  # seconds
+# What llvm-mc may use, beyond what the size of the source itself explains.
+MOST_MEMORY: Final = 1 << 30
+LARGEST_OBJECT: Final = 1 << 26
 
 
 class Run:
@@ -30,7 +36,7 @@ class Run:
 
     def __init__(self, place: Place, caller: "Run | None") -> None:
         self.place = place
-        self.caller = caller  # the macro call or `.include` that it runs in
+        self.caller = caller  # the macro call, repeat or `.include` that it runs in
 
     def chain(self) -> "list[Run]":
         """This, then its callers."""
@@ -45,6 +51,7 @@ class Emission(Origin):
 
     def __init__(self, run: Run, section: str, offset: int, calls: list[tuple[str, int]]) -> None:
         super().__init__(run.place.source.name, calls)
+        self.is_shared = run.caller is not None or run.place.statement.text.startswith(".")
         self.run = run
         self.section = section
         self.offset = offset
@@ -67,10 +74,13 @@ class _Trace:
                 self._offsets.setdefault(row.section, []).append(row.address)
                 self._runs.setdefault(row.section, []).append(run)
 
+    def run_at(self, section: str, offset: int) -> Run | None:
+        index = bisect_right(self._offsets.get(section, []), offset) - 1
+        return self._runs[section][index] if index >= 0 else None
+
     def locate(self, site: Site, section: str) -> None:
-        index = bisect_right(self._offsets.get(section, []), site.address) - 1
-        if index >= 0:
-            run = self._runs[section][index]
+        run = self.run_at(section, site.address)
+        if run is not None:
             site.line = run.place.statement.line
             site.origin = Emission(run, section, site.address, self._calls_of(run.caller))
         site.address = NO_ADDRESS
@@ -79,8 +89,22 @@ class _Trace:
         calls = self._calls.get(caller)
         if calls is None:
             chain = caller.chain() if caller else []
-            calls = self._calls[caller] = [(run.place.source.name, run.place.statement.line) for run in chain]
+            calls = self._calls[caller] = [
+                (run.place.source.name, run.place.statement.line) for run in chain if not run.place.is_repeat
+            ]
         return calls
+
+
+def _limit_reached(result: Result) -> str:
+    if "out of memory" in result.stderr or "bad_alloc" in result.stderr:
+        return f"assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
+    if (
+        (result.status < 0
+        and signal.Signals(-result.status).name == "SIGXFSZ")
+        or "File too large" in result.stderr
+    ):
+        return f"a source may assemble to at most {LARGEST_OBJECT >> 20} MiB"
+    return ""
 
 
 def _error(result: Result, copies: Shadow, name: str) -> InputError:
@@ -88,8 +112,10 @@ def _error(result: Result, copies: Shadow, name: str) -> InputError:
     reports = re.findall(r"^(.*?):(\d+):\d+: (error|note|warning): (.*)$", result.stderr, re.MULTILINE)
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
     if not errors:
-        return InputError(f"llvm-mc failed: {complaint(result)}", name)
-    message = reports[errors[0]][3]
+        return InputError(_limit_reached(result) or f"llvm-mc failed: {complaint(result)}", name)
+    message = shadow.LIMITS.get(reports[errors[0]][3], reports[errors[0]][3])
+    if "cannot be nested more than" in message:
+        message = f"macros may nest at most {shadow.DEEPEST_NESTING} deep"
     if "Could not find include file" in message:
         message = f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
     for path, line, _, _ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
@@ -110,56 +136,83 @@ def _modes(target: Target, sources: list[Source]) -> list[Target]:
     if target.has("true16") and "real-true16" not in target.mattr:
         other = "-real-true16" if target.has("real-true16") else "+real-true16"
         targets += [each.with_features(other) for each in targets]
-    if target.may_replay and "xnack" not in target.mattr:  # some descriptors hold only without it
-        targets += [each.with_features("-xnack") for each in targets]
     return targets
 
 
-def _arguments(target: Target, options: ReadOptions, copies: Shadow, output: str) -> list[str]:
+def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> list[str]:
     features = [each for each in target.mattr.split(",") if each and "unclause" not in each]
+    # LLVM now takes the kernel headers of code object version 2 only for Mesa.
+    is_old = any(each.statements_of(".amd_kernel_code_t") for each in sources) and not any(
+        each.statements_of(".amdhsa_kernel") for each in sources
+    )
     return [
-        f"-triple={target.triple}",
+        f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
         f"-mcpu={target.gpu}",
         f"-mattr={','.join(features)}",
         "-filetype=obj",
         "-dwarf-version=4",
         "--no-warn",
         f"-asm-macro-max-nesting-depth={shadow.DEEPEST_NESTING}",
-        *[f"-I={folder}" for folder in options.include_folders],
+        *[f"-I={folder}" for folder in (*options.include_folders, os.path.dirname(sources[0].name))],
         *[f"--defsym={name}={value}" for name, value in options.symbols],
-        "-o",
-        output,
-        file_argument(copies.main),
     ]
+
+
+def _assemble(
+    target: Target, sources: list[Source], options: ReadOptions, copies: Shadow
+) -> tuple[Target, bytes]:
+    """The object, and the mode in which it could be made."""
+    tool = find_tool("llvm-mc")
+    size = sum([len(each.text) for each in sources])
+    limits = Limits(MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size)
+    output = copies.main + ".o"
+    failures: list[Result] = []
+    for mode in _modes(target, sources):
+        arguments = [*_arguments(mode, sources, options), "-o", output, file_argument(copies.main)]
+        result = tool.run(arguments, timeout=LONGEST_RUN, limits=limits)
+        if not result.status:
+            return mode, read_bytes(output)
+        failures.append(result)
+        if (
+            "GPU or mode" not in result.stderr
+            and "operand" not in result.stderr
+            and "requires" not in result.stderr
+        ):
+            break  # no other mode would help
+    raise _error(min(failures, key=lambda each: each.stderr.count("error:")), copies, sources[0].name)
 
 
 class Assembled:
     """Raises InputError if the source does not assemble, and LlvmError if LLVM cannot do the job."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        sources = shadow.sources_of(source, options)
-        self.target = required_target(sources, options)
-        tool = find_tool("llvm-mc")
-        if why_undecodable(self.target):
-            raise LlvmError(why_undecodable(self.target).partition(";")[0])
+        sources = sources_of(source, options)
+        target = required_target(sources, options)
+        find_tool("llvm-mc")  # so that this is what is said to be missing
+        if why_undecodable(target):
+            raise LlvmError(why_undecodable(target).partition(";")[0])
         with tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
             copies = Shadow(sources, options, folder)
-            output = os.path.join(folder, "out.o")
-            failures: list[Result] = []
-            for mode in _modes(self.target, sources):
-                result = tool.run(_arguments(mode, options, copies, output), timeout=LONGEST_RUN)
-                if not result.status:
-                    self.target = self.target.with_wave_size(mode.wave32)
-                    break
-                failures.append(result)
-                if " at most " in result.stderr:
-                    raise _error(result, copies, source.name)
-            else:
-                raise _error(min(failures, key=lambda each: each.stderr.count("error:")), copies, source.name)
-            with open(output, "rb") as file:
-                elf = Elf(Memory(file.read()))
+            mode, content = _assemble(target, sources, options, copies)
+        self.target = target.with_wave_size(mode.wave32)
+        elf = Elf(Memory(content))
         self._layout = Layout(elf, self.target)
         self._trace = _Trace(read_rows(elf), copies.places)
+        self._refuse_undefined(copies.declared)
+
+    def _refuse_undefined(self, declared: set[str]) -> None:
+        """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it."""
+        for index, relocations in self._layout.relocations.items():
+            for offset, relocation in relocations.items():
+                symbol = relocation.symbol
+                run = self._trace.run_at(self._layout.file.sections[index].name, offset)
+                if symbol.section or symbol.name in declared or run is None:
+                    continue
+                if not any("@" in each.place.statement.text for each in run.chain()):
+                    place = run.place
+                    raise InputError(
+                        f"undefined label or symbol '{symbol.name}'", place.source.name, place.statement.line
+                    )
 
     def listing(self) -> BinaryListing:
         """Each site has an `Emission` as its origin."""

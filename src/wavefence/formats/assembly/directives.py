@@ -2,10 +2,9 @@
 
 from typing import Final
 
+REPEATS: Final = frozenset([".rept", ".rep", ".irp", ".irpc"])
 # These make code that only an assembler can spell out. Each that opens a block has its end here.
-EXPANDING_BLOCKS: Final = {
-    ".macro": ".endm", ".rept": ".endr", ".rep": ".endr", ".irp": ".endr", ".irpc": ".endr", ".if": ".endif",
-}  # fmt: skip
+EXPANDING_BLOCKS: Final = {".macro": ".endm", ".if": ".endif", **dict.fromkeys(REPEATS, ".endr")}
 EXPANDING: Final = frozenset([".include", ".altmacro", ".subsection"])
 # Blocks of settings or YAML, in which no statement is an instruction.
 METADATA_BLOCKS: Final = {
@@ -18,6 +17,9 @@ DESCRIPTOR_BLOCKS: Final = {
     ".amdhsa_kernel": ".end_amdhsa_kernel",
     ".amd_kernel_code_t": ".end_amd_kernel_code_t",
 }
+# Parts of the names of the settings in a descriptor that bear on how its kernel runs.
+SETTINGS: Final = ("wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length")
+LOADER_SYMBOLS: Final = ("SCRATCH_RSRC_DWORD0", "SCRATCH_RSRC_DWORD1")  # which Mesa defines
 ASSIGNMENTS: Final = frozenset([".set", ".equ", ".equiv", ".lto_set_conditional"])
 DECLARATIONS: Final = frozenset(
     """.globl .global .weak .extern .hidden .protected .internal .local .comm .lcomm .common .amdgpu_lds
@@ -28,10 +30,10 @@ ALIGNMENTS: Final = {
     ".p2align": True, ".p2alignw": True, ".p2alignl": True,
     ".align": False, ".align32": False, ".balign": False, ".balignw": False, ".balignl": False,
 }  # fmt: skip
-FILLS: Final = frozenset([".fill", ".zero", ".space", ".skip"])
-DATA: Final = FILLS | frozenset(
+DATA: Final = frozenset(
     """.byte .short .hword .value .2byte .long .int .word .4byte .quad .8byte .octa .single .float .double
-    .ascii .asciz .string .base64 .uleb128 .sleb128 .incbin .org .dc .dcb .ds""".split()  # noqa: SIM905
+    .ascii .asciz .string .base64 .uleb128 .sleb128 .incbin .org .dc .dcb .ds
+    .fill .zero .space .skip""".split()  # noqa: SIM905
 )
 NAMED_SECTIONS: Final = frozenset([".text", ".hsatext", ".data", ".rodata", ".bss", ".tdata", ".tbss"])
 SECTION_CHANGES: Final = NAMED_SECTIONS | frozenset([".section", ".pushsection", ".popsection", ".previous"])
@@ -55,6 +57,17 @@ def canonical(directive: str) -> str:
 _CONDITIONS: Final = frozenset(
     ["", "def", "ndef", "notdef", "b", "nb", "c", "nc", "eq", "ne", "eqs", "nes", "ge", "gt", "le", "lt"]
 )
+
+
+def first_name(arguments: str) -> str:
+    text = arguments.strip()
+    if text.startswith('"'):
+        return text[1:].partition('"')[0]
+    return [*text.replace(",", " ").split(None, 1), ""][0]
+
+
+def names(arguments: str) -> list[str]:
+    return [each.strip().strip('"') for each in arguments.split(",")]
 
 
 def is_harmless(directive: str) -> bool:

@@ -7,8 +7,8 @@ from wavefence.errors import InputError
 from wavefence.isa.constants import signed
 
 _LEXEME: Final = re.compile(
-    r"""\.?\d[\w.]*(?:(?<=[eEpP])(?<!0[xX][eE])[-+]\d+)?|[A-Za-z_.$][\w.$@]*|"(?:[^"\\]|\\.)*"[\w@]*"""
-    r"""|'(?:[^\\]|\\.)'|<<|>>|<>|[<>=!]=|&&|\|\||::|\S""",
+    r"""[A-Za-z_$][\w.$@]*|0[xX][\w.]*(?:(?<=[pP])[-+]\d+)?|\.?\d[\w.]*(?:(?<=[eE])[-+]\d+)?|\.[\w.$@]*"""
+    r"""|"(?:[^"\\]|\\.)*"[\w@]*|'(?:[^\\]|\\.)'|<<|>>|<>|[<>=!]=|&&|\|\||::|\S""",
     re.ASCII,
 )
 _PRECEDENCE: Final = {
@@ -38,7 +38,7 @@ def is_real(lexeme: str) -> bool:
 
 
 def read_integer(lexeme: str) -> int:
-    digits = lexeme.rstrip("uUlL")
+    digits = lexeme.rstrip("uUlL").replace("_", "?")  # which Python would let through
     try:
         value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
     except ValueError:
@@ -65,7 +65,9 @@ class Symbols:
         self.values: dict[str, int] = {}
         self.deferred: dict[str, str] = {}  # expressions over labels, or over symbols yet to come
         self.version = 0  # grows whenever an answer given earlier may have become wrong
+        self.questions = 0  # how often a value has been asked for
         self._asked: set[str] = set()
+        self._resolved: dict[str, int | None] = {}  # the deferred ones, until anything changes
 
     def set_value(self, name: str, value: int) -> None:
         if self.values.get(name) != value:
@@ -88,22 +90,23 @@ class Symbols:
         self.deferred.pop(name, None)
 
     def _changing(self, name: str) -> None:
+        self._resolved.clear()
         if name in self._asked:
             self._asked.clear()
             self.version += 1
 
     def value_of(self, name: str, depth: int = 0) -> int | None:
+        self.questions += 1
         self._asked.add(name)
         value = self.values.get(name)
-        if value is not None or name not in self.deferred:
+        if value is not None or name not in self.deferred or depth > _DEEPEST // 2:
             return value
-        expression = self.deferred.pop(name)  # so that one defined by itself is unknown
-        try:
-            scanner = Scanner(expression, self, depth + 1)
+        if name not in self._resolved:
+            self._resolved[name] = None  # so that one defined by itself is unknown
+            scanner = Scanner(self.deferred[name], self, depth + 1)
             value = scanner.expression()
-        finally:
-            self.deferred[name] = expression
-        return value if scanner.is_known else None
+            self._resolved[name] = value if scanner.is_known else None
+        return self._resolved[name]
 
 
 def _compare(operator: str, left: int, right: int) -> bool:
@@ -214,7 +217,7 @@ class Scanner:
 
     def primary(self) -> int:
         lexeme = self.lexemes[self.at]
-        if lexeme[:1].isdigit():
+        if lexeme[:1].isdigit() and lexeme.isascii():
             self.at += 1
             return read_integer(lexeme)
         if is_name(lexeme) and self.peek(1) != "(":
@@ -240,15 +243,7 @@ class Scanner:
         if lexeme in ("-", "+", "~", "!"):
             self.at += 1
             value = self.primary()
-            return (
-                -value
-                if lexeme == "-"
-                else ~value
-                if lexeme == "~"
-                else int(not value)
-                if lexeme == "!"
-                else value
-            )
+            return {"-": -value, "+": value, "~": ~value, "!": int(not value)}[lexeme]
         if len(lexeme) > 2 and lexeme[0] == "'":
             self.at += 1
             return _ESCAPES.get(lexeme[2], ord(lexeme[2])) if lexeme[1] == "\\" else ord(lexeme[1])

@@ -11,7 +11,7 @@ from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.assembly.outline import Kernel, Outline, Section
-from wavefence.formats.assembly.source import Source, Statement
+from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
@@ -22,8 +22,7 @@ _MOST_PADDING: Final = 1024
 _UCODE_VERSIONS: Final = {
     "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
 }  # fmt: skip
-_LOCAL_LABEL: Final = re.compile(r"(?<![\w.$@])(\d+)([bf])(?![\w.])", re.ASCII)
-_SETTINGS: Final = ("wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length")
+_LOCAL_LABEL: Final = r"(?a)(?<![\w.$@])(\d+)([bf])(?![\w.])"
 
 
 def _predefined(target: Target, options: ReadOptions) -> Symbols:
@@ -36,13 +35,6 @@ def _predefined(target: Target, options: ReadOptions) -> Symbols:
     for name, value in options.symbols:
         symbols.set_value(name, value)
     return symbols
-
-
-def _first_name(arguments: str) -> str:
-    text = arguments.strip()
-    if text.startswith('"'):
-        return text[1:].partition('"')[0]
-    return [*text.replace(",", " ").split(None, 1), ""][0]
 
 
 class FlatReader:
@@ -61,32 +53,35 @@ class FlatReader:
         self._section = self._previous = self._section_named(".text", "")
         self._pushed: list[Section] = []
         self._next = 1  # the line to read
-        self._by_line: dict[str, Instruction] = {}  # whole lines that are one instruction
-        self._version = self._symbols.version
         self._labels: dict[str, int] = {}
         self._last_label = ""
-        self._declared = {"SCRATCH_RSRC_DWORD0", "SCRATCH_RSRC_DWORD1"}  # which Mesa's loader defines
+        self._declared = set(directives.LOADER_SYMBOLS)
         self._local_labels: dict[str, int] = {}  # how often each number has been a label
         self._macros: set[str] = set()
         self._unknowable: set[str] = set()  # symbols that a part which was left out may set
 
     def read(self, past_obstacles: bool = False) -> None:
-        lines = self._source.lines
+        lines, known = self._source.lines, self._parser.known
         while self._next <= len(lines) and (past_obstacles or self.obstacle is None):
             number = self._next
             self._next += 1
-            instruction = self._by_line.get(lines[number - 1])
+            code = before_comment(lines[number - 1])
+            instruction = known.get(code)
             if instruction is not None:
                 self._section.sites.append(Site(instruction, number))
-            elif lines[number - 1]:
-                statement = self._source.statement(number)
-                self._next = statement.last + 1
-                try:
-                    self._read_statement(statement)
-                except InputError as error:
-                    if self.obstacle is None:
-                        raise error.at(self._source.name, statement.line) from None
-                    self._section.break_off(None)  # it may use a macro or a symbol that was left out
+            elif code and not (code.startswith("/*") and code.find("*/") == len(code) - 2 > 1):
+                self._read_statement_at(number)
+
+    def _read_statement_at(self, number: int) -> None:
+        statement = self._source.statement(number)
+        self._next = statement.last + 1
+        try:
+            self._read_statement(statement)
+        except InputError as error:
+            if self.obstacle is None:
+                raise error.at(self._source.name, statement.line) from None
+            self._section.break_off(None)  # it may use a macro or a symbol that was left out
+        self._parser.catch_up()
 
     def listing(self) -> Listing:
         for instruction in self._parser.symbolic:
@@ -109,9 +104,6 @@ class FlatReader:
             self._read_directive(directives.canonical(word), arguments, statement.line)
         else:
             self._add_instruction(statement)
-        if self._version != self._symbols.version:
-            self._version = self._symbols.version
-            self._by_line.clear()
 
     def _add_label(self, name: str, line: int) -> None:
         if name.isdigit():
@@ -130,14 +122,12 @@ class FlatReader:
 
     def _add_instruction(self, statement: Statement) -> None:
         text = statement.text
-        if text.startswith(("s_", "S_")):
-            text = _LOCAL_LABEL.sub(self._local_label, text)
-        instruction = self._parser.parse(text)
+        try:
+            instruction = self._parser.parse(text)
+        except InputError:  # `1b` and `1f` are no numbers, but may be the nearest label `1:`
+            instruction = self._parser.parse(re.sub(_LOCAL_LABEL, self._local_label, text))
+            instruction.text = text
         self._section.sites.append(Site(instruction, statement.line))
-        if text != statement.text:
-            instruction.text = statement.text
-        elif not statement.labels and statement.first == statement.last:
-            self._by_line[self._source.lines[statement.first - 1]] = instruction
 
     def _meet(self, what: str, line: int) -> None:
         if self.obstacle is None:
@@ -171,7 +161,7 @@ class FlatReader:
             self._declare(name, arguments)
 
     def _declare(self, directive: str, arguments: str) -> None:
-        name = _first_name(arguments)
+        name = directives.first_name(arguments)
         if directive == ".amdgpu_hsa_kernel":
             self._outline.kernels.setdefault(name, Kernel())
         elif directive == ".type":
@@ -179,7 +169,7 @@ class FlatReader:
             if arguments.lower().rstrip('"').endswith(("function", "stt_func")):
                 self._outline.functions.add(name)
         elif directive in directives.DECLARATIONS:
-            names = [each.strip().strip('"') for each in arguments.split(",")]
+            names = directives.names(arguments)
             self._declared.update(names)
             if directive in (".globl", ".global", ".weak"):
                 self._outline.exported.update(names)
@@ -220,7 +210,7 @@ class FlatReader:
         elif directive in directives.NAMED_SECTIONS:
             section = self._section_named(directive, "")
         else:
-            section = self._section_named(_first_name(arguments), arguments.partition(",")[2])
+            section = self._section_named(directives.first_name(arguments), arguments.partition(",")[2])
         if directive == ".pushsection":
             self._pushed.append(self._section)
         self._previous, self._section = self._section, section
@@ -252,11 +242,11 @@ class FlatReader:
                     size = line.partition(".wavefront_size:")[2].strip()
                     self._outline.metadata_wave_sizes.add(32 if size.startswith(("32", "0x20")) else 64)
             return
-        name = _first_name(arguments) or self._last_label
+        name = directives.first_name(arguments) or self._last_label
         kernel = self._outline.kernels.setdefault(name, Kernel())
         first = self._next
         for at, line in enumerate(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener])):
-            if any(each in line for each in _SETTINGS):
+            if any(each in line for each in directives.SETTINGS):
                 scanner = Scanner(self._source.statement(first + at).text, self._symbols)
                 setting = scanner.take()
                 scanner.skip("=")
@@ -267,8 +257,8 @@ class FlatReader:
     def _leave_out(self, opener: str, arguments: str, line: int) -> None:
         self._meet(opener, line)
         if opener == ".macro":
-            self._macros.add(_first_name(arguments))
-            self._by_line.clear()
+            self._macros.add(directives.first_name(arguments))
+            self._parser.known.clear()
         closer = directives.EXPANDING_BLOCKS.get(opener, "")
         depth = int(closer != "")
         while depth and self._next <= len(self._source.lines):
@@ -278,10 +268,10 @@ class FlatReader:
             word = directives.canonical(word)
             depth += int(directives.EXPANDING_BLOCKS.get(word) == closer) - int(word == closer)
             if word == ".macro":
-                self._macros.add(_first_name(rest))
+                self._macros.add(directives.first_name(rest))
             elif word in directives.ASSIGNMENTS:
-                self._unknowable.add(_first_name(rest))
-                self._symbols.forget(_first_name(rest))
+                self._unknowable.add(directives.first_name(rest))
+                self._symbols.forget(directives.first_name(rest))
 
     def _check_symbols(self, instruction: Instruction) -> None:
         for operand in instruction.operands:

@@ -4,6 +4,7 @@ This takes all that llvm-mc takes, and picks the same encoding. It is no validat
 some operands that llvm-mc refuses, such as an offset out of range or one scalar source too many.
 """
 
+from functools import lru_cache
 from typing import Final
 
 from wavefence.code.instruction import Instruction, build
@@ -20,6 +21,7 @@ from wavefence.isa.target import Target
 
 _SUFFIXES: Final = ("_e64_dpp", "_e64", "_e32", "_dpp", "_sdwa")
 _VOPD3: Final = "_e96"
+_LONGEST_PAIR: Final = 200  # characters; this bounds the recursion
 
 
 class _Node:
@@ -43,14 +45,13 @@ _mnemonics: Final[dict[Target, dict[str, _Mnemonic]]] = {}
 
 
 def _open_brackets(text: str) -> int:
-    return (
-        text.count("[")
-        + text.count("(")
-        + text.count("{")
-        - text.count("]")
-        - text.count(")")
-        - text.count("}")
-    )
+    opened = text.count("[") + text.count("(") + text.count("{")
+    return opened - text.count("]") - text.count(")") - text.count("}")
+
+
+@lru_cache(maxsize=1024)  # without LLVM, each call of an included macro comes here
+def _suggestion(stem: str) -> str:
+    return did_you_mean(stem, syntax.all_mnemonics())
 
 
 def _look_up(written: str, target: Target) -> _Mnemonic:
@@ -71,7 +72,7 @@ def _look_up(written: str, target: Target) -> _Mnemonic:
         raise InputError(f"{target.gpu} has no instruction {stem.replace('::', ' :: ')}")
     if "::" in stem:
         raise InputError(f"{' and '.join(stem.split('::'))} cannot be issued as a pair")
-    raise InputError(f"unknown instruction '{written[:60]}'{did_you_mean(stem[:60], syntax.all_mnemonics())}")
+    raise InputError(f"unknown instruction '{written[:60]}'{_suggestion(stem[:60])}")
 
 
 class InstructionParser:
@@ -85,18 +86,25 @@ class InstructionParser:
         self._version = self._symbols.version
         self._reader = TokenReader(target, self._symbols)
         self._mnemonics = _mnemonics.setdefault(target, {})
-        self._instructions: dict[str, Instruction] = {}
+        self.known: dict[str, Instruction] = {}  # by statement; true as of the last `catch_up`
         self._fields: dict[str, list[Token]] = {}  # by the text between two commas
+        self._symbolic_fields: list[str] = []  # those that a symbol's change may make wrong
+
+    def catch_up(self) -> None:
+        """Forget what may depend on a symbol that has changed."""
+        if self._version != self._symbols.version:
+            self._version = self._symbols.version
+            self.known.clear()
+            for field in self._symbolic_fields:
+                self._fields.pop(field, None)
+            self._symbolic_fields.clear()
 
     def parse(self, text: str) -> Instruction:
         """The statement has no label, comment or space around it. Raises InputError."""
-        if self._version != self._symbols.version:
-            self._version = self._symbols.version
-            self._instructions.clear()
-            self._fields.clear()
-        instruction = self._instructions.get(text)
+        self.catch_up()
+        instruction = self.known.get(text)
         if instruction is None:
-            instruction = self._instructions[text] = self._parse(text)
+            instruction = self.known[text] = self._parse(text)
             instruction.text = text
         return instruction
 
@@ -147,9 +155,24 @@ class InstructionParser:
                     field, at = ",".join(fields[at - 1 : end]), end
                     known = self._fields.get(field)
                 if known is None:
-                    known = self._fields[field] = self._reader.read(field)
+                    known = self._read_field(field)
             for token in known:
                 found.append(token)
+        return found
+
+    def _read_field(self, field: str) -> list[Token]:
+        """A last word such as `offset:16` is read apart, since the pairs are far more than the words."""
+        asked = self._symbols.questions
+        head, _, last = field.rpartition(" ")
+        is_pair = last[:1].isalpha() and (head[-1:].isalnum() or head.endswith("]"))
+        if is_pair and len(field) < _LONGEST_PAIR and not _open_brackets(head):
+            found = self._fields.get(head) or self._read_field(head)
+            found = found + (self._fields.get(last) or self._read_field(last))
+        else:
+            found = self._reader.read(field)
+        if is_pair or self._symbols.questions != asked:
+            self._symbolic_fields.append(field)
+        self._fields[field] = found
         return found
 
     def _build(self, mnemonic: _Mnemonic, given: list[Token]) -> Instruction:

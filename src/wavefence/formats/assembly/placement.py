@@ -38,10 +38,7 @@ class _Code:
                 origin = site.origin
                 if isinstance(origin, Emission) and (origin.section, origin.offset) not in self.index_of:
                     chain = origin.run.chain()
-                    if (
-                        site.instruction.opcode.name == "S_NOP"
-                        and "align" in chain[0].place.statement.split()[0]
-                    ):
+                    if chain[0].place.is_alignment:
                         continue  # padding, which comes and goes
                     lines = [run.place.statement.line if run.place.source is source else 0 for run in chain]
                     self.index_of[origin.section, origin.offset] = len(self.laid)

@@ -1,6 +1,7 @@
 """An assembly file as a `Program`. LLVM is asked only for what needs an assembler."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function, Gap
@@ -13,6 +14,8 @@ from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import Program, ReadOptions
 from wavefence.isa.target import Target
+
+_PREPROCESSOR_WORDS: Final = ("#include", "#define ", "#ifdef ", "#ifndef ", "#endif")
 
 
 class FlatProgram(Program):
@@ -41,13 +44,9 @@ class FlatProgram(Program):
 
 def _preprocessor_gaps(source: Source) -> list[Gap]:
     """The assembler takes these lines for comments, though their author may not."""
-    for word in ("#include", "#define ", "#ifdef ", "#ifndef ", "#endif"):
-        if word in source.text:
-            for number, line in enumerate(source.lines, 1):
-                if line.lstrip().startswith(word):
-                    return [
-                        Gap(f"{word.strip()} is for the C preprocessor; check the output of that", number)
-                    ]
+    for number, line in enumerate(source.lines if "#" in source.text else [], 1):
+        if line.find("#") >= 0 and line.lstrip().startswith(_PREPROCESSOR_WORDS):
+            return [Gap(f"{line.split()[0]} is for the C preprocessor; check the output of that", number)]
     return []
 
 
@@ -73,7 +72,7 @@ def _target_of(source: Source, options: ReadOptions) -> Target:
     target = find_target([source], options)
     if target is not None:
         return target
-    from wavefence.formats.assembly.shadow import sources_of
+    from wavefence.formats.assembly.includes import sources_of
 
     return required_target(sources_of(source, options), options)
 

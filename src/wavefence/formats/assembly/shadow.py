@@ -1,23 +1,23 @@
 """Copies of a source and its includes that make llvm-mc say where each byte of code came from.
 
-A `.loc` goes before each statement that may make code, and at the start and the end of each macro
-and file. So the line table becomes a trace of the expansion, and the code stays as it was.
+A `.loc` goes before each statement that may make code, and at the start and the end of each macro,
+repeat and file. So the line table becomes a trace of the expansion, and the code stays as it was.
+The copies also count their own expansion, and stop at the limits.
 """
 
 import os
 from typing import Final
 
-from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
+from wavefence.formats.assembly.includes import include_path
 from wavefence.formats.assembly.source import Source, Statement
-from wavefence.formats.files import encode_text, read_bytes
+from wavefence.formats.files import encode_text
 from wavefence.formats.program import ReadOptions
 
 DEEPEST_NESTING: Final = 100  # of macros, and of includes
-MOST_STATEMENTS: Final = 4_000_000  # that macros and repeats may add
-LARGEST_FILL: Final = 1 << 26
-MOST_INCLUDES: Final = 1000
-LARGEST_INCLUDE: Final = 1 << 28
+MOST_STATEMENTS: Final = 2_000_000  # that macros, repeats and includes may add
+_CALL_COST: Final = 8  # the statements that we add to each call
+_MOST_TURNS: Final = 10 * MOST_STATEMENTS  # of nested repeats, if each inner one always ran
 
 # The first lines of the trace are events. Each later one is an index into `Shadow.places`.
 ENTER: Final = 1
@@ -26,44 +26,32 @@ LEAVE: Final = 2
 _CLOCK: Final = ".Lwavefence.clock"
 _WORK: Final = ".Lwavefence.work"
 _DEPTH: Final = ".Lwavefence.depth"
+_TURNS: Final = ".Lwavefence.turns"
+# llvm-mc reports a limit by its counter's name, in which `.altmacro` finds no parameter to replace.
+LIMITS: Final = {
+    _WORK: f"macros, repeats and includes may add at most {MOST_STATEMENTS:,} statements",
+    _TURNS: f"the counts of nested repeats may multiply to at most {_MOST_TURNS:,}",
+    _DEPTH: f"includes may nest at most {DEEPEST_NESTING} deep",
+}
+# A change of section is not here, since llvm-mc drops a `.loc` that is pending at one.
 _MAKES_NO_CODE: Final = (
     directives.ASSIGNMENTS
     | directives.DECLARATIONS
-    | directives.SECTION_CHANGES
     | frozenset([".if", ".else", ".elseif", ".endif", ".type", ".size", ".error", ".altmacro", ".noaltmacro"])
 )
-
-
-def _include_path(arguments: str, including: Source, options: ReadOptions) -> str:
-    """As llvm-mc looks, and then beside the file that asks. Empty if there is no such file."""
-    name = arguments.strip()[1:-1]
-    for folder in ("", *options.include_folders, os.path.dirname(including.name)):
-        if os.path.isfile(os.path.join(folder, name)):
-            return os.path.normpath(os.path.join(folder, name))
-    return ""
-
-
-def sources_of(source: Source, options: ReadOptions) -> list[Source]:
-    """The file, then all that it may include."""
-    sources = [source]
-    seen: set[str] = set()
-    for each in sources:
-        for statement in each.statements_of(".include") + each.statements_of(".INCLUDE"):
-            path = _include_path(statement.split()[1], each, options)
-            if not path or path in seen:
-                continue
-            seen.add(path)
-            if len(seen) > MOST_INCLUDES or os.path.getsize(path) > LARGEST_INCLUDE:
-                limits = f"{MOST_INCLUDES} files of up to {LARGEST_INCLUDE >> 20} MiB"
-                raise InputError(f"a source may include at most {limits}", each.name, statement.line)
-            sources.append(Source(read_bytes(path), path))
-    return sources
+# What says nothing about the code is left out, since it may be newer or older than this LLVM.
+_LEFT_OUT: Final = directives.DEBUG_LINES | frozenset([*directives.TARGET_IDS, ".prefalign"])
+_LEFT_OUT_PREFIXES: Final = (".cfi_", ".hsa_code_object_", ".amdgpu_", ".end_amdgpu_")
+_STILL_NEEDED: Final = (".amdgpu_hsa_kernel", ".amdgpu_lds")
+_NEEDED_SETTINGS: Final = (*directives.SETTINGS, "next_free_", "accum_offset", "user_sgpr_")
 
 
 class Place:
-    def __init__(self, source: Source, statement: Statement) -> None:
+    def __init__(self, source: Source, statement: Statement, word: str) -> None:
         self.source = source
         self.statement = statement
+        self.is_repeat = word in directives.REPEATS
+        self.is_alignment = word in directives.ALIGNMENTS
 
 
 def _mark(line: int) -> str:
@@ -74,13 +62,13 @@ def _event(event: int) -> list[str]:
     return [f".set {_CLOCK}, {_CLOCK}+1", _mark(event)]
 
 
-def _limit(condition: str, problem: str) -> list[str]:
-    return [f".if {condition}", f'.error "{problem}"', ".end", ".endif"]
+def _count(counter: str, change: str, most: int) -> list[str]:
+    check = [f".if {counter} > {most}", f'.error "{counter}"', ".end", ".endif"]
+    return [f".set {counter}, {counter}{change}", *check]
 
 
 def _work(amount: str) -> list[str]:
-    problem = f"macros and repeats may add at most {MOST_STATEMENTS} statements"
-    return [f".set {_WORK}, {_WORK}+{amount}", *_limit(f"{_WORK} > {MOST_STATEMENTS}", problem)]
+    return _count(_WORK, f"+{amount}", MOST_STATEMENTS)
 
 
 def _block_lengths(statements: list[Statement]) -> dict[int, int]:
@@ -89,7 +77,7 @@ def _block_lengths(statements: list[Statement]) -> dict[int, int]:
     opened: list[int] = []
     for at, statement in enumerate(statements):
         word = directives.canonical(statement.split()[0]) if statement.text.startswith(".") else ""
-        if word in directives.EXPANDING_BLOCKS and word != ".if":
+        if word == ".macro" or word in directives.REPEATS:
             opened.append(at)
         elif word in (".endm", ".endr") and opened:
             first = opened.pop()
@@ -102,13 +90,20 @@ class Shadow:
 
     def __init__(self, sources: list[Source], options: ReadOptions, folder: str) -> None:
         self.places: dict[int, Place] = {}
+        self.declared: set[str] = set(directives.LOADER_SYMBOLS)  # symbols that another file may define
         self._options = options
-        self._paths = [os.path.join(folder, f"{number}.s") for number in range(len(sources))]
-        self._path_of = {source.name: self._paths[number] for number, source in enumerate(sources) if number}
+        paths = [os.path.join(folder, f"{number}.s") for number in range(len(sources))]
+        self._path_of = {source.name: paths[number] for number, source in enumerate(sources) if number}
         self._lines: dict[str, list[int]] = {}  # for each line of a copy, that of its source
-        self._names = {self._paths[number]: source.name for number, source in enumerate(sources)}
-        self.main = self._paths[0]
-        for source, path in zip(sources, self._paths, strict=True):
+        self._names = {paths[number]: source.name for number, source in enumerate(sources)}
+        self._macros: set[str] = set()
+        self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
+        self.main = paths[0]
+        for source in sources:
+            self._macros.update(
+                [directives.first_name(each.split()[1]) for each in source.statements_of(".macro")]
+            )
+        for source, path in zip(sources, paths, strict=True):
             self._write(source, path)
 
     def original(self, path: str, line: int) -> tuple[str, int]:
@@ -117,81 +112,97 @@ class Shadow:
         return (self._names[path], lines[min(line, len(lines)) - 1]) if lines else (path, line)
 
     def _write(self, source: Source, path: str) -> None:
+        statements = [each for each in source.statements() if each.text or each.labels]
         if path == self.main:
-            copy, end = ['.file 1 "source"', *[f".set {name}, 0" for name in (_CLOCK, _WORK, _DEPTH)]], []
+            copy = [
+                '.file 1 "source"',
+                f".set {_TURNS}, 1",
+                *[f".set {each}, 0" for each in (_CLOCK, _WORK, _DEPTH)],
+            ]
+            end: list[str] = []
         else:
-            too_deep = _limit(
-                f"{_DEPTH} > {DEEPEST_NESTING}", f"includes may nest at most {DEEPEST_NESTING} deep"
-            )
-            copy = [f".set {_DEPTH}, {_DEPTH}+1", *too_deep, *_work(str(len(source.lines))), *_event(ENTER)]
+            work = _work(str(len(statements) + _CALL_COST))
+            copy = [*_count(_DEPTH, "+1", DEEPEST_NESTING), *work, *_event(ENTER)]
             end = [f".set {_DEPTH}, {_DEPTH}-1", *_event(LEAVE)]
         lines = [1] * len(copy)
-        statements = [each for each in source.statements() if each.text or each.labels]
         lengths = _block_lengths(statements)
-        blocks: list[str] = []  # those that are open
+        self._blocks = []
+        settings = ""  # the directive that opened them, while inside a block of settings
         for statement in statements:
-            copied = [f"{source.raw(statement)[: statement.labels_end]}"] if statement.labels else []
-            copied += self._copy(source, statement, blocks, lengths.get(statement.line, 1))
+            written, arguments = statement.split()
+            word = (
+                directives.canonical(written)
+                if written.startswith(".") and written not in self._macros
+                else ""
+            )
+            if settings or word in directives.METADATA_BLOCKS or word in directives.DESCRIPTOR_BLOCKS:
+                copied = [] if settings else [f"{label}:" for label in statement.labels]
+                settings = settings or word
+                copied += _copy_setting(statement.text, word, settings)
+                settings = "" if word.startswith(".end_amd") else settings
+            else:
+                copied = [f"{label}:" for label in statement.labels]
+                copied += self._copy(Place(source, statement, word), word, arguments, lengths)
             copy += copied
-            lines += [statement.line] * sum([1 + each.count("\n") for each in copied])
+            lines += [statement.line] * len(copied)
         self._lines[path] = [*lines, len(source.lines)]
         with open(path, "wb") as file:
             file.write(encode_text("\n".join([*copy, *end, ""])))
 
-    def _copy(self, source: Source, statement: Statement, blocks: list[str], length: int) -> list[str]:
-        text = statement.text
-        word, arguments = statement.split()
-        word = directives.canonical(word)
-        inside = blocks[-1] if blocks else ""
-        if inside in directives.METADATA_BLOCKS or inside in directives.DESCRIPTOR_BLOCKS:
-            if word.startswith(".end_amd"):
-                blocks.pop()
-            # What says nothing of the code is left out, since it may be newer than this LLVM.
-            return [text] if inside in directives.DESCRIPTOR_BLOCKS and "instprefsize" not in text else []
-        if word in directives.METADATA_BLOCKS or word in directives.DESCRIPTOR_BLOCKS:
-            blocks.append(word)
-            return [text] if word in directives.DESCRIPTOR_BLOCKS else []
-        if (
-            not text
-            or word in directives.TARGET_IDS
-            or word in directives.DEBUG_LINES
-            or word.startswith(".cfi_")
-        ):
+    def _marked(self, place: Place) -> str:
+        number = len(self.places) + LEAVE + 1
+        self.places[number] = place
+        return _mark(number)
+
+    def _copy(self, place: Place, word: str, arguments: str, lengths: dict[int, int]) -> list[str]:
+        """`word` is empty unless the statement is a directive."""
+        text = place.statement.text
+        if not word:
+            return [self._marked(place), text] if text else []
+        if word in directives.DECLARATIONS or word == ".type":
+            self.declared.update(directives.names(arguments))
+        if word in _LEFT_OUT or (word.startswith(_LEFT_OUT_PREFIXES) and word not in _STILL_NEEDED):
             return []
         if word in _MAKES_NO_CODE:
             return [text]
-        if word in directives.EXPANDING_BLOCKS or word in (".endm", ".endr", ".exitm"):
-            return _copy_block_edge(word, arguments, text, blocks, length)
-        number = len(self.places) + LEAVE + 1
-        self.places[number] = Place(source, statement)
+        if word == ".macro":
+            self._blocks.append(word)
+            return [text, *_work(str(lengths.get(place.statement.line, 1) + _CALL_COST)), *_event(ENTER)]
+        if place.is_repeat:
+            return self._open_repeat(place, word, arguments, lengths.get(place.statement.line, 1))
+        if word in (".endm", ".endr", ".exitm"):
+            return self._close(word, text)
         if word == ".include":
-            path = self._path_of.get(_include_path(arguments, source, self._options))
+            path = self._path_of.get(include_path(arguments, place.source, self._options))
             text = f'.include "{_escaped(path)}"' if path else text
-        count = arguments.partition(",")[0]
-        if word in directives.FILLS and count and "-" not in count:  # a distance may have no value yet
-            return [
-                *_limit(f"({count}) > {LARGEST_FILL}", f"{word} may repeat at most {LARGEST_FILL} times"),
-                _mark(number),
-                text,
-            ]
-        return [_mark(number), text]
+        return [self._marked(place), text]
+
+    def _open_repeat(self, place: Place, word: str, arguments: str, length: int) -> list[str]:
+        """All of a `.rept` is counted before it starts, so that a huge one is refused at once."""
+        entering = [self._marked(place), *_event(ENTER)]
+        if word.startswith(".irp"):
+            self._blocks.append("")
+            return [*entering, place.statement.text, *_work(str(length))]
+        outer = f"{_TURNS}.{len(self.places)}"
+        self._blocks.append(f".set {_TURNS}, {outer}")
+        turns = [f".set {outer}, {_TURNS}", *_count(_TURNS, f"*({arguments})", _MOST_TURNS)]
+        return [*_work(f"({arguments})*{length}"), *turns, *entering, place.statement.text]
+
+    def _close(self, word: str, text: str) -> list[str]:
+        if not self._blocks:
+            return [text]
+        block = self._blocks[-1] if word == ".exitm" else self._blocks.pop()
+        if block == ".macro":
+            return [*_event(LEAVE), text]
+        return [text] if word == ".exitm" else [text, block, *_event(LEAVE)]
+
+
+def _copy_setting(text: str, word: str, opener: str) -> list[str]:
+    is_spare = (
+        word != opener and word.startswith(".amdhsa_") and not any(each in word for each in _NEEDED_SETTINGS)
+    )
+    return [] if is_spare or opener in directives.METADATA_BLOCKS else [text]
 
 
 def _escaped(path: str) -> str:
     return path.replace("\\", "\\\\").replace('"', '\\"')
-
-
-def _copy_block_edge(word: str, arguments: str, text: str, blocks: list[str], length: int) -> list[str]:
-    if word in directives.EXPANDING_BLOCKS:
-        blocks.append(word)
-        if word == ".macro":
-            return [text, *_work(str(length)), *_event(ENTER)]
-        return (
-            [*_work(f"({arguments})*{length}"), text]
-            if word.startswith(".rep")
-            else [text, *_work(str(length))]
-        )
-    leaves_macro = blocks[-1:] == [".macro"]
-    if word != ".exitm" and blocks:
-        blocks.pop()
-    return [*_event(LEAVE), text] if leaves_macro else [text]

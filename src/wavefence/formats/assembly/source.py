@@ -9,8 +9,25 @@ from wavefence.formats.files import decode_text, encode_text
 
 _MARK: Final = "\ufeff"
 _WIDE_ENCODINGS: Final = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-_NOT_CODE: Final = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*""")
-_LABEL: Final = re.compile(r"""\s*((?:[\w.$@]|\\\(\)|\\[\w@+])+|"[^"]*")\s*:(?!:)""", re.ASCII)
+# Patterns that many files never need are left for `re` to compile on first use.
+_NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*"""
+_NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"[^"]*")\s*"""  # with a macro's parameters
+_LABEL: Final = _NAME + ":(?!:)"
+_ASSIGNMENT: Final = _NAME + "=(?!=)"
+
+
+def before_comment(line: str) -> str:
+    """A line's code, provided that this has no quote and no block comment in it."""
+    end = line.find(";")
+    code = line if end < 0 else line[:end]
+    end = code.find("//")
+    return (code if end < 0 else code[:end]).strip()
+
+
+def _may_have_label(code: str) -> bool:
+    """Most colons are in operands, such as `v[0:1]`, and so after the first word."""
+    colon = code.find(":")
+    return colon >= 0 and ('"' in code or " " not in code[:colon].strip())
 
 
 class Statement:
@@ -21,14 +38,15 @@ class Statement:
         self.last = last
         self.labels: list[str] = []
         start = 0
-        while ":" in code:
-            found = _LABEL.match(code, start)
-            if found is None:
-                break
+        found = re.match(_LABEL, code) if _may_have_label(code) else None
+        while found:
             self.labels.append(found[1])
             start = found.end()
+            found = found.re.match(code, start)
         self.labels_end = start
         self.text = code[start:].strip()  # comments inside it are blank
+        if self.text.startswith("#"):  # a comment, but only in place of a statement
+            self.text = ""
         self.start = code.index(self.text, start) if self.text else start
         self.line = first  # where its text starts
         if last > first:
@@ -42,11 +60,11 @@ class Statement:
     def split(self) -> tuple[str, str]:
         """Its first word and the rest. An assignment comes out as the `.set` that it is."""
         text = self.text
-        equals = text.find("=")
-        if equals > 0 and text[equals + 1 : equals + 2] != "=" and len(text[:equals].split()) == 1:
-            return ".set", f"{text[:equals]},{text[equals + 1 :]}"
+        found = re.match(_ASSIGNMENT, text) if "=" in text else None
+        if found:
+            return ".set", f"{found[1]},{text[found.end() :]}"
         parts = text.split(None, 1)
-        if text.startswith(".") and not parts[0][1:].isalnum():  # as in `.if(x)` or `.include"x"`
+        if text.startswith(".") and not parts[0][1:].replace("_", "").isalnum():  # as in `.if(x)`
             found = re.match(r'\.\w+(?=[("!~-])', text)
             if found:
                 return found[0], text[found.end() :]
@@ -62,6 +80,15 @@ class Source:
         self.text = text[len(self._mark) :]
         self._separator = "\r" if "\n" not in text and "\r" in text else "\n"
         self.lines = self.text.split(self._separator)  # each keeps the `\r` of a CRLF
+        if self._separator == "\n" and "\r" in text:
+            self._refuse_bare_returns()
+
+    def _refuse_bare_returns(self) -> None:
+        """One ends a comment for the assembler, so it could hide code from us and from an editor."""
+        found = re.search(r"\r[ \t]*[^\s]", self.text)
+        if found:
+            problem = "a carriage return with no line feed after it; give the file one kind of line end"
+            raise InputError(problem, self.name, self.text.count("\n", 0, found.start()) + 1)
 
     def _decode(self, content: bytes) -> str:
         if not self._encoding:
@@ -82,13 +109,12 @@ class Source:
     def statement(self, number: int) -> Statement:
         """The one that starts on this line."""
         line = self.lines[number - 1]
-        if "#" in line and line.lstrip().startswith("#"):
+        code = before_comment(line)
+        if not code or code.startswith("#"):
             return Statement(number, number, "")
-        end = line.find(";")
-        code = line if end < 0 else line[:end]
-        if "/" in code or '"' in code or "'" in code:
+        if "/*" in code or '"' in code or "'" in code:
             return self._careful_statement(number)
-        return Statement(number, number, code)
+        return Statement(number, number, line[: line.find(code) + len(code)])
 
     def _careful_statement(self, first: int) -> Statement:
         last = first
@@ -96,7 +122,7 @@ class Source:
         parts: list[str] = []
         at = 0
         while True:
-            found = _NOT_CODE.search(line, at)
+            found = re.compile(_NOT_CODE).search(line, at)
             if found is None or found[0] in (";", "//"):
                 parts.append(line[at : found.start() if found else len(line)])
                 return Statement(first, last, "".join(parts))
@@ -137,7 +163,8 @@ class Source:
             number += self.text.count(self._separator, counted, at)
             counted = at
             statement = self.statement(number)
-            if statement.text.startswith(word) and not self._is_commented_out(at, number):
+            is_first = statement.text.startswith(word) or statement.labels == [word.removesuffix(":")]
+            if is_first and not self._is_commented_out(at, number):
                 found.append(statement)
             at = self.text.find(word, at + len(word))
         return found

@@ -44,7 +44,7 @@ def _named_targets(source: Source, options: ReadOptions) -> dict[Target, int]:
     named: dict[Target, int] = {}
     for word in (*TARGET_IDS, ".hsa_code_object_isa", "amdhsa.target:"):
         for statement in [] if named else source.statements_of(word):
-            argument = statement.text[len(word) :].strip()
+            argument = statement.text.removeprefix(word).strip()
             try:
                 if word == ".hsa_code_object_isa":
                     target = None if options.mcpu else _from_version(argument, options)

@@ -46,7 +46,7 @@ _SPECIALS: Final = {
 }  # fmt: skip
 _WRAPPERS: Final = {"neg": modifiers.NEG, "abs": modifiers.ABS, "sext": modifiers.SEXT, "lit": 0, "lit64": 0}
 _NO_ITEMS: Final[list["Token"]] = []
-_shapes: Final[dict[str, int]] = {}
+_word_numbers: Final[dict[str, int]] = {}
 
 
 class Token:
@@ -64,16 +64,15 @@ class Token:
     def settle_shape(self) -> None:
         register = self.operand.register
         if self.kind == REGISTER:
-            is_special = register.file == registers.SPECIAL
-            detail = (
-                register.name if is_special else f"{register.file} {register.count} {register.index < 128}"
-            )
+            # A special register stands for itself, and some encodings reach only the first 128 others.
+            which = register.first if register.file == registers.SPECIAL else int(register.index < 128)
+            detail = (which << 10 | register.count) << 3 | register.file
         elif self.kind == INTEGER:
-            detail = "byte" if 0 <= self.operand.value < 256 else ""
+            detail = int(0 <= self.operand.value < 256)
         else:
-            detail = "returns" if self.word == "th" and self.setting.value & 1 else ""
-        key = f"{self.kind} {detail} {self.word} {self.source_bits != 0}"
-        self.shape = _shapes.setdefault(key, len(_shapes))
+            detail = self.setting.value & 1 if self.word == "th" else 0  # whether an atomic returns
+        word = _word_numbers.setdefault(self.word, len(_word_numbers))
+        self.shape = ((word << 23 | detail) << 3 | self.kind) << 1 | int(self.source_bits != 0)
 
 
 def _register_token(register: Register) -> Token:
