@@ -26,5 +26,9 @@ class Finding:
         self.edits: list[Edit] = []  # the least repair; none if we know of no safe one
         self.count = 1  # how many places this one finding stands for
 
+    def may_depend_on_branches(self) -> bool:
+        """Whether it is a fault with a producer, which some paths may lack."""
+        return self.severity != NOTE and len(self.path) > 1
+
     def __repr__(self) -> str:
         return f"<{self.severity} {self.rule.name} at {self.site}: {self.message}>"

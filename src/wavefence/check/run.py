@@ -6,6 +6,7 @@ from typing import Final
 from wavefence.check.clauses import check_clauses
 from wavefence.check.finding import Finding
 from wavefence.check.hazards import check_hazards
+from wavefence.check.lds import check_lds
 from wavefence.check.sequences import check_sequences
 from wavefence.check.waits import check_waits
 from wavefence.code.edit import Edit
@@ -24,6 +25,7 @@ def _check_sgpr_hazards(function: Function) -> list[Finding]:
 # In the order of repair: what an earlier one adds may be all that a later one needs.
 CHECKERS: Final[list[Callable[[Function], list[Finding]]]] = [
     check_waits,
+    check_lds,
     check_sequences,
     check_clauses,
     check_hazards,

@@ -45,6 +45,7 @@ class Function:
         self.blocks: list[Block] = []  # in layout order; the first is the entry
         self.is_entry = True  # a kernel or shader, not a function that is called
         self.gaps: list[Gap] = []
+        self.most_work_items = 0  # in a work-group, if the file says
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         # MIR has not been through all passes and has more facts. The rest is about MIR only.
         self.is_mir = False
@@ -61,6 +62,7 @@ class Function:
         copy = Function(self.name, self.target)
         copy.is_entry = self.is_entry
         copy.indexed_sites = self.indexed_sites
+        copy.most_work_items = self.most_work_items
         copy.is_mir = self.is_mir
         copy.calling_convention = self.calling_convention
         copy.attributes = self.attributes

@@ -12,6 +12,7 @@ from wavefence.formats.assembly.expressions import Scanner, Symbols, is_name, sy
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.assembly.outline import Kernel, Outline, Section
 from wavefence.formats.assembly.source import Source, Statement, before_comment
+from wavefence.formats.group_sizes import group_sizes_in_text
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
@@ -237,7 +238,9 @@ class FlatReader:
 
     def _read_settings(self, opener: str, arguments: str) -> None:
         if opener in directives.METADATA_BLOCKS:
-            for line in self._block(opener, directives.METADATA_BLOCKS[opener]):
+            lines = self._block(opener, directives.METADATA_BLOCKS[opener])
+            self._outline.group_sizes.update(group_sizes_in_text("\n".join(lines)))
+            for line in lines:
                 if ".wavefront_size:" in line:
                     size = line.partition(".wavefront_size:")[2].strip()
                     self._outline.metadata_wave_sizes.add(32 if size.startswith(("32", "0x20")) else 64)

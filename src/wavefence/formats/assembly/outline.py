@@ -78,6 +78,7 @@ class Outline:
         self.exported: set[str] = set()
         self.referenced: set[str] = set()
         self.metadata_wave_sizes: set[int] = set()
+        self.group_sizes: dict[str, int] = {}
         self._wave_sizes = wave_sizes
         self._other_wave: dict[Instruction, Instruction] = {}
 
@@ -92,6 +93,7 @@ class Outline:
         for symbol in listing.symbols:
             if symbol.name in self.kernels:
                 symbol.is_kernel = True
+                symbol.most_work_items = self.group_sizes.get(symbol.name, 0)
                 symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
                 symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
         return listing

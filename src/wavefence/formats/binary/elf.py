@@ -20,6 +20,7 @@ _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
 _MOST_SHARING: Final = 64
+_MOST_NOTES: Final = 4  # sections of them
 
 # Types of symbol.
 UNTYPED: Final = 0
@@ -143,6 +144,9 @@ class Elf:
 
     def of_type(self, *types: str) -> list[Section]:
         return [section for section in self.sections if section.type in types]
+
+    def notes(self) -> bytes:
+        return b"".join([self._whole(section) for section in self.of_type("SHT_NOTE")[:_MOST_NOTES]])
 
     def symbols(self) -> list[Symbol]:
         """Those of the full table, or of the dynamic one if the file is stripped."""

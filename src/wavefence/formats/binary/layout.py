@@ -5,6 +5,7 @@ from bisect import bisect_right
 from wavefence.errors import InputError
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.targets import Descriptor
+from wavefence.formats.group_sizes import group_sizes_in_note
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, FunctionSymbol
 from wavefence.isa.target import Target
 
@@ -32,6 +33,7 @@ class Layout:
         self._bases: dict[elf.Section, int] = {}
         self._regions: dict[int, Region] = {}
         self._headers: set[int] = set()  # regions that are not code, before version 2 kernels
+        self._group_sizes = group_sizes_in_note(file.notes())
         self._place_sections()
         symbols = file.symbols()
         self.relocations = file.code_relocations(symbols)
@@ -111,6 +113,7 @@ class Layout:
             return
         function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
         function.is_kernel = descriptor is not None
+        function.most_work_items = self._group_sizes.get(symbol.name, 0)
         function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
         self.symbols[address] = function
         self.labels[address] = symbol.name

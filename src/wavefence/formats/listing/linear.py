@@ -28,6 +28,7 @@ class FunctionSymbol:
         self.place = place  # a position, or whatever the listing's `enter` makes one of
         self.is_kernel = False  # it has a kernel descriptor, so it is an entry point for certain
         self.is_tentative = not name  # it is a function only if no other runs its code
+        self.most_work_items = 0  # in a work-group, if the file says
         self.preloads_arguments = False  # the hardware may enter it 256 bytes in
 
 

@@ -1,0 +1,70 @@
+"""Sets of 32-bit words, as the sorted bounds of half-open ranges: (first, end, first, end, ...)."""
+
+from bisect import bisect_right
+from typing import Final
+
+Ranges = tuple[int, ...]
+
+END: Final = 1 << 32
+EVERY: Final[Ranges] = (0, END)
+NONE: Final[Ranges] = ()
+
+
+def only(value: int) -> Ranges:
+    return (value, value + 1)
+
+
+def between(first: int, end: int) -> Ranges:
+    return (first, end) if first < end else NONE
+
+
+def holds(ranges: Ranges, value: int) -> bool:
+    return bisect_right(ranges, value) & 1 == 1
+
+
+def single(ranges: Ranges) -> int:
+    """Its one member, or -1."""
+    return ranges[0] if len(ranges) == 2 and ranges[0] + 1 == ranges[1] else -1
+
+
+def complement(ranges: Ranges) -> Ranges:
+    return tuple(sorted(set(ranges) ^ {0, END}))
+
+
+def intersection(left: Ranges, right: Ranges) -> Ranges:
+    bounds: list[int] = []
+    for bound in sorted({*left, *right}):
+        if (holds(left, bound) and holds(right, bound)) != (len(bounds) & 1 == 1):
+            bounds.append(bound)
+    return tuple(bounds)
+
+
+def union(left: Ranges, right: Ranges) -> Ranges:
+    return complement(intersection(complement(left), complement(right)))
+
+
+def moved(ranges: Ranges, distance: int) -> Ranges:
+    """Each member plus the distance, wrapping round."""
+    distance %= END
+    if not distance:
+        return ranges
+    result = NONE
+    for at in range(0, len(ranges), 2):
+        first, end = ranges[at] + distance, ranges[at + 1] + distance
+        result = union(result, between(first, min(end, END)))
+        result = union(result, between(max(first - END, 0), end - END))
+    return result
+
+
+def before_shift(ranges: Ranges, shift: int) -> Ranges:
+    """The words that are members once they are shifted right."""
+    return tuple([bound << shift for bound in intersection(ranges, (0, END >> shift))])
+
+
+def rounded_out(ranges: Ranges, marks: list[int]) -> Ranges:
+    """The least superset whose bounds are all among the sorted marks, which include 0 and END."""
+    result = NONE
+    for at in range(0, len(ranges), 2):
+        first = marks[bisect_right(marks, ranges[at]) - 1]
+        result = union(result, (first, marks[bisect_right(marks, ranges[at + 1] - 1)]))
+    return result

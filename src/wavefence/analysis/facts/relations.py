@@ -1,0 +1,131 @@
+"""Which branches have to do with each other, and with reaching a block."""
+
+from wavefence.analysis.facts.slices import Branch, Slice, Step, Writes, sources_of
+from wavefence.code import arithmetic as op
+from wavefence.code.arithmetic import keys_in
+from wavefence.code.dataflow import Problem, solve
+from wavefence.code.flow import Loop, innermost_loops, post_dominators
+from wavefence.code.function import Block
+from wavefence.isa import kinds
+from wavefence.isa.registers import EXEC
+
+Origins = dict[int, int]  # for each register key, a bit for each value that went into it
+
+
+class _OriginFlow(Problem[Origins]):
+    """A constant has no origin, and EXEC hands on none: they would relate everything."""
+
+    def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
+        self.of_branch: dict[Block, int] = dict.fromkeys(branches, 0)
+        self._branches = branches
+        self._code = Slice(writes, {}, branches, through_unknown=True)
+        self._bits: dict[tuple[int, int, int], int] = {}
+
+    def _bit(self, name: tuple[int, int, int]) -> int:
+        return 1 << self._bits.setdefault(name, len(self._bits))
+
+    def initial(self, block: Block) -> Origins:
+        return {key: self._bit((-1, 0, key)) for key in keys_in(self._code.live_in[block.index])}
+
+    def copy(self, state: Origins) -> Origins:
+        return state.copy()
+
+    def join(self, state: Origins, other: Origins) -> bool:
+        grew = False
+        for key, origins in other.items():
+            if origins & ~state.get(key, 0):
+                state[key] = state.get(key, 0) | origins
+                grew = True
+        return grew
+
+    def transfer(self, block: Block, state: Origins) -> Origins | None:
+        for step in self._code.steps[block.index]:
+            state.update({key: self._result(block, step, at, state) for at, key in enumerate(step.keys)})
+        if block in self._branches:
+            reads = self._branches[block].condition.reads
+            self.of_branch[block] = _origins_in(reads & ~EXEC.units or reads, state)
+        live = 0
+        for successor in block.successors:
+            live |= self._code.live_in[successor.index]
+        return {key: origins for key, origins in state.items() if live >> 2 * key & 1}
+
+    def _result(self, block: Block, step: Step, at: int, state: Origins) -> int:
+        instruction = block.sites[step.position].instruction
+        key, formula = step.keys[at], step.formulas[at]
+        if instruction.kind & kinds.SMEM and instruction.operand("sbase").units:  # it may be loaded twice
+            word = key - (instruction.operands[0].register.first >> 1)
+            address = instruction.operand("offset").value + 4 * word
+            return self._bit((-2, instruction.operand("sbase").register.first, address))
+        origins = _origins_in(
+            formula.reads & ~EXEC.units if formula.is_known else sources_of(instruction), state
+        )
+        if formula.operation in (op.CONSTANT, op.REGISTER) or (origins and formula.is_known):
+            return origins
+        is_new = not formula.is_known or formula.operation in (op.ADD, op.SUBTRACT)  # a load or a counter
+        return origins | self._bit((block.index, step.position, key)) if is_new else origins
+
+
+def _origins_in(units: int, state: Origins) -> int:
+    origins = 0
+    for key in keys_in(units):
+        origins |= state.get(key, 0)
+    return origins
+
+
+class Relations:
+    def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
+        function = writes.function
+        flow = _OriginFlow(writes, branches)
+        solve(function, flow)
+        self._origins = flow.of_branch
+        self._below = post_dominators(function)
+        self._loops = innermost_loops(function)
+        self._deciders: dict[Block, list[Block]] = {}
+
+    def are_related(self, first: Block, second: Block) -> bool:
+        return self._origins.get(first, 0) & self._origins.get(second, 0) != 0
+
+    def related_to(self, blocks: set[Block]) -> set[Block]:
+        """The blocks whose branches share a value with one of these, or depend on constants alone."""
+        wanted = 0
+        for block in blocks:
+            wanted |= self._origins.get(block, 0)
+        return {block for block, origins in self._origins.items() if origins & wanted or not origins}
+
+    def _direct_deciders(self, block: Block) -> list[Block]:
+        deciders = self._deciders.get(block)
+        if deciders is None:
+            deciders = self._deciders[block] = []
+            seen = {block}
+            bound_for_it = [block]
+            for later in bound_for_it:
+                for earlier in later.predecessors:
+                    if earlier not in seen:
+                        seen.add(earlier)
+                        (bound_for_it if self._below.dominates(block, earlier) else deciders).append(earlier)
+        return deciders
+
+    def deciders(self, block: Block) -> set[Block]:
+        """The blocks whose branches decide whether this one runs."""
+        found: set[Block] = set()
+        pending = [block]
+        while pending:
+            new = [each for each in self._direct_deciders(pending.pop()) if each not in found]
+            found.update(new)
+            pending += new
+        return found
+
+    def _is_in(self, block: Block, loop: Loop) -> bool:
+        around = self._loops[block.index]
+        while around is not None and around is not loop:
+            around = around.parent
+        return around is not None
+
+    def _loop_left_by(self, block: Block) -> Loop | None:
+        loop = self._loops[block.index]
+        return None if loop is None or all(self._is_in(each, loop) for each in block.successors) else loop
+
+    def only_counts_trips(self, block: Block, other: Block) -> bool:
+        """Whether, next to the other's, this block's branch says no more than how long a loop runs."""
+        loop = self._loop_left_by(block)
+        return loop is not None and (not self._is_in(other, loop) or self._loop_left_by(other) is loop)

@@ -1,0 +1,1 @@
+"""Which writes to LDS are still in flight when their bytes are needed."""

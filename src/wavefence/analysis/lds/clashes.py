@@ -1,0 +1,162 @@
+"""The places where LDS is used while a write to the same bytes may be in flight."""
+
+from typing import Final
+
+from wavefence.analysis.facts.slices import Slice, Writes, branches_of
+from wavefence.analysis.facts.terms import Terms
+from wavefence.analysis.lds.addresses import Addresses, looks_at
+from wavefence.analysis.lds.flight import QUEUES, Exposure, Flight, Pending, Point, points_of
+from wavefence.analysis.lds.footprints import MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
+from wavefence.analysis.lds.judge import Judge
+from wavefence.analysis.waits.queues import Queues
+from wavefence.code.dataflow import solve
+from wavefence.code.function import Block, Function
+from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.rules import lds
+from wavefence.rules.lds import FILLS, READS, WRITES
+
+_ANY_WAY: Final = OWN_WAVE | OTHER_WAVE | MAYBE_OWN | MAYBE_OTHER
+_USUAL_ITEMS: Final = 256  # the most that are considered where the size of the group is not stated
+_DEFAULT_LIMIT: Final = 1024  # what compilers state when they were told nothing
+
+
+class Clash:
+    """A wait that is missing before a barrier or an access."""
+
+    def __init__(self, place: Point, access: Point, write: Point, counts: list[int], is_sure: bool) -> None:
+        self.place = place
+        self.access = access  # the place itself, or a read after the barrier
+        self.write = write  # the youngest that it needs
+        self.counts = counts  # for each queue
+        self.is_sure = is_sure
+        self.path: list[Block] = []  # from the write to the place
+
+
+def _counts_for(queues: Queues, bits: int) -> list[int]:
+    return [queues.age(queue, bits) if queues.units[queue] & bits else NO_WAIT for queue in range(QUEUES)]
+
+
+class _Search(Flight):
+    """Finds the clashes of some kinds, and goes on after each as if it had been repaired."""
+
+    def __init__(self, judge: Judge, limits: list[int], ways: int, earlier: list[Clash]) -> None:
+        super().__init__(judge.points, limits)
+        self._judge = judge
+        self._ways = ways
+        self._repairs = {clash.place.site: clash.counts for clash in earlier}
+        self._at: dict[Point, tuple[Block, Queues]] = {}  # what is in flight at a place
+        self._needs: dict[Point, dict[Point, int]] = {}  # for a place, the writes that each access needs
+
+    def _repair(self, point: Point, state: Pending) -> None:
+        if self._repairs and point.site in self._repairs:
+            state.wait(self._repairs[point.site])
+
+    def signal(self, block: Block, point: Point, state: Pending) -> None:
+        self._repair(point, state)
+        self._at[point] = (block, state.queues.copy())
+        super().signal(block, point, state)
+
+    def _need(self, place: Point, access: Point, bits: int, state: Pending) -> None:
+        needs = self._needs.setdefault(place, {})
+        needs[access] = needs.get(access, 0) | bits
+        state.wait(_counts_for(state.queues, bits))
+
+    def access(self, block: Block, point: Point, state: Pending) -> None:
+        footprint = point.footprint
+        if footprint is None:
+            return
+        self._repair(point, state)
+        reads = point.use.roles & READS != 0
+        ways = self._ways & (OTHER_WAVE | MAYBE_OTHER)
+        if reads and ways:
+            for barrier, unpublished in state.unpublished.items():
+                bits = self._judge.writes_met(footprint, unpublished, ways)
+                if bits:
+                    self._need(barrier, point, bits, state)
+        ways = self._ways & (OWN_WAVE | MAYBE_OWN if reads else OWN_WAVE)
+        bits = self._judge.writes_met(footprint, state.filling(), ways) if ways else 0
+        if bits:
+            self._at[point] = (block, state.queues.copy())
+            self._need(point, point, bits, state)
+
+    def finds_any(self) -> bool:
+        solve(self._judge.graph, self)
+        return bool(self._needs)
+
+    def clashes(self) -> list[Clash]:
+        """One for each instruction, whatever copies of it there are."""
+        solve(self._judge.graph, self)
+        found: dict[object, Clash] = {}
+        for place, needs in self._needs.items():
+            block, queues = self._at[place]
+            for access, bits in needs.items():
+                counts = _counts_for(queues, bits)
+                known = found.get(place.site)
+                if known is not None:
+                    counts = [min(pair) for pair in zip(counts, known.counts, strict=True)]
+                if min(counts) != NO_WAIT and (known is None or counts != known.counts):
+                    found[place.site] = self._clash(block, place, access, bits, counts)
+        return sorted(found.values(), key=lambda clash: (clash.place.block.index, clash.place.position))
+
+    def _clash(self, block: Block, place: Point, access: Point, bits: int, counts: list[int]) -> Clash:
+        queues = self._at[place][1]
+        queue = next(each for each in range(QUEUES) if queues.units[each] & bits)
+        youngest = queues.entries[queue][-1 - queues.age(queue, bits)] & bits
+        write = self._judge.writes[youngest.bit_length() - 1]
+        clash = Clash(place, access, write, counts, self._ways & (MAYBE_OWN | MAYBE_OTHER) == 0)
+        clash.path = [self._judge.originals[each.index] for each in self._way_back(block, place, write)]
+        return clash
+
+    def _way_back(self, last: Block, place: Point, write: Point) -> list[Block]:
+        if write.block is place.block and write.position < place.position:
+            return [last]
+        ways = [[last]]
+        seen: set[Block] = set()
+        for way in ways:
+            for earlier in way[0].predecessors:
+                if earlier not in seen and self.leaving[earlier.index] & write.bit:
+                    if any(point.bit == write.bit for point in self.points[earlier.index]):
+                        return [earlier] + way
+                    seen.add(earlier)
+                    ways.append([earlier] + way)
+        return [last]
+
+
+def find_clashes(function: Function) -> list[Clash]:
+    """In three steps, each dearer and rarer than the last: without addresses; with addresses; and
+    with the lanes that run and the paths that can happen as well."""
+    points = points_of(function)
+    if not points:
+        return []
+    limits = lds.lds_uses(function).limits
+    exposure = Exposure(points, limits)
+    solve(function, exposure)
+    if not exposure.accesses:
+        return []
+    is_sized = 0 < function.most_work_items < _DEFAULT_LIMIT
+    wanted = [
+        point
+        for in_block in points
+        for point in in_block
+        if point.use.roles & (READS | WRITES | FILLS)
+        and (point in exposure.accesses or (point.bit and (not is_sized or point.bit & exposure.writes)))
+    ]
+    wave32 = function.target.wave32
+    terms = Terms(function.most_work_items if is_sized else _USUAL_ITEMS, 32 if wave32 else 64)
+    writes = Writes(function, exec_spoils_vectors=False)
+    bare = Slice(writes, looks_at(wanted, wave32, False), {})
+    judge = Judge(Addresses(writes, terms, bare, {}, bare), points, is_sized)
+    if not _Search(judge, limits, _ANY_WAY, []).finds_any():
+        return []
+    branches = branches_of(function)
+    full = Slice(writes, looks_at(wanted, wave32, True), branches)
+    addresses = Addresses(writes, terms, full, branches, bare)
+    if not addresses.overflowed:
+        judge = Judge(addresses, points, is_sized)
+    clashes: list[Clash] = []
+    for ways in (OTHER_WAVE, OWN_WAVE, MAYBE_OTHER | MAYBE_OWN):
+        clashes += _Search(judge, limits, ways, clashes).clashes()
+    if addresses.overflowed or any(p.use.roles & lds.SYNCHRONIZES_OTHERWISE for ps in points for p in ps):
+        for clash in clashes:
+            clash.is_sure = False
+    return clashes

@@ -1,0 +1,125 @@
+"""Whether an access meets a write, given their addresses and what is known of the work-group."""
+
+from typing import Final
+
+from wavefence.analysis.lds.addresses import Addresses
+from wavefence.analysis.lds.flight import Point
+from wavefence.analysis.lds.footprints import (
+    MAYBE_OTHER,
+    MAYBE_OWN,
+    OTHER_WAVE,
+    OWN_WAVE,
+    Footprint,
+    meeting,
+)
+from wavefence.rules.lds import SIGNALS, WRITES
+
+_ALL_WAVES: Final = -1
+
+
+def _lowest_bits(bits: int, count: int) -> int:
+    rest = bits
+    for _ in range(count):
+        rest &= rest - 1
+    return bits ^ rest
+
+
+class Judge:
+    """Holds the function's copies as a graph, with the points of each."""
+
+    def __init__(self, addresses: Addresses, points: list[list[Point]], is_sized: bool) -> None:
+        graph, copies = addresses.as_function()
+        self.graph = graph
+        self.originals = [copy.block for copy in copies]
+        self.writes: list[Point] = []  # by the number of their bit
+        self._is_sized = is_sized
+        self._judges_barriers = not graph.target.llvm22
+        self._bits: dict[tuple[Point, Footprint], int] = {}
+        self._widened = addresses.widened_symbols
+        # An instruction whose address was followed on a loop's first trips is judged by those.
+        self._followed = {
+            (copy.block.index, position)
+            for copy, footprints in (addresses.footprints.items() if self._widened else [])
+            for position, footprint in footprints.items()
+            if not self._is_widened(footprint)
+        }
+        self.points = [
+            self._placed(points[copy.block.index], addresses.footprints.get(copy, {})) for copy in copies
+        ]
+
+    def _is_widened(self, footprint: Footprint) -> bool:
+        return footprint.base is not None and footprint.base.symbols & self._widened != 0
+
+    def _placed(self, points: list[Point], footprints: dict[int, Footprint]) -> list[Point]:
+        placed: list[Point] = []
+        for point in points:
+            if not point.use.roles:
+                placed.append(point)
+                continue
+            footprint = footprints.get(point.position)
+            if footprint is None and not point.bit and not point.use.roles & SIGNALS:
+                placed.append(point)
+                continue
+            own = Point(point.block, point.position, point.use)
+            placed.append(own)
+            if footprint is None or (
+                self._is_widened(footprint) and (point.block.index, point.position) in self._followed
+            ):
+                continue
+            own.footprint = footprint
+            if point.bit:
+                own.bit = self._bits.setdefault((point, footprint), 1 << len(self.writes))
+                if len(self._bits) > len(self.writes):
+                    self.writes.append(own)
+        return placed
+
+    def writes_met(self, access: Footprint, candidates: int, ways: int) -> int:
+        """Those of some writes that meet the access in any of some ways."""
+        new = candidates & ~access.judged
+        access.judged |= new
+        while new:
+            number = new.bit_length() - 1
+            bit = 1 << number
+            new ^= bit
+            found = self._ways(self.writes[number], access)
+            for way in range(4 if found else 0):
+                if found >> way & 1:
+                    access.met[way] |= bit
+        met = 0
+        for way in range(4):
+            if ways >> way & 1:
+                met |= access.met[way]
+        return met & candidates
+
+    def _ways(self, write: Point, access: Footprint) -> int:
+        written = write.footprint
+        if written is None or not written.may_meet(access):
+            return 0
+        ways = MAYBE_OWN | MAYBE_OTHER
+        if written.is_comparable(access):
+            ways = ways if written.is_open or access.is_open else 0
+            if self._is_sized:
+                ways |= meeting(written, access, _ALL_WAVES)
+            else:
+                ways |= self._ways_in_any_group(written, access, write.use.roles & WRITES != 0)
+        return ways if self._judges_barriers else ways & OWN_WAVE
+
+    def _ways_in_any_group(self, write: Footprint, access: Footprint, is_plain_write: bool) -> int:
+        """There is one wave, and if it meets others at a barrier there are two. More are only
+        suspected where two would leave the access with bytes that nothing writes."""
+        ways = meeting(write, access, _lowest_bits(write.waves & access.waves, 1)) & OWN_WAVE
+        pair = _lowest_bits(write.waves, 2) | _lowest_bits(access.waves, 2)
+        if meeting(write, access, pair) & OTHER_WAVE:
+            return ways | OTHER_WAVE
+        if ways and is_plain_write:  # in a group of several rows, other waves have the same ids in x
+            return ways | MAYBE_OTHER
+        if meeting(write, access, _ALL_WAVES) & OTHER_WAVE and not self._is_written(access, pair):
+            return ways | MAYBE_OTHER
+        return ways
+
+    def _is_written(self, access: Footprint, waves: int) -> bool:
+        for write in self.writes:
+            written = write.footprint
+            if written is not None and written.is_comparable(access) and meeting(written, access, waves):
+                return True
+        return False

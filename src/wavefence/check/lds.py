@@ -1,0 +1,62 @@
+"""Writes to LDS that are not waited for in time, as findings."""
+
+from wavefence.analysis.lds.clashes import Clash, find_clashes
+from wavefence.analysis.waits.flow import WaitFlow
+from wavefence.check.finding import ERROR, WARNING, Finding
+from wavefence.check.waits.repairs import WaitRepairs
+from wavefence.code.edit import Edit
+from wavefence.code.function import Function
+from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.rules import lds
+from wavefence.rules.waits.instructions import no_wait
+
+
+def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:
+    wait = no_wait()
+    for counter, count in zip(lds.QUEUE_COUNTERS, clash.counts, strict=True):
+        wait[counter] = count
+    return repairs.edits_for(clash.place.block, clash.place.position, wait)
+
+
+def _describe(clash: Clash) -> Finding:
+    is_barrier = clash.place is not clash.access
+    write = "a DMA to LDS" if clash.write.use.roles & lds.FILLS else "an LDS write"
+    if is_barrier:
+        site = clash.access.site
+        reader = f"line {site.line}" if site.line else f"{site.address:#x}"
+        reads = "reads" if clash.is_sure else "may read"
+        message = (
+            f"the barrier is reached while {write} may still be in flight, "
+            f"and another wave {reads} those bytes at {reader}"
+        )
+    else:
+        action = "read" if clash.access.use.roles & lds.READS else "written"
+        which = "the same bytes" if clash.is_sure else "what may be the same bytes"
+        message = f"LDS is {action} while a DMA to {which} may still be in flight"
+    rule = lds.UNDECIDED if not clash.is_sure else lds.BARRIER if is_barrier else lds.DMA
+    finding = Finding(rule, ERROR if clash.is_sure else WARNING, clash.place.site, message)
+    finding.producer = clash.write.site
+    finding.path = clash.path
+    younger = clash.counts[clash.write.use.queues[0]]
+    follow = f"; {younger} younger operation{' follows' if younger == 1 else 's follow'}"
+    finding.steps = [(clash.write.site, "issued here" + (follow if 0 < younger < NO_WAIT else ""))]
+    return finding
+
+
+def check_lds(function: Function) -> list[Finding]:
+    """In MIR the memory operands tell which accesses meet, and the wait rules go by those."""
+    clashes = [] if function.is_mir else find_clashes(function)
+    if not clashes:
+        return []
+    repairs = WaitRepairs(WaitFlow(function, flat_is_global=True))
+    findings: list[Finding] = []
+    for clash in [each for each in clashes if each.is_sure]:
+        findings.append(_describe(clash))
+        findings[-1].edits = _edits(clash, repairs)
+    doubts = [each for each in clashes if not each.is_sure]
+    if doubts:
+        repairs = WaitRepairs(WaitFlow(function, flat_is_global=True))  # lest an error's repair grow
+        findings.append(_describe(doubts[0]))
+        findings[-1].count = len(doubts)
+        findings[-1].edits = list(dict.fromkeys([edit for each in doubts for edit in _edits(each, repairs)]))
+    return findings
