@@ -1,0 +1,97 @@
+"""Waits and estimated stall cycles before and after --tighten: one row of the table in docs/tighten.md.
+
+LLVM IR is first compiled by llc, for a GPU drawn by --seed. Assembly goes through `fix`, and its result
+must check clean. Binaries are never patched, so they are tightened in memory.
+"""
+
+import argparse
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from inputs import llvm
+
+import wavefence
+from wavefence.analysis.stalls import estimate
+from wavefence.code.drafts import draft_of
+from wavefence.code.function import Function
+from wavefence.formats.load import open_unit, units_of
+from wavefence.formats.program import ReadOptions
+from wavefence.passes.tighten import tighten
+
+_GPUS = [
+    f"gfx{each}" for each in (600, 700, 803, 900, 908, "90a", 942, 950, 1010, 1030, 1100, 1151, 1201, 1250)
+]
+_LARGEST_IR = 200_000
+
+
+def _functions(content: bytes, gpu: str) -> Iterator[Function]:
+    for unit in units_of("input", content):
+        yield from open_unit(unit, ReadOptions(gpu)).functions()
+
+
+def _compiled(path: Path, gpu: str) -> bytes:
+    """Nothing if llc cannot compile it for this GPU."""
+    triple = re.search(rb"-mtriple=amdgcn[\w.-]*", path.read_bytes())
+    if not triple or path.stat().st_size > _LARGEST_IR:
+        return b""
+    done = subprocess.run([llvm("llc"), triple[0], f"-mcpu={gpu}", path, "-o", "-"], capture_output=True)
+    return b"" if done.returncode else done.stdout
+
+
+def _pairs(path: Path, gpu: str, keep: Path | None) -> list[tuple[Function, Function]]:
+    """Each function before and after."""
+    content = _compiled(path, gpu) if gpu else path.read_bytes()
+    if path.suffix not in (".ll", ".s"):
+        functions = _functions(content, gpu)
+        return [(each, draft_of(each, [move.edit for move in tighten(each, set())])) for each in functions]
+    if not content:
+        return []
+    repaired = wavefence.fix(content, gpu).content
+    tightened = wavefence.fix(repaired, gpu, tighten=True).content
+    if not wavefence.check(tightened, gpu).ok:
+        sys.exit(f"{path} does not check clean once tightened")
+    if keep and tightened != repaired:
+        (keep / f"{path.stem}.{gpu}.s").write_bytes(tightened)
+    return list(zip(_functions(repaired, gpu), _functions(tightened, gpu), strict=True))
+
+
+def _tally(before: Function, after: Function) -> dict[str, float]:
+    old, new = estimate(before), estimate(after)
+    tally: dict[str, float] = {"functions": 1, "raised": new.stall_cycles > old.stall_cycles}
+    tally |= {"old waits": old.waits, "new waits": new.waits}
+    if old.has_loops and old.stall_cycles:
+        tally |= {"looping": 1, "old stalls": old.stall_cycles, "new stalls": new.stall_cycles}
+        tally["savings"] = 1 - new.stall_cycles / old.stall_cycles
+    return tally
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a folder for the assembly that changed")
+    arguments = parser.parse_args()
+    draw = random.Random(arguments.seed)
+    total = Counter[str]()
+    for path in sorted(arguments.files):
+        try:
+            for pair in _pairs(path, draw.choice(_GPUS) if path.suffix == ".ll" else "", arguments.keep):
+                total.update(_tally(*pair))  # type: ignore[arg-type]
+        except wavefence.WavefenceError as error:
+            print(f"left out {path}: {error}", file=sys.stderr)
+    old, new, looping = total["old stalls"], total["new stalls"], total["looping"]
+    print(f"{total['functions']:,} functions, {total['raised']} with a higher estimate")
+    print(f"waits: {total['old waits']:,} before, {total['new waits']:,} after")
+    if looping:
+        print(f"stall cycles of the {looping:,} with loops: {old:,} before, {new:,} after")
+        print(f"saved: {1 - new / old:.1%} of the sum, {total['savings'] / looping:.1%} in the mean function")
+    return int(total["raised"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
