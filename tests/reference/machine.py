@@ -4,6 +4,8 @@ A state is a place in the program and the parts in flight, oldest first. The num
 exponentially, so this is for small programs. It defines the answer that `starving` finds quickly.
 """
 
+from wavefence.isa.wait_fields import X
+
 from .semantics import stretches_of
 from .steps import Fault, clash
 
@@ -41,7 +43,8 @@ def _lets_through(flight, waits, drains=frozenset()):
 def _take(flight, line, step, faults):
     """Yields each state that the step can lead to."""
     for now in _futures(flight):
-        if _lets_through(now, step.waits, step.drains):
+        is_free = not any(part.queue.counter == X and part.holds & step.frees for _, _, part in now)
+        if is_free and _lets_through(now, step.waits, step.drains):
             for _, producer, part in now:
                 if kind := clash(part, step):
                     faults.add(Fault(line, producer, part.queue.counter, kind))

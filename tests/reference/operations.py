@@ -18,12 +18,12 @@ GDS = Queue("GDS", counters.DS)
 # Before gfx10, a flat access may report early on the side that it does not use.
 FLAT_MEMORY = Queue("flat, memory side", counters.LOAD, ordered=False)
 FLAT_LDS = Queue("flat, LDS side", counters.DS, ordered=False)
-CALLEE_STORES = Queue("a callee's stores", counters.STORE, ordered=False)
 GDS_SOURCES = Queue("GDS sources", counters.EXP)
 STORE_DATA = Queue("store data", counters.EXP)
 LDS_DIRECT = Queue("LDS direct", counters.EXP)
 VECTOR_ADDRESSES = Queue("vector translation", counters.X)
 SCALAR_ADDRESSES = Queue("scalar translation", counters.X, ordered=False)
+FOREIGN_STORES = Part(Queue("another function's", counters.STORE, ordered=False), due=frozenset({RELEASE}))
 
 _AT_RETURN = frozenset({RETURN})
 _EXPORT_FAMILIES = {
@@ -33,7 +33,6 @@ _EXPORT_FAMILIES = {
     "parameter": range(32, 64),
 }
 _ALWAYS_GDS = ("DS_ORDERED_COUNT", "DS_ADD_GS_REG_RTN", "DS_SUB_GS_REG_RTN", "DS_GWS_")
-_NULL = registers.named("sgpr_null64").units | registers.NULL.units
 
 
 def scalar_counter(target):
@@ -64,9 +63,12 @@ def is_translated(instruction):
     )
 
 
+def is_flat(instruction):
+    return instruction.kind & (kinds.FLAT | kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH) == kinds.FLAT
+
+
 def may_reach_lds(instruction, target, hardware):
-    is_flat = instruction.kind & (kinds.FLAT | kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH) == kinds.FLAT
-    return is_flat and not hardware.flat_is_global and not target.has("tgsplit")
+    return is_flat(instruction) and not hardware.flat_is_global and not target.has("tgsplit")
 
 
 def return_path(instruction, target):
@@ -78,10 +80,10 @@ def return_path(instruction, target):
         return ""
     if "point-sample" in traits and target.has("point-sample-accel"):
         return ""  # the hardware chooses between two
-    return _vector_unit(instruction)
+    return vector_unit(instruction)
 
 
-def _vector_unit(instruction):
+def vector_unit(instruction):
     traits = instruction.opcode.traits
     if "bvh" in traits:
         return "ray"
@@ -97,8 +99,8 @@ class Issue:
         self.instruction = instruction
         self.target = target
         self.hardware = hardware
-        self.reads = reads & ~_NULL
-        self.writes = writes & ~_NULL
+        self.reads = reads
+        self.writes = writes
         self.vector_sources = reads & registers.VECTOR_UNITS
 
     def parts(self, expert):
@@ -117,7 +119,7 @@ class Issue:
         if self.instruction.kind & kinds.SMEM:
             return [Part(SCALAR_ADDRESSES, holds=self.reads)]
         if is_translated(self.instruction):
-            return [Part(VECTOR_ADDRESSES, holds=self.reads, path="translation")]
+            return [Part(VECTOR_ADDRESSES, holds=self.reads)]
         return []
 
     def _expert_parts(self):
@@ -164,9 +166,7 @@ class Issue:
             held = self.vector_sources | registers.EXEC.units
             return [Part(Queue(f"{family} exports", counters.EXP), holds=held, due=_AT_RETURN)]
         if kind & kinds.CALL and self.target.generation >= 10:
-            return [
-                Part(CALLEE_STORES, due=frozenset() if self.hardware.flat_is_global else frozenset({RELEASE}))
-            ]
+            return [FOREIGN_STORES]
         return []
 
     def _data_share(self):
@@ -189,13 +189,14 @@ class Issue:
             return []
         is_dma = kind & kinds.VALU and "STORE" not in name
         if generation >= 10 and kind & kinds.STORES and not self.writes and not is_dma:
-            may_be_scratch = kind & kinds.FLAT_SCRATCH or not (
-                self.hardware.flat_is_global or kind & (kinds.FLAT_GLOBAL | kinds.IMAGE)
+            # The GPUs that release VGPRs early do not reach scratch through buffers.
+            may_be_scratch = kind & kinds.FLAT_SCRATCH or (
+                is_flat(instruction) and not self.hardware.flat_is_global
             )
             return [Part(STORES, due=frozenset({RELEASE} if may_be_scratch else ()))]
         queue = LOADS
         if generation >= 12:
-            queue = {"plain": LOADS, "sampler": SAMPLES, "ray": RAYS}[_vector_unit(instruction)]
+            queue = {"plain": LOADS, "sampler": SAMPLES, "ray": RAYS}[vector_unit(instruction)]
         elif generation < 10 and may_reach_lds(instruction, self.target, self.hardware):
             queue = FLAT_MEMORY
         due = frozenset({RETURN, GS_DONE, INVALIDATE})
@@ -206,11 +207,7 @@ class Issue:
         return [result]
 
     def _lds_side(self):
-        kind = self.instruction.kind
-        if (
-            kind & (kinds.FLAT | kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH) != kinds.FLAT
-            or not kind & kinds.LGKM_CNT
-        ):
+        if not is_flat(self.instruction) or not self.instruction.kind & kinds.LGKM_CNT:
             return []
         queue = LDS if self.target.generation >= 10 else FLAT_LDS
         if may_reach_lds(self.instruction, self.target, self.hardware):
@@ -228,7 +225,8 @@ def left_by_caller(target):
         found[counters.EXP] = (vectors if target.generation >= 11 else 0, vectors | registers.EXEC.units)
     if target.generation >= 12 and target.has("image-insts"):
         found[counters.SAMPLE] = found[counters.BVH] = (vectors, 0)
-    return tuple(
+    parts = [
         Part(Queue("the caller's", counter, ordered=False), writes, holds, due=_AT_RETURN)
         for counter, (writes, holds) in found.items()
-    )
+    ]
+    return (*parts, FOREIGN_STORES) if target.generation >= 10 else tuple(parts)

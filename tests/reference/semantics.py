@@ -1,12 +1,11 @@
 """From an instruction to the step that the machine takes for it."""
 
-import re
 from functools import lru_cache
 
 from wavefence.isa import kinds, registers
 from wavefence.isa import wait_fields as counters
 
-from . import operations, steps
+from . import conservative, operations, steps
 from .steps import Step
 
 _SINGLE_WAITS = {
@@ -26,8 +25,6 @@ _SINGLE_WAITS = {
 _PAIRED_WAITS = {"S_WAIT_LOADCNT_DSCNT": counters.LOAD, "S_WAIT_STORECNT_DSCNT": counters.STORE}
 _ENDS_REPLAY = ("S_SENDMSG", "S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SETREG", "S_GETREG", "S_TRAP")
 _INVALIDATES = ("BUFFER_WBINVL1", "BUFFER_GL0_INV", "BUFFER_GL1_INV")
-_NARROW_STORE = re.compile("_(STORE_BYTE|STORE_SHORT|WRITE_B8|WRITE_B16)")
-_LOW_HALVES = registers.PHYSICAL_UNITS // 3
 _SCHED_MODE = 26
 _GS_DONE = _DEALLOC_VGPRS = 3  # the message's meaning changed with gfx11
 
@@ -59,7 +56,8 @@ def _waits(instruction, target, hardware, parts):
         (counter, count) for counter, count in _counts(instruction, target).items() if count < limits[counter]
     ]
     if hardware.full_counters_stall or target.generation >= 12:
-        full = {part.queue.counter for part in parts} - {counters.VA_VDST, counters.VM_VSRC}
+        undocumented = set() if hardware.full_counters_stall else {counters.VA_VDST, counters.VM_VSRC}
+        full = {part.queue.counter for part in parts} - undocumented
         waits += [(counter, limits[counter] - 1) for counter in full]
     return tuple(waits)
 
@@ -78,28 +76,24 @@ def _drains(instruction, target):
     return frozenset(queues)
 
 
-def _registers(instruction, target):
-    """The 16-bit units that it reads and writes."""
+def _registers(instruction):
+    """What it reads and writes. On every GPU that names halves, they clash with each other."""
     code = instruction.opcode
-    half = ~_LOW_HALVES if "D16_HI" in code.name else _LOW_HALVES
-    loads_half = "tied-source-not-read" in code.traits
-    stores_half = _NARROW_STORE.search(code.name)
-    returns = not (instruction.kind & kinds.IMAGE and instruction.kind & kinds.ATOMIC) or (
-        instruction.operand("cpol").value & 1
-    )
+    is_image_atomic = instruction.kind & kinds.IMAGE and instruction.kind & kinds.ATOMIC
+    returns = not is_image_atomic or instruction.operand("cpol").value & 1
     reads = writes = 0
     for position, operand in enumerate(instruction.operands):
-        slot = code.slots[position] if position < len(code.slots) else None
-        if not (operand.register.allocatable or operand.register is registers.SCC):
+        register = operand.register
+        if (
+            not register.allocatable and register is not registers.SCC
+        ) or register.units & registers.NULL.units:
             continue
+        units = registers.whole_registers(register.units)
+        is_tied = position < len(code.slots) and code.slots[position].tied_to >= 0
         if operand.is_def:
-            writes |= operand.units & (half if loads_half else -1) if returns else 0
-        elif not (loads_half and slot and slot.tied_to >= 0):
-            is_data = slot and slot.name in ("vdata", "data0")
-            reads |= operand.units & (half if stores_half and is_data else -1)
-    if target.generation < 11 or target.has("d16-write-vgpr32"):
-        reads |= registers.whole_registers(reads & registers.VECTOR_UNITS)
-        writes |= registers.whole_registers(writes & registers.VECTOR_UNITS)
+            writes |= units if returns else 0
+        elif not (is_tied and "tied-source-not-read" in code.traits):
+            reads |= units
     return reads, writes
 
 
@@ -109,8 +103,6 @@ def _paths(instruction, target, hardware):
         paths.add(operations.return_path(instruction, target))
     if operations.is_valu(instruction):
         paths.add("ALU")
-    if operations.is_translated(instruction):
-        paths.add("translation")
     return frozenset(paths - {""})
 
 
@@ -142,12 +134,13 @@ def _mode_after(instruction, target, expert):
 
 @lru_cache(maxsize=1 << 14)
 def step_of(instruction, target, hardware, expert):
-    reads, writes = _registers(instruction, target)
+    reads, writes = _registers(instruction)
     parts = operations.Issue(instruction, target, hardware, reads, writes).parts(expert)
     waited = set(range(counters.COUNTERS)) - {counters.STORE} if instruction.kind & kinds.CALL else ()
     return Step(
         waits=_waits(instruction, target, hardware, parts),
         drains=_drains(instruction, target),
+        frees=writes if target.has("wait-xcnt") and operations.is_translated(instruction) else 0,
         reads=reads,
         writes=writes,
         paths=_paths(instruction, target, hardware),
@@ -171,6 +164,7 @@ def stretches_of(function, hardware):
     start = Stretch()
     if not function.is_entry:
         start.steps.append((0, Step(parts=operations.left_by_caller(function.target))))
+    mixes_units = hardware.cautious and conservative.mixes_units_at_joins(function)
     found = {}
     pending = [(start, block, False) for block in function.blocks[:1]]
     while pending:
@@ -180,6 +174,8 @@ def stretches_of(function, hardware):
             stretch = found[block, expert] = Stretch()
             for site in block.sites:
                 step = step_of(site.instruction, function.target, hardware, expert)
+                if hardware.cautious:
+                    step = conservative.widened(step, site.instruction, mixes_units)
                 stretch.steps.append((site.line or site.address, step))
                 expert = step.expert
             pending += [(stretch, successor, expert) for successor in block.successors]

@@ -8,51 +8,77 @@ longer ones can. A test checks that this finds just what `machine` finds.
 
 from collections import deque
 
+from wavefence.isa.wait_fields import X
+
 from .semantics import stretches_of
 from .steps import Fault, clash
 
 
-def _forces_out(queues, waits):
-    for counter, count in waits:
-        if sum([length for queue, length in queues.items() if queue.counter == counter]) > count:
-            return True
-    return False
+class Backlog:
+    """The victim, and all that is stuck behind it."""
 
+    def __init__(self, lengths, untranslated=0):
+        self.lengths = lengths  # by queue
+        self.untranslated = untranslated  # the registers that stuck translations hold
 
-def _enqueue(queues, parts, victim=None):
-    stuck = []
-    for part in parts:
-        queue = part.queue
-        if part is victim or (queue.ordered and queue in queues) or any(map(stuck.__contains__, part.after)):
-            stuck.append(queue)
-            queues[queue] = queues.get(queue, 0) + 1
+    def copy(self):
+        return Backlog(self.lengths.copy(), self.untranslated)
 
+    def exceeds(self, waits):
+        for counter, count in waits:
+            if sum([length for queue, length in self.lengths.items() if queue.counter == counter]) > count:
+                return True
+        return False
 
-def _is_within(shorter, longer):
-    return all(length <= longer.get(queue, 0) for queue, length in shorter.items())
+    def blocks(self, step):
+        return (
+            self.untranslated & step.frees
+            or not step.drains.isdisjoint(self.lengths)
+            or self.exceeds(step.waits)
+        )
+
+    def add(self, parts, victim=None):
+        stuck = set()
+        for part in parts:
+            queue = part.queue
+            if (
+                part is victim
+                or (queue.ordered and queue in self.lengths)
+                or not stuck.isdisjoint(part.after)
+            ):
+                stuck.add(queue)
+                self.lengths[queue] = self.lengths.get(queue, 0) + 1
+                if queue.counter == X:
+                    self.untranslated |= part.holds
+
+    def is_within(self, other):
+        return not self.untranslated & ~other.untranslated and all(
+            length <= other.lengths.get(queue, 0) for queue, length in self.lengths.items()
+        )
 
 
 def overtakers(stretch, position, victim):
     """Yields (line, step) for each step that can run while this part of a step is in flight."""
-    queues = {}
-    _enqueue(queues, stretch.steps[position][1].parts, victim)
-    pending = deque([(stretch, position + 1, queues)])
+    backlog = Backlog({})
+    backlog.add(stretch.steps[position][1].parts, victim)
+    pending = deque([(stretch, position + 1, backlog)])
     arrivals = {}
     while pending:
-        stretch, start, queues = pending.popleft()
+        stretch, start, backlog = pending.popleft()
         for line, step in stretch.steps[start:]:
-            if _forces_out(queues, step.waits) or not step.drains.isdisjoint(queues):
+            if backlog.blocks(step):
                 break
             yield line, step
-            if step.callee_waits and _forces_out(queues, step.callee_waits):
+            if step.callee_waits and backlog.exceeds(step.callee_waits):
                 break
-            _enqueue(queues, step.parts)
+            if step.parts:
+                backlog.add(step.parts)
         else:
             for successor in stretch.successors:
                 earlier = arrivals.setdefault(successor, [])
-                if not any(_is_within(each, queues) for each in earlier):
-                    earlier.append(queues)
-                    pending.append((successor, 0, queues.copy()))
+                if not any(each.is_within(backlog) for each in earlier):
+                    earlier.append(backlog)
+                    pending.append((successor, 0, backlog.copy()))
 
 
 def faults_of(function, hardware):

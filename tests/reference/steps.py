@@ -22,6 +22,7 @@ class Hardware(NamedTuple):
 
     flat_is_global: bool = False  # otherwise each lane of a flat access may also be in LDS or scratch
     full_counters_stall: bool = False  # on every GPU, and not only where AMD documents it
+    cautious: bool = False  # with the conservative rules of docs/machine-model.md
 
 
 WORST_CASE = Hardware()
@@ -52,6 +53,7 @@ class Step(NamedTuple):
 
     waits: tuple[tuple[int, int], ...] = ()  # until each counter is at most this
     drains: frozenset[Queue] = frozenset()  # and these queues are empty
+    frees: int = 0  # and no address translation holds these registers
     reads: int = 0
     writes: int = 0
     paths: frozenset[str] = frozenset()
@@ -76,6 +78,6 @@ def clash(part: Part, step: Step) -> str:
         return STALE_READ
     if not in_order and part.writes & step.writes:
         return LATE_WRITE
-    if not in_order and part.holds & step.writes:
+    if part.holds & step.writes:
         return LOST_SOURCE
     return min(part.due & step.points, default="") if part.due else ""

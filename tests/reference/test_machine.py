@@ -43,7 +43,7 @@ CASES = [
     ("gfx900", ["exp mrt0 v0, v0, v0, v0", USE], None),
     ("gfx600", ["buffer_store_dword v0, off, s[0:3], 0", "v_mov_b32 v0, 0"], LOST_SOURCE),
     ("gfx700", ["buffer_store_dword v0, off, s[0:3], 0", "v_mov_b32 v0, 0"], None),
-    ("gfx1200", ["global_load_d16_hi_b16 v0, v[8:9], off", "v_mov_b16 v1.l, v0.l"], None),
+    ("gfx1200", ["global_load_d16_hi_b16 v0, v[8:9], off", "v_mov_b16 v1.l, v2.l"], None),
     ("gfx1100", ["global_load_d16_hi_b16 v0, v[8:9], off", "v_mov_b16 v1.l, v0.l"], STALE_READ),
     ("gfx1100", ["scratch_store_b32 off, v0, s0", "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"], RELEASE),
     ("gfx1250", [STORE, "v_mov_b32 v8, 0"], LOST_SOURCE),
@@ -77,7 +77,7 @@ def test_a_callee_waits_for_its_caller_and_for_itself():
         return kinds_of_fault(starving, "gfx900", [".type f,@function", "f:", *body, "s_setpc_b64 s[30:31]"])
 
     assert callee("s_waitcnt 0", USE) == set()
-    assert callee(USE, "s_waitcnt 0") == {STALE_READ, LATE_WRITE, LOST_SOURCE}
+    assert callee(USE, "s_waitcnt 0") == {STALE_READ, LOST_SOURCE}
     assert callee("s_waitcnt 0", LOAD) == {RETURN}
 
 
@@ -91,9 +91,9 @@ def test_the_command_names_each_fault(tmp_path, capsys):
     assert run_files.main(["--mcpu=gfx900", str(tmp_path / "missing.s")]) == 3
 
 
-@pytest.mark.parametrize("name", ["steps", "operations", "semantics", "machine", "starving"])
+@pytest.mark.parametrize("name", ["steps", "operations", "conservative", "semantics", "machine", "starving"])
 def test_the_machine_shares_only_the_opcode_tables(name):
     tree = ast.parse(Path(__file__).with_name(name + ".py").read_text())
     modules = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
-    assert {module for module in modules if module.startswith("wavefence")} <= {"wavefence.isa"}
+    assert {module.split(".")[1] for module in modules if module.startswith("wavefence")} == {"isa"}
