@@ -19,9 +19,14 @@ def describe_gap(gap: Gap, function: Function | None, program: Program) -> Unche
     return Unchecked(gap.reason, function.name if function else None, place)
 
 
-def describe_edit(edit: Edit, function: Function, program: Program, line: int = 0) -> str:
-    """`line` overrides the site's own."""
+def describe_edit(
+    edit: Edit, function: Function, program: Program, line: int = 0, seen_from: str = ""
+) -> str:
+    """`line` overrides the site's own. Its file is named if that is not `seen_from`."""
     where = f"line {line or edit.site.line}" if edit.site.line else f"{edit.site.address:#x}"
+    file = place_of(edit.site, program).file
+    if seen_from not in ("", file):
+        where += f" of {file}"
     text = "; ".join(program.spell(instruction, function) for instruction in edit.instructions)
     if edit.action == REPLACE:
         return f"change {where} to {text}" if text else f"remove {where}"
@@ -35,7 +40,8 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     finding.count = found.count
     if site.origin:
         finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
-    finding.fix = ", and ".join(describe_edit(edit, function, program) for edit in found.edits) or None
+    repairs = [describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits]
+    finding.fix = ", and ".join(repairs) or None
     steps = [*found.steps, (site, "")]
     finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]
     if found.producer is not None:

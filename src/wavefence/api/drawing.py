@@ -33,18 +33,19 @@ class Links(NamedTuple):
     path: list[int]
 
 
-def _tracks(spans: list[Span], most: int) -> list[int]:
-    """Each span takes the first free track. What no counter could hold shares the last."""
-    tracks = []
+def _on_tracks(bars: list[Bar], most: int) -> list[Bar]:
+    """Each bar takes the first free track. What no counter could hold shares the last."""
+    placed = []
     free = list(range(most))
     taken: list[tuple[int, int]] = []
-    for span in spans:
-        while taken and taken[0][0] < span.first:
+    for bar in bars:
+        while taken and taken[0][0] < bar.first:
             heappush(free, heappop(taken)[1])
-        tracks.append(heappop(free) if free else most)
-        if tracks[-1] < most:
-            heappush(taken, (span.last, tracks[-1]))
-    return tracks
+        track = heappop(free) if free else most
+        if track < most:
+            heappush(taken, (bar.last, track))
+        placed.append(bar._replace(track=track))
+    return placed
 
 
 class _Layout:
@@ -69,13 +70,12 @@ class _Layout:
                 self.places.append(f"{prefix}{place.line}" if place.line else f"{site.address:#x}")
                 self.texts.append(program.text_at(site))
 
-    def bar(self, span: Span, track: int) -> Bar:
-        first, last = (
-            self.rows[min(span.first, len(self.rows) - 1)],
-            self.rows[min(span.last, len(self.rows) - 1)],
-        )
+    def bar(self, span: Span) -> Bar:
+        first, last = [self.rows[min(each, len(self.rows) - 1)] for each in (span.first, span.last)]
         issuer = first if span.is_issued else self.site_rows[span.operation.site]
-        return Bar(first, last, track, issuer, span.is_issued, span.is_retired)
+        if not span.is_issued and first and not self.places[first - 1]:
+            first -= 1  # it comes in at the label
+        return Bar(first, last, 0, issuer, span.is_issued, span.is_retired)
 
     def links(self, found: internal.Finding, finding: Finding) -> Links:
         steps = [self.site_rows.get(site, -1) for site, _ in [*found.steps, (found.site, "")]]
@@ -86,14 +86,13 @@ class _Layout:
 def _lanes(function: Function, layout: _Layout) -> dict[str, list[Bar]]:
     flow = OperationFlow(function)
     flow.solve()
-    by_counter: dict[int, list[Span]] = {}
+    by_counter: dict[int, list[Bar]] = {}
     for span in flow.spans():
-        by_counter.setdefault(span.operation.counter, []).append(span)
-    lanes = {}
-    for counter, spans in sorted(by_counter.items()):
-        tracks = _tracks(spans, flow.expert_model.limits[counter])
-        lanes[counter_name(counter, function.target)] = list(map(layout.bar, spans, tracks))
-    return lanes
+        by_counter.setdefault(span.operation.counter, []).append(layout.bar(span))
+    return {
+        counter_name(counter, function.target): _on_tracks(bars, flow.expert_model.limits[counter])
+        for counter, bars in sorted(by_counter.items())
+    }
 
 
 class Drawing:

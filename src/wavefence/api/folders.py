@@ -15,6 +15,7 @@ from wavefence.formats.load import Unit, is_mir, source_of, units_of
 _HEAD_SIZE: Final = 64 << 10
 _TELLING_LINES: Final = 20
 _ASSEMBLY_SUFFIXES: Final = (".s", ".asm", ".amdgcn")
+_CODE_OBJECT_SUFFIXES: Final = (".hsaco", ".co", ".hipfb")
 _FRAGMENT_SUFFIXES: Final = (".inc", ".inl", ".h", ".hpp")  # checked where they are included
 
 _MNEMONIC: Final = rb"(?:s|v|ds|buffer|tbuffer|global|flat|scratch|image)_[a-z]\w*\b(?![ \t]*[=(:.\[])"
@@ -41,8 +42,10 @@ def _only_includes(statements: list[bytes]) -> bool:
 def _is_our_source(path: str, head: bytes) -> bool:
     """Prose and programs may quote assembly, so under any other name it must be assembly from the start."""
     name = path.lower()
-    if b"\0" in head or name.endswith(_FRAGMENT_SUFFIXES):
+    if name.endswith(_FRAGMENT_SUFFIXES):
         return False
+    if b"\0" in head:  # UTF-16 or damaged, which its reader will tell
+        return name.endswith((*_ASSEMBLY_SUFFIXES, ".mir"))
     if name.endswith(".mir") or re.match(rb"(?:\s*#[^\n]*\n)*+\s*---", head):
         content = source_of(Unit(path))
         return is_mir(content, name) and _AMDGPU_MIR.search(content) is not None
@@ -56,9 +59,12 @@ def _is_our_source(path: str, head: bytes) -> bool:
 def _units_in_file(path: str) -> list[Unit]:
     try:
         head = files.read_bytes(path, _HEAD_SIZE)
-        return units_of(path) if is_binary(head) or _is_our_source(path, head) else []
+        units = units_of(path) if is_binary(head) or _is_our_source(path, head) else []
     except InputError as error:
         return [Unit(path, problem=error.message)]
+    if not units and path.lower().endswith(_CODE_OBJECT_SUFFIXES):
+        return [Unit(path, problem="this is named like a code object, but holds no AMD GPU code")]
+    return units
 
 
 def _is_excluded(path: str, patterns: Sequence[str]) -> bool:

@@ -51,22 +51,33 @@ def _checker(mcpu: str | None, options: Options) -> Checker:
     return Checker(reading, selection)
 
 
+def _path_of(source: os.PathLike[str]) -> str:
+    """Only the command line takes `-` for standard input."""
+    path = os.fspath(source)
+    return os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path
+
+
 def _units(source: Source) -> list[Unit]:
     if isinstance(source, os.PathLike):
-        path = os.fspath(source)
-        return required_units(os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path)
+        return find_units([_path_of(source)])
     if isinstance(source, bytes | bytearray | memoryview):
         return required_units(_NO_NAME, bytes(source))
     if not isinstance(source, str):
         raise TypeError(f"the source must be str, bytes or a Path, not {type(source).__name__}")
+    if "\n" not in source and os.path.isfile(source):
+        raise UsageError(f"a str is the text itself; for the file, pass pathlib.Path({source!r})")
     try:
         return [Unit(_NO_NAME, files.encode_text(source))]
     except UnicodeEncodeError as error:
         raise InputError(f"this is not text: {error.reason}", _NO_NAME) from None
 
 
+def _one_unit(source: Source) -> Unit:
+    return required_units(_path_of(source))[0] if isinstance(source, os.PathLike) else _units(source)[0]
+
+
 def check(source: Source, mcpu: str | None = None, **options: Unpack[Options]) -> Report:
-    """Check text (`str`), the content of a file (`bytes`), or a file (`Path`).
+    """Check text (`str`), the content of a file (`bytes`), or a file or folder (`Path`).
 
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
@@ -90,7 +101,7 @@ def fix(
 
     checker = _checker(mcpu, options)
     with LOCK:
-        return fix_unit(_units(source)[0], checker.options, strict, checker.selection, tighten=tighten)
+        return fix_unit(_one_unit(source), checker.options, strict, checker.selection, tighten=tighten)
 
 
 def run_passes(
@@ -100,7 +111,7 @@ def run_passes(
     from wavefence.driver import run_passes as driver
     from wavefence.driver.arguments import LlcArguments
 
-    unit = _units(source)[0]
+    unit = _one_unit(source)
     text = files.decode_text(source_of(unit), unit.path).removeprefix("\ufeff")
     words = [
         f"-run-pass={','.join(_several(passes))}",

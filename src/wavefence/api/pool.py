@@ -7,8 +7,8 @@ import multiprocessing
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Final, Generic, TypeVar
 
@@ -20,15 +20,31 @@ _LONGEST_RUN: Final = 32
 _RUNS_PER_WORKER: Final = 4
 _MOST_AHEAD: Final = 1024  # results that wait in memory for an earlier one
 _SECONDS_TO_END: Final = 2
+# A fork starts with all that is imported already.
+_Process: Final = (
+    multiprocessing.get_context("fork").Process if sys.platform == "linux" else multiprocessing.Process
+)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """So that Ctrl-C cannot reach a new worker before it has chosen to ignore that."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve(
     work: Callable[[Item], Result], items: list[Item], pipe: Connection, others: list[Connection]
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
-    signal.signal(
-        signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
-    )  # with temporary files removed
+    # The parent ends us, with a signal that becomes an exception so that temporary files are removed.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     for other in others:  # while we hold these, nobody would notice that the parent is gone
         other.close()
     with suppress(EOFError, ConnectionError):
@@ -41,13 +57,9 @@ class _Worker:
     def __init__(self, work: Callable[[Item], Result], items: list[Item], others: list[Connection]) -> None:
         self.owed: deque[int] = deque()
         self.pipe, theirs = multiprocessing.Pipe()
-        make = (
-            multiprocessing.get_context("fork").Process
-            if sys.platform == "linux"
-            else multiprocessing.Process
-        )
-        self._process = make(target=_serve, args=(work, items, theirs, [self.pipe, *others]), daemon=True)
-        self._process.start()
+        self._process = _Process(target=_serve, args=(work, items, theirs, [self.pipe, *others]), daemon=True)
+        with _interrupts_held():
+            self._process.start()
         theirs.close()
 
     def give(self, indexes: list[int]) -> None:

@@ -4,17 +4,18 @@ from typing import Final
 
 from wavefence.analysis.waits.deferral import Deferral
 from wavefence.analysis.waits.purpose import Purpose, purposes_of
-from wavefence.check.finding import ERROR, NOTE
+from wavefence.check.finding import NOTE
 from wavefence.check.run import check_function
 from wavefence.code.drafts import draft_of
-from wavefence.code.edit import REPLACE
+from wavefence.code.edit import REPLACE, Edit
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Site
-from wavefence.isa.wait_fields import NO_WAIT, counter_name
+from wavefence.code.instruction import Instruction, Site
+from wavefence.isa.wait_fields import DEPCTR_FIELDS, NO_WAIT, counter_name, idle_depctr
 from wavefence.rules.waits import events
 from wavefence.rules.waits.effects import wait_model
 
 _MOST_REPAIRS: Final = 8
+_NOP_COUNT_MASK: Final = 0xF
 
 # A sentence, and the instructions that it is about, each with a remark.
 Use = tuple[str, list[tuple[Site, str]]]
@@ -29,9 +30,9 @@ def _with_wait_repaired(function: Function, index: int, position: int) -> Functi
     """A wait that is too loose protects nothing, so ask what its repair would protect."""
     for _ in range(_MOST_REPAIRS):
         site = function.blocks[index].sites[position]
-        errors = [finding for finding in check_function(function) if finding.severity == ERROR]
+        faults = [finding for finding in check_function(function) if finding.severity != NOTE]
         edits = [
-            edit for each in errors for edit in each.edits if edit.site is site and edit.action == REPLACE
+            edit for each in faults for edit in each.edits if edit.site is site and edit.action == REPLACE
         ]
         if not edits or len(edits[0].instructions) != 1:
             break
@@ -50,31 +51,84 @@ def _ordered_by(function: Function, site: Site, counter: int) -> Site | None:
     return None
 
 
-def _sentence(purpose: Purpose, count: int, name: str) -> str:
-    loosest = f"{name}({purpose.loosest})"
+def _verdict(written: str, loosest: str, spare: int) -> str:
+    """`spare` is by how much it is stricter than it need be."""
+    if not spare:
+        return f"{written} is needed, and is the loosest that would do"
+    verdict = "stricter than needed" if spare > 0 else "too loose"
+    return f"{written} is {verdict}: the loosest that would do is {loosest}"
+
+
+def _unneeded(written: str) -> Use:
+    return f"{written} is not needed by any rule", []
+
+
+def _counter_use(function: Function, site: Site, purpose: Purpose, count: int) -> Use:
+    name = counter_name(purpose.counter, function.target)
+    written, loosest = f"{name}({count})", f"{name}({purpose.loosest})"
     if purpose.needed_by is None:
-        return f"{name}({count}) is not needed by any rule"
-    if count == NO_WAIT:
-        return f"{name} is missing: the loosest that would do is {loosest}"
-    if count == purpose.loosest:
-        return f"{loosest} is needed, and is the loosest that would do"
-    verdict = "too loose" if count > purpose.loosest else "stricter than needed"
-    return f"{name}({count}) is {verdict}: the loosest that would do is {loosest}"
+        sentence, sites = _unneeded(written)
+    else:
+        missing = f"{name} is missing: the loosest that would do is {loosest}"
+        sentence = missing if count == NO_WAIT else _verdict(written, loosest, purpose.loosest - count)
+        sites = [(purpose.needed_by, "needs it")]
+    ordered = _ordered_by(function, site, purpose.counter) if count < purpose.loosest else None
+    if ordered is not None:
+        sites.append((ordered, "but this may rely on the order of memory that the wait gives"))
+    return sentence, sites
+
+
+class _Trial:
+    """Finds what breaks when something weaker stands in the place of a nop or a wait for hazards."""
+
+    def __init__(self, function: Function, site: Site) -> None:
+        self._function = function
+        self._site = site
+        self._known = set(_faulty_sites(function))
+
+    def first_fault(self, instead: list[Instruction]) -> Site | None:
+        draft = draft_of(self._function, [Edit(REPLACE, self._site, instead)])
+        return next((each for each in _faulty_sites(draft) if each not in self._known), None)
+
+    def use(self, written: str, instead: list[Instruction]) -> Use:
+        fault = self.first_fault(instead)
+        return _unneeded(written) if fault is None else (f"{written} is needed", [(fault, "needs it")])
+
+    def nop_use(self, count: int) -> Use:
+        nop = self._site.instruction
+        for enough in range(nop.operand("simm16").value & _NOP_COUNT_MASK, -1, -1):
+            fault = self.first_fault([nop.with_value("simm16", enough - 1)] if enough else [])
+            if fault is not None:
+                return _verdict(f"s_nop {count}", f"s_nop {enough}", count - enough), [(fault, "needs it")]
+        return _unneeded(f"s_nop {count}")
+
+    def depctr_uses(self, explained: list[str]) -> list[Use]:
+        wait, idle = self._site.instruction, idle_depctr(self._function.target)
+        value = wait.operand("simm16").value
+        return [
+            self.use(
+                f"{name}({field.get(value)})", [wait.with_value("simm16", field.put(value, field.get(idle)))]
+            )
+            for name, field in DEPCTR_FIELDS.items()
+            if field.get(value) < field.get(idle) and name not in explained
+        ]
 
 
 def uses_of_wait(function: Function, block: Block, position: int) -> list[Use]:
-    """Nothing if the instruction is no wait."""
-    counts = wait_model(function).forms.counts_of(block.sites[position].instruction)
-    if counts is None:
+    """Nothing if the instruction is neither a wait nor a nop."""
+    written = block.sites[position].instruction
+    counts, name = wait_model(function).forms.counts_of(written), written.opcode.name
+    if counts is None and not name.startswith(("S_NOP", "V_NOP", "S_WAITCNT_DEPCTR")):
         return []
     repaired = _with_wait_repaired(function, block.index, position)
     site = repaired.blocks[block.index].sites[position]
-    uses: list[Use] = []
-    for purpose in purposes_of(repaired, site, _faulty_sites):
-        count = counts[purpose.counter]
-        sites = [] if purpose.needed_by is None else [(purpose.needed_by, "needs it")]
-        ordered = _ordered_by(repaired, site, purpose.counter) if count < purpose.loosest else None
-        if ordered is not None:
-            sites.append((ordered, "but this may rely on the order of memory that the wait gives"))
-        uses.append((_sentence(purpose, count, counter_name(purpose.counter, function.target)), sites))
+    if name == "S_NOP":
+        return [_Trial(repaired, site).nop_use(written.operand("simm16").value)]
+    if name.startswith("V_NOP"):
+        return [_Trial(repaired, site).use("v_nop", [])]
+    purposes = purposes_of(repaired, site, _faulty_sites)
+    uses = [_counter_use(repaired, site, each, counts[each.counter]) for each in purposes] if counts else []
+    if name.startswith("S_WAITCNT_DEPCTR"):
+        explained = [counter_name(each.counter, function.target) for each in purposes]
+        uses += _Trial(repaired, site).depctr_uses(explained)
     return uses

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Final
 
-from wavefence.errors import InputError, did_you_mean
+from wavefence.api.reading import make_options
+from wavefence.api.selection import Selection
+from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
 
 VERSION: Final = 1
@@ -30,6 +32,12 @@ def _folders_up_from(path: str) -> Iterator[str]:
         yield path
 
 
+def _mentions_us(project: bytes) -> bool:
+    """Most projects' files have nothing for us, and the parser takes long to import."""
+    squeezed = project.translate(None, b"\"' \t")
+    return b"tool.wavefence" in squeezed or (b"[tool]" in squeezed and b"\nwavefence" in squeezed)
+
+
 def _find(inputs: list[str]) -> str | None:
     """The nearest above all the inputs, or else above the working folder."""
     shared = os.path.commonpath([os.path.abspath(path) for path in inputs])
@@ -37,8 +45,7 @@ def _find(inputs: list[str]) -> str | None:
         own, project = os.path.join(folder, "wavefence.toml"), os.path.join(folder, _PYPROJECT)
         if os.path.isfile(own):
             return own
-        # Most projects' files have nothing for us, and the parser takes long to import.
-        if os.path.isfile(project) and b"tool.wavefence" in files.read_bytes(project):
+        if os.path.isfile(project) and _mentions_us(files.read_bytes(project)):
             return project
     return None
 
@@ -72,6 +79,11 @@ def _read(path: str) -> dict[str, Any]:
             raise InputError(f"unknown setting '{key}'{did_you_mean(key, list(_TYPES))}", path)
         if not _is_valid(value, _TYPES[key]):
             raise InputError(f"'{key}' takes {_TYPE_NAMES[_TYPES[key]]}", path)
+    try:  # so that the error names the file in which the wrong name stands
+        make_options(settings.get("mcpu"), "", (), None, settings.get("compat"))
+        Selection(settings.get("select", ()), settings.get("ignore", ()))
+    except UsageError as error:
+        raise InputError(str(error), path) from None
     return settings
 
 

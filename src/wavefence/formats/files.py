@@ -3,22 +3,33 @@
 import contextlib
 import os
 import sys
+from typing import BinaryIO
 
 from wavefence.errors import InputError
 
 STANDARD_STREAM = "-"
+_PIECE_SIZE = 1 << 20
 
 
 def display_name(path: str) -> str:
     return "<stdin>" if path == STANDARD_STREAM else path
 
 
+def _read_stream(stream: BinaryIO, limit: int) -> bytes:
+    """In pieces, since `read(limit)` would take that much memory at once."""
+    content = bytearray()
+    while not 0 <= limit <= len(content) and (piece := stream.read(_PIECE_SIZE)):
+        content += piece
+    return bytes(content)
+
+
 def read_bytes(path: str, limit: int = -1) -> bytes:
     try:
         if path == STANDARD_STREAM:
-            return sys.stdin.buffer.read()
+            return _read_stream(sys.stdin.buffer, limit)
         with open(path, "rb") as file:
-            return file.read(min(limit, os.fstat(file.fileno()).st_size))
+            size = os.fstat(file.fileno()).st_size
+            return file.read(min(limit, size)) if os.path.isfile(path) else _read_stream(file, limit)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", display_name(path)) from None
 

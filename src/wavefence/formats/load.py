@@ -25,10 +25,19 @@ class Unit(NamedTuple):
         return self.path if self.handle is None else self.handle.name
 
 
+def _read_whole(path: str) -> bytes:
+    if not os.path.isfile(path) or os.path.getsize(path) <= LARGEST_SOURCE:
+        content = files.read_bytes(path, LARGEST_SOURCE + 1)
+        if len(content) <= LARGEST_SOURCE:
+            return content
+    message = f"a source file or a stream may have at most {LARGEST_SOURCE >> 30} GiB"
+    raise InputError(message, files.display_name(path))
+
+
 def units_of(path: str, content: bytes | None = None) -> list[Unit]:
     """A binary may hold any number of code objects, or none."""
     if content is None and not os.path.isfile(path):  # a stream can be read only once
-        content = files.read_bytes(path)
+        content = _read_whole(path)
         path = files.display_name(path)
     if not is_binary(files.read_bytes(path, HEAD_SIZE) if content is None else content[:HEAD_SIZE]):
         return [Unit(path, content)]
@@ -49,10 +58,7 @@ def required_units(path: str, content: bytes | None = None) -> list[Unit]:
 def source_of(unit: Unit) -> bytes:
     if unit.content is not None:
         return unit.content
-    content = files.read_bytes(unit.path, LARGEST_SOURCE + 1)
-    if len(content) > LARGEST_SOURCE:
-        raise InputError(f"a source file may have at most {LARGEST_SOURCE >> 30} GiB", unit.path)
-    return content
+    return _read_whole(unit.path)
 
 
 def is_mir(content: bytes, name: str) -> bool:

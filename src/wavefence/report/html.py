@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 from importlib.resources import files
 from typing import Final, TextIO
 
@@ -26,6 +27,7 @@ def _finding(links: Links) -> dict[str, object]:
         "rule": finding.rule,
         "severity": finding.severity,
         "place": printable(location(finding)),
+        "shortPlace": printable(os.path.basename(location(finding))),
         "message": printable(finding.message),
         "fix": printable(finding.fix or ""),
         "calls": [printable(location(call)) for call in finding.expanded_from],

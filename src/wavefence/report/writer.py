@@ -39,12 +39,16 @@ class Totals:
             self.not_fully_checked += 1
 
     def __str__(self) -> str:
+        if self.unreadable == self.files > 0:
+            return f"nothing was checked: {counted(self.files, 'file')} could not be read"
         found = ", ".join(counted(count, severity) for severity, count in self.findings.items() if count)
-        size = f"{counted(self.files, 'file')} ({counted(self.instructions, 'instruction')})"
+        size = (
+            f"{counted(self.files - self.unreadable, 'file')} ({counted(self.instructions, 'instruction')})"
+        )
         remarks = {
             "not fully checked": self.not_fully_checked,
-            "could not be read": self.unreadable,
-            "more in the baseline": self.in_baseline,
+            "more could not be read": self.unreadable,
+            "known from the baseline": self.in_baseline,
         }
         ending = "".join(f"; {count:,} {remark}" for remark, count in remarks.items() if count)
         return f"{found or 'nothing found'} in {size}{ending}"

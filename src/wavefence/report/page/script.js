@@ -3,6 +3,7 @@
 
 const ROW_HEIGHT = 18, SPARE_ROWS = 12, FINDINGS_PER_PAGE = 200;
 const WIDEST_TRACK = 10, LANE_MARGIN = 9, NARROWEST_LANE = 74, ROOM_FOR_LANES = 400, LANE_COLOURS = 5;
+const SEVERITIES = ["error", "warning", "note"];
 
 const byId = (id) => document.getElementById(id);
 const dataOf = (selector) => [...document.querySelectorAll(selector)].map((each) => JSON.parse(each.textContent));
@@ -22,6 +23,7 @@ function shape(tag, attributes, ...children) {
 
 const kernels = dataOf("script.kernel").map((kernel, index) => ({ ...kernel, index }));
 const findings = kernels.flatMap((kernel) => kernel.findings.map((finding) => Object.assign(finding, { kernel })));
+findings.sort((one, other) => SEVERITIES.indexOf(one.severity) - SEVERITIES.indexOf(other.severity));
 findings.forEach((finding, index) => Object.assign(finding, { index, row: finding.steps.at(-1).row }));
 const view = { kernel: null, code: null, lanes: [], width: 0, faults: new Map(), finding: null, row: -1, listed: 0 };
 
@@ -54,7 +56,7 @@ function showKernel(kernel) {
   layOutLanes(view.code.lanes);
   const widest = view.code.places.reduce((most, place) => Math.max(most, place.length), 3);
   byId("rows").style.setProperty("--place-width", `${widest + 1}ch`);
-  byId("kernel-name").replaceChildren(kernel.name, element("span", "remark", `  ${kernel.file}, ${kernel.gpu}`));
+  byId("kernel-name").replaceChildren(kernel.name, element("span", "remark", `${kernel.gpu}, ${kernel.file}`));
   byId("sheet").style.height = `${view.code.rows.length * ROW_HEIGHT}px`;
   byId("scroller").scrollTop = 0;
 }
@@ -78,7 +80,7 @@ function rowElement(row) {
 
 function barShape(bar, lane, top) {
   const x = lane.left + LANE_MARGIN + (bar.track + 0.5) * lane.pitch, size = Math.max(lane.pitch * 0.36, 1.5);
-  const start = (bar.first - top + (bar.isIssued ? 0.5 : 0.15)) * ROW_HEIGHT;
+  const start = (bar.first - top + (bar.isIssued ? 0.5 : 0.35)) * ROW_HEIGHT;
   const end = (bar.last - top + (bar.isRetired ? 0.5 : 0.7)) * ROW_HEIGHT;
   const arrow = (y) => shape("path", { class: "hollow", d: `M${x - size} ${y - size}h${2 * size}l${-size} ${2 * size}z` });
   const { places } = view.code;
@@ -132,11 +134,14 @@ function follow(target) {
   for (const line of byId("rows").children) line.classList.toggle("lit", rows.has(Number(line.dataset.row)));
 }
 
-function scrollToRow(row) {
-  const scroller = byId("scroller"), y = row * ROW_HEIGHT;
+// The related rows are brought into view with it, if they all fit.
+function scrollToRow(row, related = []) {
+  const scroller = byId("scroller"), rows = [row, ...related.filter((each) => each >= 0)];
+  const fit = (Math.max(...rows) - Math.min(...rows) + 3) * ROW_HEIGHT < scroller.clientHeight;
+  const top = (fit ? Math.min(...rows) : row) * ROW_HEIGHT, bottom = ((fit ? Math.max(...rows) : row) + 2) * ROW_HEIGHT;
   view.row = row;
-  if (y < scroller.scrollTop || y + 2 * ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight) {
-    scroller.scrollTop = y - scroller.clientHeight * 0.7;
+  if (top < scroller.scrollTop || bottom > scroller.scrollTop + scroller.clientHeight) {
+    scroller.scrollTop = (top + bottom - scroller.clientHeight) / 2;
   }
   draw();
 }
@@ -156,7 +161,8 @@ function findingElement(finding) {
   const card = element(
     "article", finding.severity,
     element("span", "rule", finding.rule), element("span", "severity", finding.severity), " ",
-    link(finding, finding.row, "", finding.place), element("p", "", finding.message),
+    Object.assign(link(finding, finding.row, "place", finding.shortPlace), { title: finding.place }),
+    element("p", "", finding.message),
   );
   card.dataset.finding = finding.index;
   for (const step of finding.steps) {
@@ -179,16 +185,19 @@ function listFindings(count) {
   const cards = [...wanted.slice(0, count).map(findingElement), ...gapCards];
   const left = wanted.length + gaps.length - cards.length;
   view.listed = count;
-  byId("findings").replaceChildren(...(cards.length ? cards : [element("p", "empty", "No findings.")]));
+  byId("findings").replaceChildren(...(cards.length ? cards : [element("p", "empty", findings.length ? "No findings match." : "No findings.")]));
   Object.assign(byId("more"), { hidden: !left, textContent: `Show more (${left} left)` });
 }
 
 function choose(kernel, finding, row) {
   showKernel(kernel);
   view.finding = finding;
-  view.faults = new Map(kernel.findings.filter(passesFilters).reverse().map((each) => [each.row, each]));
+  view.faults = new Map();
+  for (const each of [finding, ...findings]) { // on each row the chosen one, or else the worst
+    if (each?.kernel === kernel && passesFilters(each) && !view.faults.has(each.row)) view.faults.set(each.row, each);
+  }
   for (const card of byId("findings").children) card.classList.toggle("chosen", card.dataset.finding === `${finding?.index}`);
-  scrollToRow(row);
+  scrollToRow(row, finding?.steps.map((step) => step.row));
 }
 
 function followLink(hash) {
@@ -217,7 +226,8 @@ applyFilters();
 followLink(location.hash);
 addEventListener("hashchange", () => followLink(location.hash));
 addEventListener("resize", draw);
-byId("findings").addEventListener("click", ({ target }) => followLink(target.closest("a")?.hash));
+byId("findings").addEventListener("click", ({ target }) =>
+  followLink((target.closest("a") ?? target.closest("article")?.querySelector("a"))?.hash));
 byId("kernel-filter").addEventListener("change", applyFilters);
 byId("rule-filter").addEventListener("change", applyFilters);
 byId("more").addEventListener("click", () => listFindings(view.listed + FINDINGS_PER_PAGE));
