@@ -18,6 +18,30 @@ RETURN = "s_setpc_b64 s[30:31]"
 SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 
 FAULTY = [
+    (
+        "gfx900",
+        f"{LOAD} | buffer_wbinvl1 ; warning wait-invalidate | buffer_wbinvl1 | {READ} ; error wait-vmcnt",
+    ),
+    ("gfx900", "ds_gws_init v2 gds | s_waitcnt expcnt(0) | s_mov_b32 s0, 0 ; error wait-gds"),
+    ("gfx900", f"{CALLEE} | s_mov_b64 exec, 0 ; error wait-callee-entry | s_waitcnt 0 | {RETURN}"),
+    (
+        "gfx1100",
+        f"{CALLEE} | s_waitcnt vmcnt(0) lgkmcnt(0) | v_readfirstlane_b32 s0, v2 ; error wait-callee-entry"
+        f" | s_waitcnt 0 | {RETURN}",
+    ),
+    (
+        "gfx1100",
+        "s_sendmsg_rtn_b32 s2, 131 | s_sendmsg 1 | s_waitcnt lgkmcnt(1)"
+        " | s_mov_b32 s3, s2 ; error wait-lgkmcnt",
+    ),
+    *[
+        (
+            "gfx1100",
+            f"exp {place} v2, off, off, off | exp mrt0 v3, off, off, off | s_waitcnt expcnt(1)"
+            " | v_mov_b32 v2, 0 ; error wait-expcnt",
+        )
+        for place in ("prim", "dual_src_blend0")
+    ],
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(2) | {READ} ; error wait-vmcnt"),
     ("gfx900", f"{LOAD} | v_mov_b32 v2, 0 ; error wait-vmcnt"),
     (
@@ -144,3 +168,9 @@ def test_a_loose_wait_is_lowered_in_place():
 def test_a_kernel_with_no_waits_gets_the_loosest_that_do():
     text = source(f"{LOAD} | {OTHER_LOAD} | {READ} | v_mov_b32 v9, v3")
     assert re.findall(r"s_waitcnt (.*)", wavefence.fix(text, "gfx900").text) == ["vmcnt(1)", "vmcnt(0)"]
+
+
+def test_no_manual_says_that_a_full_expert_counter_stalls():
+    younger = "ds_store_b32 v0, v1 | " * 7
+    case = f"{EXPERT} | ds_store_b32 v0, v2 | {younger}v_mov_b32 v2, 0 ; note wait-vm-vsrc"
+    assert found(source(case), "gfx1200") == expected(case)

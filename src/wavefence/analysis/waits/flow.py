@@ -17,7 +17,7 @@ from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
-from wavefence.isa.registers import SGPR_UNITS, VCC, VECTOR_UNITS
+from wavefence.isa.registers import EXEC, SGPR_UNITS, VCC, VECTOR_UNITS
 from wavefence.rules.rule import Rule
 from wavefence.rules.waits import catalog, effects, events, sequences
 from wavefence.rules.waits.effects import Effect, wait_model
@@ -128,7 +128,7 @@ class WaitFlow(Problem[FlowState]):
                 continue
             self._position = position
             self._step(site, effect, state)
-            must_look = state.inherited != 0 or effect.roles & effects.NEEDS_WAIT_AFTER != 0
+            must_look = state.inherited != 0 or counted.queues.watched & events.ALWAYS_GDS != 0
 
     def _report(self, needs: list[Need], rule: Rule | None = None) -> None:
         self._faults[self._block.index].append(Fault(self._block, self._position, needs, rule))
@@ -162,7 +162,9 @@ class WaitFlow(Problem[FlowState]):
         risks = 1 << self.model.scalar_counter if effect.touches & (SGPR_UNITS | VCC.units) else 0
         if effect.touches & VECTOR_UNITS:
             risks |= ~(1 << counters.KM | 1 << counters.EXP)
-        return risks | 1 << counters.EXP if effect.writes & VECTOR_UNITS else risks
+        # From gfx11 on, expcnt also guards the results of LDS-direct loads.
+        guarded = effect.touches if self.model.target.generation >= 11 else effect.writes
+        return risks | 1 << counters.EXP if guarded & VECTOR_UNITS or effect.writes & EXEC.units else risks
 
     def _needs(self, site: Site, effect: Effect, counted: WaitState) -> list[Need]:
         needs = counted.needs(effect)
@@ -181,6 +183,10 @@ class WaitFlow(Problem[FlowState]):
         if rule is catalog.RELEASE:
             return site in self._early_releases
         return rule is catalog.BARRIER and not self.model.as_llvm22
+
+    def is_doubtful(self, need: Need) -> bool:
+        """Only the program's own memory model can tell whether loads must come before an invalidate."""
+        return need.drain is not None and need.drain.rule is catalog.INVALIDATE and not self.model.as_llvm22
 
     def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
@@ -202,7 +208,7 @@ class WaitFlow(Problem[FlowState]):
         for need in unmet:
             if need.is_saturated and isinstance(counted, InFlight):
                 counted.retire_saturated(need)
-            else:
+            elif not self.is_doubtful(need):  # `fix` leaves a warning, so it must not hide an error
                 counted.apply(need.counter, need.count)
 
     def _play_roles(self, instruction: Instruction, effect: Effect, state: FlowState) -> None:

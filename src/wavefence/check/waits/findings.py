@@ -152,12 +152,19 @@ class Reporter:
                 self._by_loose_wait[key].count += 1
                 continue
             finding = self._by_loose_wait[key] = self._describe(fault, need)
+            if self._flow.is_doubtful(need) and self._is_repeat(finding):
+                continue
             if finding.producer is None or all(finding.producer is not each.producer for each in added):
                 added.append(finding)
         edits = self._repairs.edits_for(fault.block, position, wait)
         for finding in added:
             finding.edits = edits
         self.findings += added
+
+    def _is_repeat(self, finding: Finding) -> bool:
+        """Invalidates come in runs, and one wait serves them all."""
+        last = self.findings[-1] if self.findings else None
+        return last is not None and last.rule is finding.rule and last.producer is finding.producer
 
     def _repair_position(self, fault: Fault) -> int:
         """The s_nop before a release must stay there."""
@@ -169,7 +176,8 @@ class Reporter:
 
     def _add_saturated(self, fault: Fault, need: Need) -> None:
         target = self._flow.function.target
-        if target.generation < 12:  # the manuals promise it from gfx12 on
+        # The manuals promise it from gfx12 on, and say nothing of expert mode's counters.
+        if target.generation < 12 or need.counter in (counters.VA_VDST, counters.VM_VSRC):
             finding = self._describe(fault, need)
             finding.severity = NOTE
             finding.message += f", unless a full {counters.counter_name(need.counter, target)} stalls issue"
@@ -191,9 +199,7 @@ class Reporter:
                 events.SOURCE_COUNTERS >> need.counter & 1 != 0 and event is not events.LDS_DIRECT
             )
             message = _register_message(need, fault.site.instruction, noun, guards_sources)
-        # Only the program's own memory model can tell whether the order matters there.
-        is_doubtful = rule is catalog.INVALIDATE and not self._flow.model.as_llvm22
-        finding = Finding(rule, WARNING if is_doubtful else ERROR, fault.site, message)
+        finding = Finding(rule, WARNING if self._flow.is_doubtful(need) else ERROR, fault.site, message)
         if trace is not None:
             finding.path = trace.path()
             self._blame(

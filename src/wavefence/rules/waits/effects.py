@@ -61,7 +61,12 @@ _INVALIDATES: Final = frozenset(
 )
 _MESSAGES: Final = ("S_SENDMSG", "S_SENDMSGHALT")
 _READ_EXEC_LATE: Final = (
-    events.EXPORT.bit | events.POSITION_EXPORT.bit | events.PARAMETER_EXPORT.bit | events.GDS_SOURCES.bit
+    events.EXPORT.bit
+    | events.POSITION_EXPORT.bit
+    | events.PARAMETER_EXPORT.bit
+    | events.PRIMITIVE_EXPORT.bit
+    | events.BLEND_EXPORT.bit
+    | events.GDS_SOURCES.bit
 )
 
 

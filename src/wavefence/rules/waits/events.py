@@ -41,6 +41,7 @@ LDS: Final = Event("LDS access", counters.DS)
 GDS: Final = Event("GDS access", counters.DS)
 SMEM: Final = Event("scalar load", counters.DS, counters.KM, in_order=False)
 MESSAGE: Final = Event("message", counters.DS, counters.KM)
+REPLY: Final = Event("message", counters.DS, counters.KM)  # counts until it is answered, not until it is sent
 BARRIER_SCC: Final = Event("barrier signal", counters.KM)
 LDS_DIRECT: Final = Event("LDS-direct load", counters.EXP)
 ASYNC: Final = Event("asynchronous copy", counters.ASYNC)
@@ -53,6 +54,8 @@ EARLY_FLAT_LDS: Final = Event("flat access", counters.DS, in_order=False)
 EXPORT: Final = Event("export", counters.EXP)
 POSITION_EXPORT: Final = Event("position export", counters.EXP)
 PARAMETER_EXPORT: Final = Event("parameter export", counters.EXP)
+PRIMITIVE_EXPORT: Final = Event("primitive export", counters.EXP)
+BLEND_EXPORT: Final = Event("dual-source export", counters.EXP)
 GDS_SOURCES: Final = Event("GDS access", counters.EXP)
 STORE_DATA: Final = Event("store", counters.EXP)  # gfx6 only
 # gfx1250 replays an access whose address translation faults, and then reads its sources again.

@@ -26,16 +26,26 @@ _CACHE_CONTROL: Final = {
 _SCALAR_EVENTS: Final = {
     "S_SENDMSG": events.MESSAGE,
     "S_SENDMSGHALT": events.MESSAGE,
-    "S_SENDMSG_RTN_B32": events.MESSAGE,
-    "S_SENDMSG_RTN_B64": events.MESSAGE,
+    "S_SENDMSG_RTN_B32": events.REPLY,
+    "S_SENDMSG_RTN_B64": events.REPLY,
     "S_GET_BARRIER_STATE_M0": events.SMEM,
     "S_GET_BARRIER_STATE_IMM": events.SMEM,
     "S_BARRIER_LEAVE": events.BARRIER_SCC,
     "S_BARRIER_SIGNAL_ISFIRST_IMM": events.BARRIER_SCC,
     "S_BARRIER_SIGNAL_ISFIRST_M0": events.BARRIER_SCC,
 }
-_POSITION_TARGETS: Final = range(12, 17)
-_PARAMETER_TARGETS: Final = range(32, 64)
+_EXPORT_TARGETS: Final = {
+    events.POSITION_EXPORT: range(12, 17),
+    events.PRIMITIVE_EXPORT: range(20, 21),
+    events.BLEND_EXPORT: range(21, 23),
+    events.PARAMETER_EXPORT: range(32, 64),
+}
+# LLVM 22 takes these to keep their order with another kind.
+_LLVM22_EVENTS: Final = {
+    events.REPLY: events.MESSAGE,
+    events.PRIMITIVE_EXPORT: events.EXPORT,
+    events.BLEND_EXPORT: events.EXPORT,
+}
 _COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR | kinds.EXPORT | kinds.TENSOR_CNT
 
 # Vector loads of one type write their results in order; vmcnt alone does not order the types.
@@ -201,6 +211,8 @@ class _Issuer:
         self._results = setting.guarded_by(explicit, True)
 
     def _add(self, event: Event, units: int) -> None:
+        if event in _LLVM22_EVENTS and self._setting.target.has("llvm22-wait-counts"):
+            event = _LLVM22_EVENTS[event]
         self.issues.append(Issue(event, event.counter(self._setting.target), units | events.OPERATION))
 
     def _sources(self) -> int:
@@ -283,10 +295,9 @@ class _Issuer:
 
     def _add_export(self) -> None:
         destination = self._instruction.operand("tgt").value
-        if destination in _PARAMETER_TARGETS:
-            event = events.PARAMETER_EXPORT
-        else:
-            event = events.POSITION_EXPORT if destination in _POSITION_TARGETS else events.EXPORT
+        event = next(
+            (each for each, family in _EXPORT_TARGETS.items() if destination in family), events.EXPORT
+        )
         self._add(event, (self._sources() | self._instruction.writes) & VECTOR_UNITS)
 
     def add_scalar(self, event: Event) -> None:
