@@ -24,14 +24,13 @@ _Cause = tuple[str, str]  # a rule and a reason
 _UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
 
 
-def _original_lines(original: bytes, current: bytes) -> list[int]:
-    """For each line of the current text, counted from 1, the original line that it is or stands before."""
-    from difflib import SequenceMatcher
-
-    old, new = original.split(b"\n"), current.split(b"\n")
-    lines = [0]
-    for _, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
-        lines += [min(old_start + offset, max(old_end - 1, old_start)) + 1 for offset in range(end - start)]
+def _original_lines(old_lines: list[int], earlier: list[int]) -> list[int]:
+    """For each line of an edited text, the line of the user's file that it is, or stands before."""
+    lines = old_lines.copy()
+    following = max(old_lines)
+    for number in reversed(range(1, len(lines))):
+        following = old_lines[number] if old_lines[number] > 0 else following
+        lines[number] = earlier[following] if earlier else following
     return lines
 
 
@@ -66,14 +65,14 @@ class Fixer:
         return program, functions
 
     def apply(self, program: Program, edits: list[Edit]) -> None:
-        self.content = program.edited(edits)
+        edited = program.edited(edits)
+        self.content = edited.content
         self._filter = Filter(self._selection, Unit(self._path, self.content))
-        self._lines = []
+        self._lines = _original_lines(edited.old_lines, self._lines)
 
     def _record(self, edit: Edit, function: Function, program: Program, cause: _Cause) -> None:
         file, line = place_of(edit.site, program).file, edit.site.line
-        if self.content is not self.original and file == program.name:
-            self._lines = self._lines or _original_lines(self.original, self.content)
+        if self._lines and file == program.name:
             line = self._lines[line]
         self.changes.append(
             Change(file, line, cause[0], describe_edit(edit, function, program, line), cause[1])
@@ -101,6 +100,9 @@ class Fixer:
         if faults and not edits:
             place = place_of(faults[0].site, program)
             raise FixError(f"{place.file}:{place.line}: there is no safe repair: {faults[0].message}")
+        for fault in reversed(faults):
+            for edit in fault.edits:
+                edit.needed_at = fault.site
         causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
         return self._planned({edit: causes[edit] for edit in edits}, function, program)
 
@@ -127,7 +129,7 @@ class Fixer:
     def tighten(self, program: Program, functions: list[Function]) -> None:
         """Tighten code that is clean, and mend the hazards that the old waits had covered."""
         for _ in range(_MOST_TIGHTENINGS):
-            lines = enumerate(self.content.split(b"\n"), 1)
+            lines = enumerate(self.content.splitlines(), 1)
             kept_lines = {
                 number for number, line in lines if b"wavefence:" in line and re.search(_KEEP, line)
             }
@@ -144,7 +146,7 @@ class Fixer:
 
 
 def _is_expanded(site: Site) -> bool:
-    return site.origin is not None and bool(site.origin.expanded_from)
+    return site.origin is not None and site.origin.is_shared
 
 
 def _warnings(functions: list[Function]) -> Counter[str]:

@@ -26,6 +26,14 @@ class ReadOptions:
         self.llvm22 = llvm22
 
 
+class Edited:
+    def __init__(self, content: bytes, old_lines: list[int]) -> None:
+        self.content = content
+        self.old_lines = (
+            old_lines  # for each line, counted from 1, the one that it was; negative if it is new
+        )
+
+
 class Program(ABC):
     """One source file or code object."""
 
@@ -47,7 +55,7 @@ class Program(ABC):
         """How a new instruction is written in this format."""
 
     @abstractmethod
-    def edited(self, edits: list[Edit]) -> bytes:
+    def edited(self, edits: list[Edit]) -> Edited:
         """The file with these edits made and every other line as it was.
 
         Raises FixError, with the reason, if they cannot be made safely.

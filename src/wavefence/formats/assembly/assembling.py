@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 import tempfile
 from bisect import bisect_right
 from typing import Final
@@ -37,6 +38,7 @@ class Run:
     def __init__(self, place: Place, caller: "Run | None") -> None:
         self.place = place
         self.caller = caller  # the macro call, repeat or `.include` that it runs in
+        self.first_label: dict[str, int] = {}  # by section: the offset of the first label inside it
 
     def chain(self) -> "list[Run]":
         """This, then its callers."""
@@ -69,6 +71,9 @@ class _Trace:
                 caller = latest.get(row.section, caller)
             elif row.line == shadow.LEAVE:
                 caller = caller.caller if caller else None
+            elif row.line == shadow.LABEL:
+                for each in caller.chain() if caller else []:
+                    each.first_label.setdefault(row.section, row.address)
             elif row.line in places:
                 run = latest[row.section] = Run(places[row.line], caller)
                 self._offsets.setdefault(row.section, []).append(row.address)
@@ -98,11 +103,7 @@ class _Trace:
 def _limit_reached(result: Result) -> str:
     if "out of memory" in result.stderr or "bad_alloc" in result.stderr:
         return f"assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
-    if (
-        (result.status < 0
-        and signal.Signals(-result.status).name == "SIGXFSZ")
-        or "File too large" in result.stderr
-    ):
+    if sys.platform == "linux" and (result.status == -signal.SIGXFSZ or "File too large" in result.stderr):
         return f"a source may assemble to at most {LARGEST_OBJECT >> 20} MiB"
     return ""
 
@@ -114,8 +115,6 @@ def _error(result: Result, copies: Shadow, name: str) -> InputError:
     if not errors:
         return InputError(_limit_reached(result) or f"llvm-mc failed: {complaint(result)}", name)
     message = shadow.LIMITS.get(reports[errors[0]][3], reports[errors[0]][3])
-    if "cannot be nested more than" in message:
-        message = f"macros may nest at most {shadow.DEEPEST_NESTING} deep"
     if "Could not find include file" in message:
         message = f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
     for path, line, _, _ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
@@ -152,7 +151,7 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
         "-filetype=obj",
         "-dwarf-version=4",
         "--no-warn",
-        f"-asm-macro-max-nesting-depth={shadow.DEEPEST_NESTING}",
+        f"-asm-macro-max-nesting-depth={4 * shadow.DEEPEST_NESTING}",  # it counts repeats too
         *[f"-I={folder}" for folder in (*options.include_folders, os.path.dirname(sources[0].name))],
         *[f"--defsym={name}={value}" for name, value in options.symbols],
     ]
@@ -173,11 +172,7 @@ def _assemble(
         if not result.status:
             return mode, read_bytes(output)
         failures.append(result)
-        if (
-            "GPU or mode" not in result.stderr
-            and "operand" not in result.stderr
-            and "requires" not in result.stderr
-        ):
+        if _limit_reached(result) or any(each in result.stderr for each in shadow.LIMITS):
             break  # no other mode would help
     raise _error(min(failures, key=lambda each: each.stderr.count("error:")), copies, sources[0].name)
 

@@ -9,7 +9,7 @@ from wavefence.formats.assembly.assembling import Assembled, Emission
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.listing.functions import read_functions
-from wavefence.formats.program import Program, ReadOptions
+from wavefence.formats.program import Edited, Program, ReadOptions
 
 
 class ExpandedProgram(Program):
@@ -33,7 +33,7 @@ class ExpandedProgram(Program):
     def spell(self, instruction: Instruction, function: Function) -> str:
         return spell(instruction, function.target)
 
-    def edited(self, edits: list[Edit]) -> bytes:
+    def edited(self, edits: list[Edit]) -> Edited:
         from wavefence.formats.assembly.placement import edit_expanded
 
         return edit_expanded(self._source, self._assembled, edits, self._options)

@@ -20,6 +20,8 @@ _PRECEDENCE: Final = {
 }  # fmt: skip
 _ESCAPES: Final = {"n": 10, "t": 9, "r": 13, "b": 8, "f": 12}
 _DEEPEST: Final = 100
+_DEEPEST_ALIAS: Final = 3
+_LONGEST_ALIAS: Final = 100
 _ALL_BITS: Final = (1 << 64) - 1
 END: Final = ""
 
@@ -94,6 +96,18 @@ class Symbols:
         if name in self._asked:
             self._asked.clear()
             self.version += 1
+
+    def spelled_out(self, expression: str, depth: int = 0) -> str:
+        """With its symbols replaced by what they stand for, so that only labels are left."""
+        parts: list[str] = []
+        for lexeme in _LEXEME.findall(expression):
+            if lexeme in self.values:
+                parts.append(str(self.values[lexeme]))
+            elif lexeme in self.deferred and depth < _DEEPEST_ALIAS and len(expression) < _LONGEST_ALIAS:
+                parts.append(f"({self.spelled_out(self.deferred[lexeme], depth + 1)})")
+            else:
+                parts.append(lexeme)
+        return "".join(parts)
 
     def value_of(self, name: str, depth: int = 0) -> int | None:
         self.questions += 1

@@ -12,7 +12,7 @@ from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import find_target, required_target
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.listing.linear import Listing
-from wavefence.formats.program import Program, ReadOptions
+from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.isa.target import Target
 
 _PREPROCESSOR_WORDS: Final = ("#include", "#define ", "#ifdef ", "#ifndef ", "#endif")
@@ -36,7 +36,7 @@ class FlatProgram(Program):
 
         return spell(instruction, function.target)
 
-    def edited(self, edits: list[Edit]) -> bytes:
+    def edited(self, edits: list[Edit]) -> Edited:
         from wavefence.formats.assembly.flat_editing import edit_flat
 
         return edit_flat(self._source, self._listing, edits, self._options)

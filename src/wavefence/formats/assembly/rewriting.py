@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
 from wavefence.code.instruction import Instruction
 from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
@@ -23,6 +24,20 @@ class Rewrite:
         self.before: list[str] = []
         self.text = statement.text  # empty to delete it
         self.after: list[str] = []
+
+    def apply(self, action: int, old: Instruction, new: list[Instruction], target: Target) -> None:
+        texts = [spell(instruction, target) for instruction in new]
+        if action == INSERT_BEFORE:
+            self.before += texts
+        elif action == INSERT_AFTER:
+            self.after += texts
+        elif new:  # the statement, with its comment, stays with the instruction that is most like it
+            kept = [*[at for at, each in enumerate(new) if each.opcode is old.opcode], 0][0]
+            self.before += texts[:kept]
+            self.text = _restated(self.statement.text, old, new[kept], target)
+            self.after[:0] = texts[kept + 1 :]
+        else:
+            self.text = ""
 
 
 class Rewriter:
@@ -66,13 +81,10 @@ class Rewriter:
             head, first = indent, statement.line
         self._add(lines, [indent + text + ending for text in rewrite.before], ADDED_BEFORE)
         text = raw[statement.start : statement.end] if rewrite.text == statement.text else rewrite.text
-        kept = (
-            head + text + tail
-            if text
-            else head + tail.lstrip(" \t")
-            if tail.strip()
-            else head.rstrip() + ending
-        )
+        if text:
+            kept = head + text + tail
+        else:  # its label and its comment stay
+            kept = head + tail.lstrip(" \t") if tail.strip() else head.rstrip() + ending
         if kept.strip():
             self._add(lines, (kept.removesuffix("\r") + ending).split("\n"), first)
         self._add(lines, [indent + text + ending for text in rewrite.after], ADDED_AFTER)
@@ -111,7 +123,7 @@ def _with_fields(text: str, fields: Fields, old: int, new: int) -> str:
     return text[: bounds[0][0]] + separator.join(parts) + text[bounds[-1][1] :]
 
 
-def restated(text: str, old: Instruction, new: Instruction, target: Target) -> str:
+def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> str:
     """The statement for `new`, as like the one for `old` as it can be."""
     spelled = spell(new, target)
     before, after = old.operand("simm16"), new.operand("simm16")
@@ -128,8 +140,9 @@ def restated(text: str, old: Instruction, new: Instruction, target: Target) -> s
     return written[1] + (hex(after.value) if written[2] and operand.isdigit() else operand)
 
 
-def shifted(text: str, operand_number: int, by: int) -> str:
-    """The statement with a number added to one of its operands. Empty if it has no such operand."""
+def shifted(text: str, instruction: Instruction, position: int, by: int) -> str:
+    """A scalar instruction's statement with a number added to an operand. Empty if that is not written."""
+    operand_number = len([slot for slot in instruction.opcode.slots[:position] if slot.tied_to < 0])
     head = re.match(r"[sS]_\w+\s+", text)
     if head is None:
         return ""

@@ -14,14 +14,15 @@ from wavefence.formats.assembly.source import Source, Statement
 from wavefence.formats.files import encode_text
 from wavefence.formats.program import ReadOptions
 
-DEEPEST_NESTING: Final = 100  # of macros, and of includes
+DEEPEST_NESTING: Final = 100  # of macros and includes
 MOST_STATEMENTS: Final = 2_000_000  # that macros, repeats and includes may add
-_CALL_COST: Final = 8  # the statements that we add to each call
+_CALL_COST: Final = 10  # about the statements that we add to each call
 _MOST_TURNS: Final = 10 * MOST_STATEMENTS  # of nested repeats, if each inner one always ran
 
 # The first lines of the trace are events. Each later one is an index into `Shadow.places`.
 ENTER: Final = 1
 LEAVE: Final = 2
+LABEL: Final = 3
 # Each section has a line table of its own. This counter of events orders their rows.
 _CLOCK: Final = ".Lwavefence.clock"
 _WORK: Final = ".Lwavefence.work"
@@ -31,7 +32,7 @@ _TURNS: Final = ".Lwavefence.turns"
 LIMITS: Final = {
     _WORK: f"macros, repeats and includes may add at most {MOST_STATEMENTS:,} statements",
     _TURNS: f"the counts of nested repeats may multiply to at most {_MOST_TURNS:,}",
-    _DEPTH: f"includes may nest at most {DEEPEST_NESTING} deep",
+    _DEPTH: f"macros and includes may nest at most {DEEPEST_NESTING} deep",
 }
 # A change of section is not here, since llvm-mc drops a `.loc` that is pending at one.
 _MAKES_NO_CODE: Final = (
@@ -69,6 +70,15 @@ def _count(counter: str, change: str, most: int) -> list[str]:
 
 def _work(amount: str) -> list[str]:
     return _count(_WORK, f"+{amount}", MOST_STATEMENTS)
+
+
+def _entering(length: int) -> list[str]:
+    """The first lines of a macro or an included file of so many statements."""
+    return [*_count(_DEPTH, "+1", DEEPEST_NESTING), *_work(str(length + _CALL_COST)), *_event(ENTER)]
+
+
+def _leaving() -> list[str]:
+    return [f".set {_DEPTH}, {_DEPTH}-1", *_event(LEAVE)]
 
 
 def _block_lengths(statements: list[Statement]) -> dict[int, int]:
@@ -121,9 +131,7 @@ class Shadow:
             ]
             end: list[str] = []
         else:
-            work = _work(str(len(statements) + _CALL_COST))
-            copy = [*_count(_DEPTH, "+1", DEEPEST_NESTING), *work, *_event(ENTER)]
-            end = [f".set {_DEPTH}, {_DEPTH}-1", *_event(LEAVE)]
+            copy, end = _entering(len(statements)), _leaving()
         lines = [1] * len(copy)
         lengths = _block_lengths(statements)
         self._blocks = []
@@ -141,7 +149,7 @@ class Shadow:
                 copied += _copy_setting(statement.text, word, settings)
                 settings = "" if word.startswith(".end_amd") else settings
             else:
-                copied = [f"{label}:" for label in statement.labels]
+                copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
                 copied += self._copy(Place(source, statement, word), word, arguments, lengths)
             copy += copied
             lines += [statement.line] * len(copied)
@@ -150,7 +158,7 @@ class Shadow:
             file.write(encode_text("\n".join([*copy, *end, ""])))
 
     def _marked(self, place: Place) -> str:
-        number = len(self.places) + LEAVE + 1
+        number = len(self.places) + LABEL + 1
         self.places[number] = place
         return _mark(number)
 
@@ -167,7 +175,7 @@ class Shadow:
             return [text]
         if word == ".macro":
             self._blocks.append(word)
-            return [text, *_work(str(lengths.get(place.statement.line, 1) + _CALL_COST)), *_event(ENTER)]
+            return [text, *_entering(lengths.get(place.statement.line, 1))]
         if place.is_repeat:
             return self._open_repeat(place, word, arguments, lengths.get(place.statement.line, 1))
         if word in (".endm", ".endr", ".exitm"):
@@ -193,7 +201,7 @@ class Shadow:
             return [text]
         block = self._blocks[-1] if word == ".exitm" else self._blocks.pop()
         if block == ".macro":
-            return [*_event(LEAVE), text]
+            return [*_leaving(), text]
         return [text] if word == ".exitm" else [text, block, *_event(LEAVE)]
 
 

@@ -165,7 +165,7 @@ class TokenReader:
         value = scanner.primary() if is_between_bars else scanner.expression()
         if scanner.is_known:
             return Token(INTEGER, immediate(value))
-        return Token(SYMBOLIC, symbol(scanner.text_from(start)))
+        return Token(SYMBOLIC, symbol(self._symbols.spelled_out(scanner.text_from(start))))
 
     def _starts_register(self, scanner: Scanner, ahead: int) -> bool:
         while scanner.peek(ahead) == "[":

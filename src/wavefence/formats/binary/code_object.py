@@ -15,7 +15,7 @@ from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Source
 from wavefence.formats.binary.targets import file_target, gpu_of
 from wavefence.formats.listing.functions import read_functions
-from wavefence.formats.program import Program, ReadOptions
+from wavefence.formats.program import Edited, Program, ReadOptions
 
 # What a bundle may hold in place of machine code, by its first bytes.
 _NOT_YET_COMPILED: Final = {
@@ -72,5 +72,5 @@ class CodeObject(Program):
     def spell(self, instruction: Instruction, function: Function) -> str:
         return spell(instruction, function.target)
 
-    def edited(self, edits: list[Edit]) -> bytes:
+    def edited(self, edits: list[Edit]) -> Edited:
         raise FixError(f"{self.name} is a binary, which is checked but never patched; fix its source")

@@ -17,7 +17,7 @@ from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
 from wavefence.formats.listing.skipping import split_skipped_code
 from wavefence.formats.listing.walk import Walk
 
-_PRELOAD_ENTRY: Final = 256
+PRELOAD_ENTRY: Final = 256
 
 
 def _starts(walk: Walk) -> set[int]:
@@ -33,7 +33,7 @@ def _walk(listing: Listing, symbol: FunctionSymbol) -> Walk:
     walk.run()
     if symbol.preloads_arguments and not symbol.target.has("gfx1250-insts"):
         # Firmware that preloads skips the prologue. LLVM's leads to that second entry; Tensile's does not.
-        body = listing.position_at(listing.address_of(walk.entry) + _PRELOAD_ENTRY)
+        body = listing.position_at(listing.address_of(walk.entry) + PRELOAD_ENTRY)
         if body != NOWHERE and not _is_reached(walk, body):
             walk = Walk(listing, symbol, [walk.entry, body])
             walk.run()

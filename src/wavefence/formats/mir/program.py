@@ -10,7 +10,7 @@ from wavefence.formats.files import encode_text
 from wavefence.formats.mir.lexing import masked, without_comments
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
-from wavefence.formats.program import Program, ReadOptions
+from wavefence.formats.program import Edited, Program, ReadOptions
 
 
 def _first_virtual_register(function: Function) -> Gap | None:
@@ -45,14 +45,17 @@ class MirProgram(Program):
     def spell(self, instruction: Instruction, function: Function) -> str:
         return spell(instruction)
 
-    def edited(self, edits: list[Edit]) -> bytes:
+    def edited(self, edits: list[Edit]) -> Edited:
         by_line: dict[int, list[Edit]] = {}
         for edit in edits:
             by_line.setdefault(edit.site.line, []).append(edit)
-        lines = self._lines.copy()
-        for number in sorted(by_line, reverse=True):
-            lines[number - 1 : number] = self._edited_line(number, by_line[number])
-        return encode_text("\n".join(lines))
+        lines: list[str] = []
+        old_lines = [0]
+        for number, line in enumerate(self._lines, 1):
+            made = self._edited_line(number, by_line[number]) if number in by_line else [line]
+            lines += made
+            old_lines += [number] * len(made)
+        return Edited(encode_text("\n".join(lines)), old_lines)
 
     def _edited_line(self, number: int, edits: list[Edit]) -> list[str]:
         line = self._lines[number - 1]

@@ -1,0 +1,146 @@
+"""The operands that hold a distance in code: branch offsets, and what is added to the program counter."""
+
+from typing import Final
+
+from wavefence.code.instruction import Instruction
+from wavefence.code.operand import IMMEDIATE, REGISTER, Operand
+from wavefence.formats.listing import roles
+from wavefence.isa import kinds
+from wavefence.isa.constants import signed
+
+BRANCH_SCALE: Final = 4
+_WINDOW: Final = 256  # how far after s_getpc its offset is looked for
+_ADDITIONS: Final = ("S_ADD_U32", "S_ADD_I32", "S_ADD_U64", "S_ADDK_I32")
+_SUBTRACTIONS: Final = ("S_SUB_U32", "S_SUB_I32", "S_SUB_U64")
+_MOVES: Final = ("S_MOV_B32", "S_MOV_B64")
+_CONSTANT_MAKERS: Final = (*_MOVES, "S_MOVK_I32", "S_ADD_U32", "S_ADD_I32")
+_BRANCHES: Final = (roles.BRANCH, roles.CONDITIONAL, roles.CALL, roles.FORK)
+_JUMPS: Final = (roles.JUMP, roles.INDIRECT_CALL)
+
+
+class Laid:
+    """An instruction at its address."""
+
+    def __init__(self, instruction: Instruction, address: int, lines: list[int]) -> None:
+        self.instruction = instruction
+        self.address = address
+        self.lines = lines  # its own, then those of the calls that led to it; 0 for one in another file
+        self.values: dict[int, int] = {}  # by position: what its symbolic operands come to, where known
+        self.has_second_entry = False  # it starts a kernel that preloads its arguments
+
+    def value(self, position: int) -> int | None:
+        operand = self.instruction.operands[position]
+        return operand.value if operand.kind == IMMEDIATE else self.values.get(position)
+
+
+class Reference:
+    """An operand that says how far something is from the instruction after `base`."""
+
+    def __init__(self, holder: int, position: int, base: int, scale: int) -> None:
+        self.holder = holder
+        self.position = position
+        self.base = base
+        self.scale = scale  # bytes for each unit of the operand; 0 if the linker fills it in
+        self.other_position = -1  # of a second constant that is added to it
+
+    def destination(self, code: list[Laid], base: int, holder: int) -> int | None:
+        value = code[holder].value(self.position)
+        more = 0 if self.other_position < 0 else code[holder].value(self.other_position)
+        if value is None or more is None:
+            return None
+        is_jump = code[base].instruction.opcode.name == "S_ADD_PC_I64"
+        after = code[base + 1].address if is_jump and base + 1 < len(code) else code[base].address + 4
+        return after + self.scale * signed(value + more, 32)
+
+
+def _constants(instruction: Instruction) -> list[int]:
+    positions = [instruction.opcode.positions.get(name, -1) for name in ("src0", "src1", "simm16")]
+    return [at for at in positions if at >= 0 and instruction.operands[at].kind != REGISTER]
+
+
+def _is_linked(operand: Operand) -> bool:
+    return "rel" in operand.text.partition("@")[2]
+
+
+def _low_half(units: int) -> int:
+    return units & -units
+
+
+class _AddressUses:
+    """Follows the address from one s_getpc down the code, whatever the branches do."""
+
+    def __init__(self, code: list[Laid], base: int) -> None:
+        self.found: list[Reference] = []
+        self.is_computed = False  # something that is not followed is added to it, or done with it
+        self._base = base
+        self._counter = _low_half(code[base].instruction.writes)  # the registers that hold it as it came
+        self._sums = 0  # and those that hold it with its offset
+        self._made: dict[int, Reference] = {}  # constants in registers
+        for at in range(base + 1, min(base + _WINDOW, len(code))):
+            instruction = code[at].instruction
+            self._step(instruction, at)
+            if self.found and instruction.kind & (kinds.NO_FALLTHROUGH | kinds.CALL):
+                break
+
+    def _step(self, instruction: Instruction, at: int) -> None:
+        name, constants = instruction.opcode.name, _constants(instruction)
+        result = instruction.operand("sdst")
+        is_sum = name in _ADDITIONS or name in _SUBTRACTIONS
+        uses_counter, uses_sum = instruction.reads & self._counter, instruction.reads & self._sums
+        self._counter &= ~instruction.writes
+        self._sums &= ~instruction.writes
+        linked = [position for position in constants if _is_linked(instruction.operands[position])]
+        if linked:
+            # Its high half follows its low half; any later one has an s_getpc of its own.
+            if uses_counter or (len(self.found) == 1 and name == "S_ADDC_U32"):
+                self.found.append(Reference(at, linked[0], self._base, 0))
+        elif uses_counter and is_sum:
+            self._add_offset(instruction, at, constants)
+            self._sums |= _low_half(result.units)
+        elif uses_counter and name in _MOVES:
+            self._counter |= _low_half(result.units)
+        elif uses_counter or (uses_sum and is_sum):
+            self.is_computed |= roles.role_of(instruction.opcode) not in _JUMPS
+        elif name in _CONSTANT_MAKERS and not instruction.reads:
+            made = self._made[result.register.first] = Reference(at, constants[0], self._base, 1)
+            made.other_position = constants[1] if len(constants) > 1 else -1
+            return
+        elif name == "S_ABS_I32" and result.register.first in self._made:
+            self._made[result.register.first].scale = -1  # Tensile's long branch backwards then subtracts
+            return
+        if result.is_def:
+            self._made.pop(result.register.first, None)
+
+    def _add_offset(self, instruction: Instruction, at: int, constants: list[int]) -> None:
+        sign = -1 if instruction.opcode.name in _SUBTRACTIONS else 1
+        if constants:
+            self.found.append(Reference(at, constants[0], self._base, sign))
+            return
+        made = [
+            self._made[each.register.first]
+            for each in instruction.operands[1:3]
+            if each.register.first in self._made
+        ]
+        for reference in made:
+            reference.scale *= sign
+        self.found += made
+        self.is_computed |= not made
+
+
+def find_references(code: list[Laid]) -> tuple[list[Reference], list[int]]:
+    """Those that are followed, and the instructions whose address gets an offset that is not."""
+    found: list[Reference] = []
+    computed: list[int] = []
+    for at, laid in enumerate(code):
+        instruction, opcode = laid.instruction, laid.instruction.opcode
+        if "simm16" in opcode.positions and roles.role_of(opcode) in _BRANCHES:
+            found.append(Reference(at, opcode.positions["simm16"], at, BRANCH_SCALE))
+        elif opcode.name == "S_ADD_PC_I64" and instruction.operand("src0").kind != REGISTER:
+            found.append(Reference(at, opcode.positions["src0"], at, 1))
+        elif opcode.name == "S_ADD_PC_I64":
+            computed.append(at)
+        elif opcode.name == "S_GETPC_B64":
+            uses = _AddressUses(code, at)
+            found += uses.found
+            computed += [at] if uses.is_computed else []
+    return found, computed
