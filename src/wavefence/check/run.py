@@ -31,6 +31,7 @@ CHECKERS: Final[list[Callable[[Function], list[Finding]]]] = [
     check_hazards,
     _check_sgpr_hazards,
 ]
+_BLIND_TO_BRANCHES: Final = [check_waits, check_hazards, _check_sgpr_hazards]
 
 
 def _once_each(findings: list[Finding]) -> list[Finding]:
@@ -41,8 +42,20 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
     return list(distinct.values())
 
 
+def _findings(checker: Callable[[Function], list[Finding]], function: Function) -> list[Finding]:
+    """LLVM takes every path as possible, so MIR and `--compat=llvm22` do too."""
+    findings = checker(function)
+    if function.is_mir or function.target.llvm22 or checker not in _BLIND_TO_BRANCHES:
+        return findings
+    if not any(finding.may_depend_on_branches() for finding in findings):
+        return findings
+    from wavefence.check.paths import on_feasible_paths
+
+    return on_feasible_paths(function, checker, findings)
+
+
 def findings_by_checker(function: Function) -> list[list[Finding]]:
-    return [_once_each(checker(function)) for checker in CHECKERS] if function.blocks else []
+    return [_once_each(_findings(checker, function)) for checker in CHECKERS] if function.blocks else []
 
 
 def check_function(function: Function) -> list[Finding]:

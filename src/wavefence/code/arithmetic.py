@@ -27,14 +27,15 @@ EQUAL: Final = 14
 BELOW: Final = 15  # unsigned
 LESS: Final = 16  # signed
 COUNT_BELOW: Final = 17  # how many bits of the first word lie below the position that the second gives
+REVERSE: Final = 18  # the first word's bits in the opposite order
 # These work across the lanes of a wave.
-BALLOT: Final = 18  # one half of the mask of lanes in which the first is not 0
-ACTIVE: Final = 19  # the same half of such a mask and of EXEC
-LANE_BIT: Final = 20  # the lane's own bit of a mask, given as two halves
-READ_LANE: Final = 21
-ANY_LANE: Final = 22  # whether a mask is not 0. One that is a copy of the second, EXEC, never is
+BALLOT: Final = 19  # one half of the mask of lanes in which the first is not 0
+ACTIVE: Final = 20  # the same half of such a mask and of EXEC
+LANE_BIT: Final = 21  # the lane's own bit of a mask, given as two halves
+READ_LANE: Final = 22
+ANY_LANE: Final = 23  # whether a mask is not 0. One that is a copy of the second, EXEC, never is
 # The second operand if the first is not 0, or else the third.
-SELECT: Final = 23
+SELECT: Final = 24
 
 
 def fold(operation: int, left: int, right: int) -> int:
@@ -61,6 +62,8 @@ def fold(operation: int, left: int, right: int) -> int:
         return left * right >> 32
     if operation == COUNT_BELOW:
         return 0 if right >= SIGN else (left & (1 << min(right, 32)) - 1).bit_count()
+    if operation == REVERSE:
+        return int(f"{left:032b}"[::-1], 2)
     if operation == EQUAL:
         return int(left == right)
     return int(left < right if operation == BELOW else left ^ SIGN < right ^ SIGN)

@@ -24,13 +24,13 @@ _OPERATORS: Final = {
     "==": arithmetic.EQUAL, "<": arithmetic.BELOW, "<s": arithmetic.LESS,
     "count": arithmetic.COUNT_BELOW, "ballot": arithmetic.BALLOT, "active": arithmetic.ACTIVE,
     "bit": arithmetic.LANE_BIT, "read": arithmetic.READ_LANE, "any_lane": arithmetic.ANY_LANE,
-    "?": arithmetic.SELECT,
+    "?": arithmetic.SELECT, "reverse": arithmetic.REVERSE,
 }  # fmt: skip
 _SHORTHANDS: Final = {
     "~": "-1 ^", "!": "1 ^", "any": "0 == 1 ^", "u24": "0xffffff &", "i24": "8 << 8 >>s",
 }  # fmt: skip
 _RESULTS: Final = {
-    "MOV": "a", "MOVK": "k", "NOT": "a ~", "COPY": "a", "ACCVGPR_READ": "a", "ACCVGPR_WRITE": "a",
+    "MOV": "a", "MOVK": "k", "NOT": "a ~", "ACCVGPR_READ": "a", "ACCVGPR_WRITE": "a",
     "CSELECT": "scc a b ?", "CMOV": "scc a d ?", "CMOVK": "scc k d ?", "CNDMASK": "mask b a ?",
     "AND": "a b &", "OR": "a b |", "XOR": "a b ^", "ANDN2": "a b ~ &", "ORN2": "a b ~ |",
     "NAND": "a b & ~", "NOR": "a b | ~", "XNOR": "a b ^ ~",
@@ -48,9 +48,16 @@ _RESULTS: Final = {
     "S_BFE_U32": "a b >> b 16 >> 96 & -1 1 b 16 >> << 1 - ? &", "V_BFE_U32": "a b >> 1 c << 1 - &",
     "S_BFE_I32": "a b >>s 0 b 16 >> - << 0 b 16 >> - >>s", "V_BFE_I32": "c a b >>s 0 c - << 0 c - >>s 0 ?",
     "MIN_U32": "a b < a b ?", "MAX_U32": "a b < b a ?", "MIN_I32": "a b <s a b ?", "MAX_I32": "a b <s b a ?",
+    "BREV": "a 0 reverse", "BFREV": "a 0 reverse", "ABS": "a 0 <s 0 a - a ?",
+    "ALIGNBIT": "b c >> a 1 << c ~ << |",
     "BITSET0": "d 1 a << ~ &", "BITSET1": "d 1 a << |",
     "MBCNT_LO_U32": "a lane count b +", "MBCNT_HI_U32": "a lane 32 - count b +",
     "READFIRSTLANE": "a 0 read", "READLANE": "a b read",
+}  # fmt: skip
+# Of these, only the low word of the result is followed. `A` and `B` are the high words of sources.
+_LOW_WORDS: Final = {
+    "V_MAD_U64_U32": "a b * c +", "V_MAD_I64_I32": "a b * c +", "V_LSHL_ADD_U64": "a b << c +",
+    "V_LSHRREV_B64": "a 32 & B a >> b a >> B 1 << a ~ << | ?", "S_LSHL_B64": "b 32 & 0 a b << ?",
 }  # fmt: skip
 _BY_HALVES: Final = frozenset(
     ["MOV", "NOT", "CSELECT", "CMOV", "AND", "OR", "XOR", "ANDN2", "ORN2", "NAND", "NOR", "XNOR"]
@@ -140,9 +147,6 @@ class Meaning:
         if instruction.kind & kinds.VOPD:
             self._add_dual("X")
             self._add_dual("Y")
-        elif instruction.opcode.name == "COPY":
-            self._sources[0] = instruction.operands[1]
-            self._assign("a", self._result, self._result.register.count // 2)
         elif instruction.kind & (kinds.SALU | kinds.VALU) and self._is_plain():
             self._add(instruction.opcode.name)
 
@@ -172,7 +176,7 @@ class Meaning:
             names["u"] = word_of(operand.immediate(short.value & 0xFFFF))
         else:
             names["k"] = names["u"] = NOT_FOLLOWED
-        if "A" in row:
+        if "B" in row:
             names["A"], names["B"] = word_of(self._sources[0], 1), word_of(self._sources[1], 1)
         if "mask" in row:
             words = mask_words(self._sources[2].register if self._sources[2].units else VCC, self._wave32)
@@ -204,8 +208,8 @@ class Meaning:
         elif stem.endswith("_SAVEEXEC") and stem[:-9] in _NEW_EXEC:
             self._assign("e", self._result, words)
             self._put(_SCC_KEY, any_bit(self._assign(_NEW_EXEC[stem[:-9]], operand.use(EXEC), words)))
-        elif full_name == "V_MAD_U64_U32":
-            self._assign("a b * c +", self._result, 1)
+        elif full_name in _LOW_WORDS:
+            self._assign(_LOW_WORDS[full_name], self._result, 1)
         elif full_name == "V_BITOP3_B32":
             self._assign(_truth_table(self._instruction.operand("bitop3").value), self._result, 1)
         elif words == 1 or stem in _BY_HALVES:
@@ -248,8 +252,8 @@ def meaning_of(instruction: Instruction, wave32: bool) -> Meaning:
 
 def written_by(instruction: Instruction) -> int:
     """The units that it may change, those that it does not name included."""
-    if instruction.kind & (kinds.CALL | kinds.BUNDLE):
-        return _EVERYTHING if instruction.kind & kinds.CALL else 0
+    if instruction.kind & kinds.CALL:
+        return _EVERYTHING
     if instruction.kind & kinds.SOP1 and instruction.opcode.name.startswith(("S_MOVRELD", "S_MOVRELSD")):
         return registers.SGPR_UNITS
     return instruction.writes

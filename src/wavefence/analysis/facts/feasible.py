@@ -35,8 +35,6 @@ def _is_scalar_select(block: Block, step: Step) -> bool:
 class FeasiblePaths(Unfolding):
     def __init__(self, function: Function, terms: Terms, code: Slice, branches: dict[Block, Branch]) -> None:
         super().__init__(function, terms, code, branches)
-        self.guesses: dict[Copy, Term] = {}  # the subject of a branch that could go either way
-        self.subjects: dict[Block, set[Term]] = {block: set() for block in branches}  # all that it tests
         self._marks: list[int] = []
 
     def look(self, step: Step, state: State, copy: Copy) -> None:
@@ -82,10 +80,7 @@ class FeasiblePaths(Unfolding):
             facts = assuming(state.facts, test if passes else test.negated())
             if facts is not None:
                 outcomes.append((passes, state.with_facts(facts)))
-        if len(outcomes) > 1:
-            self.guesses[copy] = test.subject
-        if test.subject.kind != op.CONSTANT and copy.block in self.subjects:
-            self.subjects[copy.block].add(test.subject)
+        copy.subject = None if test.subject.kind == op.CONSTANT else test.subject
         return outcomes
 
     def _cases(self, step: Step, state: State, copy: Copy) -> list[State]:
@@ -114,7 +109,7 @@ class FeasiblePaths(Unfolding):
             self._marks = sorted(marks)
         return self._marks
 
-    def widened(self, state: State, visits: list[Copy], source: Copy) -> State:
+    def widened(self, state: State, visits: list[Copy]) -> State:
         """What changes becomes a new unknown, in a range with bounds that some branch cares about."""
         head = visits[0].block
         changing = changing_keys(state, visits)

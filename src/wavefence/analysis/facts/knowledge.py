@@ -90,7 +90,7 @@ def values_of(term: Term, facts: Facts, depth: int = 4) -> Ranges:
     if term.kind == SUM and term.base is not None and term.table is None:
         return ranges.moved(values_of(term.base, facts, depth), term.offset)
     possible = _ANY_ORDER if term.kind == ORDER else (0, term.most + 1)
-    if term.operands and depth and (term.kind <= op.COUNT_BELOW or term.kind == ORDER):
+    if term.operands and depth and (term.kind < op.BALLOT or term.kind == ORDER):
         lefts, rights = [values_of(each, facts, depth - 1) for each in term.operands]
         left, right = ranges.single(lefts), ranges.single(rights)
         if left >= 0 and right >= 0:

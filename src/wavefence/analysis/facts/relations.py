@@ -4,15 +4,15 @@ from wavefence.analysis.facts.slices import Branch, Slice, Step, Writes, sources
 from wavefence.code import arithmetic as op
 from wavefence.code.arithmetic import keys_in
 from wavefence.code.dataflow import Problem, solve
-from wavefence.code.flow import Loop, innermost_loops, post_dominators
-from wavefence.code.function import Block
+from wavefence.code.flow import Loop, dominators, innermost_loops, post_dominators
+from wavefence.code.function import Block, Function
 from wavefence.isa import kinds
 from wavefence.isa.registers import EXEC
 
-Origins = dict[int, int]  # for each register key, a bit for each value that went into it
+_Held = dict[int, int]  # for each register key, a bit for each value that went into it
 
 
-class _OriginFlow(Problem[Origins]):
+class _OriginFlow(Problem[_Held]):
     """A constant has no origin, and EXEC hands on none: they would relate everything."""
 
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
@@ -24,13 +24,13 @@ class _OriginFlow(Problem[Origins]):
     def _bit(self, name: tuple[int, int, int]) -> int:
         return 1 << self._bits.setdefault(name, len(self._bits))
 
-    def initial(self, block: Block) -> Origins:
+    def initial(self, block: Block) -> _Held:
         return {key: self._bit((-1, 0, key)) for key in keys_in(self._code.live_in[block.index])}
 
-    def copy(self, state: Origins) -> Origins:
+    def copy(self, state: _Held) -> _Held:
         return state.copy()
 
-    def join(self, state: Origins, other: Origins) -> bool:
+    def join(self, state: _Held, other: _Held) -> bool:
         grew = False
         for key, origins in other.items():
             if origins & ~state.get(key, 0):
@@ -38,7 +38,7 @@ class _OriginFlow(Problem[Origins]):
                 grew = True
         return grew
 
-    def transfer(self, block: Block, state: Origins) -> Origins | None:
+    def transfer(self, block: Block, state: _Held) -> _Held | None:
         for step in self._code.steps[block.index]:
             state.update({key: self._result(block, step, at, state) for at, key in enumerate(step.keys)})
         if block in self._branches:
@@ -49,7 +49,7 @@ class _OriginFlow(Problem[Origins]):
             live |= self._code.live_in[successor.index]
         return {key: origins for key, origins in state.items() if live >> 2 * key & 1}
 
-    def _result(self, block: Block, step: Step, at: int, state: Origins) -> int:
+    def _result(self, block: Block, step: Step, at: int, state: _Held) -> int:
         instruction = block.sites[step.position].instruction
         key, formula = step.keys[at], step.formulas[at]
         if instruction.kind & kinds.SMEM and instruction.operand("sbase").units:  # it may be loaded twice
@@ -65,32 +65,42 @@ class _OriginFlow(Problem[Origins]):
         return origins | self._bit((block.index, step.position, key)) if is_new else origins
 
 
-def _origins_in(units: int, state: Origins) -> int:
+def _origins_in(units: int, state: _Held) -> int:
     origins = 0
     for key in keys_in(units):
         origins |= state.get(key, 0)
     return origins
 
 
-class Relations:
+class Origins:
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
-        function = writes.function
         flow = _OriginFlow(writes, branches)
-        solve(function, flow)
+        solve(writes.function, flow)
         self._origins = flow.of_branch
+
+    def are_related(self, first: Block, second: Block) -> bool:
+        """Whether some value goes into the branches of both."""
+        return self._origins[first] & self._origins[second] != 0
+
+
+class Shape:
+    def __init__(self, function: Function) -> None:
+        self._above = dominators(function)
         self._below = post_dominators(function)
         self._loops = innermost_loops(function)
         self._deciders: dict[Block, list[Block]] = {}
 
-    def are_related(self, first: Block, second: Block) -> bool:
-        return self._origins.get(first, 0) & self._origins.get(second, 0) != 0
+    def must_take(self, source: Block, target: Block, end: Block) -> bool:
+        """Whether all paths to `end` go over this edge."""
+        others = [each for each in target.predecessors if each is not source]
+        return all(self._above.dominates(target, each) for each in [end] + others)
 
-    def related_to(self, blocks: set[Block]) -> set[Block]:
-        """The blocks whose branches share a value with one of these, or depend on constants alone."""
-        wanted = 0
-        for block in blocks:
-            wanted |= self._origins.get(block, 0)
-        return {block for block, origins in self._origins.items() if origins & wanted or not origins}
+    def rejoins(self, block: Block, onward: list[Block]) -> bool:
+        """Whether all ways out of the block come to one of some others."""
+        return any(each is not block and self._below.dominates(each, block) for each in onward)
+
+    def leaves_loop(self, block: Block) -> bool:
+        return self._loop_left_by(block) is not None
 
     def _direct_deciders(self, block: Block) -> list[Block]:
         deciders = self._deciders.get(block)

@@ -12,34 +12,21 @@ from wavefence.isa.registers import EXEC, VECTOR_UNITS, whole_registers
 class Branch:
     """The two ways out of a block, and what decides between them."""
 
-    def __init__(self, block: Block, condition: Formula, taken: Block, other: Block) -> None:
-        self.block = block
+    def __init__(self, condition: Formula, taken: Block, other: Block) -> None:
         self.condition = condition
         self.taken = taken
         self.other = other
 
 
 def branches_of(function: Function) -> dict[Block, Branch]:
+    """Of assembly or a binary, where a conditional branch ends its block and its target comes first."""
     branches: dict[Block, Branch] = {}
     for block in function.blocks:
-        if len(block.successors) != 2 or block.successors[0] is block.successors[1]:
-            continue
-        tests = [site for site in block.sites[-3:] if site.instruction.opcode.name.startswith("S_CBRANCH")]
-        if len(tests) != 1:
-            continue
-        instruction = tests[0].instruction
-        condition = branch_condition(instruction, function.target.wave32)
-        taken, other = block.successors
-        if function.is_mir and _number_of(other) == instruction.operands[0].value:
-            taken, other = other, taken
-        if condition.is_known and (not function.is_mir or _number_of(taken) == instruction.operands[0].value):
-            branches[block] = Branch(block, condition, taken, other)
+        if len(block.successors) == 2 and block.sites and block.successors[0] is not block.successors[1]:
+            condition = branch_condition(block.sites[-1].instruction, function.target.wave32)
+            if condition.is_known:
+                branches[block] = Branch(condition, block.successors[0], block.successors[1])
     return branches
-
-
-def _number_of(block: Block) -> int:
-    digits = block.label.removeprefix("bb.").partition(".")[0]
-    return int(digits) if digits.isdecimal() else -1
 
 
 class Step:

@@ -127,7 +127,7 @@ class Terms:
         )
 
     def apply(self, operation: int, left: Term, right: Term) -> Term:
-        if operation <= op.COUNT_BELOW and left.kind == op.CONSTANT and right.kind == op.CONSTANT:
+        if operation < op.BALLOT and left.kind == op.CONSTANT and right.kind == op.CONSTANT:
             return self.constant(fold(operation, left.offset, right.offset))
         if operation in _COMMUTATIVE and (
             left.kind == op.CONSTANT or (right.kind != op.CONSTANT and left.number > right.number)
@@ -142,7 +142,7 @@ class Terms:
     def _simplest(self, operation: int, left: Term, right: Term) -> Term | None:
         if operation == ORDER:
             return None
-        if operation > op.COUNT_BELOW:
+        if operation >= op.BALLOT:
             return self._across_lanes(operation, left, right)
         if operation in (op.ADD, op.SUBTRACT):
             return self._linear(operation, left, right)
@@ -249,7 +249,7 @@ class Terms:
             term.kind, term.depth = SYMBOL, 0
         else:
             term.operands = [left, right]
-        varies = left.table is not None or right.table is not None or operation > op.COUNT_BELOW
+        varies = left.table is not None or right.table is not None or operation >= op.BALLOT
         term.is_shared = left.is_shared and right.is_shared and not varies
         term.most = _largest(operation, left, right)
         if operation == op.MULTIPLY:

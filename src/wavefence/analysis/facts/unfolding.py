@@ -49,7 +49,7 @@ class Copy:
         self.parent = parent  # the one from which it was first reached
         self.successors: list[Copy] = []
         self.is_repeat = False  # whether that was over a loop's back edge
-        self.is_open = False  # whether it leads to more than one block
+        self.subject: Term | None = None  # what its branch tests, if that is not a constant
 
 
 class Unfolding(ABC):
@@ -74,7 +74,7 @@ class Unfolding(ABC):
         """Run a block on a state that may be changed, and return the ways out."""
 
     @abstractmethod
-    def widened(self, state: State, visits: list[Copy], source: Copy) -> State:
+    def widened(self, state: State, visits: list[Copy]) -> State:
         """The state for another trip round a loop, given the earlier visits of its head, latest first."""
 
     def unfold(self, entry: State) -> None:
@@ -86,11 +86,10 @@ class Unfolding(ABC):
                 entered = self.trimmed(block, state)
                 if self._goes_back(copy.block, block):
                     visits = _visits(block, copy)
-                    entered = self.trimmed(block, self.widened(entered, visits, copy)) if visits else entered
+                    entered = self.trimmed(block, self.widened(entered, visits)) if visits else entered
                 successor = self._copy_for(block, entered, copy)
                 if successor not in copy.successors:
                     copy.successors.append(successor)
-                    copy.is_open |= block is not copy.successors[0].block
 
     def _goes_back(self, source: Block, target: Block) -> bool:
         return self._ranks[target.index] <= self._ranks[source.index]
@@ -117,13 +116,9 @@ class Unfolding(ABC):
         facts = {term: known for term, known in state.facts.items() if term.symbols & ~symbols == 0}
         return State(values, facts, state.waves)
 
-    def crowding(self, block: Block) -> float:
-        """How much of its share of copies a block has used; 1 if it gets no more."""
-        return 1.0 if self._budget < 0 else self._counts[block.index] / _MOST_COPIES
-
     def _copy_for(self, block: Block, state: State, parent: Copy | None) -> Copy:
         key = _key_of(block, state)
-        if key not in self._known and self.crowding(block) >= 1:
+        if key not in self._known and (self._budget < 0 or self._counts[block.index] >= _MOST_COPIES):
             self.overflowed = True
             state = State({}, {}, ALL_WAVES)
             key = _key_of(block, state)
@@ -155,8 +150,11 @@ class Unfolding(ABC):
         first = self.evaluate(formula.operands[0], state, block)
         second = self.evaluate(formula.operands[1], state, block)
         if operation == op.SELECT:
-            return self.terms.select(first, second, self.evaluate(formula.operands[2], state, block))
+            return self.select(first, second, self.evaluate(formula.operands[2], state, block))
         return self.terms.apply(operation, first, second)
+
+    def select(self, condition: Term, chosen: Term, other: Term) -> Term:
+        return self.terms.select(condition, chosen, other)
 
     def assign(
         self, step: Step, formulas: list[Formula], state: State, block: Block, is_shared: bool
@@ -170,16 +168,18 @@ class Unfolding(ABC):
             else:
                 state.values[key] = result
 
-    def as_function(self) -> tuple[Function, list[Copy]]:
+    def as_function(
+        self, without: frozenset[tuple[Block, Block]] = frozenset()
+    ) -> tuple[Function, list[Copy]]:
         """A function with a block for each copy, and the copy behind each. The sites are shared."""
         copies = sorted(self.copies, key=lambda copy: copy.block.index)
         function = self.function.without_blocks()
         blocks = {copy: function.add_block(copy.block.label) for copy in copies}
         for copy, block in blocks.items():
-            block.sites, block.live_in = copy.block.sites, copy.block.live_in
+            block.sites = copy.block.sites
             for original in copy.block.successors:
                 for successor in copy.successors:
-                    if successor.block is original:
+                    if successor.block is original and (copy.block, original) not in without:
                         block.link(blocks[successor])
         return function, copies
 

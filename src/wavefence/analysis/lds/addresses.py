@@ -38,6 +38,10 @@ def looks_at(points: list[Point], wave32: bool, with_lanes: bool) -> dict[Block,
     return looks
 
 
+def _is_beyond_lds(term: Term) -> bool:
+    return term.kind == op.CONSTANT and abs(signed(term.offset, 32)) >= BEYOND_LDS
+
+
 class Addresses(FeasiblePaths):
     def __init__(
         self, writes: Writes, terms: Terms, code: Slice, branches: dict[Block, Branch], bare: Slice
@@ -74,17 +78,23 @@ class Addresses(FeasiblePaths):
         is_fixed_load = instruction.kind & kinds.SMEM != 0 and instruction.opcode.name.endswith("_IMM")
         return is_fixed_load and not self._repeated[block.index]
 
-    def widened(self, state: State, visits: list[Copy], source: Copy) -> State:
+    def widened(self, state: State, visits: list[Copy]) -> State:
         if len(visits) < _MOST_TRIPS:
             live = self._bare.live_in[visits[0].block.index]
             for key in changing_keys(state, visits):
                 base = state.values[key].base
                 if live >> 2 * key & 1 and (base is None or base.is_shared):
                     return state
-            return super().widened(state, visits, source)
-        wide = super().widened(state, visits, source)
+            return super().widened(state, visits)
+        wide = super().widened(state, visits)
         self.widened_symbols |= wide.symbols & ~state.symbols
         return wide
+
+    def select(self, condition: Term, chosen: Term, other: Term) -> Term:
+        """Compilers switch a lane off by giving it an address beyond LDS. It may be on, then."""
+        if condition.kind == op.LANE_BIT and (_is_beyond_lds(chosen) or _is_beyond_lds(other)):
+            return other if _is_beyond_lds(chosen) else chosen
+        return super().select(condition, chosen, other)
 
     def look(self, step: Step, state: State, copy: Copy) -> None:
         block, terms = copy.block, self.terms

@@ -1,0 +1,102 @@
+"""What is wrong with a route: branches that contradict each other, and those that might."""
+
+from wavefence.analysis.facts.knowledge import are_independent
+from wavefence.analysis.facts.relations import Origins, Shape
+from wavefence.analysis.facts.routes import Route
+from wavefence.analysis.facts.slices import Branch, Writes
+from wavefence.code.function import Block
+
+Edge = tuple[Block, Block]
+
+
+def _symbols(link: Route) -> int:
+    symbols = 0
+    for subject in link.subjects:
+        symbols |= subject.symbols
+    return symbols
+
+
+def _combine_exactly(first: Route, second: Route) -> bool:
+    pairs = [(mine, theirs) for mine in first.subjects for theirs in second.subjects]
+    return bool(pairs) and all(mine is theirs or are_independent(mine, theirs) for mine, theirs in pairs)
+
+
+class Doubts:
+    """A route here has two parts: `head` leads to a fault's producer, and `route` goes on to the fault."""
+
+    def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
+        self._writes = writes
+        self._branches = branches
+        self._known_origins: Origins | None = None
+        self._known_shape: Shape | None = None
+
+    def _origins(self) -> Origins:
+        self._known_origins = self._known_origins or Origins(self._writes, self._branches)
+        return self._known_origins
+
+    def _shape(self) -> Shape:
+        self._known_shape = self._known_shape or Shape(self._writes.function)
+        return self._known_shape
+
+    def _causes(self, link: Route, followed: set[Block]) -> set[Block]:
+        """The earlier branches that made this one impossible: the likeliest, until those are followed."""
+        earlier = [each for each in link.choices()[1:] if each.is_guess]
+        if link.subjects:
+            same = {each.source for each in earlier if link.subjects[0] in each.subjects}
+            if same and not same | {link.source} <= followed:
+                return same
+            return {each.source for each in earlier if _symbols(each) & _symbols(link)}
+        if link.source not in followed:
+            return set()
+        return {each.source for each in earlier if self._origins().are_related(each.source, link.source)}
+
+    def contradictions(self, head: Route, route: Route, followed: set[Block]) -> list[set[Block]]:
+        """For each way that cannot be taken, the branches that it takes to see that."""
+        found: list[set[Block]] = []
+        for link in route.choices():
+            if link.is_impossible and (
+                link.length > head.length or link.source in self._shape().deciders(head.block)
+            ):
+                found.append(self._causes(link, followed) | {link.source})
+        return found
+
+    def is_about_trips(self, branches: set[Block]) -> bool:
+        """A route goes round a loop as few times as it can, which may well be too few."""
+        return any(self._shape().leaves_loop(block) for block in branches)
+
+    def _may_clash(self, first: Route, second: Route, end: Block) -> bool:
+        one, other, shape = first.source, second.source, self._shape()
+        if one is other or _combine_exactly(first, second) or not self._origins().are_related(one, other):
+            return False
+        if shape.only_counts_trips(one, other) or shape.only_counts_trips(other, one):
+            return False
+        # Code is there to be run, so the ways that all paths to it take can combine.
+        return not (shape.must_take(one, first.block, end) and shape.must_take(other, second.block, end))
+
+    def detour(self, head: Route, route: Route, path: list[Block]) -> frozenset[Edge] | None:
+        """The edges without which a path has each pair of doubtful branches combine the other way.
+
+        It is empty if nothing is in doubt, and None if the fault cannot be reached so.
+        """
+        guesses = [link for link in route.choices() if link.is_guess]
+        if len(guesses) < 2 or guesses[0].length <= head.length:
+            return frozenset()
+        shape = self._shape()
+        deciders = shape.deciders(head.block)
+        guesses = [link for link in guesses if link.length > head.length or link.source in deciders]
+        turned: set[Edge] = set()
+        kept: set[Edge] = set()
+        for at, later in enumerate(guesses):
+            for earlier in guesses[at + 1 :] if later.length > head.length else []:
+                edges = [(later.source, later.block), (earlier.source, earlier.block)]
+                if not turned.isdisjoint(edges) or not self._may_clash(earlier, later, path[-1]):
+                    continue
+                if not shape.rejoins(later.source, path[later.length - head.length :]):
+                    onward = path[earlier.length - head.length :] if earlier.length > head.length else []
+                    if not shape.rejoins(earlier.source, onward):
+                        return None
+                    edges.reverse()
+                turned.add(edges[0])
+                kept.add(edges[1])
+        held = [(block, each) for block, way in kept - turned for each in block.successors if each is not way]
+        return frozenset(turned.union(held))

@@ -1,0 +1,86 @@
+"""Running one path from a function's entry, to see what each branch on it had to assume."""
+
+from typing import Final
+
+from wavefence.analysis.facts.feasible import FeasiblePaths
+from wavefence.analysis.facts.slices import Branch, Slice, Writes
+from wavefence.analysis.facts.terms import Term, Terms
+from wavefence.analysis.facts.unfolding import ALL_WAVES, Copy, State
+from wavefence.code.function import Block
+
+_MOST_STATES: Final = 8
+
+
+class Route:
+    """A path up to the start of `block`. Paths that start alike share their first links."""
+
+    def __init__(self, block: Block, before: "Route | None", states: list[State]) -> None:
+        self.block = block
+        self.before = before
+        self.length: int = 0 if before is None else before.length + 1
+        self.states = states
+        self.onward: dict[Block, Route] = {}
+        # About the branch that led here:
+        self.subjects: list[Term] = []  # what it tested, if that was open
+        self.is_guess = False  # it could have gone the other way
+        self.is_impossible = False  # it could only have gone the other way
+        self.last_choice: Route | None = None if before is None else before.choice()
+
+    def choice(self) -> "Route | None":
+        """The last link that was a guess or impossible."""
+        return self if self.is_guess or self.is_impossible else self.last_choice
+
+    def choices(self) -> list["Route"]:
+        """All such links, latest first."""
+        found: list[Route] = []
+        link = self.choice()
+        while link is not None:
+            found.append(link)
+            link = link.last_choice
+        return found
+
+    @property
+    def source(self) -> Block:
+        assert self.before is not None
+        return self.before.block
+
+
+class Routes:
+    def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
+        function = writes.function
+        terms = Terms(0, 32 if function.target.wave32 else 64)
+        self._runner = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
+        self.start = Route(function.blocks[0], None, [State({}, {}, ALL_WAVES)])
+
+    def along(self, route: Route, blocks: list[Block]) -> Route:
+        for block in blocks:
+            known = route.onward.get(block)
+            if known is None:
+                known = route.onward[block] = self._extended(route, block)
+            route = known
+        return route
+
+    def _extended(self, route: Route, block: Block) -> Route:
+        """An impossible way is taken all the same, so that later ones can be judged too."""
+        kept: list[State] = []
+        refused: list[State] = []
+        subject: Term | None = None
+        for state in route.states:
+            copy = Copy(route.block, state, None)
+            for successor, after in self._runner.run(copy, state.with_facts(state.facts)):
+                (kept if successor is block else refused).append(after)
+            subject = subject or copy.subject
+        states = [self._runner.trimmed(block, each) for each in (kept or refused)[:_MOST_STATES]]
+        if len(kept) > _MOST_STATES:
+            states = [State({}, {}, ALL_WAVES)]
+        extended = Route(block, route, states)
+        if route.block in self._runner.branches and refused:
+            extended.is_guess, extended.is_impossible = bool(kept), not kept
+            if subject is not None:
+                extended.subjects = [subject]
+            elif kept:  # selects have decided it, on what tells their cases apart
+                theirs = refused[0].facts
+                extended.subjects = [
+                    term for term, known in kept[0].facts.items() if theirs.get(term) != known
+                ]
+        return extended
