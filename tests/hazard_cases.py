@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from wavefence.analysis.hazard_search import Search
+from wavefence.analysis.hazard_table import table_for
 from wavefence.check.hazards import check_hazards
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
@@ -44,6 +46,22 @@ def findings(text, gpu, llvm22=False):
     return list({(each.site, each.rule): each for each in found}.values())
 
 
+def broken_rows(function, serves):
+    """Every row that some instruction breaks, by a search at each one with no scoreboard."""
+    table = table_for(function.target, serves)
+    search = Search(table, [block.sites for block in function.blocks], table.distances)
+    broken = set()
+    for block in function.blocks:
+        for position, site in enumerate(block.sites):
+            facts = table.facts(site.instruction)
+            for row in facts.consumer_in:
+                if row.hazard in broken or not facts.units(row.consumer):
+                    continue
+                if row.hazard.producer is None or search.worst(row, facts, block, position):
+                    broken.add(row.hazard)
+    return broken
+
+
 def verdicts(text, gpu, llvm22=False):
     return [(each.rule.name.removeprefix("hazard-"), each.severity) for each in findings(text, gpu, llvm22)]
 
@@ -67,6 +85,7 @@ GCN = [
     Case("vccz-execz", "gfx900", CMPX, "v_mov_b32 v0, src_execz", 5),
     Case("dpp-vgpr", "gfx803", "v_mov_b32 v1, v0", DPP, 2),
     Case("dpp-vgpr", "gfx803", "v_mov_b32 v2, v0", DPP, 2, severity="note"),
+    Case("dpp-vgpr", "gfx942", "v_mov_b32 v3, v0", "v_add_f32_dpp v2, v1, v3 row_shr:1", 2, severity="note"),
     Case("dpp-exec", "gfx900", CMPX, DPP, 5),
     Case("interp-readlane", "gfx600", "v_interp_p1_f32 v0, v1, attr0.x", LANE),
     Case("setreg-getreg", "gfx900", SET_MODE, "s_getreg_b32 s1, hwreg(1, 0, 4)", 2),
@@ -82,6 +101,7 @@ GCN = [
     Case("m0", "gfx900", "s_mov_b32 m0, s0", "v_interp_p1_f32 v0, v1, attr0.x"),
     Case("m0-lds-dma", "gfx942", "s_mov_b32 m0, s0", "global_load_lds_dword v[0:1], off", severity="warning"),
     Case("wide-store", "gfx700", "flat_store_dwordx3 v[0:1], v[4:6]", "v_mov_b32 v6, 0", 1),
+    Case("wide-store", "gfx900", "global_store_dwordx4 v[0:1], v[4:7], off", "v_mov_b32 v6, 0", 1),
     Case("wide-store", "gfx942", "buffer_store_dwordx4 v[4:7], off, s[0:3], 0", "v_mov_b32 v6, 0", 2),
     Case("wide-store", "gfx950", "buffer_store_dwordx4 v[4:7], off, s[0:3], s4", "v_mov_b32 v6, 0", 1),
 ]
@@ -89,6 +109,13 @@ GCN = [
 SCALAR_LOAD = "s_load_dword s4, s[0:1], 0"
 GLOBAL_LOAD = "global_load_dword v4, v[0:1], off"
 REPLAY = [
+    Case("replay-smem", "gfx900,+xnack", SCALAR_LOAD, "s_store_dword s6, s[2:3], 0", severity="warning"),
+    Case(
+        "replay-vmem",
+        "gfx90a,+xnack",
+        "global_load_dword v0, v[0:1], off",
+        "global_store_dword v[2:3], v5, off",
+    ),
     Case("replay-smem", "gfx900,+xnack", SCALAR_LOAD, "s_load_dword s0, s[2:3], 0"),
     Case("replay-smem", "gfx1010", SCALAR_LOAD, "s_load_dword s0, s[2:3], 0", severity="warning"),
     Case("replay-vmem", "gfx90a,+xnack", GLOBAL_LOAD, "global_load_dword v0, v[2:3], off"),
@@ -183,6 +210,7 @@ GFX90A = [
 ]
 
 SWAP = "v_permlane32_swap_b32 v0, v1"
+HIGH_HALF = "v_add_i16 v1, v0, v0 op_sel:[0,0,1]"
 GFX940 = [
     Case("trans-forwarding", "gfx942", "v_rcp_f32 v1, v0", "v_add_f32 v2, v1, v1"),
     Case(
@@ -191,10 +219,12 @@ GFX940 = [
         "v_mov_b32_sdwa v1, v0 dst_sel:WORD_1 dst_unused:UNUSED_PAD",
         "v_add_f32 v2, v1, v1",
     ),
-    Case("partial-write", "gfx942", "v_add_i16 v1, v0, v0 op_sel:[0,0,1]", "v_add_f32 v2, v1, v1"),
+    Case("partial-write", "gfx942", HIGH_HALF, "v_add_f32 v2, v1, v1"),
     Case(
         "partial-write", "gfx942", "v_fma_mixhi_f16 v1, v0, v0, v0 op_sel_hi:[1,0,0]", "v_add_f32 v2, v1, v1"
     ),
+    Case("partial-write", "gfx950", HIGH_HALF, "v_add_i16 v1, v0, v0"),
+    Case("partial-write", "gfx950", HIGH_HALF, "v_mov_b32 v1, v0", severity="note"),
     Case("sgpr-valu", "gfx942", LANE, "v_mov_b32 v1, s4", 2),
     Case(
         "sgpr-valu", "gfx942", "v_cmp_eq_u32 vcc, v0, v1", "v_cndmask_b32 v1, v2, v3, vcc", 2, severity="note"
@@ -209,10 +239,12 @@ GFX940 = [
 PERMLANE = "v_permlane16_b32 v0, v1, s0, s1"
 BRANCH = "s_cbranch_scc1 .L | .L:"
 NSA = "image_sample_d v0, [v1, v3, v5, v7, v9, v11], s[0:7], s[8:11] dmask:1 dim:SQ_RSRC_IMG_2D"
+GLOBAL_STORE = "global_store_dword v1, v0, s[4:5]"
 NO_STORES = "s_waitcnt_vscnt null, 0"
 GFX10 = [
     Case("vmem-scalar-write", "gfx1010", BUFFER_LOAD, "s_mov_b32 s4, 0", 1, "s_waitcnt_depctr 0xffe3"),
     Case("vmem-scalar-write", "gfx1010", "ds_write_b32 v0, v1", "s_mov_b32 exec_lo, 0", 1, "v_nop"),
+    Case("vmem-scalar-write", "gfx1010", GLOBAL_STORE, "s_mov_b32 s4, 0", 1, NO_STORES),
     Case("vcmpx-permlane", "gfx1010", "v_cmpx_eq_u32 v0, v1", PERMLANE, 1, MOVE),
     Case("vcmpx-permlane", "gfx1200", "v_cmpx_eq_u32_e64 v0, v1", PERMLANE, 1, MOVE),
     Case("smem-valu-write", "gfx1010", "s_load_dword s0, s[4:5], 0", LANE, 1, "s_mov_b32 null, 0"),
@@ -233,6 +265,9 @@ GFX10 = [
 
 NO_VALU = "s_waitcnt_depctr 0x0fff"
 PARAM = "lds_param_load v1, attr0.x wait_vdst:3"
+PARAM12 = "ds_param_load v1, attr0.x wait_vm_vsrc:1"
+SAMPLE = "image_sample v0, v1, s[0:7], s[8:11] dmask:1 dim:SQ_RSRC_IMG_1D"
+INTERSECT = "image_bvh_intersect_ray v[4:7], [v1, v10, v[11:13], v[14:16], v[17:19]], s[4:7]"
 SELECT = "v_cndmask_b32_e64 v0, v1, v2, s[4:5]"
 SPLIT_WRITES = "v_mov_b32 v0, 0 | s_mov_b64 exec, -1 | v_mov_b32 v1, 0"
 EXPORT = "exp mrt0 v0, v0, v0, v0 done"
@@ -244,10 +279,14 @@ GFX11 = [
         "lds-direct-vmem",
         "gfx1200",
         "ds_store_b32 v0, v1",
-        "ds_param_load v1, attr0.x wait_vm_vsrc:1",
+        PARAM12,
         1,
         MOVE,
     ),
+    Case("lds-direct-vmem", "gfx1200", "global_load_b32 v1, v0, s[4:5]", PARAM12, 1, "s_wait_loadcnt 0"),
+    Case("lds-direct-vmem", "gfx1200", "global_store_b32 v1, v0, s[4:5]", PARAM12, 1, "s_wait_storecnt 0"),
+    Case("lds-direct-vmem", "gfx1200", SAMPLE, PARAM12, 1, "s_wait_samplecnt 0"),
+    Case("lds-direct-vmem", "gfx1200", INTERSECT, PARAM12, 1, "s_wait_bvhcnt 0"),
     Case("partial-forwarding", WAVE64, SPLIT_WRITES, "v_add_f32 v2, v0, v1", 5, MOVE),
     Case("partial-forwarding", WAVE64, SPLIT_WRITES, "v_add_f32 v2, v0, v1", 1, NO_VALU),
     Case(
@@ -303,15 +342,17 @@ WMMA16 = "v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], v[0:7]"
 SWMMAC8 = "v_swmmac_f32_16x16x64_f16 v[0:7], v[8:15], v[16:31], v32"
 SWMMAC16 = "v_swmmac_i32_16x16x128_iu8 v[0:7], v[8:15], v[16:31], v[32:33]"
 WMMA_READS = "v_wmma_f32_16x16x32_f16 v[40:47], v[0:7], v[48:55], v[40:47]"
+SWMMAC_READS = "v_swmmac_f32_16x16x64_f16 v[40:47], v[48:55], v[56:71], v0"
 ARRIVE = "ds_atomic_async_barrier_arrive_b64 v0"
 NO_SOURCES = "s_wait_alu 0xff83"
 GFX1250 = [
     Case("trans-coexecution", "gfx1250", "v_rcp_f32 v1, v0", "v_add_f32 v2, v1, v1", 1, "v_nop"),
     Case("trans-coexecution", "gfx1250", "v_rcp_f32 v1, v0", "v_mov_b32 v0, 0", 1, "v_nop"),
-    Case("wmma-coexecution", "gfx1250", WMMA8, WMMA_READS, 5, "v_nop"),
-    Case("wmma-coexecution", "gfx1250", WMMA16, WMMA_READS, 9, "v_nop"),
-    Case("wmma-coexecution", "gfx1250", SWMMAC8, WMMA_READS, 3, "v_nop"),
-    Case("wmma-coexecution", "gfx1250", SWMMAC16, WMMA_READS, 5, "v_nop"),
+    *[
+        Case("wmma-coexecution", "gfx1250", first, second, needed, "v_nop")
+        for first, needed in [(WMMA8, 5), (WMMA16, 9), (SWMMAC8, 3), (SWMMAC16, 5)]
+        for second in (WMMA_READS, SWMMAC_READS)
+    ],
     Case("wmma-valu", "gfx1250", WMMA8, "v_mov_b32 v40, v0", 4, "v_nop"),
     Case("wmma-valu", "gfx1250", WMMA16, "v_mov_b32 v0, 0", 8, MOVE),
     Case("wmma-valu", "gfx1250", SWMMAC8, "v_mov_b32 v32, 0", 2, "v_nop"),
@@ -336,6 +377,8 @@ GFX1250 = [
         "s_wait_alu 0xf19e",
     ),
     Case("setreg-mode", "gfx1250", MOVE, "s_setreg_b32 hwreg(1, 0, 1), s0", 2, "v_nop"),
+    Case("state-getreg", "gfx1250", "s_setprio 1", "s_getreg_b32 s0, hwreg(4, 0, 4)"),
+    Case("state-getreg", "gfx1250", "s_sethalt 0", "s_getreg_b32 s0, hwreg(2, 0, 4)"),
     Case("setreg-vgpr-msb", "gfx1250", SET_MODE, "s_set_vgpr_msb 0"),
 ]
 

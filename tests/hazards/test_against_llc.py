@@ -1,10 +1,12 @@
 """Random control flow made of the boundary cases' instructions gives what llc gives."""
 
+import functools
+import itertools
 import random
 import subprocess
 
 import pytest
-from hazard_cases import CASES, kernel
+from hazard_cases import CASES, broken_rows, kernel
 from support import bodies
 
 from wavefence.check.hazards import check_hazards
@@ -14,30 +16,34 @@ from wavefence.driver.run_passes import run_passes
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
 from wavefence.isa import kinds
+from wavefence.isa.target import get_target, gpu_names
+from wavefence.rules.hazards.families import hazards_of
+from wavefence.rules.hazards.row import PASS
 
-PASS = "post-RA-hazard-rec"
-FUNCTIONS = 60
-EXTRAS = ["S_NOP 2", "KILL $vgpr1", 'INLINEASM &"", 1, 12, implicit-def early-clobber $vgpr1']
-GPUS = ["gfx600", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100"]
-GPUS += ["gfx1100,+wavefrontsize64", "gfx1150", "gfx1200", "gfx1250"]
+NAME = "post-RA-hazard-rec"
+MIXTURES = 50
+INLINE_ASM = 'INLINEASM &"", 1, 12, implicit-def early-clobber $vgpr1, 12, implicit-def early-clobber $vgpr6'
+EXTRAS = ["S_NOP 2", "KILL $vgpr1", INLINE_ASM]
+GPUS = ["gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100"]
+GPUS += ["gfx1100,+wavefrontsize64", "gfx1030", "gfx1150", "gfx1200", "gfx1250"]
 
 
 def mir_lines(case):
     blocks = kernel(case.text(1), case.gpu).blocks
-    instructions = [site.instruction for block in blocks for site in block.sites]
+    instructions = dict.fromkeys(site.instruction for block in blocks for site in block.sites)
     return [
         spell(
             each.with_operands([operand for operand in each.operands if operand.kind not in (MASK, INDEXED)])
         )
         .replace("implicit $vcc_lo", "implicit $vcc")
         .replace("def $vcc_lo", "def $vcc")
+        + (" :: (load (s32))" if each.kind & kinds.IMAGE else "")
         for each in instructions
-        if not each.kind & (kinds.TERMINATOR | kinds.IMAGE | kinds.BRANCH | kinds.RETURN)
+        if not each.kind & (kinds.TERMINATOR | kinds.BRANCH | kinds.RETURN)
     ]
 
 
-def random_function(name, kits, chance):
-    kit = [line for lines in chance.choices(kits, k=3) for line in lines] + chance.sample(EXTRAS, 1)
+def random_blocks(kit, chance):
     count = chance.randint(1, 6)
     lines = []
     for index in range(count):
@@ -52,13 +58,31 @@ def random_function(name, kits, chance):
             lines.append("S_ENDPGM 0")
         elif target != index + 1:
             lines.append(f"S_CBRANCH_SCC1 %bb.{target}, implicit undef $scc")
-    return f"---\nname: {name}\nbody: |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"
+    return lines
 
 
+@functools.cache
 def random_mir(gpu):
+    """Every ordered pair of each case's instructions, and then random mixtures of the cases."""
     kits = [mir_lines(case) for case in CASES if case.gpu.replace(",+xnack", "") == gpu]
     chance = random.Random(gpu)
-    return "".join(random_function(f"f{index}", kits, chance) for index in range(FUNCTIONS))
+    programs = [
+        ["bb.0:", *kit, *itertools.chain(*itertools.permutations([*kit, INLINE_ASM], 2))] for kit in kits
+    ]
+    programs += [["bb.0:", *[line for line in kit if line != "S_NOP 0"]] for kit in kits]
+    for _ in range(MIXTURES):
+        kit = [line for lines in chance.choices(kits, k=3) for line in lines] + chance.sample(EXTRAS, 1)
+        programs.append(random_blocks(kit, chance))
+    return "".join(
+        f"---\nname: f{index}\nbody: |\n" + "".join(f"  {line}\n" for line in lines) + "...\n"
+        for index, lines in enumerate(programs)
+    )
+
+
+def functions_in(text, gpu, llvm22=False):
+    name, _, features = gpu.partition(",")
+    options = MirOptions(name, features, "amdgcn", llvm22=llvm22)
+    return [function.code for function in read_mir(text, "test.mir", options).functions]
 
 
 def flags_for(gpu):
@@ -69,17 +93,23 @@ def flags_for(gpu):
 @pytest.mark.parametrize("gpu", GPUS)
 def test_the_compatible_pass_equals_llc(llvm, gpu):
     text = random_mir(gpu)
-    command = [llvm / "llc", *flags_for(gpu), f"-run-pass={PASS}", "-x", "mir", "-o", "-"]
+    command = [llvm / "llc", *flags_for(gpu), f"-run-pass={NAME}", "-x", "mir", "-o", "-"]
     theirs = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     assert theirs.returncode == 0, theirs.stderr
-    ours = run_passes(text, "test.mir", [PASS], LlcArguments([*flags_for(gpu), "--compat=llvm22"]))
-    assert len(bodies(ours)) == FUNCTIONS
+    ours = run_passes(text, "test.mir", [NAME], LlcArguments([*flags_for(gpu), "--compat=llvm22"]))
+    assert len(bodies(ours)) > MIXTURES
     assert bodies(ours) == bodies(theirs.stdout)
 
 
 @pytest.mark.parametrize("gpu", GPUS)
-def test_the_default_pass_leaves_no_error(gpu):
-    text = run_passes(random_mir(gpu), "test.mir", [PASS], LlcArguments(flags_for(gpu)))
-    name, _, features = gpu.partition(",")
-    for function in read_mir(text, "test.mir", MirOptions(name, features, "amdgcn")).functions:
-        assert [each for each in check_hazards(function.code) if each.severity == "error"] == []
+def test_the_default_pass_leaves_no_error_or_warning(gpu):
+    text = run_passes(random_mir(gpu), "test.mir", [NAME], LlcArguments(flags_for(gpu)))
+    for function in functions_in(text, gpu):
+        assert [each for each in check_hazards(function) if each.severity != "note"] == []
+
+
+def test_the_programs_break_every_row_that_llc_has():
+    functions = [function for gpu in GPUS for function in functions_in(random_mir(gpu), gpu, llvm22=True)]
+    broken = {row for function in functions for row in broken_rows(function, PASS)}
+    rows = {row for gpu in gpu_names() for row in hazards_of(get_target(gpu, llvm22=True))}
+    assert [row.rule for row in rows - broken if row.serves & PASS] == []

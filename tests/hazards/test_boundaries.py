@@ -1,13 +1,15 @@
 """Each rule, one short of enough and exactly enough, for `check`, its repair and the pass."""
 
 import pytest
-from hazard_cases import CASES, findings, kernel, verdicts
+from hazard_cases import CASES, broken_rows, findings, kernel, verdicts
 
 from wavefence.check.hazards import check_hazards
 from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
 from wavefence.code.instruction import Site
+from wavefence.isa.opcodes import opcode
 from wavefence.passes.hazards import ResolveHazards
-from wavefence.rules.hazards.families import hazard_rules
+from wavefence.rules.hazards.families import all_hazards, hazard_rules
+from wavefence.rules.hazards.row import CHECK, PASS
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule}-{case.gpu}-{case.needed}")
 
@@ -22,6 +24,13 @@ def make_edits(function, edits):
 
 def test_no_rule_lacks_a_case():
     assert {"hazard-" + case.rule for case in CASES} == {rule.name for rule in hazard_rules()}
+
+
+def test_no_row_lacks_a_case_unless_it_takes_inline_assembly():
+    programs = [kernel(case.text(0), case.gpu, llvm22) for case in CASES for llvm22 in (False, True)]
+    broken = {row for program in programs for serves in (PASS, CHECK) for row in broken_rows(program, serves)}
+    for row in set(all_hazards()) - broken:
+        assert any(side.opcodes(opcode("INLINEASM")) for side in (row.producer, row.consumer)), row.rule
 
 
 @each_case
@@ -42,6 +51,15 @@ def test_the_pass_leaves_no_error(case):
     function = kernel(case.text(0), case.gpu)
     ResolveHazards().run(function)
     assert [each for each in check_hazards(function) if each.severity == "error"] == []
+
+
+@each_case
+def test_the_scoreboard_keeps_a_producer_over_a_branch(case):
+    """The producer lies after the consumer, so only the look back at a join can find it."""
+    text = f"s_branch .L1 | .L2: | {case.second} | s_endpgm | .L1: | {case.first} | s_branch .L2"
+    function = kernel(text, case.gpu)
+    broken = {row.rule for row in broken_rows(function, CHECK) if row.exposed is None}
+    assert check_hazards(function) or not broken
 
 
 def test_every_finding_names_its_source():

@@ -108,6 +108,7 @@ def test_s_nop_does_not_fill_a_wmma_window():
     ("gpu", "text"),
     [
         ("gfx900", f"{LANE} | s_and_b32 s4, s4, 15 | {BUFFER_LOAD}"),
+        ("gfx942,+xnack", f"{GLOBAL_LOAD} | global_load_lds_dword v[2:3], off"),
         ("gfx900", f"ds_read_b32 v1, v0 | s_waitcnt lgkmcnt(0) | {DPP}"),
         ("gfx942", "v_pk_mul_f32 v[0:1], v[2:3], v[4:5] | v_mov_b32 v6, v0"),
         ("gfx1010", f"{BUFFER_LOAD} | s_waitcnt vmcnt(0) | s_mov_b32 s4, 0"),
@@ -127,6 +128,7 @@ def test_what_another_source_accepts_is_clean_except_for_llvm_22(gpu, text):
     ("gpu", "text"),
     [
         ("gfx950", f"{XDL16} | s_nop 15 | s_nop 2 | {ACC_READ}"),
+        ("gfx908", f"{ACC_READ} | ds_gws_init v4 gds"),
         ("gfx942", "buffer_store_dwordx4 v[4:7], off, s[0:3], s4 | v_mov_b32 v6, 0"),
         ("gfx1250", f"{WMMA8} | v_dual_mov_b32 v8, v40 :: v_dual_mov_b32 v43, v41"),
         (

@@ -1,6 +1,7 @@
 """The search against a plain walk over every path of random control flow."""
 
-from hazard_cases import BUFFER_LOAD, LANE, kernel
+import pytest
+from hazard_cases import BUFFER_LOAD, LANE, findings, kernel
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,6 +60,19 @@ def agree(text, gpu, *rule):
 @given(programs(LANE, BUFFER_LOAD, "s_nop 1", "s_mov_b32 s9, 0"))
 def test_a_hazard_with_a_distance(text):
     agree(text, "gfx803", "V_READFIRSTLANE", "BUFFER_LOAD", lambda instruction, waited: waited >= 5)
+
+
+@pytest.mark.parametrize("blocks", [1, 300])
+def test_a_producer_is_found_however_far_back_it_lies(blocks):
+    """Beyond what the look back at a join covers, the search must stand in for the scoreboard."""
+    way = " | ".join(f"s_cbranch_scc1 .L{each} | s_mov_b32 s9, 0 | .L{each}:" for each in range(blocks))
+    loop = f".L: | s_mov_b32 s5, 0 | s_mov_b32 s4, 0 | v_nop | {BUFFER_LOAD} | {way} | s_cbranch_scc0 .L"
+    assert [finding.site.line for finding in findings(loop, "gfx1010,-xnack")] == [3]
+
+
+def test_ruling_out_half_a_register_leaves_the_other_half_at_risk():
+    text = "v_rcp_f16 v1.h, v0.l | v_mov_b16 v2.l, v1.l | v_mov_b16 v2.l, v1.h"
+    assert [finding.site.line for finding in findings(text, "gfx1100,+real-true16")] == [3]
 
 
 @given(programs(BUFFER_LOAD, "s_mov_b32 s4, 0", "v_nop", "s_nop 1"))

@@ -56,6 +56,14 @@ def reaches(table: Table, function: Function) -> list[int]:
     return found
 
 
+def is_skipped(row: Row, facts: Facts) -> bool:
+    if row.hazard.rule.name in _NOT_WITH_M0:
+        for other in facts.consumer_in:
+            if other.hazard.rule.name.startswith("hazard-m0") and facts.units(other.consumer):
+                return True
+    return False
+
+
 class Trip:
     """The result of one depth-first search."""
 
@@ -90,7 +98,7 @@ class FirstPath:
         """LLVM's answer, given ours from the search that has just run."""
         sweep = self._sweep
         name = row.hazard.rule.name
-        if row.bit & self._skipped or (name in _NOT_WITH_M0 and self._reads_m0_early(facts)):
+        if row.bit & self._skipped or is_skipped(row, facts):
             return None
         if name in _SOFT_CLAUSES:
             return self._soft_clause(row, facts)
@@ -105,12 +113,6 @@ class FirstPath:
         if fault is not None:
             self._last_fault = here
         return fault
-
-    def _reads_m0_early(self, facts: Facts) -> bool:
-        for row in facts.consumer_in:
-            if row.hazard.rule.name.startswith("hazard-m0") and facts.units(row.consumer):
-                return True
-        return False
 
     def _worst_operand(self, row: Row, facts: Facts) -> Fault | None:
         side = row.hazard.consumer
@@ -224,7 +226,7 @@ class FirstPath:
                 break
             if pattern is not None:
                 progress = pattern.step(progress, instruction, False)
-            if progress is FOUND or (pattern is None and instruction.writes):
+            if progress == FOUND or (pattern is None and instruction.writes):
                 return Fault(row.hazard, site, 0, 0, 1)
             room -= 1
         return None

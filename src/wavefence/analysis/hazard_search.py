@@ -1,8 +1,8 @@
 """The exact answer for one row at one consumer: the worst producer over all paths, loops included.
 
 The search goes backwards, and enters a block once for each state in which it can arrive there. A
-row with a distance ends it within that many ticks. For the others, what one search has learnt about
-a block is kept for the next, so that no stretch of code is read twice for the same question.
+distance in wait states ends it within that many instructions. For the other rows, what one search has
+learnt about a block is kept for the next, so that no stretch of code is read twice for the same question.
 """
 
 from typing import Final
@@ -11,6 +11,7 @@ from wavefence.analysis.hazard_table import Facts, Row, Table
 from wavefence.code.function import Block
 from wavefence.code.instruction import Instruction, Site
 from wavefence.rules.hazards.row import FOUND, GONE, HARMLESS, Fault, Hazard, Pattern, Progress
+from wavefence.rules.hazards.terms import WAIT_STATES
 
 _NO_PROGRESS: Final[Progress] = ()
 
@@ -87,7 +88,7 @@ class Search:
                 if row.is_lasting and self._worst is not None:
                     self._remember(earlier, self._worst, first.block)
                     return
-        if row.is_lasting:
+        if row.is_lasting or not (self.met_producer or row.hazard.clock is WAIT_STATES):
             self._dead_ends.update(seen)  # remedies only ever clear, so this stays true
 
     def _remember(self, found: Walk, fault: Fault, current: Block) -> None:
@@ -139,12 +140,12 @@ class Search:
             site = sites[position]
             facts = self._table.facts(site.instruction)
             walk.progress = pattern.step(walk.progress, site.instruction, facts.clears & row.bit != 0)
-            if walk.progress is FOUND:
+            if walk.progress == FOUND:
                 fault = Fault(row.hazard, site, walk.units, walk.ticks, row.hazard.distance)
                 self._offer(fault, site.instruction, consumer, walk)
                 return False
             walk.ticks += facts.ticks[row.clock]
-            if walk.progress is GONE or walk.ticks >= self._reaches[row.index]:
+            if walk.progress == GONE or walk.ticks >= self._reaches[row.index]:
                 return False
         return True
 

@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from wavefence.analysis.hazard_llvm22 import reaches
-from wavefence.analysis.hazard_table import Row, table_for
+from wavefence.analysis.hazard_llvm22 import is_skipped, reaches
+from wavefence.analysis.hazard_table import Facts, Row, table_for
 from wavefence.analysis.hazards import Sweep
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
 from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
@@ -52,6 +52,11 @@ class _Checker(Sweep):
             if worst is not None:
                 self._report(worst)
             at_risk ^= worst_bit
+
+    def look_back(self, row: Row, facts: Facts) -> Fault | None:
+        if not self.table.is_lenient and is_skipped(row, facts):
+            return None
+        return super().look_back(row, facts)
 
     def _real(self, site: Site) -> Site:
         return self._added.get(site) or self._changed.get(site, site)

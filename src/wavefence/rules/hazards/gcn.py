@@ -34,8 +34,10 @@ from wavefence.rules.hazards.terms import (
     SETREG,
     VALU,
     VALU_WRITES_SGPR,
+    accessing,
     all_known_rules,
     hardware_register,
+    having,
     lacks_interlocks,
 )
 from wavefence.rules.rule import Rule
@@ -181,6 +183,10 @@ def _has_sgpr_offset(instruction: Instruction, target: Target) -> bool:
     return instruction.operand("soffset").kind == REGISTER
 
 
+def _offset_is_no_cure(target: Target) -> bool:
+    return target.has("gfx940-insts") and not target.has("llvm22-wide-store-offset")
+
+
 def _reads(name: str) -> Side:
     units = registers.named(name).units
     source = VCC if name == "src_vccz" else EXEC
@@ -211,20 +217,6 @@ _DPP_DOUBTS: Final = [
         lambda producer, consumer, shared, target: not shared & consumer.operand("src0").units,
     ),
 ]
-
-
-def _wide_store_rows(consumer: Side) -> list[Hazard]:
-    return [
-        Hazard(_STORE_DATA, _STORES_WIDE, consumer, 1, only=lambda target: not target.has("gfx940-insts")),
-        Hazard(_STORE_DATA, _STORES_WIDE, consumer, 2, only=lambda target: target.has("gfx940-insts")),
-        Hazard(
-            _STORE_DATA,
-            _STORES_WIDE_AT_OFFSET,
-            consumer,
-            1,
-            only=lambda target: target.has("gfx940-insts") and not target.has("llvm22-wide-store-offset"),
-        ),
-    ]
 
 
 ROWS: Final = [
@@ -273,7 +265,7 @@ ROWS: Final = [
     Hazard(
         _GETREG,
         Side(named("S_SETVSKIP")),
-        Side(GETREG, when=lambda instruction, target: hardware_register(instruction) == HW_MODE),
+        accessing(GETREG, HW_MODE),
         2,
         only=all_known_rules,
     ),
@@ -283,7 +275,7 @@ ROWS: Final = [
     Hazard(_SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, meets=_same_hardware_register, only=_generations(8)),
     Hazard(
         _RFE,
-        Side(SETREG, when=lambda instruction, target: hardware_register(instruction) == _HW_TRAPSTS),
+        accessing(SETREG, _HW_TRAPSTS),
         Side(named("S_RFE_B64")),
         1,
     ),
@@ -294,7 +286,6 @@ ROWS: Final = [
         2,
         only=all_known_rules,
         doubts=[Doubt(UNDECIDED, "it matters only if the bit changes", None)],
-        serves=CHECK,
     ),
     Hazard(_M0, _SALU_WRITES_M0, Side(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
     Hazard(
@@ -304,6 +295,13 @@ ROWS: Final = [
         1,
         doubts=[Doubt(UNDECIDED, "many shipped kernels leave this wait state out", None)],
     ),
-    *_wide_store_rows(Side(VALU, RESULTS, VECTORS)),
-    *_wide_store_rows(Side(INLINE_ASM, WRITES, VECTORS)),
+    *[
+        Hazard(_STORE_DATA, store, overwrites, distance, only=only)
+        for overwrites in (Side(VALU, RESULTS, VECTORS), Side(INLINE_ASM, WRITES, VECTORS))
+        for store, distance, only in (
+            (_STORES_WIDE, 1, lambda target: not target.has("gfx940-insts")),
+            (_STORES_WIDE, 2, having("gfx940-insts")),
+            (_STORES_WIDE_AT_OFFSET, 1, _offset_is_no_cure),
+        )
+    ],
 ]

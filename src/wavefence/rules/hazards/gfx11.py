@@ -6,7 +6,7 @@ from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.registers import EXEC
 from wavefence.isa.target import Target
-from wavefence.rules.hazards.memory_sources import BY_COUNTER, awaits_sources
+from wavefence.rules.hazards.memory_sources import BY_COUNTER, BY_COUNTER_OF_GFX12, awaits_sources
 from wavefence.rules.hazards.remedies import depctr, v_nops, wait_for
 from wavefence.rules.hazards.row import FOUND, GONE, PASS, Between, Editor, Fault, Hazard, Pattern, Progress
 from wavefence.rules.hazards.sides import (
@@ -191,7 +191,7 @@ ROWS: Final = [
             also_cleared_by=has_finished,
             remedy=_wait_for_memory,
         )
-        for sort, has_finished in BY_COUNTER
+        for sort, has_finished in BY_COUNTER + BY_COUNTER_OF_GFX12
     ],
     Hazard(
         _FORWARDING,

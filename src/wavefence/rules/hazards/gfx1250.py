@@ -33,6 +33,7 @@ from wavefence.rules.hazards.terms import (
     TRANS,
     VALU_SLOTS,
     Clock,
+    accessing,
     all_known_rules,
     awaits,
     hardware_register,
@@ -46,7 +47,9 @@ _GFX1250: Final = having("gfx1250-insts")
 _LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
 _WMMA_SOURCE: Final = "AMD's CDNA5 ISA manual, 7.12.1; llvm#202523"
-_STATUS_REGISTERS: Final = (2, 4, 17, 18)  # STATUS, STATE_PRIV, EXCP_FLAG_PRIV and EXCP_FLAG_USER
+_HW_STATUS: Final = 2
+_HW_STATE_PRIV: Final = 4
+_HW_EXCEPTION_FLAGS: Final = (17, 18)
 _MATRIX: Final = kinds.WMMA | kinds.SWMMAC
 
 _TRANS: Final = Rule(
@@ -97,6 +100,12 @@ _MODE_MSB: Final = Rule(
     "hazard-setreg-vgpr-msb",
     _GFX1250,
     "s_set_vgpr_msb needs 1 wait state after s_setreg writes MODE.",
+    _MANUAL,
+)
+_OWN_STATE: Final = Rule(
+    "hazard-state-getreg",
+    _GFX1250,
+    "s_getreg needs 1 wait state to read what s_sethalt or s_setprio has set.",
     _MANUAL,
 )
 
@@ -236,9 +245,7 @@ _COUNTED_SCALARS: Final = ~(
     registers.MODE.units | registers.named("asynccnt").units | registers.named("tensorcnt").units
 )
 _SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
-_READS_STATUS: Final = Side(
-    GETREG, when=lambda instruction, target: hardware_register(instruction) in _STATUS_REGISTERS
-)
+_READS_STATUS: Final = accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV, *_HW_EXCEPTION_FLAGS)
 _ARRIVES: Final = Side(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
 _SETS_MODE: Final = Side(
     SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
@@ -296,9 +303,17 @@ ROWS: Final = [
     Hazard(_SET_MODE, Side(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, serves=CHECK),
     Hazard(
         _MODE_MSB,
-        Side(SETREG, when=lambda instruction, target: hardware_register(instruction) == HW_MODE),
+        accessing(SETREG, HW_MODE),
         Side(named("S_SET_VGPR_MSB")),
         1,
         only=all_known_rules,
     ),
+    Hazard(
+        _OWN_STATE,
+        Side(named("S_SETHALT")),
+        accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV),
+        1,
+        only=all_known_rules,
+    ),
+    Hazard(_OWN_STATE, Side(named("S_SETPRIO")), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules),
 ]

@@ -87,6 +87,12 @@ def _is_packed(producer: Instruction, consumer: Instruction, shared: int, target
     return producer.kind & kinds.VOP3P != 0 and "_MIXHI_" not in producer.opcode.name
 
 
+def _replaces_whole(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    """An instruction that keeps part of its result's register has to read the register."""
+    keeps_part = "op_sel" in consumer.opcode.positions and not consumer.kind & kinds.VOP3P
+    return not keeps_part and not shared & consumer.reads
+
+
 def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
     if not consumer.opcode.name.startswith(("V_ADDC_", "V_SUBB", "V_CNDMASK_")):
         return False
@@ -100,7 +106,7 @@ _PARTIAL_DOUBTS: Final = [
     Doubt(
         DISPUTED,
         "LLVM waits before an overwrite too, and the manuals only before a read",
-        lambda producer, consumer, shared, target: not shared & consumer.reads,
+        _replaces_whole,
     ),
 ]
 

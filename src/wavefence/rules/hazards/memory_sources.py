@@ -69,4 +69,5 @@ def _sort(counter: int) -> tuple[OpcodeTest, Test]:
 
 
 # Every vector memory and LDS instruction, by the counter that shows that it has finished.
-BY_COUNTER: Final = [_sort(counter) for counter in _OWN_WAITS]
+BY_COUNTER: Final = [_sort(counter) for counter in (wait_fields.LOAD, wait_fields.DS, wait_fields.STORE)]
+BY_COUNTER_OF_GFX12: Final = [_sort(counter) for counter in (wait_fields.SAMPLE, wait_fields.BVH)]

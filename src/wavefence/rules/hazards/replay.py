@@ -9,7 +9,17 @@ from typing import Final
 from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.target import Target
-from wavefence.rules.hazards.row import DISPUTED, FOUND, GONE, UNDECIDED, Doubt, Hazard, Pattern, Progress
+from wavefence.rules.hazards.row import (
+    DISPUTED,
+    FOUND,
+    GONE,
+    HARMLESS,
+    UNDECIDED,
+    Doubt,
+    Hazard,
+    Pattern,
+    Progress,
+)
 from wavefence.rules.hazards.sides import Side, kind
 from wavefence.rules.hazards.terms import NO_CODE, lacks_interlocks
 from wavefence.rules.rule import Rule
@@ -50,6 +60,10 @@ def _replay_is_open(producer: Instruction, consumer: Instruction, shared: int, t
     return not target.has("xnack")
 
 
+def _loads_to_lds(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    return consumer.kind & kinds.VALU != 0 and "_LOAD_" in consumer.opcode.name
+
+
 def _rows(rule: Rule, sort: int) -> list[Hazard]:
     def ends_clause(instruction: Instruction, target: Target) -> bool:
         return not instruction.kind & (sort | NO_CODE)
@@ -59,7 +73,7 @@ def _rows(rule: Rule, sort: int) -> list[Hazard]:
         Hazard(
             rule,
             loads,
-            Side(kind(sort, but=kinds.STORES)),
+            Side(kind(sort)),
             _LONGEST_CLAUSE,
             cleared_by=ends_clause,
             pattern=Pattern(_start, _step),
@@ -74,6 +88,7 @@ def _rows(rule: Rule, sort: int) -> list[Hazard]:
             cleared_by=ends_clause,
             ended_by_nops=1,
             doubts=[
+                Doubt(HARMLESS, "a load straight to LDS stores nothing in memory", _loads_to_lds),
                 Doubt(
                     DISPUTED, "it matters only with XNACK on, and if both use one address", _replay_is_open
                 ),

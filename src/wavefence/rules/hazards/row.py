@@ -22,7 +22,7 @@ DISPUTED: Final = 1
 UNDECIDED: Final = 2
 CERTAIN: Final = 3
 
-# What `Pattern.step` returns to end a path. Compare with `is`.
+# What `Pattern.step` returns to end a path.
 Progress = tuple[int, ...]
 FOUND: Final[Progress] = (-1,)
 GONE: Final[Progress] = (-2,)

@@ -9,7 +9,7 @@ from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import DEPCTR_FIELDS
-from wavefence.rules.hazards.sides import SCALARS, VGPRS, WRITES, Side, clobbered_by, kind, named
+from wavefence.rules.hazards.sides import SCALARS, VGPRS, WRITES, OpcodeTest, Side, clobbered_by, kind, named
 
 NO_CODE: Final = kinds.META | kinds.BUNDLE
 MEMORY: Final = kinds.VMEM | kinds.DS
@@ -86,6 +86,11 @@ def having(feature: str) -> Callable[[Target], bool]:
 
 def hardware_register(instruction: Instruction) -> int:
     return instruction.operand("simm16").value & 63
+
+
+def accessing(opcodes: OpcodeTest, *numbers: int) -> Side:
+    """An s_getreg or s_setreg of one of these hardware registers."""
+    return Side(opcodes, when=lambda instruction, target: hardware_register(instruction) in numbers)
 
 
 def is_v_nop(code: Opcode) -> bool:
