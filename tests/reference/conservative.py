@@ -3,7 +3,7 @@
 Each one only takes a guarantee away from the machine. They explain findings, and never excuse a fault.
 """
 
-from wavefence.isa.wait_fields import VM_VSRC, X
+from wavefence.isa.wait_fields import STORE, VM_VSRC, X
 
 from . import operations
 
@@ -24,8 +24,6 @@ def _widened_part(part, step, instruction, mixes_units):
     queue = part.queue
     if queue in (operations.GDS, operations.FLAT_MEMORY) or (mixes_units and part.path in _VECTOR_PATHS):
         part = part._replace(path="")
-    if queue == operations.STORES:
-        part = part._replace(queue=queue._replace(ordered=False))
     if queue == operations.LDS and operations.is_flat(instruction):
         part = part._replace(after=())
     if queue.counter in (X, VM_VSRC) and "tied-source-not-read" in instruction.opcode.traits:
@@ -35,5 +33,6 @@ def _widened_part(part, step, instruction, mixes_units):
 
 def widened(step, instruction, mixes_units):
     return step._replace(
-        parts=tuple(_widened_part(part, step, instruction, mixes_units) for part in step.parts)
+        waits=tuple((counter, count) for counter, count in step.waits if counter != STORE or count == 0),
+        parts=tuple(_widened_part(part, step, instruction, mixes_units) for part in step.parts),
     )

@@ -110,7 +110,10 @@ class _Writer:
 
     def _call(self):
         if self.target.generation < 9 or self._chance(2):
-            self.lines.append("s_swappc_b64 s[30:31], " + self.random.choice(["s[20:21]", "s[0:1]"]))
+            if self._chance(2):
+                self.lines.append("s_load_dwordx2 s[20:21], s[8:9], 0")
+                self._add(self.waits)
+            self.lines.append("s_swappc_b64 s[30:31], s[20:21]")
             return
         if not self.subroutine:
             outside, self.lines = self.lines, self.subroutine

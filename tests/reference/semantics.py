@@ -26,6 +26,7 @@ _PAIRED_WAITS = {"S_WAIT_LOADCNT_DSCNT": counters.LOAD, "S_WAIT_STORECNT_DSCNT":
 _ENDS_REPLAY = ("S_SENDMSG", "S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SETREG", "S_GETREG", "S_TRAP")
 _INVALIDATES = ("BUFFER_WBINVL1", "BUFFER_GL0_INV", "BUFFER_GL1_INV")
 _SCHED_MODE = 26
+_HARDWARE_TAKES_OVER = ((counters.VA_VDST, 0), (counters.VM_VSRC, 0))
 _GS_DONE = _DEALLOC_VGPRS = 3  # the message's meaning changed with gfx11
 
 
@@ -108,7 +109,7 @@ def _paths(instruction, target, hardware):
 
 def _points(instruction, target):
     name = instruction.opcode.name
-    points = set() if name.startswith(("S_WAIT", "S_NOP")) else {steps.ANY_WORK}
+    points = set() if name.startswith("S_WAIT") else {steps.ANY_WORK}
     if name == "S_SETPC_B64_return":
         points.add(steps.RETURN)
     if name.startswith(_INVALIDATES):
@@ -137,8 +138,11 @@ def step_of(instruction, target, hardware, expert):
     reads, writes = _registers(instruction)
     parts = operations.Issue(instruction, target, hardware, reads, writes).parts(expert)
     waited = set(range(counters.COUNTERS)) - {counters.STORE} if instruction.kind & kinds.CALL else ()
+    stays_expert = _mode_after(instruction, target, expert)
     return Step(
-        waits=_waits(instruction, target, hardware, parts),
+        waits=_HARDWARE_TAKES_OVER
+        if expert and not stays_expert
+        else _waits(instruction, target, hardware, parts),
         drains=_drains(instruction, target),
         frees=writes if target.has("wait-xcnt") and operations.is_translated(instruction) else 0,
         reads=reads,
@@ -147,7 +151,7 @@ def step_of(instruction, target, hardware, expert):
         points=_points(instruction, target),
         parts=parts,
         callee_waits=tuple((counter, 0) for counter in waited),
-        expert=_mode_after(instruction, target, expert),
+        expert=stays_expert,
     )
 
 

@@ -19,6 +19,15 @@ SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 
 FAULTY = [
     (
+        "gfx1100",
+        f"{CALLEE} | v_interp_p10_f32 v0, v1, v2, v3 ; error wait-callee-entry | s_waitcnt 0 | {RETURN}",
+    ),
+    (
+        "gfx600",
+        "buffer_store_dword v2, off, s[0:3], 0 | buffer_load_dword off, s[0:3], 0 lds | s_waitcnt expcnt(1)"
+        " | v_mov_b32 v2, 0 ; error wait-expcnt",
+    ),
+    (
         "gfx900",
         f"{LOAD} | buffer_wbinvl1 ; warning wait-invalidate | buffer_wbinvl1 | {READ} ; error wait-vmcnt",
     ),
@@ -104,6 +113,7 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sendmsg_rtn_b32 s0, 131"),
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | s_nop 0 | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | {LOAD} | s_waitcnt vmcnt(0) | {READ}"),

@@ -82,6 +82,8 @@ class InFlight(WaitState):
             and effect.issues[0].event is event
         ):
             return effect.touches_besides_result  # LDS returns in order
+        if counter == counters.X and effect.roles & effects.ENDS_REPLAY:
+            return 0
         if (
             counter == counters.X
             and effect.kind & (kinds.SMEM | kinds.VMEM)

@@ -108,8 +108,9 @@ class Reporter:
         wait = sequences.wait_for_zero(sequences.inherited_counters(self._flow.model))
         position = 0
         while position < len(block.sites) - 1:  # what the opening waits do needs no repair
-            counts = self._flow.model.forms.counts_of(block.sites[position].instruction)
-            if counts is None:
+            instruction = block.sites[position].instruction
+            counts = self._flow.model.forms.counts_of(instruction)
+            if counts is None or instruction.kind & kinds.VINTERP:
                 break
             wait = [
                 counters.NO_WAIT if has == 0 else wanted for has, wanted in zip(counts, wait, strict=True)

@@ -290,6 +290,7 @@ class _Issuer:
             setting.target.generation == 6
             and instruction.kind & kinds.STORES
             and not instruction.kind & kinds.FLAT
+            and (not is_dma(instruction) or setting.target.has("llvm22-wait-counts"))
         ):
             self._add(events.STORE_DATA, instruction.operands[0].units & VECTOR_UNITS)
 
