@@ -1,13 +1,19 @@
 """Dominators, loops and the solver against brute force, on random graphs."""
 
 import random
+import runpy
+from pathlib import Path
 
 import pytest
 
-from wavefence.code.dataflow import Problem, solve
+import wavefence
 from wavefence.code.flow import dominators, innermost_loops, post_dominators, reverse_post_order
 from wavefence.code.function import Function
 from wavefence.isa.target import get_target
+
+# A compiled class cannot be subclassed from here, so the solver is taken from its source.
+DATAFLOW = runpy.run_path(str(Path(wavefence.__file__).parent / "code" / "dataflow.py"))
+Problem, solve = DATAFLOW["Problem"], DATAFLOW["solve"]
 
 
 def graph(edges):

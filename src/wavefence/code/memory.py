@@ -11,6 +11,8 @@ CONSTANT: Final = 4
 SCRATCH: Final = 5
 
 UNKNOWN_SIZE: Final = -1
+_NO_FLAGS: Final[list[str]] = []
+_NO_METADATA: Final[dict[str, str]] = {}
 
 
 class MemoryAccess:
@@ -20,7 +22,7 @@ class MemoryAccess:
         self.text = text  # as llc prints it
         self.loads = False
         self.stores = False
-        self.flags: list[str] = []  # volatile, non-temporal, invariant, amdgpu-last-use, ...
+        self.flags = _NO_FLAGS  # volatile, non-temporal, invariant, amdgpu-last-use, ...
         self.scope = ""  # the sync scope; empty is the system's
         self.ordering = ""  # empty if not atomic
         self.failure_ordering = ""
@@ -30,7 +32,16 @@ class MemoryAccess:
         self.offset = 0
         self.alignment = 1  # in bytes, with the offset applied
         self.address_space = FLAT
-        self.metadata: dict[str, str] = {}  # such as "alias.scope": "!3"
+        self.metadata = _NO_METADATA  # such as "alias.scope": "!3"
+
+    def through(self, value: str, text: str) -> "MemoryAccess":
+        """The same access through another IR pointer."""
+        other = MemoryAccess(text)
+        other.loads, other.stores, other.flags = self.loads, self.stores, self.flags
+        other.scope, other.ordering, other.failure_ordering = self.scope, self.ordering, self.failure_ordering
+        other.size, other.offset, other.alignment = self.size, self.offset, self.alignment
+        other.value, other.address_space, other.metadata = value, self.address_space, self.metadata
+        return other
 
     def is_like(self, other: "MemoryAccess") -> bool:
         """Whether LLVM counts the two as one: all but their atomicity and their types must agree."""

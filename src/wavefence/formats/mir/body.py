@@ -7,8 +7,8 @@ from wavefence.code import operand as op
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, bundle_kind
 from wavefence.errors import InputError
-from wavefence.formats.mir.instructions import InstructionReader
 from wavefence.formats.mir.lexing import masked, split_list, whole_number, without_comments
+from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.operands import read_register
 from wavefence.isa import kinds
 from wavefence.isa.registers import VCC, VCC_HI, VCC_LO
@@ -87,25 +87,36 @@ def _narrowed(operand: op.Operand) -> op.Operand:
     return operand.with_register(VCC_LO) if operand.register is VCC and operand.is_implicit else operand
 
 
+def _live_in(item: str) -> tuple[int, str]:
+    name, _, lanes = item.partition(":")
+    register = read_register(name)
+    if not lanes:
+        return register.units, item
+    mask = whole_number(lanes)  # there is one lane bit for each unit
+    return register.units & mask << register.first, f"{name}:0x{mask:016X}"
+
+
 class BodyReader:
-    def __init__(self, function: Function, instructions: InstructionReader) -> None:
+    def __init__(self, function: Function, lines: LineReader) -> None:
         self.heads: list[BlockHead] = []
         self._function = function
-        self._instructions = instructions
+        self._lines = lines
+        self._instructions = lines.instructions
         self._sites: list[Site] = []
         self._in_bundle = False
         self._line = 0
 
     def read(self, lines: list[str], start: int, end: int) -> None:
         """Add the blocks in `lines[start:end]` to the function."""
-        known = self._instructions.known_lines
+        known = self._lines.known
         try:
             for position in range(start, end):
                 line = lines[position]
                 instruction = known.get(line)
                 if instruction is None or not self.heads:
                     self._line = position + 1
-                    self._read_line(line)
+                    if not (self._instructions.printed_by_llc and self.heads and self._read_usual(line)):
+                        self._read_line(line)
                 else:
                     self._sites.append(Site(instruction, position + 1, self._in_bundle))
             self._end_block()
@@ -114,6 +125,24 @@ class BodyReader:
             raise error.at("", self._line) from None
         if self._function.target.wave32 and not self._instructions.printed_by_llc:
             _narrow_vcc(self._function)
+
+    def _read_usual(self, line: str) -> bool:
+        text = line.strip()
+        if text == "}" and self._in_bundle:
+            self._in_bundle = False
+            return True
+        if not text or text.startswith(("bb.", "liveins:", "successors:")):
+            return False
+        opens = text.endswith(" {") and not self._in_bundle
+        instruction = self._lines.read_usual(text[:-2] if opens else text)
+        if instruction is None:
+            return False
+        self._sites.append(Site(instruction, self._line, self._in_bundle))
+        if opens:
+            self._in_bundle = True
+        else:
+            self._lines.known[line] = instruction
+        return True
 
     def _read_line(self, line: str) -> None:
         text = without_comments(line)
@@ -131,7 +160,7 @@ class BodyReader:
             self._read_successors(text[len("successors:") :])
         elif is_plain:
             self._add(text)
-            self._instructions.known_lines[line] = self._sites[-1].instruction
+            self._lines.known[line] = self._sites[-1].instruction
         else:
             self._read_with_braces(text)
 
@@ -175,14 +204,11 @@ class BodyReader:
     def _read_live_ins(self, text: str) -> None:
         block = self._function.blocks[-1]
         for item in text.replace(" ", "").split(",") if text else []:
-            name, _, lanes = item.partition(":")
-            register = read_register(name)
-            if lanes:  # there is one lane bit for each unit
-                block.live_in |= register.units & whole_number(lanes) << register.first
-                item = f"{name}:0x{whole_number(lanes):016X}"
-            else:
-                block.live_in |= register.units
-            self.heads[-1].live_ins.append(item)
+            if item not in self._lines.live_ins:
+                self._lines.live_ins[item] = _live_in(item)
+            units, spelling = self._lines.live_ins[item]
+            block.live_in |= units
+            self.heads[-1].live_ins.append(spelling)
 
     def _read_successors(self, text: str) -> None:
         head = self.heads[-1]

@@ -10,7 +10,7 @@ from wavefence.errors import InputError
 from wavefence.formats.mir import inline_asm
 from wavefence.formats.mir.ir_module import IrFunction
 from wavefence.formats.mir.lexing import masked, split_list
-from wavefence.formats.mir.memory_operands import read_access
+from wavefence.formats.mir.memory_operands import AccessReader
 from wavefence.formats.mir.numbering import Numbering
 from wavefence.formats.mir.operands import read_operand
 from wavefence.isa import kinds
@@ -41,8 +41,7 @@ class InstructionReader:
     def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction) -> None:
         self.numbering = numbering
         self.printed_by_llc = printed_by_llc
-        self.known_lines: dict[str, Instruction] = {}  # whole lines, for the body reader's use
-        self._ir = ir
+        self._access_reader = AccessReader(printed_by_llc, ir)
         self._results: dict[str, Operand] = {}
         self._operands: dict[str, Operand] = {}
         self._accesses: dict[str, list[MemoryAccess]] = {}
@@ -56,8 +55,8 @@ class InstructionReader:
         equals = plain.find("=", 0, end)
         operands: list[Operand] = []
         if equals >= 0:
-            self._add_operands(line[:equals].split(","), True, operands)
-        flags, code, rest = _split_opcode(line[equals + 1 : end])
+            self.add_operands(line[:equals].split(","), True, operands)
+        flags, code, rest = split_opcode(line[equals + 1 : end])
         is_simple = "(" not in rest and '"' not in rest and code.name != "CFI_INSTRUCTION"
         pieces = (rest.split(",") if is_simple else split_list(rest)) if rest else []
         notes: list[str] = []
@@ -66,19 +65,19 @@ class InstructionReader:
         if code.name == "CFI_INSTRUCTION":
             operands.append(op.symbol(", ".join(pieces)))
         else:
-            self._add_operands(pieces, False, operands)
-        instruction = self._assemble(code, operands)
+            self.add_operands(pieces, False, operands)
+        instruction = self.assemble(code, operands)
         if flags:
-            instruction.flags = [flag for flag in _FLAGS if flag in flags]
+            instruction.flags = flags
         if notes:
             instruction.notes = notes
         if end < len(line):
-            instruction.memory = self._memory(line[end + 2 :])
+            instruction.memory = self.memory(line[end + 2 :])
         if self.printed_by_llc and not code.kind & kinds.INLINE_ASM:
             instruction.text = line
         return instruction
 
-    def _add_operands(self, pieces: list[str], are_results: bool, operands: list[Operand]) -> None:
+    def add_operands(self, pieces: list[str], are_results: bool, operands: list[Operand]) -> None:
         known = self._results if are_results else self._operands
         for piece in pieces:
             operand = known.get(piece)
@@ -86,19 +85,13 @@ class InstructionReader:
                 operand = known[piece] = read_operand(piece, are_results, self.numbering)
             operands.append(operand)
 
-    def _memory(self, text: str) -> list[MemoryAccess]:
+    def memory(self, text: str) -> list[MemoryAccess]:
         accesses = self._accesses.get(text)
         if accesses is None:
-            renamed = self.numbering.stack_names(text)
-            pieces = split_list(renamed) if ")," in renamed or ") ," in renamed else [renamed.strip()]
-            try:
-                accesses = [read_access(piece, self.printed_by_llc, self._ir) for piece in pieces]
-            except ValueError:  # Python refuses a number of thousands of digits
-                raise InputError("a number in this memory operand is too long") from None
-            self._accesses[text] = accesses
+            accesses = self._accesses[text] = self._access_reader.read(self.numbering.stack_names(text))
         return accesses
 
-    def _assemble(self, code: Opcode, operands: list[Operand]) -> Instruction:
+    def assemble(self, code: Opcode, operands: list[Operand]) -> Instruction:
         if code.kind & kinds.INLINE_ASM:
             instruction = Instruction(code, inline_asm.with_comments(operands))
             instruction.kind |= inline_asm.memory_kind(operands)
@@ -155,7 +148,7 @@ def _require_implicit(wanted: list[Register], is_def: int, operands: list[Operan
             raise InputError(f"the operand '{spelling} ${register.name}' is missing")
 
 
-def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
+def split_opcode(text: str) -> tuple[list[str], Opcode, str]:
     """The flags, the opcode and the text of the operands."""
     flags: list[str] = []
     while True:
@@ -169,4 +162,4 @@ def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
     code = find_opcode(words[0])
     if code is None:
         raise InputError(f"unknown opcode '{words[0]}'")
-    return flags, code, text.rstrip()
+    return [flag for flag in _FLAGS if flag in flags] if len(flags) > 1 else flags, code, text.rstrip()

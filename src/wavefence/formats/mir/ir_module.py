@@ -18,6 +18,9 @@ _POINTER_TYPE: Final = rf"\bptr\b(?:\s+{_ADDRESS_SPACE})?|(?:{_ADDRESS_SPACE})?\
 _DERIVED: Final = (
     r"(getelementptr|bitcast|addrspacecast)(?: (?:inbounds|nuw|nusw|inrange\([^)]*\)))* *(?:\((.*)\)$|(.*))"
 )
+_ELEMENT: Final = re.compile(
+    r"getelementptr [^,(\"]*, ptr(?: addrspace\(\d+\))? %([-\w$.]+),"
+)  # the usual case
 _ALIAS: Final = r"((?:\w+(?:\(\w+\))? )*)alias (.*)"
 _REPLACEABLE_LINKAGES: Final = ("weak", "linkonce")
 _CALL: Final = rf"(?:\w+ )?call .*?[@%]({_NAME})\((.*)"
@@ -147,7 +150,7 @@ class IrFunction(IrView):
         self._attributes = after_name[end + 1 :].partition("{")[0]
         self._body = body
         self._definitions: dict[str, str] = {}
-        self._objects: dict[str, str] = {}
+        self._sources: dict[str, str] = {}
         self._machine_nodes: dict[str, str] = {}
 
     def attributes(self) -> dict[str, str]:
@@ -212,8 +215,9 @@ class IrFunction(IrView):
                 unnamed += 1
             self._definitions[name] = "argument " + parameter
         for line in self._body:
-            name, _, text = line.partition("=")
-            self._definitions[name.strip()] = text
+            if "ptr" in line or "*" in line or "alloca" in line:  # only pointers are asked about
+                name, _, text = line.partition("=")
+                self._definitions[name.strip()] = text
 
     def address_space(self, value: str) -> int:
         if value.startswith("`"):
@@ -229,20 +233,23 @@ class IrFunction(IrView):
         return _space_of_first_pointer(text)
 
     def underlying_object(self, value: str) -> str:
-        found = self._objects.get(value)
-        if found is None:
-            found = value
-            for _ in range(_LOOKUP_DEPTH):
-                source = self._source_of(found)
-                if not source:
-                    break
-                found = source
-            self._objects[value] = found
-        return found
+        for _ in range(_LOOKUP_DEPTH):
+            source = self._sources.get(value)
+            if source is None:
+                source = self._sources[value] = self._source_of(value)
+            if not source:
+                break
+            value = source
+        return value
 
     def _source_of(self, value: str) -> str:
         """The pointer that this one is directly derived from, or nothing."""
         text = self.definition(value)
+        element = _ELEMENT.match(text)
+        if element is not None:
+            return "%ir." + element[1]
+        if text.startswith("argument "):
+            return ""
         if value.startswith("@"):
             return _aliasee(text)
         if text.startswith("phi "):

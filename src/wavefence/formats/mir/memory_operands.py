@@ -6,7 +6,7 @@ from typing import Final
 from wavefence.code.memory import CONSTANT, GDS, SCRATCH, UNKNOWN_SIZE, MemoryAccess
 from wavefence.errors import InputError
 from wavefence.formats.mir.ir_module import IrFunction
-from wavefence.formats.mir.lexing import whole_number
+from wavefence.formats.mir.lexing import split_list, whole_number
 
 _ORDERING: Final = "unordered|monotonic|acquire|release|acq_rel|seq_cst"
 _ACCESS: Final = re.compile(
@@ -20,6 +20,7 @@ _ACCESS: Final = re.compile(
     re.VERBOSE,
 )
 _EXTRA: Final = re.compile(r"\s*(!?[a-z.]+)\s+(!\{.*?\}|[^\s,]+)\s*(?:,|$)")
+_IR_VALUE: Final = re.compile(r"(%ir\.[-\w$.]+)")
 _TYPE: Final = re.compile(r"(?:<(\d+) x )?([sp])(\d+)>?")
 _POINTER_BITS: Final = {2: 32, 3: 32, 5: 32, 6: 32, 7: 160, 8: 128, 9: 192}
 _FLAG_ORDER: Final = (
@@ -55,7 +56,7 @@ def _implied_address_space(access: MemoryAccess, ir: IrFunction) -> int:
     return ir.address_space(access.value) if access.value else access.address_space
 
 
-def read_access(text: str, printed_by_llc: bool, ir: IrFunction) -> MemoryAccess:
+def _read_access(text: str, printed_by_llc: bool, ir: IrFunction) -> MemoryAccess:
     match = _ACCESS.match(text)
     if match is None or not (match["load"] or match["store"]):
         raise InputError(f"cannot read the memory operand {text}")
@@ -79,7 +80,7 @@ def read_access(text: str, printed_by_llc: bool, ir: IrFunction) -> MemoryAccess
         elif key in ("align", "basealign"):
             alignment = whole_number(value)
         elif key[1:] in _METADATA_ORDER:
-            access.metadata[key[1:]] = value
+            access.metadata = access.metadata | {key[1:]: value}
         else:
             raise InputError(f"unknown '{key}' in a memory operand")
     access.alignment = min(alignment, access.offset & -access.offset) if access.offset else alignment
@@ -108,3 +109,40 @@ def _spell(access: MemoryAccess, size: str, base_alignment: int) -> str:
     if access.address_space:
         parts.append(f"addrspace {access.address_space}")
     return f"({', '.join(parts)})"
+
+
+class AccessReader:
+    """Reads each distinct memory operand once. Most that llc prints differ only in their pointer."""
+
+    def __init__(self, printed_by_llc: bool, ir: IrFunction) -> None:
+        self._printed_by_llc = printed_by_llc
+        self._ir = ir
+        self._accesses: dict[str, MemoryAccess] = {}
+        self._by_shape: dict[str, MemoryAccess] = {}
+
+    def read(self, text: str) -> list[MemoryAccess]:
+        if '"' in text or "`" in text or not self._printed_by_llc:
+            return [self._access(piece) for piece in split_list(text)]
+        return [self._access(piece) for piece in text.strip().replace("), (", ")\n(").split("\n")]
+
+    def _access(self, text: str) -> MemoryAccess:
+        access = self._accesses.get(text)
+        if access is None:
+            try:
+                access = self._accesses[text] = self._new_access(text)
+            except ValueError:  # Python refuses a number of thousands of digits
+                raise InputError("a number in this memory operand is too long") from None
+        return access
+
+    def _new_access(self, text: str) -> MemoryAccess:
+        parts = _IR_VALUE.split(text) if self._printed_by_llc else []
+        if len(parts) != 3:
+            return _read_access(text, self._printed_by_llc, self._ir)
+        shape = parts[0] + parts[2]
+        like = self._by_shape.get(shape)
+        if like is not None:
+            return like.through(parts[1], text)
+        access = _read_access(text, True, self._ir)
+        if access.value == parts[1]:
+            self._by_shape[shape] = access
+        return access

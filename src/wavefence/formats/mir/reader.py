@@ -8,6 +8,7 @@ from wavefence.errors import InputError
 from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.instructions import InstructionReader
 from wavefence.formats.mir.ir_module import IrFunction, IrModule
+from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.numbering import Numbering, Renumbering
 from wavefence.formats.mir.sync_scopes import SyncScopes
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
@@ -15,6 +16,7 @@ from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 # Only llc 22 writes all of these.
 _PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
 _LONGEST_MESSAGE: Final = 200
+_SPACE: Final = 32
 
 
 class MirOptions:
@@ -57,7 +59,15 @@ def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
 
 
 def _is_filler(line: str) -> bool:
-    return line.lstrip()[:1] in ("", "#")
+    return not line or line.isspace() or ("#" in line and line.lstrip().startswith("#"))
+
+
+def _is_indented(line: str) -> bool:
+    return not line or ord(line[0]) == _SPACE
+
+
+def _parts_documents(line: str) -> bool:
+    return not _is_indented(line) and line.startswith(("---", "..."))
 
 
 def _outdent(lines: list[str], start: int, end: int) -> None:
@@ -79,7 +89,7 @@ class _FileReader:
         self._file = MirFile()
         self._scopes = SyncScopes(self._lines)
         self._module = IrModule([], self._scopes)
-        self._printed_lines = InstructionReader(Numbering(), True, self._no_ir())
+        self._printed_lines = LineReader(InstructionReader(Numbering(), True, self._no_ir()))
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
@@ -93,7 +103,7 @@ class _FileReader:
             is_ir = line.startswith("---") and line[3:].lstrip().startswith("|")
             start += int(line.startswith("---"))
             end = start
-            while end < len(lines) and not lines[end].startswith(("---", "...")):
+            while end < len(lines) and not _parts_documents(lines[end]):
                 end += 1
             if is_ir:
                 self._file.ir_lines = [line for line in lines[start:end] if not line.startswith("#")]
@@ -124,7 +134,7 @@ class _FileReader:
         while body < end and not lines[body].startswith(("body:", "body :")):
             body += 1
         body_end = min(body + 1, end)
-        while body_end < end and (not lines[body_end] or lines[body_end][0] in " \t#"):
+        while body_end < end and (_is_indented(lines[body_end]) or lines[body_end][0] in "\t#"):
             body_end += 1
         kept = [line for line in lines[start:body] + lines[body_end:end] if not _is_filler(line)]
         header = "\n".join(kept) + "\n"
@@ -139,12 +149,12 @@ class _FileReader:
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
         self._scopes.printed_by_llc = self._printed_by_llc
         if self._printed_by_llc and function.setting("noVRegs") == "true":
-            instructions = self._printed_lines
+            line_reader = self._printed_lines
         else:
             numbering = Renumbering(header, lines[body + 1 : body_end])
             function.header = numbering.header(header)
-            instructions = InstructionReader(numbering, False, ir)
-        reader = BodyReader(function, instructions)
+            line_reader = LineReader(InstructionReader(numbering, False, ir))
+        reader = BodyReader(function, line_reader)
         reader.read(lines, body + 1, body_end)
         self._file.functions.append(MirFunction(function, reader.heads, start + 1))
 

@@ -42,6 +42,8 @@ def _fences(lines: list[str]) -> tuple[_Fences, _Fences]:
     is_mir = False
     pattern = re.compile(_LINE)
     for line in lines:
+        if line.startswith("    ") and not line.startswith("    fence") and "FENCE" not in line:
+            continue  # some other instruction
         match = pattern.match(line[2:] if line.startswith("  define ") else line)
         if match is None:
             continue

@@ -6,23 +6,26 @@ Sources: LLVM's SIInsertWaitcnts.cpp and AMDGPUBaseInfo.cpp; llvm#178401.
 from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction, Site, build
 from wavefence.code.operand import MASK
-from wavefence.isa import registers
+from wavefence.isa import kinds, registers
 from wavefence.isa.target import Target
 from wavefence.rules.waits import catalog
 from wavefence.rules.waits.effects import DEALLOC_VGPRS
 
 
 def _vgprs_used(function: Function) -> int:
-    units = 0
-    for instruction in {site.instruction for block in function.blocks for site in block.sites}:
-        if not instruction.opcode.name.startswith("DBG_"):
-            units |= instruction.reads | instruction.writes
-            for operand in instruction.operands:
-                if operand.kind == MASK:
-                    units |= operand.value
+    """VGPRs have the highest units, so the largest mask has the highest VGPR."""
     addressable = 1024 if function.target.has("1024-addressable-vgprs") else 256
-    used = units & registers.numbered(registers.VGPR, 0, addressable).units
-    return (used.bit_length() - registers.numbered(registers.VGPR, 0).first + 1) // 2 if used else 0
+    vgprs = registers.numbered(registers.VGPR, 0, addressable)
+    units = 0
+    for block in function.blocks:
+        for site in block.sites:
+            instruction = site.instruction
+            if not (instruction.kind & kinds.META and instruction.opcode.name.startswith("DBG_")):
+                units = max(units, max(instruction.reads, instruction.writes))
+            if instruction.kind & (kinds.CALL | kinds.INLINE_ASM | kinds.META):
+                masks = [each.value & vgprs.units for each in instruction.operands if each.kind == MASK]
+                units = max([units, *masks])
+    return max(units.bit_length() - vgprs.first + 1, 0) // 2
 
 
 def _vgprs_limit_occupancy(count: int, target: Target) -> bool:

@@ -59,6 +59,11 @@ _ROLES: Final = {
 _INVALIDATES: Final = frozenset(
     {"BUFFER_WBINVL1", "BUFFER_WBINVL1_SC", "BUFFER_WBINVL1_VOL", "BUFFER_GL0_INV", "BUFFER_GL1_INV"}
 )
+_ARITHMETIC: Final = kinds.VALU | kinds.SOP2 | kinds.SOPC
+_MORE_THAN_ARITHMETIC: Final = (
+    kinds.ACCESSES_MEMORY | kinds.VMEM | kinds.DS | kinds.TENSOR_CNT | kinds.LDSDIR | kinds.VINTERP
+    | kinds.EXPORT | kinds.BRANCH | kinds.CALL | kinds.META
+)  # fmt: skip
 _MESSAGES: Final = ("S_SENDMSG", "S_SENDMSGHALT")
 _READ_EXEC_LATE: Final = (
     events.EXPORT.bit
@@ -80,6 +85,7 @@ class Drain:
 
 
 _NO_DRAINS: Final[list[Drain]] = []
+_NO_ISSUES: Final[list[Issue]] = []
 
 
 class Effect:
@@ -120,13 +126,28 @@ class WaitModel:
         self.loads_keep_order = target.has("vmem-write-vgpr-in-order")
         self.as_llvm22 = target.has("llvm22-wait-counts")
         self._precise_memory = target.has("precise-memory")
+        self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # whose writers have a role
         self._effects: dict[Instruction, Effect] = {}
 
     def effect(self, instruction: Instruction, ir: IrView) -> Effect:
         effect = self._effects.get(instruction)
         if effect is None:
-            effect = self._effects[instruction] = self.effect_as(instruction, instruction.kind, ir)
+            if self._is_mere_arithmetic(instruction):
+                effect = _plain_effect(instruction)
+            else:
+                effect = self.effect_as(instruction, instruction.kind, ir)
+            self._effects[instruction] = effect
         return effect
+
+    def _is_mere_arithmetic(self, instruction: Instruction) -> bool:
+        """Most instructions are, and for those a look at each operand would tell nothing."""
+        return (
+            instruction.kind & _ARITHMETIC != 0
+            and not instruction.kind & _MORE_THAN_ARITHMETIC
+            and not self.setting.expert
+            and not (self.setting.halves_interfere and "16" in instruction.opcode.name)
+            and not instruction.writes & self._flags
+        )
 
     def effect_as(self, instruction: Instruction, kind: int, ir: IrView) -> Effect:
         """The effect, given another kind. A bundle's header loads and stores if its members do."""
@@ -237,6 +258,14 @@ class WaitModel:
 
     def _drain(self, rule: Rule, counter: int) -> Drain:
         return Drain(rule, counter, self.events_on[counter] & ~events.INVALIDATE.bit)
+
+
+def _plain_effect(instruction: Instruction) -> Effect:
+    effect = Effect(instruction.kind, _NO_ISSUES)
+    effect.writes = instruction.writes
+    effect.touches = effect.touches_besides_result = instruction.reads | instruction.writes
+    effect.is_plain = True
+    return effect
 
 
 def releases_vgprs(instruction: Instruction) -> bool:

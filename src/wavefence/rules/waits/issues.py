@@ -75,12 +75,12 @@ class Setting:
         self.flat_is_global = flat_is_global  # what to assume where no memory operand says
         self.no_scratch = no_scratch
         self.replays = target.has("wait-xcnt")
-        self._halves_interfere = target.has("d16-write-vgpr32")
+        self.halves_interfere = target.has("d16-write-vgpr32")
 
     def guarded(self, operand: Operand) -> int:
         """The units through which this operand can clash with an operation in flight."""
         register = operand.register
-        if register.count == 1 and register.is_vector and self._halves_interfere:
+        if register.count == 1 and register.is_vector and self.halves_interfere:
             return registers.whole_registers(register.units)
         if register.file != registers.SPECIAL or register is SCC:
             return register.units
