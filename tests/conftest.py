@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,23 @@ def llvm():
     if not (folder / "llc").exists():
         pytest.fail("this test needs LLVM 22: install llvm-22, clang-22 and lld-22, or set WAVEFENCE_LLVM")
     return folder
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working folder, and none of the variables that change the output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """A `wavefence` executable that runs the code under test. Its runs share their bytecode."""
+    folder = tmp_path_factory.mktemp("bin")
+    python = f'PYTHONDONTWRITEBYTECODE= exec "{sys.executable}" -X pycache_prefix="{folder}/cache"'
+    for name, command in (("wavefence", f"{python} -m wavefence"), ("python", python)):
+        (folder / name).write_text(f'#!/bin/sh\n{command} "$@"\n')
+        (folder / name).chmod(0o755)
+    return folder / "wavefence"

@@ -1,0 +1,89 @@
+"""`wavefence.toml` and pyproject.toml."""
+
+import pytest
+from command_line import END, FAULT, FAULTY, TWO_RULES, WARNED, found, json_report, run, write
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def gpu(*words):
+    return json_report(*words)["files"][0]["mcpu"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("wavefence.toml", 'version = 1\nmcpu = "gfx90a"'),
+        ("wavefence.toml", '\ufeff[tool.wavefence]\r\nmcpu = "gfx90a"'),
+        ("pyproject.toml", '[project]\nname = "x"\n[tool.wavefence]\nmcpu = "gfx90a"'),
+        ("pyproject.toml", '[tool."wavefence"]\nmcpu = "gfx90a"'),
+        ("pyproject.toml", '[tool]\nwavefence = { mcpu = "gfx90a" }'),
+    ],
+)
+def test_settings_are_found_above_the_input(name, content):
+    write(f"project/{name}", content)
+    assert gpu(write("project/src/a.s", FAULT + END)) == "gfx90a"
+
+
+def test_the_nearest_file_counts_and_the_command_line_wins():
+    write("wavefence.toml", 'mcpu = "gfx908"')
+    write("sub/wavefence.toml", 'mcpu = "gfx90a"')
+    write("sub/pyproject.toml", '[tool.wavefence]\nmcpu = "gfx950"')
+    write("sub/deep/pyproject.toml", "not even TOML")
+    path = write("sub/deep/a.s", FAULT + END)
+    assert gpu(path) == "gfx90a"
+    assert gpu(path, "--config=wavefence.toml") == "gfx908"
+    assert gpu(path, "--mcpu=gfx942") == "gfx942"
+    assert gpu(path, "--no-config") is None
+
+
+def test_every_command_on_assembly_takes_them():
+    write("wavefence.toml", 'mcpu = "gfx90a"\njobs = 1\nmax-findings = 5')
+    assert "+s_waitcnt vmcnt(0)" in run("fix", write("a.s", FAULT + END)).out
+    assert "on gfx90a" in run("explain", "a.s:2").out
+
+
+def test_ignore_adds_up_and_select_starts_afresh():
+    write("wavefence.toml", 'ignore = ["wait-vmcnt"]')
+    assert [line for _, line in found(write("a.s", TWO_RULES))] == [5]
+    assert found("a.s", "--ignore=hazard") == []
+    assert found("a.s", "--select=wait") == [("wait-vmcnt", 3)]
+
+
+def test_strict():
+    assert run("check", write("a.s", WARNED)).status == 0
+    write("wavefence.toml", "strict = true")
+    assert run("check", "a.s").status == 1
+
+
+def test_paths_are_relative_to_the_settings(llvm):
+    settings = 'include = ["inc"]\nexclude = ["src/old"]\nbaseline = "known.json"\ndefsym = { LEFT = 1 }'
+    write("p/wavefence.toml", settings)
+    write("p/inc/wait.inc", "s_waitcnt vmcnt(LEFT)\n")
+    write("p/src/a.s", FAULTY.replace("v_add", '.include "wait.inc"\nv_add'))
+    write("p/src/old/b.s", FAULTY)
+    assert run("check", "p", "--write-baseline=p/known.json").status == 0
+    assert json_report("p")["summary"].items() >= {"files": 1, "in_baseline": 1}.items()
+    assert json_report("p", "--defsym=LEFT=0")["summary"]["in_baseline"] == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("mcpu = ", "this is not TOML"),
+        (b"# \xff", "this is not TOML"),
+        ("version = 2\nnovelty = 1", "these settings are version 2, and need a newer wavefence"),
+        ("stricct = true", "unknown setting 'stricct'; did you mean 'strict'?"),
+        ('ignore = "wait"', "'ignore' takes a list of strings"),
+        ("jobs = -1", "'jobs' takes a whole number"),
+        ('defsym = { N = "1" }', "'defsym' takes a table of whole numbers"),
+        ('mcpu = "gfx924"', "unknown GPU 'gfx924'; did you mean 'gfx942'?"),
+        ('select = ["wait-vmcn"]', "unknown rule 'wait-vmcn'; did you mean 'wait-vmcnt'?"),
+        ('compat = "llvm21"', "compat takes llvm22"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(content, complaint):
+    write("wavefence.toml", content)
+    status, out, err = run("check", write("a.s", FAULTY))
+    assert (status, out) == (2, "")
+    assert f"wavefence.toml: error: {complaint}" in err

@@ -1,0 +1,90 @@
+"""Arguments, help and the version."""
+
+import re
+
+import pytest
+from command_line import END, FAULT, FAULTY, run, write
+
+import wavefence
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("chek a.s", "unknown command 'chek'; did you mean 'check'?"),
+        ("--verison", "did you mean '--version'?"),
+        ("check", "PATH is missing"),
+        ("check a.s --mcpu=gfx924", "unknown GPU 'gfx924'; did you mean 'gfx942'?"),
+        ("check a.s --mcpu=GFX90A", "did you mean 'gfx90a'?"),
+        ("check a.s --mcpu=gfx90a:xnack", "must end in + or -"),
+        ("check a.s --select=wait-vmcn", "unknown rule 'wait-vmcn'; did you mean 'wait-vmcnt'?"),
+        ("check a.s --ignore=wait_lgkmcnt", "did you mean 'wait-lgkmcnt'?"),
+        ("check a.s --format=jsn", "did you mean 'json'?"),
+        ("check a.s --strcit", "unknown option '--strcit'; did you mean '--strict'?"),
+        ("check a.s --strict=no", "--strict takes no value"),
+        ("check a.s --mcpu", "--mcpu needs a value"),
+        ("check a.s --baseline --strict", "--baseline needs a value"),
+        ("check a.s -j -1", "-j takes a whole number, not '-1'"),
+        ("check a.s --compat=llvm21", "--compat takes llvm22"),
+        ("check a.s --defsym N", "--defsym takes NAME=NUMBER"),
+        ("check a.s --defsym =1", "--defsym takes NAME=NUMBER"),
+        ("fix a.s b.s", "takes one FILE"),
+        ("fix a.s --in-place -o b.s", "only one of"),
+        ("fix - --in-place", "--in-place needs a file"),
+        ("explain a.s", "expected FILE:LINE or FILE:0xADDRESS"),
+        ("explain a.s:0", "expected FILE:LINE or FILE:0xADDRESS"),
+        ("rules vmcnt", "did you mean 'wait-vmcnt'?"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_status_2(words, complaint):
+    write("a.s", FAULTY)
+    status, out, err = run(*words.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("wavefence: error: ")
+    assert complaint in err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--mcpu gfx942 ./-a.s",
+        "./-a.s -mcpu=gfx942 -j1",
+        "-j 1 --jobs=1 -mcpu gfx942 --mattr -xnack -- -a.s",
+    ],
+)
+def test_spellings(words):
+    write("-a.s", FAULT + END)
+    status, out, err = run("check", *words.split())
+    assert (status, err) == (1, "")
+    assert "-a.s:2: error" in out
+
+
+def test_an_unknown_feature_is_ignored_with_a_warning_as_by_llvm():
+    result = run("check", write("a.s", FAULTY), "--mattr=+xnak")
+    assert (result.status, result.err) == (1, "wavefence: warning: ignoring the unknown feature '+xnak'\n")
+
+
+@pytest.mark.parametrize("command", ["check", "fix", "explain", "rules", "llc"])
+def test_help(command):
+    assert f"\n  {command} " in run("--help").out
+    result = run(command, "--help")
+    assert (result.status, result.err) == (0, "")
+    assert result.out.startswith(f"usage: wavefence {command} ")
+    assert run("help", command) == result
+
+
+def test_no_command_is_bad_usage():
+    assert run() == (2, "", run("--help").out)
+
+
+def test_version_names_the_build_and_llvm(llvm, monkeypatch, workdir):
+    monkeypatch.setenv("WAVEFENCE_LLVM", str(llvm))
+    ours, theirs = run("--version").out.splitlines()
+    assert re.match(
+        rf"wavefence {wavefence.__version__} \((compiled with mypyc|pure Python, not compiled);", ours
+    )
+    assert re.fullmatch(r"LLVM 22\.[\d.]+ in .+", theirs)
+    monkeypatch.setenv("WAVEFENCE_LLVM", str(workdir))
+    assert run("--version").out.endswith("LLVM not found\n")
