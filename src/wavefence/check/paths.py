@@ -98,14 +98,14 @@ class _Refinement:
     def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
         return {each: self._split.head_for(each.path) for each in findings if each.may_depend_on_branches()}
 
-    def _contradictions(self, finding: Finding, head: Route) -> list[set[Block]]:
+    def _contradictions(self, finding: Finding, head: Route) -> list[list[Block]]:
         return self._doubts.contradictions(head, self._routes.along(head, finding.path[1:]), self._followed)
 
     def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
         wanted = self._followed.copy()
         for finding, head in heads.items():
             for blocks in [] if head is None else self._contradictions(finding, head):
-                wanted |= blocks
+                wanted.update(blocks)
         if wanted == self._followed:
             return False
         chosen = {block: branch for block, branch in self._branches.items() if block in wanted}
@@ -118,7 +118,7 @@ class _Refinement:
     def _is_certain(self, finding: Finding, head: Route) -> bool:
         """A fault that also arises with its doubtful branches going the other way is certain too."""
         for blocks in self._contradictions(finding, head):
-            if not (blocks <= self._followed and self._doubts.is_about_trips(blocks)):
+            if not (self._followed.issuperset(blocks) and self._doubts.is_about_trips(blocks)):
                 return False
         edges = self._doubts.detour(head, self._routes.along(head, finding.path[1:]), finding.path)
         if not edges:

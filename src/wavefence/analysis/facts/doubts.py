@@ -38,31 +38,31 @@ class Doubts:
         self._known_shape = self._known_shape or Shape(self._writes.function)
         return self._known_shape
 
-    def _causes(self, link: Route, followed: set[Block]) -> set[Block]:
+    def _causes(self, link: Route, followed: set[Block]) -> list[Block]:
         """The earlier branches that made this one impossible: the likeliest, until those are followed."""
         earlier = [each for each in link.choices()[1:] if each.is_guess]
         if link.subjects:
-            same = {each.source for each in earlier if link.subjects[0] in each.subjects}
-            if same and not same | {link.source} <= followed:
+            same = [each.source for each in earlier if link.subjects[0] in each.subjects]
+            if same and not followed.issuperset(same + [link.source]):
                 return same
-            return {each.source for each in earlier if _symbols(each) & _symbols(link)}
+            return [each.source for each in earlier if _symbols(each) & _symbols(link)]
         if link.source not in followed:
-            return set()
-        return {each.source for each in earlier if self._origins().are_related(each.source, link.source)}
+            return []
+        return [each.source for each in earlier if self._origins().are_related(each.source, link.source)]
 
-    def contradictions(self, head: Route, route: Route, followed: set[Block]) -> list[set[Block]]:
-        """For each way that cannot be taken, the branches that it takes to see that."""
-        found: list[set[Block]] = []
+    def contradictions(self, head: Route, route: Route, followed: set[Block]) -> list[list[Block]]:
+        """For each way that cannot be taken, the branches that it takes to see that, latest first."""
+        found: list[list[Block]] = []
         for link in route.choices():
             if link.is_impossible and (
                 link.length > head.length or link.source in self._shape().deciders(head.block)
             ):
-                found.append(self._causes(link, followed) | {link.source})
+                found.append([link.source] + self._causes(link, followed))
         return found
 
-    def is_about_trips(self, branches: set[Block]) -> bool:
+    def is_about_trips(self, contradiction: list[Block]) -> bool:
         """A route goes round a loop as few times as it can, which may well be too few."""
-        return any(self._shape().leaves_loop(block) for block in branches)
+        return any(self._shape().leaves_loop(block) for block in contradiction[:2])
 
     def _may_clash(self, first: Route, second: Route, end: Block) -> bool:
         one, other, shape = first.source, second.source, self._shape()

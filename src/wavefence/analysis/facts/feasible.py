@@ -74,6 +74,8 @@ class FeasiblePaths(Unfolding):
             return [
                 (passes, State(state.values.copy(), state.facts, waves)) for passes, waves in parts if waves
             ]
+        if self.terms.items and condition.is_per_lane:
+            return [(passes, state.with_facts(state.facts)) for passes in (True, False)]
         test = test_of(self.terms, condition)
         outcomes: list[tuple[bool, State]] = []
         for passes in (True, False):

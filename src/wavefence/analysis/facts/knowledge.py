@@ -98,6 +98,8 @@ def values_of(term: Term, facts: Facts, depth: int = 4) -> Ranges:
             possible = ranges.only(value)
         elif term.kind == ORDER and not ranges.intersection(lefts, rights):
             possible = (1, 5)
+        elif term.kind == op.SHIFT_RIGHT and right >= 0:
+            possible = ranges.after_shift(lefts, right & 31)
         elif term.kind == op.AND and right > 0 and right & right - 1 == 0:
             possible = ranges.union(ranges.only(0), ranges.only(right))
     known = facts.get(term)

@@ -61,6 +61,13 @@ def before_shift(ranges: Ranges, shift: int) -> Ranges:
     return tuple([bound << shift for bound in intersection(ranges, (0, END >> shift))])
 
 
+def after_shift(ranges: Ranges, shift: int) -> Ranges:
+    result = NONE
+    for at in range(0, len(ranges), 2):
+        result = union(result, (ranges[at] >> shift, (ranges[at + 1] - 1 >> shift) + 1))
+    return result
+
+
 def rounded_out(ranges: Ranges, marks: list[int]) -> Ranges:
     """The least superset whose bounds are all among the sorted marks, which include 0 and END."""
     result = NONE

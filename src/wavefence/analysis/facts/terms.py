@@ -34,6 +34,7 @@ class Term:
         self.depth = 0
         self.most = WORD  # no value of it is larger
         self.zeros = 0  # how many of its low bits are surely 0
+        self.is_per_lane = False  # whether its base comes from a mask of lanes
         self.is_shared = True  # whether its base is one value for the whole work-group, and for good
 
 
@@ -79,7 +80,8 @@ class Terms:
             term.most = min(offset + (base.most if base else 0) + (table.most if table else 0), WORD)
             term.zeros = min(_low_zeros(offset), base.zeros if base else 32, 0 if table else 32)
             if base is not None:
-                term.symbols, term.depth, term.is_shared = base.symbols, base.depth, base.is_shared
+                term.symbols, term.depth = base.symbols, base.depth
+                term.is_shared, term.is_per_lane = base.is_shared, base.is_per_lane
         return term
 
     def table(self, words: list[int]) -> Term:
@@ -160,6 +162,8 @@ class Terms:
             return self.constant(int(operation == op.EQUAL))
         if operation == op.AND and (self._is_inverse(left, right) or self._is_inverse(right, left)):
             return self.zero
+        if operation == op.OR and right.kind == op.AND and left in right.operands:  # as EXEC is restored
+            return left
         if operation in (op.OR, op.XOR) and (left.most >> right.zeros == 0 or right.most >> left.zeros == 0):
             return self.apply(op.ADD, left, right) if left.most > 1 or right.most > 1 else None
         return None
@@ -251,6 +255,7 @@ class Terms:
             term.operands = [left, right]
         varies = left.table is not None or right.table is not None or operation >= op.BALLOT
         term.is_shared = left.is_shared and right.is_shared and not varies
+        term.is_per_lane = operation == op.BALLOT or left.is_per_lane or right.is_per_lane
         term.most = _largest(operation, left, right)
         if operation == op.MULTIPLY:
             term.zeros = min(left.zeros + right.zeros, 32)

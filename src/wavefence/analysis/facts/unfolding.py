@@ -1,8 +1,8 @@
 """Running a slice on terms, with one copy of a block for each state in which it is entered.
 
-Every run of the real code is a path through the copies. Two things keep them few, and both only
-forget: a register that keeps changing round a loop is widened, and a block that has too many
-copies gets a last one that knows nothing.
+Every run of the real code is a path through the copies. Three things keep them few, and all only
+forget: where paths join, values lose their history; a register that keeps changing round a loop is
+widened; and a block that has many copies gets vaguer ones, and at last one that knows nothing.
 """
 
 from abc import ABC, abstractmethod
@@ -12,6 +12,7 @@ from typing import Final
 
 from wavefence.analysis.facts.knowledge import Facts
 from wavefence.analysis.facts.ranges import Ranges
+from wavefence.analysis.facts.renaming import Renaming
 from wavefence.analysis.facts.slices import Branch, Slice, Step
 from wavefence.analysis.facts.terms import Term, Terms
 from wavefence.code import arithmetic as op
@@ -20,8 +21,10 @@ from wavefence.code.flow import reverse_post_order
 from wavefence.code.function import Block, Function
 
 ALL_WAVES: Final = -1
-_MOST_COPIES: Final = 48  # of one block
-_MOST_GROWTH: Final = 12  # of the whole function
+_EXACT_COPIES: Final = 2  # of one block, before its states are renamed
+_DETAILED_COPIES: Final = 24  # before they keep only known values
+_MOST_COPIES: Final = 64
+_MOST_GROWTH: Final = 16  # of the whole function
 _SMALL_FUNCTION: Final = 4000  # instructions that any function may grow to
 
 _Key = tuple[int, int, frozenset[tuple[int, Term]], frozenset[tuple[Term, Ranges]]]
@@ -61,6 +64,7 @@ class Unfolding(ABC):
         self.copies: list[Copy] = []
         self._known: dict[_Key, Copy] = {}
         self._counts = [0] * len(function.blocks)
+        self.is_vague = False  # whether some block was entered with its facts forgotten
         self.overflowed = False  # whether some block has got its last copy
         self._ranks = [0] * len(function.blocks)
         for rank, block in enumerate(reverse_post_order(function)):
@@ -68,6 +72,7 @@ class Unfolding(ABC):
         self._pending: list[tuple[int, int]] = []
         size = sum([len(block.sites) + 1 for block in function.blocks])
         self._budget = _MOST_GROWTH * size + _SMALL_FUNCTION
+        self._reserve = self._budget // 2
 
     @abstractmethod
     def run(self, copy: Copy, state: State) -> list[tuple[Block, State]]:
@@ -116,11 +121,33 @@ class Unfolding(ABC):
         facts = {term: known for term, known in state.facts.items() if term.symbols & ~symbols == 0}
         return State(values, facts, state.waves)
 
+    def named_for_good(self, block: Block) -> int:
+        """The registers whose terms must stay as they are on entry to a block."""
+        return 0
+
+    def _coarser(self, block: Block, state: State) -> State:
+        """The more copies a block has, the less the next one may know."""
+        count = self._counts[block.index]
+        units = self.named_for_good(block)
+        if count >= _MOST_COPIES or self._budget < 0:
+            self.overflowed = self.is_vague = True
+            return State({}, {}, ALL_WAVES)
+        if count >= _DETAILED_COPIES or self._budget < self._reserve:
+            values = {
+                key: term for key, term in state.values.items() if not term.base or units >> 2 * key & 1
+            }
+            self.is_vague |= bool(state.facts) or len(values) < len(state.values)
+            return State(values, {}, state.waves)
+        if count < _EXACT_COPIES or len(block.predecessors) < 2:
+            return state
+        kept = [term for key, term in state.values.items() if units >> 2 * key & 1]
+        values, facts = Renaming(self.terms, block.index << 32, kept).applied(state.values, state.facts)
+        return State(values, facts, state.waves)
+
     def _copy_for(self, block: Block, state: State, parent: Copy | None) -> Copy:
         key = _key_of(block, state)
-        if key not in self._known and (self._budget < 0 or self._counts[block.index] >= _MOST_COPIES):
-            self.overflowed = True
-            state = State({}, {}, ALL_WAVES)
+        if key not in self._known and self._counts[block.index]:
+            state = self._coarser(block, state)
             key = _key_of(block, state)
         copy = self._known.get(key)
         if copy is None:

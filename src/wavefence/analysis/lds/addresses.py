@@ -51,6 +51,7 @@ class Addresses(FeasiblePaths):
         self.footprints: dict[Copy, dict[int, Footprint]] = {}  # by position
         self.widened_symbols = 0  # those that stand for all the later trips of a loop
         self._bare = bare
+        self._switched: set[Term | None] = set()  # the tables of addresses that some lanes may not use
         self._shapes: dict[tuple[Term | None, int, Term, Term], Shape] = {}
         self._interned: dict[tuple[Reach, Term, Term, Term], Footprint] = {}
         self._repeated = self.blocks_in_loops()
@@ -78,6 +79,9 @@ class Addresses(FeasiblePaths):
         is_fixed_load = instruction.kind & kinds.SMEM != 0 and instruction.opcode.name.endswith("_IMM")
         return is_fixed_load and not self._repeated[block.index]
 
+    def named_for_good(self, block: Block) -> int:
+        return self._bare.live_in[block.index]
+
     def widened(self, state: State, visits: list[Copy]) -> State:
         if len(visits) < _MOST_TRIPS:
             live = self._bare.live_in[visits[0].block.index]
@@ -93,7 +97,9 @@ class Addresses(FeasiblePaths):
     def select(self, condition: Term, chosen: Term, other: Term) -> Term:
         """Compilers switch a lane off by giving it an address beyond LDS. It may be on, then."""
         if condition.kind == op.LANE_BIT and (_is_beyond_lds(chosen) or _is_beyond_lds(other)):
-            return other if _is_beyond_lds(chosen) else chosen
+            address = other if _is_beyond_lds(chosen) else chosen
+            self._switched.add(address.table)
+            return address
         return super().select(condition, chosen, other)
 
     def look(self, step: Step, state: State, copy: Copy) -> None:
@@ -127,7 +133,9 @@ class Addresses(FeasiblePaths):
             lanes = [(lows[at] | highs[at] << 32) & (1 << terms.wave_size) - 1 for at in range(terms.waves)]
             words = terms.words_of(table or terms.zero, terms.items)
             shape = self._shapes[key] = shape_of(words, lanes, terms.wave_size, width)
-        return Footprint(address.base, shape, [offset + each for each in reach.offsets], is_open)
+        footprint = Footprint(address.base, shape, [offset + each for each in reach.offsets], is_open)
+        footprint.is_masked = low.base is not None or high.base is not None or address.table in self._switched
+        return footprint
 
     def _most_lanes(self, mask: Term) -> list[int]:
         """For each wave, the lanes that half of a mask may hold."""

@@ -156,7 +156,7 @@ def find_clashes(function: Function) -> list[Clash]:
     clashes: list[Clash] = []
     for ways in (OTHER_WAVE, OWN_WAVE, MAYBE_OTHER | MAYBE_OWN):
         clashes += _Search(judge, limits, ways, clashes).clashes()
-    if addresses.overflowed or any(p.use.roles & lds.SYNCHRONIZES_OTHERWISE for ps in points for p in ps):
+    if addresses.is_vague or any(p.use.roles & lds.SYNCHRONIZES_OTHERWISE for ps in points for p in ps):
         for clash in clashes:
             clash.is_sure = False
     return clashes

@@ -14,6 +14,10 @@ MAYBE_OWN: Final = 4
 MAYBE_OTHER: Final = 8
 
 
+def doubted(ways: int) -> int:
+    return (ways | ways << 2) & (MAYBE_OWN | MAYBE_OTHER)
+
+
 class Shape:
     """Bytes relative to some address. Many instructions share one, with offsets of their own."""
 
@@ -61,6 +65,7 @@ class Footprint:
         self.shape = shape
         self.offsets = offsets
         self.is_open = is_open  # whether it may go on past its shape
+        self.is_masked = False  # whether it is unknown which of its lanes run
         self.waves = 0  # a bit for each that gets here
         is_anywhere = base is not None and base.most >= BEYOND_LDS
         self.low = -BEYOND_LDS if is_anywhere else shape.low + min(offsets)

@@ -10,9 +10,10 @@ from wavefence.analysis.lds.footprints import (
     OTHER_WAVE,
     OWN_WAVE,
     Footprint,
+    doubted,
     meeting,
 )
-from wavefence.rules.lds import SIGNALS, WRITES
+from wavefence.rules.lds import FILLS, SIGNALS, WRITES
 
 _ALL_WAVES: Final = -1
 
@@ -102,6 +103,8 @@ class Judge:
                 ways |= meeting(written, access, _ALL_WAVES)
             else:
                 ways |= self._ways_in_any_group(written, access, write.use.roles & WRITES != 0)
+        if written.is_masked and (access.is_masked or write.use.roles & FILLS):
+            ways = doubted(ways)
         return ways if self._judges_barriers else ways & OWN_WAVE
 
     def _ways_in_any_group(self, write: Footprint, access: Footprint, is_plain_write: bool) -> int:
