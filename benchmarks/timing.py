@@ -3,16 +3,24 @@
 import contextlib
 import os
 import subprocess
-import tempfile
+import sys
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 Command = Sequence[str | Path]
 
-_MIB = 1 << 20
+# A child's peak memory starts from that of its parent, so the parent is this small program.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence), 0)
+wall = time.perf_counter() - start
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss)
+"""
+_KIB_PER_MIB = 1024
 _SAMPLE_SECONDS = 0.05
 
 
@@ -25,16 +33,13 @@ class Cost:
 
 def cost_of(command: Command) -> Cost:
     """Findings are a result like any other, but a command that fails has measured nothing."""
-    with tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in ((0, 1, 3) if "check" in command else (0,)):
-            errors.seek(0)
-            raise SystemExit(f"{command[0]} {command[1]} failed:\n{errors.read(2000).decode()}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * 1024 / _MIB)
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _STOPWATCH, *command], capture_output=True, text=True
+    )
+    status, cpu, wall, peak_kib = map(float, done.stdout.split())
+    if status not in ((0, 1, 3) if "check" in command else (0,)):
+        raise SystemExit(f"{command[0]} {command[1]} failed:\n{done.stderr[:2000]}")
+    return Cost(cpu, wall, peak_kib / _KIB_PER_MIB)
 
 
 def best_costs(commands: list[Command], repeats: int) -> list[Cost]:
@@ -51,7 +56,7 @@ def _descendants(pid: int) -> list[int]:
 
 def _anonymous_mib(pid: int) -> float:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields.get("RssAnon", "0").split()[0]) * 1024 / _MIB
+    return int(fields.get("RssAnon", "0").split()[0]) / _KIB_PER_MIB
 
 
 def cost_without_mapped_pages(command: Command) -> Cost:
