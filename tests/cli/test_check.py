@@ -22,7 +22,7 @@ from command_line import (
 from support import mir
 
 from wavefence.api.checking import Checker
-from wavefence.formats.load import LARGEST_SOURCE
+from wavefence.formats import load
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -152,8 +152,13 @@ def test_compat_may_stand_on_either_side_of_the_command():
 
 
 def test_a_source_past_the_limit_is_refused_unread():
-    os.truncate(write("huge.s", FAULTY), LARGEST_SOURCE + 1)
+    os.truncate(write("huge.s", FAULTY), load.LARGEST_SOURCE + 1)
     assert run("check", "huge.s").err == "huge.s: error: a source file or a stream may have at most 2 GiB\n"
+
+
+def test_an_endless_stream_is_refused(monkeypatch):
+    monkeypatch.setattr(load, "LARGEST_SOURCE", 1 << 21)
+    assert "a stream may have at most" in run("check", "/dev/zero").err
 
 
 def test_a_bug_of_ours_costs_one_file_and_no_traceback(monkeypatch):

@@ -113,7 +113,7 @@ def test_standard_input():
 def test_a_line_of_a_macro_has_each_expansion(llvm):
     write("a.s", MACRO.replace("\nuse\n", "\n" + "use\n" * 4))
     assert re.findall(
-        r"^  expanded from a.s:(\d)\n  in ", run("explain", "a.s:3", "--all").out, re.M
+        r"^  expanded from a.s:(\d)\n  \D*on ", run("explain", "a.s:3", "--all").out, re.M
     ) == list("6789")
     assert run("explain", "a.s:3").out.endswith("This instruction occurs 4 times; --all shows every one.\n")
     assert run("explain", "a.s:7").out.startswith("a.s:3: v_add_u32 v3, v2, v2\n  expanded from a.s:7\n")

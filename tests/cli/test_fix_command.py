@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from binary_files import assemble, function
-from command_line import CLEAN, END, FAULT, FAULTY, NOT_UNDERSTOOD, WARNED, run, write
+from command_line import CLEAN, END, FAULT, FAULTY, NOT_UNDERSTOOD, TARGET, WARNED, run, write
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -33,6 +33,15 @@ def test_the_patch_applies(name, source):
     assert b"\x1b" not in patch
     subprocess.run(["git", "apply", "-p0", "--whitespace=nowarn"], input=patch, check=True)
     assert Path(name).read_bytes() == expected != source
+
+
+def test_the_patch_for_unrolled_code_has_only_the_changes():
+    source = TARGET + (FAULT + "v_mov_b32 v4, v5\n" * 8) * 30 + "s_waitcnt vmcnt(0)\n" + END
+    patch = run("fix", write("a.s", source), "--tighten").out
+    changed = [line for line in patch.splitlines()[2:] if line[0] in "+-"]
+    assert changed[:30] == ["+s_waitcnt vmcnt(0)"] * 30
+    subprocess.run(["git", "apply", "-p0"], input=patch, text=True, check=True)
+    assert Path("a.s").read_text() == run("fix", "-", "-o-", "--tighten", stdin=source.encode()).out
 
 
 def test_streams_and_files():

@@ -47,7 +47,7 @@ class Fixer:
         self._strict_rules: set[str] = set()  # those whose warnings tightening has added to
         self._selection = selection
         self._filter = Filter(selection, Unit(self._path, self.content))
-        self._lines: list[int] = []
+        self.original_lines: list[int] = []  # see `_original_lines`; empty until the first edit
 
     def read(self) -> tuple[Program, list[Function]]:
         """The current text, all of which must be understood."""
@@ -68,12 +68,12 @@ class Fixer:
         edited = program.edited(edits)
         self.content = edited.content
         self._filter = Filter(self._selection, Unit(self._path, self.content))
-        self._lines = _original_lines(edited.old_lines, self._lines)
+        self.original_lines = _original_lines(edited.old_lines, self.original_lines)
 
     def _record(self, edit: Edit, function: Function, program: Program, cause: _Cause) -> None:
         file, line = place_of(edit.site, program).file, edit.site.line
-        if self._lines and file == program.name:
-            line = self._lines[line]
+        if self.original_lines and file == program.name:
+            line = self.original_lines[line]
         self.changes.append(
             Change(file, line, cause[0], describe_edit(edit, function, program, line), cause[1])
         )
@@ -141,7 +141,10 @@ class Fixer:
             self._strict_rules.update(_warnings(self.read()[1]) - doubts)
             program, functions = self.repair()
 
-    def result(self) -> FixResult:
+    def run(self, tighten: bool) -> FixResult:
+        program, functions = self.repair()
+        if tighten:
+            self.tighten(program, functions)
         return FixResult(self.content, sorted(self.changes, key=lambda change: (change.file, change.line)))
 
 
@@ -157,8 +160,4 @@ def _warnings(functions: list[Function]) -> Counter[str]:
 def fix_unit(
     unit: Unit, options: ReadOptions, strict: bool, selection: Selection = EVERY_RULE, tighten: bool = False
 ) -> FixResult:
-    fixer = Fixer(unit, options, strict, selection)
-    program, functions = fixer.repair()
-    if tighten:
-        fixer.tighten(program, functions)
-    return fixer.result()
+    return Fixer(unit, options, strict, selection).run(tighten)

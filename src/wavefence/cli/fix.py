@@ -3,14 +3,14 @@
 import sys
 from types import SimpleNamespace
 
-from wavefence.api.fixing import fix_unit
+from wavefence.api.fixing import Fixer
 from wavefence.api.selection import Selection
 from wavefence.cli import options
 from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
 from wavefence.errors import UsageError
 from wavefence.formats import files
-from wavefence.formats.load import required_units, source_of
+from wavefence.formats.load import required_units
 from wavefence.report.diff import for_reading, patch_lines
 from wavefence.report.terminal import printable, style_for
 
@@ -50,11 +50,13 @@ def main(words: list[str]) -> int:
     if arguments.in_place and arguments.operands == [files.STANDARD_STREAM]:
         raise UsageError("--in-place needs a file")
     unit = required_units(arguments.operands[0])[0]
-    result = fix_unit(unit, reading, arguments.strict, selection, arguments.tighten)
+    fixer = Fixer(unit, reading, arguments.strict, selection)
+    result = fixer.run(arguments.tighten)
     if arguments.output:
         files.write_bytes(arguments.output, result.content)
     elif not arguments.in_place:
-        _print_patch(patch_lines(source_of(unit), result.content, unit.path), arguments.color)
+        patch = patch_lines(fixer.original, result.content, fixer.original_lines, unit.path)
+        _print_patch(patch, arguments.color)
     elif result.changes:
         files.write_bytes(unit.path, result.content)
     for change in result.changes:

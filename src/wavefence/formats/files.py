@@ -1,6 +1,8 @@
 """Reading and writing whole files, with `-` for the standard streams."""
 
 import contextlib
+import errno
+import io
 import os
 import sys
 from typing import BinaryIO
@@ -17,10 +19,10 @@ def display_name(path: str) -> str:
 
 def _read_stream(stream: BinaryIO, limit: int) -> bytes:
     """In pieces, since `read(limit)` would take that much memory at once."""
-    content = bytearray()
-    while not 0 <= limit <= len(content) and (piece := stream.read(_PIECE_SIZE)):
-        content += piece
-    return bytes(content)
+    content = io.BytesIO()
+    while not 0 <= limit <= content.tell() and (piece := stream.read(_PIECE_SIZE)):
+        content.write(piece)
+    return content.getvalue()
 
 
 def read_bytes(path: str, limit: int = -1) -> bytes:
@@ -46,7 +48,7 @@ def encode_text(text: str) -> bytes:
 
 
 def write_bytes(path: str, content: bytes) -> None:
-    """Write all of it or nothing. A file that is there keeps its mode, and a link stays a link."""
+    """Write all of it or nothing. A file that is there keeps its mode and owner, and a link stays a link."""
     if path == STANDARD_STREAM:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
@@ -63,11 +65,18 @@ def write_bytes(path: str, content: bytes) -> None:
 
 def _replace(path: str, content: bytes) -> None:
     draft = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
+    old = os.stat(path) if os.path.exists(path) else None
+    if old and not os.access(path, os.W_OK):  # renaming would get round that
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     try:
         with open(draft, "xb") as file:
+            if old:
+                with contextlib.suppress(AttributeError, OSError):  # not everywhere, and not for everyone
+                    os.chown(draft, old.st_uid, old.st_gid)
+                os.chmod(draft, old.st_mode)
             file.write(content)
-        if os.path.exists(path):
-            os.chmod(draft, os.stat(path).st_mode)
+            file.flush()
+            os.fsync(file.fileno())
         os.replace(draft, path)
     finally:
         with contextlib.suppress(FileNotFoundError):

@@ -18,10 +18,41 @@ def _name_in_header(path: str) -> bytes:
     return b'"%b"' % b"".join(bytes([byte]) if byte in plain else b"\\%03o" % byte for byte in name)
 
 
-def patch_lines(before: bytes, after: bytes, path: str) -> list[bytes]:
-    name = _name_in_header(path)
+class _Alignment(difflib.SequenceMatcher[bytes]):
+    """Goes by where each line came from. In unrolled code, difflib's own search finds no lines alike."""
+
+    def __init__(self, old: list[bytes], new: list[bytes], original_lines: list[int]) -> None:
+        super().__init__()
+        sources = enumerate(line - 1 for line in original_lines[1 : len(new) + 1])
+        kept = {source: index for index, source in sources if old[source : source + 1] == [new[index]]}
+        self._blocks = [difflib.Match(0, 0, 0)]
+        for source, index in kept.items():
+            last = self._blocks[-1]
+            if (last.a + last.size, last.b + last.size) == (source, index):
+                self._blocks[-1] = last._replace(size=last.size + 1)
+            elif source >= last.a + last.size and index >= last.b + last.size:
+                self._blocks.append(difflib.Match(source, index, 1))
+        self._blocks.append(difflib.Match(len(old), len(new), 0))
+
+    def get_matching_blocks(self) -> list[difflib.Match]:
+        return self._blocks
+
+
+def _range(start: int, end: int) -> bytes:
+    return b"%d,%d" % (start + (end > start), end - start)
+
+
+def patch_lines(before: bytes, after: bytes, original_lines: list[int], path: str) -> list[bytes]:
+    """`original_lines` has, for each line after, counted from 1, the line before that it is or precedes."""
+    if before == after:
+        return []
     old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
-    lines = difflib.diff_bytes(difflib.unified_diff, old, new, name, name)
+    lines = [b"%b %b\n" % (mark, _name_in_header(path)) for mark in (b"---", b"+++")]
+    for hunk in _Alignment(old, new, original_lines).get_grouped_opcodes():
+        lines.append(b"@@ -%b +%b @@\n" % (_range(hunk[0][1], hunk[-1][2]), _range(hunk[0][3], hunk[-1][4])))
+        for action, old_start, old_end, new_start, new_end in hunk:
+            lines += [(b" " if action == "equal" else b"-") + line for line in old[old_start:old_end]]
+            lines += [b"+" + line for line in new[new_start:new_end] if action != "equal"]
     return [line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines]
 
 

@@ -25,7 +25,8 @@ def explanation_lines(explanation: Explanation, style: Style) -> list[str]:
     instruction = explanation.instruction
     lines = [style(f"{location(instruction)}: {instruction.text}", "bold")]
     lines += [style(f"  expanded from {call}") for call in explanation.expanded_from]
-    lines.append(style(f"  in {explanation.function}, on {explanation.gpu}"))
+    function = f"in {explanation.function}, " if explanation.function else ""
+    lines.append(style(f"  {function}on {explanation.gpu}"))
     lines += _section("in flight before it, oldest first:", explanation.in_flight, instruction.file, style)
     lines += _section("open hazard windows:", explanation.windows, instruction.file, style)
     if explanation.wait_uses:

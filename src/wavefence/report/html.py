@@ -76,7 +76,8 @@ class HtmlWriter(Writer):
         reported = {id(finding) for finding in report.findings}
         for drawing in checked.drawings:
             findings = [_finding(links) for links in drawing.links if id(links.finding) in reported]
-            kernel = {"name": printable(drawing.function), "file": printable(report.path), "gpu": report.mcpu}
+            name = printable(drawing.function or "(no name)")
+            kernel = {"name": name, "file": printable(report.path), "gpu": report.mcpu}
             self._write_data('class="kernel"', kernel | {"findings": findings})
             if self._rows < MOST_ROWS * (2 if findings else 1):
                 self._rows += len(drawing.texts)

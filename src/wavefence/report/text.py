@@ -39,7 +39,7 @@ def finding_lines(finding: Finding, style: Style) -> list[str]:
     lines = [f"{where} {severity} {style(finding.message, 'bold')} [{finding.rule}]"]
     lines += step_lines(finding.steps, finding.file, style)
     lines += [style(f"  expanded from {location(call)}") for call in finding.expanded_from]
-    if finding.address is not None:
+    if finding.address is not None and finding.function:
         lines.append(style(f"  in {finding.function}"))
     if finding.fix:
         lines.append(f"  {style('fix:', 'good')} {style(finding.fix)}")

@@ -169,7 +169,8 @@ function findingElement(finding) {
     card.append(link(finding, step.row, "step", `${step.place} ${step.text}`), element("div", "remark", step.remark));
   }
   if (finding.path.length) {
-    const stops = [finding.steps[0], ...finding.path, finding.steps.at(-1)];
+    const last = finding.steps.at(-1), entered = finding.path.at(-1).place === last.place;
+    const stops = [finding.steps[0], ...finding.path.slice(0, entered ? -1 : undefined), last];
     const links = stops.flatMap(({ row, place }) => [" \u2192 ", link(finding, row, "", place)]);
     card.append(element("p", "remark", "path: ", ...links.slice(1)));
   }
