@@ -5,23 +5,23 @@ import re
 import signal
 import sys
 import tempfile
-from bisect import bisect_right
 from typing import Final
 
-from wavefence.code.instruction import NO_ADDRESS, Origin, Site
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.includes import sources_of
-from wavefence.formats.assembly.line_table import Row, read_rows
-from wavefence.formats.assembly.shadow import Place, Shadow
+from wavefence.formats.assembly.line_table import read_rows
+from wavefence.formats.assembly.shadow import Shadow
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import required_target
+from wavefence.formats.assembly.tracing import Trace
 from wavefence.formats.binary.code import BinaryListing
 from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
 from wavefence.formats.files import read_bytes
+from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
 from wavefence.llvm.tools import Limits, Result, complaint, file_argument, find_tool
@@ -30,74 +30,7 @@ LONGEST_RUN: Final = 120.0  # seconds
 # What llvm-mc may use, beyond what the size of the source itself explains.
 MOST_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
-
-
-class Run:
-    """One execution of a statement. A macro's statements run once for each call."""
-
-    def __init__(self, place: Place, caller: "Run | None") -> None:
-        self.place = place
-        self.caller = caller  # the macro call, repeat or `.include` that it runs in
-        self.first_label: dict[str, int] = {}  # by section: the offset of the first label inside it
-
-    def chain(self) -> "list[Run]":
-        """This, then its callers."""
-        runs = [self]
-        while runs[-1].caller is not None:
-            runs.append(runs[-1].caller)
-        return runs
-
-
-class Emission(Origin):
-    """The origin of the one instruction at some offset in a section."""
-
-    def __init__(self, run: Run, section: str, offset: int, calls: list[tuple[str, int]]) -> None:
-        super().__init__(run.place.source.name, calls)
-        self.is_shared = run.caller is not None or run.place.statement.text.startswith(".")
-        self.run = run
-        self.section = section
-        self.offset = offset
-
-
-class _Trace:
-    def __init__(self, rows: list[Row], places: dict[int, Place]) -> None:
-        self._offsets: dict[str, list[int]] = {}
-        self._runs: dict[str, list[Run]] = {}
-        self._calls: dict[Run | None, list[tuple[str, int]]] = {None: []}
-        latest: dict[str, Run] = {}
-        caller: Run | None = None
-        for row in sorted(rows, key=lambda row: 2 * row.discriminator + int(row.line > shadow.LEAVE)):
-            if row.line == shadow.ENTER:
-                caller = latest.get(row.section, caller)
-            elif row.line == shadow.LEAVE:
-                caller = caller.caller if caller else None
-            elif row.line == shadow.LABEL:
-                for each in caller.chain() if caller else []:
-                    each.first_label.setdefault(row.section, row.address)
-            elif row.line in places:
-                run = latest[row.section] = Run(places[row.line], caller)
-                self._offsets.setdefault(row.section, []).append(row.address)
-                self._runs.setdefault(row.section, []).append(run)
-
-    def run_at(self, section: str, offset: int) -> Run | None:
-        index = bisect_right(self._offsets.get(section, []), offset) - 1
-        return self._runs[section][index] if index >= 0 else None
-
-    def locate(self, site: Site, section: str) -> None:
-        run = self.run_at(section, site.address)
-        if run is not None:
-            site.line = run.place.statement.line
-            site.origin = Emission(run, section, site.address, self._calls_of(run.caller))
-        site.address = NO_ADDRESS
-
-    def _calls_of(self, caller: Run | None) -> list[tuple[str, int]]:
-        calls = self._calls.get(caller)
-        if calls is None:
-            chain = caller.chain() if caller else []
-            calls = self._calls[caller] = [
-                (run.place.source.name, run.place.statement.line) for run in chain if not run.place.is_repeat
-            ]
-        return calls
+_ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
 
 
 def _limit_reached(result: Result) -> str:
@@ -110,14 +43,21 @@ def _limit_reached(result: Result) -> str:
 
 def _error(result: Result, copies: Shadow, name: str) -> InputError:
     """llvm-mc's first complaint, at the innermost line that it names of a real file."""
-    reports = re.findall(r"^(.*?):(\d+):\d+: (error|note|warning): (.*)$", result.stderr, re.MULTILINE)
+    reports = re.findall(
+        r"^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*);(\d+)$)?", result.stderr, re.MULTILINE
+    )
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
     if not errors:
         return InputError(_limit_reached(result) or f"llvm-mc failed: {complaint(result)}", name)
     message = shadow.LIMITS.get(reports[errors[0]][3], reports[errors[0]][3])
     if "Could not find include file" in message:
         message = f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
-    for path, line, _, _ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
+    expansion, number = reports[errors[0]][4:]
+    place = copies.places.get(int(number or 0))
+    if place is not None:
+        shown = f", in '{' '.join(expansion.split())[:100]}'" if expansion != place.statement.text else ""
+        return InputError(message + shown, place.source.name, place.statement.line)
+    for path, line, *_ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
         if not path.startswith("<"):
             file, number = copies.original(path, int(line))
             return InputError(message, file, number)
@@ -151,6 +91,7 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
         "-filetype=obj",
         "-dwarf-version=4",
         "--no-warn",
+        "--save-temp-labels",  # a function may have a private name
         f"-asm-macro-max-nesting-depth={4 * shadow.DEEPEST_NESTING}",  # it counts repeats too
         *[f"-I={folder}" for folder in (*options.include_folders, os.path.dirname(sources[0].name))],
         *[f"--defsym={name}={value}" for name, value in options.symbols],
@@ -192,8 +133,32 @@ class Assembled:
         self.target = target.with_wave_size(mode.wave32)
         elf = Elf(Memory(content))
         self._layout = Layout(elf, self.target)
-        self._trace = _Trace(read_rows(elf), copies.places)
+        self._trace = Trace(read_rows(elf), copies.places)
         self._refuse_undefined(copies.declared)
+        self._add_plain_functions(copies)
+
+    def _add_plain_functions(self, copies: Shadow) -> None:
+        """As in a flat file, a bare label may start a function if nothing leads to it."""
+        layout = self._layout
+        texts = [place.statement.text for place in copies.places.values()]
+        referenced = set(re.findall(r"[\w.$]+", " ".join([text for text in texts if text[0] in "sS"])))
+        for name, address in layout.addresses.items():
+            region, known = layout.region_at(address), layout.symbols.get(address)
+            if (
+                region is None
+                or address not in layout.labels
+                or name.startswith(".")
+                or (known and known.name)
+            ):
+                continue
+            run = self._trace.run_before(region.section.name, region.offset + address - region.address)
+            if run is None or (
+                run.place.statement.text.lower().startswith(_ENDINGS) and name not in referenced
+            ):
+                layout.symbols[address] = FunctionSymbol(
+                    name, known.target if known else self.target, address
+                )
+                layout.symbols[address].is_tentative = True
 
     def _refuse_undefined(self, declared: set[str]) -> None:
         """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it."""

@@ -1,5 +1,6 @@
 """What each of llvm-mc's directives means for the code around it."""
 
+import re
 from typing import Final
 
 REPEATS: Final = frozenset([".rept", ".rep", ".irp", ".irpc"])
@@ -61,13 +62,18 @@ _CONDITIONS: Final = frozenset(
 
 def first_name(arguments: str) -> str:
     text = arguments.strip()
-    if text.startswith('"'):
-        return text[1:].partition('"')[0]
-    return [*text.replace(",", " ").split(None, 1), ""][0]
+    quoted = re.match(r'"(?:[^"\\]|\\.)*"', text) if text.startswith('"') else None
+    return unquoted(quoted[0]) if quoted else [*text.replace(",", " ").split(None, 1), ""][0]
 
 
 def names(arguments: str) -> list[str]:
-    return [each.strip().strip('"') for each in arguments.split(",")]
+    if '"' in arguments:
+        return [first_name(arguments)]
+    return [each.strip() for each in arguments.split(",")]
+
+
+def unquoted(name: str) -> str:
+    return re.sub(r"\\(.)", r"\1", name[1:-1]) if name.startswith('"') else name
 
 
 def is_harmless(directive: str) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction, Site
-from wavefence.formats.assembly.assembling import Assembled, Emission
+from wavefence.formats.assembly.assembling import Assembled
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.spelling import spell
+from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
 

@@ -91,7 +91,7 @@ class FlatReader:
 
     def _read_statement(self, statement: Statement) -> None:
         for label in statement.labels:
-            self._add_label(label.strip('"'), statement.first)
+            self._add_label(directives.unquoted(label), statement.first)
         text = statement.text
         if not text:
             return
@@ -186,7 +186,7 @@ class FlatReader:
         if not comma or not is_name(name):
             raise InputError("expected a symbol, a comma and an expression")
         if expression.strip() == "." and name not in self._labels:
-            self._add_label(name.strip('"'), line)
+            self._add_label(directives.unquoted(name), line)
         elif name == "." or expression.strip() == ".":
             self._meet("this use of '.'", line)
         elif name not in self._unknowable:
@@ -283,7 +283,9 @@ class FlatReader:
                     name, _, relocation = (
                         written.rpartition("@") if written[-1] == '"' else written.partition("@")
                     )
-                    self._refer_to((name or relocation).strip('"'), instruction, bool(name and relocation))
+                    self._refer_to(
+                        directives.unquoted(name or relocation), instruction, bool(name and relocation)
+                    )
 
     def _refer_to(self, name: str, instruction: Instruction, is_relocated: bool) -> None:
         self._outline.referenced.add(name)

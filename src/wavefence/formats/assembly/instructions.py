@@ -4,6 +4,7 @@ This takes all that llvm-mc takes, and picks the same encoding. It is no validat
 some operands that llvm-mc refuses, such as an offset out of range or one scalar source too many.
 """
 
+import re
 from functools import lru_cache
 from typing import Final
 
@@ -21,6 +22,7 @@ from wavefence.isa.target import Target
 
 _SUFFIXES: Final = ("_e64_dpp", "_e64", "_e32", "_dpp", "_sdwa")
 _VOPD3: Final = "_e96"
+_QUOTED_FIELD: Final = r"""(?:"(?:[^"\\]|\\.)*"|'\\?.'|[^,])+"""
 _LONGEST_PAIR: Final = 200  # characters; this bounds the recursion
 
 
@@ -140,7 +142,7 @@ class InstructionParser:
 
     def _tokens(self, text: str) -> list[Token]:
         found: list[Token] = []
-        fields = text.split(",")
+        fields = re.findall(_QUOTED_FIELD, text) if '"' in text or "'" in text else text.split(",")
         at = 0
         while at < len(fields):
             field = fields[at]
@@ -165,7 +167,7 @@ class InstructionParser:
         asked = self._symbols.questions
         head, _, last = field.rpartition(" ")
         is_pair = last[:1].isalpha() and (head[-1:].isalnum() or head.endswith("]"))
-        if is_pair and len(field) < _LONGEST_PAIR and not _open_brackets(head):
+        if is_pair and len(field) < _LONGEST_PAIR and not _open_brackets(head) and '"' not in head:
             found = self._fields.get(head) or self._read_field(head)
             found = found + (self._fields.get(last) or self._read_field(last))
         else:

@@ -10,12 +10,13 @@ from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError
 from wavefence.formats.assembly import fillers
-from wavefence.formats.assembly.assembling import Assembled, Emission, Run
+from wavefence.formats.assembly.assembling import Assembled
 from wavefence.formats.assembly.offsets import settle
 from wavefence.formats.assembly.references import Laid
 from wavefence.formats.assembly.rewriting import Rewrite, Rewriter
 from wavefence.formats.assembly.shadow import Place
 from wavefence.formats.assembly.source import Source
+from wavefence.formats.assembly.tracing import Emission, Run
 from wavefence.formats.program import Edited, ReadOptions
 from wavefence.isa import kinds, registers
 

@@ -80,7 +80,8 @@ class Rewriter:
             self._add(lines, (head.rstrip(" \t") + ending).split("\n"), ADDED_BEFORE)
             head, first = indent, statement.line
         self._add(lines, [indent + text + ending for text in rewrite.before], ADDED_BEFORE)
-        text = raw[statement.start : statement.end] if rewrite.text == statement.text else rewrite.text
+        written = raw[statement.start : statement.end]
+        text = written if rewrite.text == statement.text else _with_comments(rewrite.text, written)
         if text:
             kept = head + text + tail
         else:  # its label and its comment stay
@@ -90,6 +91,17 @@ class Rewriter:
         self._add(lines, [indent + text + ending for text in rewrite.after], ADDED_AFTER)
         if is_last and lines:
             lines[-1] = lines[-1].removesuffix("\r")
+
+
+def _with_comments(text: str, written: str) -> str:
+    """Puts back the comments inside a statement, which its text has as blanks."""
+    for comment in re.findall(r"(?s)/\*.*?\*/", written):
+        blank = " " * len(comment)
+        if " " + blank in text:
+            text = text.replace(" " + blank, " " + comment, 1)
+        else:
+            text = text.replace(blank, comment, 1) if blank in text else f"{text} {comment}"
+    return text
 
 
 def _closing(text: str, opening: int) -> int:

@@ -9,6 +9,7 @@ import os
 from typing import Final
 
 from wavefence.formats.assembly import directives
+from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.includes import include_path
 from wavefence.formats.assembly.source import Source, Statement
 from wavefence.formats.files import encode_text
@@ -17,6 +18,7 @@ from wavefence.formats.program import ReadOptions
 DEEPEST_NESTING: Final = 100  # of macros and includes
 MOST_STATEMENTS: Final = 2_000_000  # that macros, repeats and includes may add
 _CALL_COST: Final = 10  # about the statements that we add to each call
+_MOST_FILLED: Final = 16_000_000
 _MOST_TURNS: Final = 10 * MOST_STATEMENTS  # of nested repeats, if each inner one always ran
 
 # The first lines of the trace are events. Each later one is an index into `Shadow.places`.
@@ -27,11 +29,13 @@ LABEL: Final = 3
 _CLOCK: Final = ".Lwavefence.clock"
 _WORK: Final = ".Lwavefence.work"
 _DEPTH: Final = ".Lwavefence.depth"
+_FILLED: Final = ".Lwavefence.filled"
 _TURNS: Final = ".Lwavefence.turns"
 # llvm-mc reports a limit by its counter's name, in which `.altmacro` finds no parameter to replace.
 LIMITS: Final = {
     _WORK: f"macros, repeats and includes may add at most {MOST_STATEMENTS:,} statements",
     _TURNS: f"the counts of nested repeats may multiply to at most {_MOST_TURNS:,}",
+    _FILLED: f".fill may add at most {_MOST_FILLED:,} values",
     _DEPTH: f"macros and includes may nest at most {DEEPEST_NESTING} deep",
 }
 # A change of section is not here, since llvm-mc drops a `.loc` that is pending at one.
@@ -127,7 +131,7 @@ class Shadow:
             copy = [
                 '.file 1 "source"',
                 f".set {_TURNS}, 1",
-                *[f".set {each}, 0" for each in (_CLOCK, _WORK, _DEPTH)],
+                *[f".set {each}, 0" for each in (_CLOCK, _WORK, _DEPTH, _FILLED)],
             ]
             end: list[str] = []
         else:
@@ -165,8 +169,8 @@ class Shadow:
     def _copy(self, place: Place, word: str, arguments: str, lengths: dict[int, int]) -> list[str]:
         """`word` is empty unless the statement is a directive."""
         text = place.statement.text
-        if not word:
-            return [self._marked(place), text] if text else []
+        if not word:  # the comment comes back in llvm-mc's complaints, which know no lines inside a macro
+            return [self._marked(place), f"{text};{len(self.places) + LABEL}"] if text else []
         if word in directives.DECLARATIONS or word == ".type":
             self.declared.update(directives.names(arguments))
         if word in _LEFT_OUT or (word.startswith(_LEFT_OUT_PREFIXES) and word not in _STILL_NEEDED):
@@ -183,7 +187,12 @@ class Shadow:
         if word == ".include":
             path = self._path_of.get(include_path(arguments, place.source, self._options))
             text = f'.include "{_escaped(path)}"' if path else text
-        return [self._marked(place), text]
+        mark = self._marked(place)
+        count = arguments.partition(",")[0]
+        if word == ".fill" and count and not symbol_names(count):  # a symbol may have no value yet
+            return [*_count(_FILLED, f"+({count})", _MOST_FILLED), mark, text]
+        # Padding makes no row by itself, but a second `.loc` makes one for the first.
+        return [mark, mark, text]
 
     def _open_repeat(self, place: Place, word: str, arguments: str, length: int) -> list[str]:
         """All of a `.rept` is counted before it starts, so that a huge one is refused at once."""

@@ -11,7 +11,7 @@ _MARK: Final = "\ufeff"
 _WIDE_ENCODINGS: Final = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 # Patterns that many files never need are left for `re` to compile on first use.
 _NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*"""
-_NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"[^"]*")\s*"""  # with a macro's parameters
+_NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"(?:[^"\\]|\\.)*")\s*"""  # with a macro's parameters
 _LABEL: Final = _NAME + ":(?!:)"
 _ASSIGNMENT: Final = _NAME + "=(?!=)"
 
@@ -155,23 +155,23 @@ class Source:
         return {statement.line: statement for statement in self.statements() if statement.text}
 
     def statements_of(self, word: str) -> list[Statement]:
-        """Those that start with this word, found without reading the others."""
-        found: list[Statement] = []
-        at = self.text.find(word)
+        """Those that start with this word, found without reading the others where that is safe."""
+        text = self.text
+        candidates: list[Statement] = []
         number, counted = 1, 0
+        at = text.find(word)
         while at >= 0:
-            number += self.text.count(self._separator, counted, at)
-            counted = at
-            statement = self.statement(number)
-            is_first = statement.text.startswith(word) or statement.labels == [word.removesuffix(":")]
-            if is_first and not self._is_commented_out(at, number):
-                found.append(statement)
-            at = self.text.find(word, at + len(word))
-        return found
-
-    def _is_commented_out(self, at: int, number: int) -> bool:
-        if self.text.rfind("/*", 0, at) > self.text.rfind("*/", 0, at):
-            for statement in self.statements():
-                if statement.last >= number:
-                    return statement.line != number or not statement.text
-        return False
+            start = text.rfind(self._separator, 0, at) + 1
+            if text.rfind("/*", counted, start) > text.rfind("*/", counted, start):
+                candidates = list(self.statements())  # its line may start inside a comment
+                break
+            number += text.count(self._separator, counted, start)
+            counted = start
+            candidates.append(self.statement(number))
+            at = text.find(word, start + len(self.lines[number - 1]))
+        is_key = word.endswith(":")  # of metadata, which looks like a label
+        return [
+            each
+            for each in candidates
+            if (word[:-1] in each.labels if is_key else each.text.startswith(word))
+        ]
