@@ -34,5 +34,6 @@ def _widened_part(part, step, instruction, mixes_units):
 def widened(step, instruction, mixes_units):
     return step._replace(
         waits=tuple((counter, count) for counter, count in step.waits if counter != STORE or count == 0),
+        late_waits=tuple(each for each in step.late_waits if each[0] != STORE),
         parts=tuple(_widened_part(part, step, instruction, mixes_units) for part in step.parts),
     )

@@ -50,8 +50,8 @@ def _take(flight, line, step, faults):
                     faults.add(Fault(line, producer, part.queue.counter, kind))
             operation = now[-1][0] + 1 if now else 0
             issued = tuple((operation, line, part) for part in step.parts)
-            for later in _futures(now) if step.callee_waits else [now]:
-                if _lets_through(later, step.callee_waits):
+            for later in _futures(now) if step.late_waits else [now]:
+                if _lets_through(later, step.late_waits):
                     yield later + issued
 
 

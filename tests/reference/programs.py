@@ -17,7 +17,7 @@ _CHOICES = {
     "n": ["0", "0", "0", "1", "1", "1", "2", "2", "3"],
 }
 # Each test is of a new value, so that nothing relates one branch to another or to its last outcome.
-_FRESH_CONDITION = ["s_mul_i32 s40, s40, s41", "s_cmp_eq_u32 s40, s42"]
+_FRESH_CONDITION = ["s_getreg_b32 s40, hwreg(2)", "s_cmp_eq_u32 s40, 0"]
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 

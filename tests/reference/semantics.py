@@ -51,16 +51,19 @@ def _counts(instruction, target):
     return {}
 
 
-def _waits(instruction, target, hardware, parts):
+def _waits(instruction, target):
     limits = counters.counter_limits(target)
-    waits = [
-        (counter, count) for counter, count in _counts(instruction, target).items() if count < limits[counter]
-    ]
-    if hardware.full_counters_stall or target.generation >= 12:
-        undocumented = set() if hardware.full_counters_stall else {counters.VA_VDST, counters.VM_VSRC}
-        full = {part.queue.counter for part in parts} - undocumented
-        waits += [(counter, limits[counter] - 1) for counter in full]
-    return tuple(waits)
+    return tuple(each for each in _counts(instruction, target).items() if each[1] < limits[each[0]])
+
+
+def _late_waits(instruction, target, hardware, parts):
+    if instruction.kind & kinds.CALL:
+        return tuple((counter, 0) for counter in range(counters.COUNTERS) if counter != counters.STORE)
+    stalling = {part.queue.counter for part in parts}
+    if not hardware.full_counters_stall:
+        stalling -= {counters.VA_VDST, counters.VM_VSRC} if target.generation >= 12 else stalling
+    limits = counters.counter_limits(target)
+    return tuple((counter, limits[counter] - 1) for counter in stalling)
 
 
 def _drains(instruction, target):
@@ -137,12 +140,9 @@ def _mode_after(instruction, target, expert):
 def step_of(instruction, target, hardware, expert):
     reads, writes = _registers(instruction)
     parts = operations.Issue(instruction, target, hardware, reads, writes).parts(expert)
-    waited = set(range(counters.COUNTERS)) - {counters.STORE} if instruction.kind & kinds.CALL else ()
     stays_expert = _mode_after(instruction, target, expert)
     return Step(
-        waits=_HARDWARE_TAKES_OVER
-        if expert and not stays_expert
-        else _waits(instruction, target, hardware, parts),
+        waits=_HARDWARE_TAKES_OVER if expert and not stays_expert else _waits(instruction, target),
         drains=_drains(instruction, target),
         frees=writes if target.has("wait-xcnt") and operations.is_translated(instruction) else 0,
         reads=reads,
@@ -150,7 +150,7 @@ def step_of(instruction, target, hardware, expert):
         paths=_paths(instruction, target, hardware),
         points=_points(instruction, target),
         parts=parts,
-        callee_waits=tuple((counter, 0) for counter in waited),
+        late_waits=_late_waits(instruction, target, hardware, parts),
         expert=stays_expert,
     )
 

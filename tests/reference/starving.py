@@ -69,7 +69,7 @@ def overtakers(stretch, position, victim):
             if backlog.blocks(step):
                 break
             yield line, step
-            if step.callee_waits and backlog.exceeds(step.callee_waits):
+            if step.late_waits and backlog.exceeds(step.late_waits):
                 break
             if step.parts:
                 backlog.add(step.parts)

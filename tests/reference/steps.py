@@ -49,7 +49,7 @@ class Part(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One instruction: it waits, uses its registers, and issues its parts, in that order."""
+    """One instruction: it waits, uses its registers, does its late waits and issues its parts."""
 
     waits: tuple[tuple[int, int], ...] = ()  # until each counter is at most this
     drains: frozenset[Queue] = frozenset()  # and these queues are empty
@@ -59,7 +59,7 @@ class Step(NamedTuple):
     paths: frozenset[str] = frozenset()
     points: frozenset[str] = frozenset()
     parts: tuple[Part, ...] = ()
-    callee_waits: tuple[tuple[int, int], ...] = ()  # what a call has waited for when it comes back
+    late_waits: tuple[tuple[int, int], ...] = ()  # those of a callee, and for room on a full counter
     expert: bool = False  # the scheduling mode that it leaves behind
 
 

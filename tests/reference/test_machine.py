@@ -72,7 +72,7 @@ def test_a_full_counter_proves_a_return_only_if_it_stalls():
     assert kinds_of_fault(starving, "gfx900", lines[:1] + lines[2:], BEST_CASE) == {STALE_READ}
 
 
-def test_a_callee_waits_for_its_caller_and_for_itself():
+def test_a_late_waits_for_its_caller_and_for_itself():
     def callee(*body):
         return kinds_of_fault(starving, "gfx900", [".type f,@function", "f:", *body, "s_setpc_b64 s[30:31]"])
 

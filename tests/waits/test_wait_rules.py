@@ -113,6 +113,7 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1200", f"{EXPERT} | v_mov_b32 v0, 0 | s_swappc_b64 s[30:31], s[20:21] | {LOAD_B32}"),
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sendmsg_rtn_b32 s0, 131"),
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | s_nop 0 | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ}"),
@@ -184,3 +185,12 @@ def test_no_manual_says_that_a_full_expert_counter_stalls():
     younger = "ds_store_b32 v0, v1 | " * 7
     case = f"{EXPERT} | ds_store_b32 v0, v2 | {younger}v_mov_b32 v2, 0 ; note wait-vm-vsrc"
     assert found(source(case), "gfx1200") == expected(case)
+
+
+def test_a_return_blames_the_operation_that_is_still_in_flight():
+    case = (
+        f"{CALLEE} | s_wait_idle | {EXPERT} | global_store_b32 v[0:1], v3, off"
+        f" | buffer_load_b32 v2, off, s[0:3], null | s_wait_loadcnt 0 | {RETURN}"
+    )
+    (finding,) = wavefence.check(source(case), "gfx1200", select=["wait-*"]).findings
+    assert (finding.rule, finding.producer.line) == ("wait-return", 5)

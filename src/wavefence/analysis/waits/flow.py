@@ -153,6 +153,8 @@ class WaitFlow(Problem[FlowState]):
             self._issue(site, effect, state)
         if effect.roles & effects.CALLS:
             counted.return_from_call()
+            if state.is_expert:
+                counted.apply_all(sequences.wait_for_zero(self.expert_model.abi_counters))
             state.inherited = 0
 
     def _inherited_risks(self, effect: Effect) -> int:

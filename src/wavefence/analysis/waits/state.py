@@ -95,7 +95,8 @@ class WaitState(ABC):
         needs = self.register_needs(effect) if self.is_near(effect) else []
         for drain in effect.drains:
             if self.is_pending(drain.event_bits):
-                needs.append(Need(drain.counter, 0, events.OPERATION, drain.event_bits))
+                pending = [each.bit for each in events.EVENTS if self.is_pending(each.bit & drain.event_bits)]
+                needs.append(Need(drain.counter, 0, events.OPERATION, sum(pending)))
                 needs[-1].drain = drain
         return needs
 
