@@ -12,7 +12,8 @@ class Cell:
     def __init__(self, number: int) -> None:
         self.units = 3 << 2 * number
         self.rows = 0  # a bit for each row that may be at risk
-        self.until = 0  # the tick from which none is
+        self.since = 0  # the tick of the youngest producer
+        self.until = 0  # the tick from which no row is at risk
 
 
 class Board:
@@ -32,6 +33,9 @@ class Board:
 
     def expire_all(self) -> None:
         self.now += len(self.reaching)
+
+    def rows_at_risk(self, cell: Cell) -> int:
+        return cell.rows & self.reaching[self.now - cell.since] if cell.until > self.now else 0
 
     def _cell(self, number: int) -> Cell:
         cell = self._cells.get(number)
@@ -63,19 +67,18 @@ class Touch:
 
     def post(self, rows: int, age: int) -> None:
         """Note that these of its rows had a producer `age` ticks ago."""
-        now = self.board.now
-        until = now + self.reach - age
+        board = self.board
+        since = board.now - age
         for cell in self.cells:
-            cell.rows = cell.rows | rows if cell.until > now else rows
-            if cell.until < until:
-                cell.until = until
+            cell.rows = board.rows_at_risk(cell) | rows
+            cell.since = max(cell.since, since)
+            cell.until = max(cell.until, since + self.reach)
 
     def at_risk(self) -> int:
-        now = self.board.now
         rows = 0
         for cell in self.cells:
-            if cell.until > now:
-                rows |= cell.rows
+            if cell.rows & self.consumes:
+                rows |= self.board.rows_at_risk(cell)
         return rows & self.consumes
 
     def rule_out(self, rows: int, units: int) -> None:

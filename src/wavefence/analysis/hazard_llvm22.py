@@ -203,9 +203,14 @@ class FirstPath:
                 return _FAR
         return ticks
 
+    def _ends_clause(self, row: Row, site: Site) -> bool:
+        return self._table.facts(site.instruction).clears & row.bit != 0 and site not in self.unseen
+
     def _soft_clause(self, row: Row, facts: Facts) -> Fault | None:
         """It goes by the last few instructions in layout order, whatever the branches."""
         sweep = self._sweep
+        if sweep.position and self._ends_clause(row, sweep.sites[sweep.position - 1]):
+            return None
         is_head = not sweep.sites[sweep.position].bundled  # a head stores if any member does
         stores = is_head and bundle_kind(sweep.sites, sweep.position) & kinds.STORES != 0
         pattern = None if stores else row.hazard.pattern
@@ -222,7 +227,7 @@ class FirstPath:
             is_meta = instruction.kind & kinds.META != 0
             if site in self.unseen or instruction.kind & kinds.BUNDLE or (is_meta and not site.bundled):
                 continue
-            if is_meta or self._table.facts(instruction).clears & row.bit:
+            if is_meta or self._ends_clause(row, site):
                 break
             if pattern is not None:
                 progress = pattern.step(progress, instruction, False)

@@ -261,15 +261,17 @@ class Table:
             role = self._roles[shares] = Role(shares, self.boards)
         return role
 
+    def parts(self, code: Opcode) -> Parts:
+        parts = self._parts.get(code)
+        if parts is None:
+            is_inert = code.kind & kinds.BUNDLE or (code.kind & kinds.META and self.is_lenient)
+            parts = self._parts[code] = Parts([] if is_inert else self.rows, code, self)
+        return parts
+
     def facts(self, instruction: Instruction) -> Facts:
         facts = self._facts.get(instruction)
         if facts is None:
-            code = instruction.opcode
-            parts = self._parts.get(code)
-            if parts is None:
-                is_inert = code.kind & kinds.BUNDLE or (code.kind & kinds.META and self.is_lenient)
-                parts = self._parts[code] = Parts([] if is_inert else self.rows, code, self)
-            facts = self._facts[instruction] = Facts(instruction, parts, self)
+            facts = self._facts[instruction] = Facts(instruction, self.parts(instruction.opcode), self)
         return facts
 
 

@@ -50,6 +50,8 @@ class Sweep(Editor):
         """Deal with the consumer in hand. Of its rows, those with a bit in `at_risk` may have faults."""
 
     def run(self) -> None:
+        if not self.stops_everywhere and not self._has_both_sides_of_a_row():
+            return
         table = self.table
         for block in self.function.blocks:
             self._enter(block)
@@ -63,6 +65,18 @@ class Sweep(Editor):
                 self._pass(facts)
                 self.position += 1
             self._left_open.append(self._open | self._blind_rows)
+
+    def _has_both_sides_of_a_row(self) -> bool:
+        """Going by opcodes alone. On the newer GPUs, most functions have not."""
+        produced, consumed = self.table.unconditional, 0
+        for sites in self.code:
+            for site in sites:
+                parts = self.table.parts(site.instruction.opcode)
+                produced |= parts.produces
+                consumed |= parts.consumes
+                if produced & consumed:
+                    return True
+        return False
 
     def _enter(self, block: Block) -> None:
         self.block = block
