@@ -172,6 +172,13 @@ def test_a_bug_of_ours_costs_one_file_and_no_traceback(monkeypatch):
     assert "b.s:3: error" in result.out
 
 
+def test_a_bug_outside_a_sweep_does_not_pass_for_a_finding(program):
+    script = "from wavefence.cli import main; main._dispatch = lambda words: 1 / 0; main.run()"
+    done = subprocess.run([program.with_name("python"), "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "a bug in wavefence stopped this: ZeroDivisionError" in done.stderr
+
+
 def test_a_reader_that_leaves_gets_no_traceback(program):
     ours, theirs = os.pipe()
     os.close(ours)

@@ -19,13 +19,15 @@ def test_code_is_told_by_its_content_and_comes_in_order(llvm):
         "a.s": FAULTY,
         "b/kernel": FAULTY,
         "b/object.txt": assemble(function("f", END)),
+        "c.asm": '.include "macros.inc"\nKERNEL one\n',
         "c.mir": mir("S_ENDPGM 0"),
+        "elsewhere.s": '.include "from_another_folder.inc"\n',
         "wide.s": FAULTY.encode("utf-16"),
     }
     others = {
         "notes.md": "Try this:\n\n" + FAULT,
         "generator.py": f'TEXT = """\n{FAULT}"""\n',
-        "x86.s": "movl %eax, %ebx\nret\n",
+        "x86.s": '.include "x86.s"\nmovl %eax, %ebx\nret\n',
         "macros.inc": FAULT,
         "picture.png": b"\x89PNG\0\0",
         "empty.s": "",

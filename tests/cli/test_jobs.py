@@ -1,5 +1,6 @@
 """`-j`: several processes, which may die or be interrupted."""
 
+import json
 import os
 import signal
 import subprocess
@@ -89,3 +90,4 @@ def test_a_terminal_gets_a_progress_bar_that_is_gone_at_the_end(program):
     assert "] 0/3" in shown
     remains = [line.rpartition("\r")[2].removeprefix("\x1b[K") for line in shown.split("\r\n")]
     assert "\n".join(remains) == run("check", *paths).out
+    assert len(json.loads(on_terminal([program, "check", "--format=json", *paths]))["files"]) == 3

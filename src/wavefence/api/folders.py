@@ -25,6 +25,7 @@ _AMDGPU_LINE: Final = re.compile(
 )
 _COMMENT: Final = re.compile(rb"/\*.*?(?:\*/|\Z)|(?:;|//)[^\n]*|\A\xef\xbb\xbf", re.DOTALL)
 _STATEMENT: Final = re.compile(rb"\.[a-z]|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE)
+_INCLUDE: Final = re.compile(rb'^[ \t]*\.include[ \t]*"([^"\n\0]+)"', re.MULTILINE | re.IGNORECASE)
 _AMDGPU_MIR: Final = re.compile(rb"amdgcn|\$[sva]gpr\d|\$exec|\bS_ENDPGM\b")
 
 
@@ -33,10 +34,20 @@ def _statements(head: bytes) -> list[bytes]:
     return [line for line in lines if line][:_TELLING_LINES]
 
 
-def _only_includes(statements: list[bytes]) -> bool:
-    """Whether it just sets some symbols for the code of another file."""
-    has_include = any(each.startswith(b".include") for each in statements)
-    return has_include and all(_STATEMENT.match(each) and b":" not in each for each in statements)
+def _may_have_our_code(path: str) -> bool:
+    """Some sources have all their code in includes. One that is not beside them could hold anything."""
+    sources = [os.path.realpath(path)]
+    for source in sources:
+        if not os.path.isfile(source):
+            return True
+        content = source_of(Unit(source))
+        if _AMDGPU_LINE.search(content):
+            return True
+        names = [
+            os.path.join(os.path.dirname(source), os.fsdecode(each)) for each in _INCLUDE.findall(content)
+        ]
+        sources += {os.path.realpath(name) for name in names}.difference(sources)
+    return False
 
 
 def _is_our_source(path: str, head: bytes) -> bool:
@@ -50,7 +61,7 @@ def _is_our_source(path: str, head: bytes) -> bool:
         content = source_of(Unit(path))
         return is_mir(content, name) and _AMDGPU_MIR.search(content) is not None
     if name.endswith(_ASSEMBLY_SUFFIXES):
-        return _AMDGPU_LINE.search(source_of(Unit(path))) is not None or _only_includes(_statements(head))
+        return _may_have_our_code(path)
     if not _AMDGPU_LINE.search(head):
         return False
     return all(_STATEMENT.match(each) for each in _statements(head.partition(b".amdgpu_metadata")[0]))

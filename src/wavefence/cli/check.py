@@ -111,7 +111,9 @@ def main(words: list[str]) -> int:
     checker = Checker(options.read_options(arguments), selection, draws=arguments.format == "html")
     run = _Run(arguments)
     units = find_units(arguments.operands, arguments.exclude)
-    progress = Progress(sys.stderr, len(units))
+    # JSON and its like leave a line open, which the bar would wipe out.
+    has_room = arguments.format in ("text", "github") or not sys.stdout.isatty()
+    progress = Progress(sys.stderr, len(units) if has_room else 0)
     results = check_all(checker, units, arguments.jobs or 0)
     try:
         progress.show(0)

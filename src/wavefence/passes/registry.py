@@ -1,8 +1,8 @@
 """Our passes by their llc names. A pass's module is imported only when it is asked for."""
 
-from importlib import import_module
 from typing import Final, cast
 
+from wavefence.lazy import load
 from wavefence.passes.base import Pass
 
 # In the order of llc's pipeline.
@@ -20,4 +20,4 @@ PASS_NAMES: Final = list(_PASSES)
 
 def pass_class(name: str) -> type[Pass]:
     module, _, attribute = _PASSES[name].rpartition(".")
-    return cast(type[Pass], getattr(import_module("wavefence.passes." + module), attribute))
+    return cast(type[Pass], load("passes." + module, attribute))

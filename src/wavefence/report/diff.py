@@ -22,7 +22,7 @@ class _Alignment(difflib.SequenceMatcher[bytes]):
     """Goes by where each line came from. In unrolled code, difflib's own search finds no lines alike."""
 
     def __init__(self, old: list[bytes], new: list[bytes], original_lines: list[int]) -> None:
-        super().__init__()
+        super().__init__(None, [], [])
         sources = enumerate(line - 1 for line in original_lines[1 : len(new) + 1])
         kept = {source: index for index, source in sources if old[source : source + 1] == [new[index]]}
         self._blocks = [difflib.Match(0, 0, 0)]

@@ -1,10 +1,10 @@
 """The families of hazards. Each is imported only for the GPUs that can have it."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Final, cast
 
 from wavefence.isa.target import Target
+from wavefence.lazy import load
 from wavefence.rules.hazards.row import Hazard
 from wavefence.rules.rule import Rule
 
@@ -25,7 +25,7 @@ _FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
 
 
 def _rows_of(family: str) -> list[Hazard]:
-    return cast(list[Hazard], import_module("wavefence.rules.hazards." + family).ROWS)
+    return cast(list[Hazard], load("rules.hazards." + family, "ROWS"))
 
 
 def hazards_of(target: Target) -> list[Hazard]:
