@@ -1,6 +1,7 @@
 """Writes to LDS that are not waited for in time, as findings."""
 
-from wavefence.analysis.lds.clashes import Clash, find_clashes
+from wavefence.analysis.lds.clashes import Clash
+from wavefence.analysis.lds.stages import find_clashes
 from wavefence.analysis.waits.flow import WaitFlow
 from wavefence.check.finding import ERROR, WARNING, Finding
 from wavefence.check.waits.repairs import WaitRepairs

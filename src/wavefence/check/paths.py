@@ -98,13 +98,10 @@ class _Refinement:
     def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
         return {each: self._split.head_for(each.path) for each in findings if each.may_depend_on_branches()}
 
-    def _contradictions(self, finding: Finding, head: Route) -> list[list[Block]]:
-        return self._doubts.contradictions(head, self._routes.along(head, finding.path[1:]), self._followed)
-
     def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
         wanted = self._followed.copy()
-        for finding, head in heads.items():
-            for blocks in [] if head is None else self._contradictions(finding, head):
+        for route in {self._routes.along(head, each.path[1:]) for each, head in heads.items() if head}:
+            for _, blocks in self._doubts.contradictions(route, self._followed):
                 wanted.update(blocks)
         if wanted == self._followed:
             return False
@@ -117,10 +114,12 @@ class _Refinement:
 
     def _is_certain(self, finding: Finding, head: Route) -> bool:
         """A fault that also arises with its doubtful branches going the other way is certain too."""
-        for blocks in self._contradictions(finding, head):
-            if not (self._followed.issuperset(blocks) and self._doubts.is_about_trips(blocks)):
+        doubts, route = self._doubts, self._routes.along(head, finding.path[1:])
+        for link, blocks in doubts.contradictions(route, self._followed):
+            is_excused = self._followed.issuperset(blocks) and doubts.is_about_trips(blocks)
+            if not is_excused and doubts.bears_on(link, head, route):
                 return False
-        edges = self._doubts.detour(head, self._routes.along(head, finding.path[1:]), finding.path)
+        edges = doubts.detour(head, route, finding.path)
         if not edges:
             return edges is not None
         if edges not in self._trials and len(self._trials) < _MOST_TRIALS:

@@ -40,7 +40,7 @@ class Doubts:
 
     def _causes(self, link: Route, followed: set[Block]) -> list[Block]:
         """The earlier branches that made this one impossible: the likeliest, until those are followed."""
-        earlier = [each for each in link.choices()[1:] if each.is_guess]
+        earlier = link.branches()[1:]
         if link.subjects:
             same = [each.source for each in earlier if link.subjects[0] in each.subjects]
             if same and not followed.issuperset(same + [link.source]):
@@ -50,15 +50,15 @@ class Doubts:
             return []
         return [each.source for each in earlier if self._origins().are_related(each.source, link.source)]
 
-    def contradictions(self, head: Route, route: Route, followed: set[Block]) -> list[list[Block]]:
-        """For each way that cannot be taken, the branches that it takes to see that, latest first."""
-        found: list[list[Block]] = []
-        for link in route.choices():
-            if link.is_impossible and (
-                link.length > head.length or link.source in self._shape().deciders(head.block)
-            ):
-                found.append([link.source] + self._causes(link, followed))
-        return found
+    def contradictions(self, route: Route, followed: set[Block]) -> list[tuple[Route, list[Block]]]:
+        """Each link that cannot be taken, and the branches that it takes to see that, latest first."""
+        links = [link for link in route.branches() if link.is_impossible]
+        return [(link, [link.source] + self._causes(link, followed)) for link in links]
+
+    def bears_on(self, link: Route, head: Route, route: Route) -> bool:
+        """Whether the link is on the fault's path, or tests an unknown that is tested there."""
+        later = [each for each in route.branches() if each.length > head.length]
+        return link in later or any(_symbols(each) & _symbols(link) for each in later)
 
     def is_about_trips(self, contradiction: list[Block]) -> bool:
         """A route goes round a loop as few times as it can, which may well be too few."""
@@ -78,7 +78,7 @@ class Doubts:
 
         It is empty if nothing is in doubt, and None if the fault cannot be reached so.
         """
-        guesses = [link for link in route.choices() if link.is_guess]
+        guesses = [link for link in route.branches() if link.is_guess]
         if len(guesses) < 2 or guesses[0].length <= head.length:
             return frozenset()
         shape = self._shape()

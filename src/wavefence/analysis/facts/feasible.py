@@ -13,6 +13,7 @@ from wavefence.code.arithmetic import SIGN, WORD, Formula
 from wavefence.code.function import Block, Function
 from wavefence.isa import kinds
 
+_MOST_GROWTH: Final = 8
 _MOST_CASES: Final = 8  # that the selects of one block may split a state into
 # No loop runs long enough to take its counter from one sign to the other the long way round.
 _BEYOND_COUNTERS: Final = ranges.complement((SIGN - (1 << 24), SIGN + (1 << 24)))
@@ -139,5 +140,5 @@ def feasible_paths(writes: Writes, branches: dict[Block, Branch]) -> FeasiblePat
     function = writes.function
     terms = Terms(0, 32 if function.target.wave32 else 64)
     paths = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
-    paths.unfold(State({}, {}, ALL_WAVES))
+    paths.unfold(State({}, {}, ALL_WAVES), _MOST_GROWTH)
     return paths

@@ -21,22 +21,22 @@ class Route:
         self.states = states
         self.onward: dict[Block, Route] = {}
         # About the branch that led here:
-        self.subjects: list[Term] = []  # what it tested, if that was open
+        self.is_branch = False  # whether there was one
+        self.subjects: list[Term] = []  # the unknowns that it tested
         self.is_guess = False  # it could have gone the other way
         self.is_impossible = False  # it could only have gone the other way
-        self.last_choice: Route | None = None if before is None else before.choice()
+        self._last_branch: Route | None = None if before is None else before._latest_branch()
 
-    def choice(self) -> "Route | None":
-        """The last link that was a guess or impossible."""
-        return self if self.is_guess or self.is_impossible else self.last_choice
+    def _latest_branch(self) -> "Route | None":
+        return self if self.is_branch else self._last_branch
 
-    def choices(self) -> list["Route"]:
-        """All such links, latest first."""
+    def branches(self) -> list["Route"]:
+        """The links that a conditional branch leads to, latest first."""
         found: list[Route] = []
-        link = self.choice()
+        link = self._latest_branch()
         while link is not None:
             found.append(link)
-            link = link.last_choice
+            link = link._last_branch
         return found
 
     @property
@@ -74,11 +74,12 @@ class Routes:
         if len(kept) > _MOST_STATES:
             states = [State({}, {}, ALL_WAVES)]
         extended = Route(block, route, states)
-        if route.block in self._runner.branches and refused:
-            extended.is_guess, extended.is_impossible = bool(kept), not kept
+        if route.block in self._runner.branches:
+            extended.is_branch = True
+            extended.is_guess, extended.is_impossible = bool(kept and refused), not kept
             if subject is not None:
                 extended.subjects = [subject]
-            elif kept:  # selects have decided it, on what tells their cases apart
+            elif extended.is_guess:  # selects have decided it, on what tells their cases apart
                 theirs = refused[0].facts
                 extended.subjects = [
                     term for term, known in kept[0].facts.items() if theirs.get(term) != known

@@ -24,8 +24,7 @@ ALL_WAVES: Final = -1
 _EXACT_COPIES: Final = 2  # of one block, before its states are renamed
 _DETAILED_COPIES: Final = 24  # before they keep only known values
 _MOST_COPIES: Final = 64
-_MOST_GROWTH: Final = 16  # of the whole function
-_SMALL_FUNCTION: Final = 4000  # instructions that any function may grow to
+_ALLOWANCE: Final = 20_000  # instructions that any function may grow by
 
 _Key = tuple[int, int, frozenset[tuple[int, Term]], frozenset[tuple[Term, Ranges]]]
 
@@ -70,9 +69,7 @@ class Unfolding(ABC):
         for rank, block in enumerate(reverse_post_order(function)):
             self._ranks[block.index] = rank
         self._pending: list[tuple[int, int]] = []
-        size = sum([len(block.sites) + 1 for block in function.blocks])
-        self._budget = _MOST_GROWTH * size + _SMALL_FUNCTION
-        self._reserve = self._budget // 2
+        self._budget = self._reserve = 0  # in instructions
 
     @abstractmethod
     def run(self, copy: Copy, state: State) -> list[tuple[Block, State]]:
@@ -82,8 +79,13 @@ class Unfolding(ABC):
     def widened(self, state: State, visits: list[Copy]) -> State:
         """The state for another trip round a loop, given the earlier visits of its head, latest first."""
 
-    def unfold(self, entry: State) -> None:
-        """Blocks are taken in reverse post order, so a loop is done before what follows it."""
+    def unfold(self, entry: State, growth: int) -> None:
+        """Blocks are taken in reverse post order, so a loop is done before what follows it.
+
+        The copies may be about `growth` times as large as the function.
+        """
+        self._budget = growth * sum([len(block.sites) + 1 for block in self.function.blocks]) + _ALLOWANCE
+        self._reserve = self._budget // 3
         self._copy_for(self.function.blocks[0], entry, None)
         while self._pending:
             copy = self.copies[heappop(self._pending)[1]]

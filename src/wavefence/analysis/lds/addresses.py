@@ -22,6 +22,7 @@ from wavefence.isa.constants import signed
 from wavefence.isa.registers import EXEC
 from wavefence.rules.lds import Reach, reach_of
 
+_MOST_GROWTH: Final = 3
 _MOST_TRIPS: Final = 8  # of a loop whose addresses do not repeat
 _ITEM_ID: Final = registers.numbered(registers.VGPR, 0).first >> 1
 _WAVE_ID: Final = registers.numbered(registers.TTMP, 8).first >> 1  # bits 25 to 29, from gfx12 on
@@ -55,7 +56,14 @@ class Addresses(FeasiblePaths):
         self._shapes: dict[tuple[Term | None, int, Term, Term], Shape] = {}
         self._interned: dict[tuple[Reach, Term, Term, Term], Footprint] = {}
         self._repeated = self.blocks_in_loops()
-        self.unfold(self._entry_state())
+        self.unfold(self._entry_state(), _MOST_GROWTH)
+
+    def waves_at(self, point: Point) -> int:
+        """A bit for each wave that runs the instruction."""
+        waves = 0
+        for copy in self.copies:
+            waves |= copy.state.waves if copy.block is point.block else 0
+        return waves
 
     def _entry_state(self) -> State:
         terms, function = self.terms, self.function

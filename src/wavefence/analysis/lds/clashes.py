@@ -1,23 +1,14 @@
 """The places where LDS is used while a write to the same bytes may be in flight."""
 
-from typing import Final
-
-from wavefence.analysis.facts.slices import Slice, Writes, branches_of
-from wavefence.analysis.facts.terms import Terms
-from wavefence.analysis.lds.addresses import Addresses, looks_at
-from wavefence.analysis.lds.flight import QUEUES, Exposure, Flight, Pending, Point, points_of
-from wavefence.analysis.lds.footprints import MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
+from wavefence.analysis.lds.flight import QUEUES, Flight, Pending, Point
+from wavefence.analysis.lds.footprints import MAYBE, MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
 from wavefence.analysis.lds.judge import Judge
 from wavefence.analysis.waits.queues import Queues
 from wavefence.code.dataflow import solve
-from wavefence.code.function import Block, Function
+from wavefence.code.function import Block
+from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
-from wavefence.rules import lds
-from wavefence.rules.lds import FILLS, READS, WRITES
-
-_ANY_WAY: Final = OWN_WAVE | OTHER_WAVE | MAYBE_OWN | MAYBE_OTHER
-_USUAL_ITEMS: Final = 256  # the most that are considered where the size of the group is not stated
-_DEFAULT_LIMIT: Final = 1024  # what compilers state when they were told nothing
+from wavefence.rules.lds import READS
 
 
 class Clash:
@@ -79,14 +70,10 @@ class _Search(Flight):
             self._at[point] = (block, state.queues.copy())
             self._need(point, point, bits, state)
 
-    def finds_any(self) -> bool:
-        solve(self._judge.graph, self)
-        return bool(self._needs)
-
     def clashes(self) -> list[Clash]:
         """One for each instruction, whatever copies of it there are."""
         solve(self._judge.graph, self)
-        found: dict[object, Clash] = {}
+        found: dict[Site, Clash] = {}
         for place, needs in self._needs.items():
             block, queues = self._at[place]
             for access, bits in needs.items():
@@ -103,7 +90,7 @@ class _Search(Flight):
         queue = next(each for each in range(QUEUES) if queues.units[each] & bits)
         youngest = queues.entries[queue][-1 - queues.age(queue, bits)] & bits
         write = self._judge.writes[youngest.bit_length() - 1]
-        clash = Clash(place, access, write, counts, self._ways & (MAYBE_OWN | MAYBE_OTHER) == 0)
+        clash = Clash(place, access, write, counts, not self._ways & MAYBE)
         clash.path = [self._judge.originals[each.index] for each in self._way_back(block, place, write)]
         return clash
 
@@ -122,41 +109,19 @@ class _Search(Flight):
         return [last]
 
 
-def find_clashes(function: Function) -> list[Clash]:
-    """In three steps, each dearer and rarer than the last: without addresses; with addresses; and
-    with the lanes that run and the paths that can happen as well."""
-    points = points_of(function)
-    if not points:
-        return []
-    limits = lds.lds_uses(function).limits
-    exposure = Exposure(points, limits)
-    solve(function, exposure)
-    if not exposure.accesses:
-        return []
-    is_sized = 0 < function.most_work_items < _DEFAULT_LIMIT
-    wanted = [
-        point
-        for in_block in points
-        for point in in_block
-        if point.use.roles & (READS | WRITES | FILLS)
-        and (point in exposure.accesses or (point.bit and (not is_sized or point.bit & exposure.writes)))
-    ]
-    wave32 = function.target.wave32
-    terms = Terms(function.most_work_items if is_sized else _USUAL_ITEMS, 32 if wave32 else 64)
-    writes = Writes(function, exec_spoils_vectors=False)
-    bare = Slice(writes, looks_at(wanted, wave32, False), {})
-    judge = Judge(Addresses(writes, terms, bare, {}, bare), points, is_sized)
-    if not _Search(judge, limits, _ANY_WAY, []).finds_any():
-        return []
-    branches = branches_of(function)
-    full = Slice(writes, looks_at(wanted, wave32, True), branches)
-    addresses = Addresses(writes, terms, full, branches, bare)
-    if not addresses.overflowed:
-        judge = Judge(addresses, points, is_sized)
-    clashes: list[Clash] = []
-    for ways in (OTHER_WAVE, OWN_WAVE, MAYBE_OTHER | MAYBE_OWN):
-        clashes += _Search(judge, limits, ways, clashes).clashes()
-    if addresses.is_vague or any(p.use.roles & lds.SYNCHRONIZES_OTHERWISE for ps in points for p in ps):
+def some_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
+    """In one search. It finds a clash if there is any, but does not say how sure that is."""
+    return _Search(judge, limits, OWN_WAVE | OTHER_WAVE | MAYBE, []).clashes()
+
+
+def graded_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
+    """A barrier's repair goes before that of an access, and no doubtful repair may hide a sure clash."""
+    clashes = some_clashes(judge, limits)
+    if not judge.has_doubts and len({clash.place is clash.access for clash in clashes}) < 2:
         for clash in clashes:
-            clash.is_sure = False
+            clash.is_sure = True
+        return clashes
+    clashes = []
+    for ways in (OTHER_WAVE, OWN_WAVE, MAYBE):
+        clashes += _Search(judge, limits, ways, clashes).clashes()
     return clashes

@@ -12,10 +12,11 @@ OWN_WAVE: Final = 1
 OTHER_WAVE: Final = 2
 MAYBE_OWN: Final = 4
 MAYBE_OTHER: Final = 8
+MAYBE: Final = MAYBE_OWN | MAYBE_OTHER
 
 
 def doubted(ways: int) -> int:
-    return (ways | ways << 2) & (MAYBE_OWN | MAYBE_OTHER)
+    return (ways | ways << 2) & MAYBE
 
 
 class Shape:

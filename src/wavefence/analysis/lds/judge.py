@@ -5,8 +5,8 @@ from typing import Final
 from wavefence.analysis.lds.addresses import Addresses
 from wavefence.analysis.lds.flight import Point
 from wavefence.analysis.lds.footprints import (
+    MAYBE,
     MAYBE_OTHER,
-    MAYBE_OWN,
     OTHER_WAVE,
     OWN_WAVE,
     Footprint,
@@ -33,6 +33,7 @@ class Judge:
         self.graph = graph
         self.originals = [copy.block for copy in copies]
         self.writes: list[Point] = []  # by the number of their bit
+        self.has_doubts = False  # whether some answer so far was a maybe
         self._is_sized = is_sized
         self._judges_barriers = not graph.target.llvm22
         self._bits: dict[tuple[Point, Footprint], int] = {}
@@ -83,6 +84,7 @@ class Judge:
             bit = 1 << number
             new ^= bit
             found = self._ways(self.writes[number], access)
+            self.has_doubts |= found & MAYBE != 0
             for way in range(4 if found else 0):
                 if found >> way & 1:
                     access.met[way] |= bit
@@ -96,7 +98,7 @@ class Judge:
         written = write.footprint
         if written is None or not written.may_meet(access):
             return 0
-        ways = MAYBE_OWN | MAYBE_OTHER
+        ways = MAYBE
         if written.is_comparable(access):
             ways = ways if written.is_open or access.is_open else 0
             if self._is_sized:

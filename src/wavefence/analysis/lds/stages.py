@@ -1,0 +1,71 @@
+"""Looking for clashes in three stages, each dearer and rarer than the last.
+
+The first knows no addresses. The second has them, for the instructions that the first suspects. The
+third also follows EXEC and the branches.
+"""
+
+from typing import Final
+
+from wavefence.analysis.facts.slices import Slice, Writes, branches_of
+from wavefence.analysis.facts.terms import Terms
+from wavefence.analysis.lds.addresses import Addresses, looks_at
+from wavefence.analysis.lds.clashes import Clash, graded_clashes, some_clashes
+from wavefence.analysis.lds.flight import Exposure, Point, points_of
+from wavefence.analysis.lds.judge import Judge
+from wavefence.code.dataflow import solve
+from wavefence.code.function import Function
+from wavefence.rules.lds import SYNCHRONIZES_OTHERWISE, lds_uses
+
+_USUAL_ITEMS: Final = 256  # the most that are considered where the size of the group is not stated
+_DEFAULT_LIMIT: Final = 1024  # what compilers state when they were told nothing
+
+
+def _suspects(function: Function, points: list[list[Point]], with_all_writes: bool) -> list[Point]:
+    exposure = Exposure(points, lds_uses(function).limits)
+    solve(function, exposure)
+    if not exposure.accesses:
+        return []
+    writes = -1 if with_all_writes else exposure.writes
+    return [point for each in points for point in each if point.bit & writes or point in exposure.accesses]
+
+
+def _doubted(clashes: list[Clash]) -> list[Clash]:
+    for clash in clashes:
+        clash.is_sure = False
+    return clashes
+
+
+def _handed_over(rough: list[Clash], found: list[Clash], addresses: Addresses) -> list[Clash]:
+    """Where some waves write and only others read, no one wave's path shows the clash."""
+    places = {clash.place.site for clash in found}
+    left = [clash for clash in rough if clash.place is not clash.access and clash.place.site not in places]
+    pairs = [(addresses.waves_at(clash.write), addresses.waves_at(clash.access)) for clash in left]
+    return [clash for clash, waves in zip(left, pairs, strict=True) if all(waves) and not waves[0] & waves[1]]
+
+
+def find_clashes(function: Function) -> list[Clash]:
+    points = points_of(function)
+    is_sized = 0 < function.most_work_items < _DEFAULT_LIMIT
+    suspects = _suspects(function, points, not is_sized) if points else []
+    if not suspects:
+        return []
+    limits, wave32 = lds_uses(function).limits, function.target.wave32
+    terms = Terms(function.most_work_items if is_sized else _USUAL_ITEMS, 32 if wave32 else 64)
+    writes = Writes(function, exec_spoils_vectors=False)
+    bare = Slice(writes, looks_at(suspects, wave32, False), {})
+    addresses = Addresses(writes, terms, bare, {}, bare)
+    rough = some_clashes(Judge(addresses, points, is_sized), limits)
+    if not rough or addresses.overflowed:
+        return _doubted(rough)
+    branches = branches_of(function)
+    addresses = Addresses(
+        writes, terms, Slice(writes, looks_at(suspects, wave32, True), branches), branches, bare
+    )
+    if addresses.overflowed:
+        return _doubted(rough)
+    found = graded_clashes(Judge(addresses, points, is_sized), limits)
+    if addresses.is_vague or any(
+        point.use.roles & SYNCHRONIZES_OTHERWISE for each in points for point in each
+    ):
+        found = _doubted(found)
+    return found + _doubted(_handed_over(rough, found, addresses))
