@@ -24,13 +24,13 @@ COLD_MODULES = {
     "check": "*_upkeep waits/indexed",
     "formats": "files load program",
     "formats/assembly": "directives expanded flat_editing offsets outline placement reader "
-    "rewriting shadow spelling target_id",
+    "rewriting shadow target_id",
     "formats/binary": "code_object containers elf layout reader sources targets",
-    "formats/listing": "resuming skipping",
+    "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",
     "passes": "base registry tighten/* waits/profiling",
     "rules": "catalog memory_model/model memory_model/tables waits/catalog",
-    "rules/hazards": "exports families gcn gfx* remedies shift64",
+    "rules/hazards": "exports families shift64",
 }
 WANTED = os.environ.get("WAVEFENCE_COMPILE", "")
 

@@ -169,7 +169,7 @@ class Facts:
         self.consumes = parts.consumes
         self.hides = parts.hides
         self.touches = parts.touches(instruction)
-        self._table = table
+        self.table = table
         self._units = _NO_UNITS_YET
         for stake in parts.conditional:
             when = stake.side.when
@@ -184,7 +184,7 @@ class Facts:
         self.ticks = [board.clock.ticks(instruction, target) for board in table.boards]
 
     def units(self, side: int) -> int:
-        table = self._table
+        table = self.table
         if self._units is _NO_UNITS_YET:
             self._units = [_UNKNOWN] * len(table.sides)
         units = self._units[side]
@@ -216,7 +216,7 @@ class Table:
             self._add_tests(row)
         self._roles: dict[tuple[Share, ...], Role] = {}
         self._parts: dict[Opcode, Parts] = {}
-        self._facts: dict[Instruction, Facts] = memo({})
+        self._displaced: dict[Instruction, Facts] = memo({})  # from `hazard_memo`, by another table's
 
     def number_side(self, side: Side | None) -> int:
         if side is None:
@@ -269,9 +269,15 @@ class Table:
         return parts
 
     def facts(self, instruction: Instruction) -> Facts:
-        facts = self._facts.get(instruction)
+        last = instruction.hazard_memo
+        if isinstance(last, Facts):
+            if last.table is self:
+                return last
+            last.table._displaced[instruction] = last
+        facts = None if last is None else self._displaced.get(instruction)
         if facts is None:
-            facts = self._facts[instruction] = Facts(instruction, self.parts(instruction.opcode), self)
+            facts = Facts(instruction, self.parts(instruction.opcode), self)
+        instruction.hazard_memo = facts
         return facts
 
 

@@ -76,6 +76,7 @@ class Checker(NamedTuple):
                     checked.drawings.append(Drawing(function, program, found, findings))
                 count = _instruction_count(function)
                 report.instructions += count
+                function.release()
                 HOUSEKEEPER.note_done(count)
             report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
             return checked

@@ -14,12 +14,12 @@ LOCK: Final = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
-_INSTRUCTIONS_PER_ROUND: Final = 100_000
-_MOST_NEW_OBJECTS: Final = 4_000_000  # a few hundred MiB
+_INSTRUCTIONS_PER_LOOK: Final = 100_000
+_MOST_NEW_OBJECTS: Final = 5_000_000  # some 500 MiB
 
 
 class Housekeeper:
-    """Frees finished functions often, and the caches only once they have grown large."""
+    """Collects garbage only when memory has grown large, and drops the caches if that is not enough."""
 
     def __init__(self) -> None:
         self._instructions = 0
@@ -27,16 +27,20 @@ class Housekeeper:
 
     def note_done(self, instructions: int) -> None:
         self._instructions += instructions
-        if self._instructions < _INSTRUCTIONS_PER_ROUND:
+        if self._instructions < _INSTRUCTIONS_PER_LOOK:
             return
         self._instructions = 0
-        gc.collect(0)  # only what is new since the last round, so the caches are not gone through
-        objects = sys.getallocatedblocks()
-        self._objects_at_rest = self._objects_at_rest or objects
-        if objects > self._objects_at_rest + _MOST_NEW_OBJECTS:
+        self._objects_at_rest = self._objects_at_rest or sys.getallocatedblocks()
+        if self._growth() < _MOST_NEW_OBJECTS:
+            return
+        gc.collect(0)  # only what is new since the last time, so the caches are gone through once
+        if self._growth() > _MOST_NEW_OBJECTS * 0.8:
             forget_all()
             gc.collect()
             self._objects_at_rest = sys.getallocatedblocks()
+
+    def _growth(self) -> int:
+        return sys.getallocatedblocks() - self._objects_at_rest
 
 
 HOUSEKEEPER: Final = Housekeeper()

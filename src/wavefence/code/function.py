@@ -76,6 +76,12 @@ class Function:
         self.blocks.append(block)
         return block
 
+    def release(self) -> None:
+        """Free its code now. Blocks refer to each other, so otherwise that takes the cycle collector."""
+        for block in self.blocks:
+            block.sites, block.successors, block.predecessors = [], [], []
+        self.blocks = []
+
     def setting(self, key: str) -> str:
         """A plain value from the function, frame or machine info, such as `hasCalls`."""
         start = self.header.find(key + ":")

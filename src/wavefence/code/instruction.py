@@ -15,7 +15,7 @@ class Instruction:
     """An opcode with its operands: those of `opcode.slots` in order, then the implicit ones.
 
     Readers make one for each distinct line or encoding and share it between all its sites. So it
-    never changes once it is built, and an analysis can work out its facts once, in a dictionary.
+    never changes once it is built, and an analysis can work out its facts once.
     """
 
     def __init__(self, code: Opcode, operands: list[Operand]) -> None:
@@ -37,6 +37,9 @@ class Instruction:
                     reads = reads | operand.units if reads else operand.units
         self.reads = reads  # register units, implicit and undefined ones included
         self.writes = writes
+        # The two analyses that ask about every site keep their last answer here, to save a look-up.
+        self.wait_memo: object = None
+        self.hazard_memo: object = None
 
     def operand(self, name: str) -> Operand:
         """The operand with this LLVM name, or ABSENT, whose value and units are 0."""

@@ -27,13 +27,10 @@ def _span(first: int, count: int) -> int:
     return ((1 << count) - 1) << first
 
 
-def _whole_file(file: int) -> int:
-    return _span(_FIRST_UNITS[file], 2 * _FILE_SIZES[file])
-
-
-SGPR_UNITS: Final = _whole_file(SGPR)
-AGPR_UNITS: Final = _whole_file(AGPR)
-VGPR_UNITS: Final = _whole_file(VGPR)
+_WHOLE_FILES: Final = {file: _span(_FIRST_UNITS[file], 2 * size) for file, size in _FILE_SIZES.items()}
+SGPR_UNITS: Final = _WHOLE_FILES[SGPR]
+AGPR_UNITS: Final = _WHOLE_FILES[AGPR]
+VGPR_UNITS: Final = _WHOLE_FILES[VGPR]
 VECTOR_UNITS: Final = AGPR_UNITS | VGPR_UNITS
 PHYSICAL_UNITS: Final = _span(0, _FIRST_VIRTUAL_UNIT)
 SCALAR_UNITS: Final = PHYSICAL_UNITS & ~VECTOR_UNITS  # special registers included
@@ -74,6 +71,7 @@ class Register:
 NO_REGISTER: Final = Register("noreg", NONE, 0, 0, False)
 _by_name: Final[dict[str, Register]] = {"noreg": NO_REGISTER}
 _by_place: Final[dict[int, Register]] = {}
+_widest_specials_first: Final[list[Register]] = []
 _virtual_numbers: Final[dict[str, int]] = {}
 _virtuals: Final[dict[tuple[str, int], Register]] = {}
 
@@ -174,26 +172,34 @@ def whole_registers(units: int) -> int:
     return ((units | units >> 1) & _LOW_HALVES) * 3
 
 
+def _runs_in(file: int, units: int) -> list[Register]:
+    found: list[Register] = []
+    bits = (units & _WHOLE_FILES[file]) >> _FIRST_UNITS[file]
+    while bits:
+        lowest = bits & -bits
+        rest = (bits + lowest) & bits  # the carry runs through the lowest run of ones
+        first, end = lowest.bit_length() - 1, (bits ^ rest).bit_length()
+        bits = rest
+        if first & 1:
+            found.append(_in_file(file, first, 1))
+            first += 1
+        if end - first > 1:
+            found.append(_in_file(file, first, (end - first) & ~1))
+        if (end - first) & 1:
+            found.append(_in_file(file, end - 1, 1))
+    return found
+
+
 def registers_in(units: int) -> list[Register]:
     """A set of physical units as few registers as can be, lowest first."""
-    found: list[Register] = []
-    for file in (SGPR, TTMP, AGPR, VGPR):
-        bits = f"{(units & _whole_file(file)) >> _FIRST_UNITS[file]:b}"[::-1]
-        for run in re.finditer("1+", bits):
-            first, end = run.span()
-            if first & 1:
-                found.append(_in_file(file, first, 1))
-                first += 1
-            if end - first > 1:
-                found.append(_in_file(file, first, (end - first) & ~1))
-            if (end - first) & 1:
-                found.append(_in_file(file, end - 1, 1))
-    units &= _whole_file(SPECIAL)
-    if units:
-        for register in sorted([named(name) for name in _SPECIALS.rows()], key=lambda each: -each.count):
-            if register.units & units == register.units:
-                found.append(register)
-                units &= ~register.units
+    found = [register for file in (SGPR, TTMP, AGPR, VGPR) for register in _runs_in(file, units)]
+    units &= _WHOLE_FILES[SPECIAL]
+    if units and not _widest_specials_first:
+        _widest_specials_first.extend(sorted(map(named, _SPECIALS.rows()), key=lambda each: -each.count))
+    for register in _widest_specials_first if units else []:
+        if register.units & units == register.units:
+            found.append(register)
+            units &= ~register.units
     return found
 
 

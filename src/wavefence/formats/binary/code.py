@@ -165,12 +165,12 @@ class BinaryListing(Listing):
 
     def _add_sites(self, sweep: _Sweep, encodings: list[bytes]) -> None:
         decoder = decoder_for(self.target)
-        decoder.learn(encodings)
+        instructions = decoder.decode(encodings)
         region = sweep.region
         shown = region.section.address + region.offset
         failed: list[int] = []
-        for index, encoding in enumerate(encodings):
-            site = Site(decoder.instructions[encoding])
+        for index, instruction in enumerate(instructions):
+            site = Site(instruction)
             site.address = shown + sweep.offsets[index]
             self.sites.append(site)
             if site.instruction is STOP:

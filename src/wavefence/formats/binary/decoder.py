@@ -19,7 +19,7 @@ _EXEC_LO: Final = b"\x7e"
 class Decoder:
     def __init__(self, target: Target) -> None:
         self.lengths = Lengths(target)
-        self.instructions: dict[bytes, Instruction] = {}  # STOP for what is not understood
+        self._instructions: dict[bytes, Instruction] = {}
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
         self._parser = InstructionParser(target)
@@ -29,9 +29,21 @@ class Decoder:
         has_halves = target.has("true16")
         self._features = [f"{wave},+real-true16", f"{wave},-real-true16"] if has_halves else [wave]
 
-    def learn(self, encodings: list[bytes]) -> None:
-        """Afterwards, all of these are in `instructions`."""
-        new = list(dict.fromkeys([each for each in encodings if each not in self.instructions]))
+    def decode(self, encodings: list[bytes]) -> list[Instruction]:
+        """STOP stands for what is not understood."""
+        instructions: list[Instruction] = []
+        missing: list[int] = []
+        for encoding in encodings:
+            instruction = self._instructions.get(encoding)
+            if instruction is None:
+                missing.append(len(instructions))
+            instructions.append(STOP if instruction is None else instruction)
+        self._learn(list(dict.fromkeys([encodings[index] for index in missing])))
+        for index in missing:
+            instructions[index] = self._instructions[encodings[index]]
+        return instructions
+
+    def _learn(self, new: list[bytes]) -> None:
         for features in self._features:
             if new:
                 texts = find_disassembler().disassemble(
@@ -39,7 +51,7 @@ class Decoder:
                 )
                 new = [each for each, text in zip(new, texts, strict=True) if not self._parse(each, text)]
         for encoding in new:
-            self.instructions[encoding] = STOP
+            self._instructions[encoding] = STOP
 
     def _canonical(self, encoding: bytes) -> bytes:
         """From gfx10 on, v_cmpx_e64 ignores its result field. LLVM once left it 0; now it wants EXEC."""
@@ -53,7 +65,7 @@ class Decoder:
         try:
             # LLVM remarks on registers that it would not have chosen, such as an unaligned pair.
             plain = re.sub(r"\s*/\*Invalid register.*?\*/", "", text) if "/*" in text else text
-            self.instructions[encoding] = self._parser.parse(plain)
+            self._instructions[encoding] = self._parser.parse(plain)
         except InputError:
             self._unknown_texts[encoding] = text
             return False

@@ -7,9 +7,11 @@ from wavefence.code.instruction import Instruction
 from wavefence.code.operand import Operand
 from wavefence.errors import InputError
 from wavefence.formats.mir.instructions import InstructionReader, split_opcode
+from wavefence.isa import kinds
 
 # With no string, comment, bracket or note, text can be cut at any comma.
 _PLAIN: Final = re.compile(r"[-\w$%., ]*")
+_UNUSUAL: Final = "this line needs lexing"
 
 
 class _Opening:
@@ -17,6 +19,8 @@ class _Opening:
 
     def __init__(self, text: str, reader: InstructionReader) -> None:
         self.flags, self.code, first = split_opcode(text)
+        if self.code.kind & kinds.INLINE_ASM or self.code.name == "CFI_INSTRUCTION":
+            raise InputError(_UNUSUAL)
         self.operands: list[Operand] = []
         reader.add_operands([first] if first else [], False, self.operands)
 
@@ -31,7 +35,6 @@ class LineReader:
         self._openings: dict[str, _Opening] = {}
         self._results: dict[str, list[Operand]] = {}
         self._sources: dict[str, list[Operand]] = {}
-        self._implicit: dict[str, list[Operand]] = {}
 
     def read_usual(self, text: str) -> Instruction | None:
         """An instruction as llc prints most. None for any other line, right or wrong."""
@@ -41,41 +44,42 @@ class LineReader:
             return None
 
     def _read(self, text: str) -> Instruction:
-        operation, _, accesses = text.partition(" :: ")
-        results, _, sources = operation.rpartition(" = ")
-        explicit, has_implicit, implicit = sources.partition(", implicit")
-        pieces = explicit.split(",")
+        colons = text.find("::")
+        end = len(text) if colons < 0 else colons
+        equals = text.find("=", 0, end)
+        implicit = text.find(", implicit", equals + 1, end)
+        pieces = text[equals + 1 : end if implicit < 0 else implicit].split(",")
         opening = self._openings.get(pieces[0])
         if opening is None:
             opening = self._openings[pieces[0]] = _Opening(_plain(pieces[0]), self.instructions)
-        operands = (
-            self._listed(self._results, "", results) + opening.operands
-            if results
-            else opening.operands.copy()
-        )
+        if equals < 0:
+            operands = opening.operands.copy()
+        else:
+            operands = self._operands(text[:equals], True) + opening.operands
         for position in range(1, len(pieces)):
-            operands.append(self._listed(self._sources, "", pieces[position])[0])
-        if has_implicit:
-            operands.extend(self._listed(self._implicit, "implicit", implicit))
-        if opening.code.name in ("CFI_INSTRUCTION", "INLINEASM", "INLINEASM_BR") or ";" in accesses:
-            raise InputError("this line needs lexing")
+            operands.append(self._operands(pieces[position], False)[0])
+        if implicit >= 0:
+            operands.extend(self._operands(text[implicit + 1 : end], False))
         instruction = self.instructions.assemble(opening.code, operands)
         instruction.flags = opening.flags
         instruction.text = text
-        if accesses:
-            instruction.memory = self.instructions.memory(accesses)
+        if colons >= 0:
+            if ";" in text:
+                raise InputError(_UNUSUAL)
+            instruction.memory = self.instructions.memory(text[colons + 2 :])
         return instruction
 
-    def _listed(self, known: dict[str, list[Operand]], prefix: str, text: str) -> list[Operand]:
+    def _operands(self, text: str, are_results: bool) -> list[Operand]:
+        known = self._results if are_results else self._sources
         operands = known.get(text)
         if operands is None:
             operands = []
-            self.instructions.add_operands(_plain(prefix + text).split(","), known is self._results, operands)
+            self.instructions.add_operands(_plain(text).split(","), are_results, operands)
             known[text] = operands
         return operands
 
 
 def _plain(text: str) -> str:
     if _PLAIN.fullmatch(text) is None:
-        raise InputError("this line needs lexing")
+        raise InputError(_UNUSUAL)
     return text

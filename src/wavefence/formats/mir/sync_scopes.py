@@ -34,6 +34,13 @@ _LINE: Final = (
 _Fences = dict[str, dict[str, list[tuple[str, str]]]]  # by function and IR block: ordering and scope
 
 
+def _may_matter(line: str) -> bool:
+    """A quick test that lets through all but the instructions that are no fence."""
+    if not line.startswith("    "):
+        return True
+    return "=" not in line and ("fence" in line or "FENCE" in line)
+
+
 def _fences(lines: list[str]) -> tuple[_Fences, _Fences]:
     """The fences of the IR, and those of the MIR."""
     in_ir: _Fences = {}
@@ -42,8 +49,8 @@ def _fences(lines: list[str]) -> tuple[_Fences, _Fences]:
     is_mir = False
     pattern = re.compile(_LINE)
     for line in lines:
-        if line.startswith("    ") and not line.startswith("    fence") and "FENCE" not in line:
-            continue  # some other instruction
+        if not _may_matter(line):
+            continue
         match = pattern.match(line[2:] if line.startswith("  define ") else line)
         if match is None:
             continue

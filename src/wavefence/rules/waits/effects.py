@@ -89,7 +89,8 @@ _NO_ISSUES: Final[list[Issue]] = []
 
 
 class Effect:
-    def __init__(self, kind: int, issued: list[Issue]) -> None:
+    def __init__(self, model: "WaitModel", kind: int, issued: list[Issue]) -> None:
+        self.model = model
         self.kind = kind
         self.issues = issued
         self.roles = 0
@@ -127,16 +128,23 @@ class WaitModel:
         self.as_llvm22 = target.has("llvm22-wait-counts")
         self._precise_memory = target.has("precise-memory")
         self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # whose writers have a role
-        self._effects: dict[Instruction, Effect] = {}
+        self._displaced: dict[Instruction, Effect] = {}  # from `wait_memo`, by another model's
 
     def effect(self, instruction: Instruction, ir: IrView) -> Effect:
-        effect = self._effects.get(instruction)
-        if effect is None:
-            if self._is_mere_arithmetic(instruction):
-                effect = _plain_effect(instruction)
-            else:
-                effect = self.effect_as(instruction, instruction.kind, ir)
-            self._effects[instruction] = effect
+        last = instruction.wait_memo
+        if isinstance(last, Effect):
+            if last.model is self:
+                return last
+            last.model._displaced[instruction] = last
+        effect = None if last is None else self._displaced.get(instruction)
+        if effect is None and self._is_mere_arithmetic(instruction):
+            effect = Effect(self, instruction.kind, _NO_ISSUES)
+            effect.writes = instruction.writes
+            effect.touches = effect.touches_besides_result = instruction.reads | instruction.writes
+            effect.is_plain = True
+        elif effect is None:
+            effect = self.effect_as(instruction, instruction.kind, ir)
+        instruction.wait_memo = effect
         return effect
 
     def _is_mere_arithmetic(self, instruction: Instruction) -> bool:
@@ -151,7 +159,7 @@ class WaitModel:
 
     def effect_as(self, instruction: Instruction, kind: int, ir: IrView) -> Effect:
         """The effect, given another kind. A bundle's header loads and stores if its members do."""
-        effect = Effect(kind, issues.issues_of(instruction, self.setting, ir))
+        effect = Effect(self, kind, issues.issues_of(instruction, self.setting, ir))
         roles = effect.roles = self._roles(instruction, kind)
         if kind & (kinds.SOPP | kinds.SOPK | kinds.VINTERP) or "WAIT" in instruction.opcode.name:
             effect.counts = self.forms.counts_of(instruction)
@@ -258,14 +266,6 @@ class WaitModel:
 
     def _drain(self, rule: Rule, counter: int) -> Drain:
         return Drain(rule, counter, self.events_on[counter] & ~events.INVALIDATE.bit)
-
-
-def _plain_effect(instruction: Instruction) -> Effect:
-    effect = Effect(instruction.kind, _NO_ISSUES)
-    effect.writes = instruction.writes
-    effect.touches = effect.touches_besides_result = instruction.reads | instruction.writes
-    effect.is_plain = True
-    return effect
 
 
 def releases_vgprs(instruction: Instruction) -> bool:
