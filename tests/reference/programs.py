@@ -16,8 +16,6 @@ _CHOICES = {
     "ss": ["s[4:5]", "s[4:5]", "s[0:1]"],
     "n": ["0", "0", "0", "1", "1", "1", "2", "2", "3"],
 }
-# Each test is of a new value, so that nothing relates one branch to another or to its last outcome.
-_FRESH_CONDITION = ["s_getreg_b32 s40, hwreg(2)", "s_cmp_eq_u32 s40, 0"]
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -43,6 +41,7 @@ class _Writer:
         self.lines = []
         self.subroutine = []
         self.labels = 0
+        self.free_sgprs = list(range(40, 100))
         topics = vocabulary.topics_of(gpu)
         chosen = [random.choice(list(topics)) for _ in range(random.randint(1, 4))]
         self.operations = [template for topic in chosen for template in topics[topic]]
@@ -65,7 +64,13 @@ class _Writer:
         return f".L@_{self.labels}"
 
     def _branch(self, label):
-        self.lines += [*_FRESH_CONDITION, f"s_cbranch_scc1 {label}"]
+        """Each has a random sequence of its own, so nothing relates it to another or to its last outcome."""
+        state = f"s{self.free_sgprs.pop()}"
+        self.lines += [
+            f"s_mul_i32 {state}, {state}, 0x19660d",
+            f"s_cmp_lt_i32 {state}, 0",
+            f"s_cbranch_scc1 {label}",
+        ]
 
     def _straight(self):
         """Often some operations, a wait and a use, since that is where a count decides."""
