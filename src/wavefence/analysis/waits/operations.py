@@ -80,7 +80,7 @@ class OperationFlow(WaitFlow):
             self._just_issued.append(operation)
             units = issue.units & _KEPT_MARKS | 1 << _FIRST_TAG + operation.number
             tagged.append(Issue(issue.event, issue.counter, units))
-        super()._issue(site, Effect(effect.kind, tagged), state)
+        super()._issue(site, Effect(effect.model, effect.kind, tagged), state)
 
     def _state_before(self, block: Block, position: int) -> FlowState:
         incoming = self.incoming[block.index]
