@@ -66,6 +66,15 @@ def test_many_turns_with_counts_of_their_own_settle():
     assert fixed(before) == after
 
 
+def test_changes_say_what_was_done_to_the_text():
+    text = source(MOVE, "m v5", LOAD, "s_cbranch_vccz 1", "m v1", ".rept 2", LOAD, USE, ".endr", "s_endpgm")
+    assert [each.description for each in wavefence.fix(text, "gfx942:xnack-").changes] == [
+        "change line 6 to s_cbranch_vccz 2",
+        f"insert {WAIT} before line 7",
+        f"insert {WAIT} before line 10",
+    ]
+
+
 def test_encoding_and_line_ends_are_kept():
     sketch = f"\xef\xbb\xbf; größe / {MOVE} / m v5 / {LOAD} / +{WAIT} / m v1"
     before, after = (text.replace("\n", "\r\n").encode("latin-1") for text in before_and_after(sketch))

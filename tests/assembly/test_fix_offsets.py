@@ -24,6 +24,7 @@ def head(request):
         (f"{FAULT} / s_cbranch_scc1 @", "-4", "-5"),
         (f"{FAULT} / s_cbranch_scc1 @ ; loop", "65532", "65531"),
         (f"{FAULT} / s_cbranch_scc1 @", "0xfffc", "0xfffb"),
+        (f"s_cbranch_scc1 @ / s_mov_b32 s9, lit(1) / {FAULT}", "5", "6"),
         (f"n = 3 / s_cbranch_scc1 @ / {FAULT}", "n", "n+1"),
         (f"{FAULT} / s_cbranch_scc1 @ / s_nop 0", "1", "1"),
         (f"{LOAD} / s_cbranch_scc1 @ / s_nop 0 / WAIT / {USE}", "1", "1"),

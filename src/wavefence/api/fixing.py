@@ -14,7 +14,7 @@ from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, open_unit, source_of
-from wavefence.formats.program import Program, ReadOptions
+from wavefence.formats.program import Edited, Program, ReadOptions
 
 _MOST_ROUNDS: Final = 40
 _MOST_TIGHTENINGS: Final = 4
@@ -22,6 +22,7 @@ _KEEP: Final = rb"\bwavefence:\s*keep\b"
 
 _Cause = tuple[str, str]  # a rule and a reason
 _UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
+_MOVED: Final = "its offset must lead where it led"
 
 
 def _original_lines(old_lines: list[int], earlier: list[int]) -> list[int]:
@@ -41,6 +42,7 @@ class Fixer:
         self.original = source_of(unit)
         self.content = self.original
         self.changes: list[Change] = []
+        self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._path = unit.path
         self._options = options
         self._strict = strict
@@ -66,26 +68,34 @@ class Fixer:
 
     def apply(self, program: Program, edits: list[Edit]) -> None:
         edited = program.edited(edits)
+        self._record(edits, edited, program)
         self.content = edited.content
         self._filter = Filter(self._selection, Unit(self._path, self.content))
         self.original_lines = _original_lines(edited.old_lines, self.original_lines)
 
-    def _record(self, edit: Edit, function: Function, program: Program, cause: _Cause) -> None:
-        file, line = place_of(edit.site, program).file, edit.site.line
-        if self.original_lines and file == program.name:
-            line = self.original_lines[line]
-        self.changes.append(
-            Change(file, line, cause[0], describe_edit(edit, function, program, line), cause[1])
-        )
+    def _original_line(self, line: int) -> int:
+        return self.original_lines[line] if self.original_lines else line
 
-    def _planned(self, causes: dict[Edit, _Cause], function: Function, program: Program) -> list[Edit]:
-        """These edits with all that follows from them, each noted as a change."""
+    def _record(self, edits: list[Edit], edited: Edited, program: Program) -> None:
+        for edit in edits:
+            function, (rule, reason) = self._causes.pop(edit)
+            made = edited.made_as.get(edit, edit)
+            if made is not None:
+                line = self._original_line(made.site.line)
+                description = describe_edit(made, function, program, line)
+                self.changes.append(Change(program.name, line, rule, description, reason))
+        for moved, text in edited.moved_offsets.items():
+            line = self._original_line(moved)
+            self.changes.append(Change(program.name, line, "", f"change line {line} to {text}", _MOVED))
+
+    def _planned(self, causes: dict[Edit, _Cause], function: Function) -> list[Edit]:
+        """These edits with all that follows from them."""
         edits = with_upkeep(function, list(causes)) if causes else []
         # Upkeep may move an edit to another site, or make it part of another.
         by_instruction = {each: cause for edit, cause in causes.items() for each in edit.instructions}
         for edit in edits:
             inherited = [by_instruction[each] for each in edit.instructions if each in by_instruction]
-            self._record(edit, function, program, causes.get(edit) or next(iter(inherited), _UPKEEP))
+            self._causes[edit] = function, causes.get(edit) or next(iter(inherited), _UPKEEP)
         return edits
 
     def _is_fault(self, finding: Finding) -> bool:
@@ -104,7 +114,7 @@ class Fixer:
             for edit in fault.edits:
                 edit.needed_at = fault.site
         causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
-        return self._planned({edit: causes[edit] for edit in edits}, function, program)
+        return self._planned({edit: causes[edit] for edit in edits}, function)
 
     def repair(self) -> tuple[Program, list[Function]]:
         for _ in range(_MOST_ROUNDS):
@@ -115,7 +125,7 @@ class Fixer:
             self.apply(program, edits)
         raise FixError(f"{self._path}: the repairs do not settle")
 
-    def _moves(self, function: Function, program: Program, kept_lines: set[int]) -> list[Edit]:
+    def _moves(self, function: Function, kept_lines: set[int]) -> list[Edit]:
         from wavefence.passes.tighten import tighten
 
         sites = [site for block in function.blocks for site in block.sites]
@@ -124,7 +134,7 @@ class Fixer:
         # One line of a macro stands for many places, each with counts of its own.
         if any(_is_expanded(move.edit.site) for move in moves):
             return []
-        return self._planned({move.edit: ("tighten", move.reason) for move in moves}, function, program)
+        return self._planned({move.edit: ("tighten", move.reason) for move in moves}, function)
 
     def tighten(self, program: Program, functions: list[Function]) -> None:
         """Tighten code that is clean, and mend the hazards that the old waits had covered."""
@@ -133,7 +143,7 @@ class Fixer:
             kept_lines = {
                 number for number, line in lines if b"wavefence:" in line and re.search(_KEEP, line)
             }
-            edits = [edit for function in functions for edit in self._moves(function, program, kept_lines)]
+            edits = [edit for function in functions for edit in self._moves(function, kept_lines)]
             if not edits:
                 return
             doubts = _warnings(functions)

@@ -27,11 +27,14 @@ class ReadOptions:
 
 
 class Edited:
+    """A file after some edits."""
+
     def __init__(self, content: bytes, old_lines: list[int]) -> None:
         self.content = content
-        self.old_lines = (
-            old_lines  # for each line, counted from 1, the one that it was; negative if it is new
-        )
+        self.old_lines = old_lines  # the line that each was, counted from 1; negative for a new one
+        # Edits that were made elsewhere, such as at a macro's call. None if another edit covers one.
+        self.made_as: dict[Edit, Edit | None] = {}
+        self.moved_offsets: dict[int, str] = {}  # by old line, the statement that it now has
 
 
 class Program(ABC):

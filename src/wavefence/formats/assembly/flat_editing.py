@@ -44,6 +44,7 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
     symbols = sorted(listing.symbols, key=lambda symbol: symbol.place)
     positions = {site.line: position for position, site in enumerate(listing.sites)}
     made: dict[tuple[int, int], Edit] = {}
+    postponed: list[Edit] = []
     for edit in edits:
         site = edit.site
         if rewriter.statements[site.line].text.startswith("."):
@@ -52,10 +53,14 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
         if made.setdefault((site.line, edit.action), edit).site is site:
             around = symbols[bisect_right(symbols, positions[site.line], key=lambda symbol: symbol.place) - 1]
             rewriter.at(site.line).apply(edit.action, site.instruction, edit.instructions, around.target)
+        else:
+            postponed.append(edit)
 
     def lay_out(content: bytes) -> list[Laid]:
         reader = FlatReader(Source(content, source.name), listing.target, options)
         reader.read()
         return _lay_out(reader.listing())
 
-    return settle(rewriter, _lay_out(listing), lay_out)
+    edited = settle(rewriter, _lay_out(listing), lay_out)
+    edited.made_as = dict.fromkeys(postponed)
+    return edited

@@ -123,8 +123,8 @@ def _addend(laid: Laid, position: int) -> int:
     return Scanner("0" + re.sub(r"^[\w@]*", "", text), Symbols()).expression()
 
 
-def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter) -> bool:
-    """Returns whether any statement had to change."""
+def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter) -> list[int]:
+    """Returns the lines that had to change."""
     errors: dict[tuple[int, int], int] = {}
     for reference in references:
         laid = pairing.old[reference.holder]
@@ -139,13 +139,14 @@ def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter) ->
             rewrite.text = shifted(rewrite.text, laid.instruction, reference.position, error)
             if not rewrite.text:
                 raise _Refusal(laid, "an offset would have to move, but it is not written as an operand")
-    return any(errors.values())
+    return [line for (line, _), error in errors.items() if error]
 
 
 def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]]) -> Edited:
     """`lay_out` reads an edited file. Raises FixError."""
     name = rewriter.source.name
     references, computed = find_references(old)
+    moved: dict[int, str] = {}
     try:
         for _ in range(_MOST_ROUNDS):
             content = rewriter.content()
@@ -153,9 +154,13 @@ def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[
             if computed and pairing.has_moved():
                 reason = "the address taken here gets a computed offset, which cannot be moved"
                 raise _Refusal(old[computed[0]], reason)
-            if not _move(pairing, references, rewriter):
+            lines = _move(pairing, references, rewriter)
+            moved.update({line: rewriter.at(line).text for line in lines})
+            if not lines:
                 pairing.confirm(references)
-                return Edited(content, rewriter.old_lines)
+                edited = Edited(content, rewriter.old_lines)
+                edited.moved_offsets = moved
+                return edited
     except _Refusal as refusal:
         raise FixError(f"{name}:{refusal.line}: cannot make the repair: {refusal}") from None
     except InputError as error:

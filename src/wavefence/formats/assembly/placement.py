@@ -83,12 +83,14 @@ class _Placer:
                 self._spans.setdefault(run, [index, index])[1] = index
                 self._runs.setdefault(run.place, set()).add(run)
 
-    def rewriter_for(self, edits: list[Edit]) -> Rewriter:
+    def place(self, edits: list[Edit]) -> dict[Edit, Edit | None]:
+        """For each, the edit to a line of the source that does its job, unless that of another does."""
         choices = [self._spots(edit) for edit in edits]
         wanted: dict[tuple[Place, int, str], set[Run]] = {}
         for spot in [spot for spots in choices for spot in spots]:
             wanted.setdefault(spot.key(), set()).add(spot.run)
-        made: dict[tuple[Place, int], _Spot] = {}
+        made: dict[tuple[Place, int], Edit] = {}
+        placed: dict[Edit, Edit | None] = dict.fromkeys(edits)
         for edit, spots in zip(edits, choices, strict=True):
             exact = [spot for spot in spots if len(wanted[spot.key()]) == len(self._runs[spot.run.place])]
             # Failing that, a wait or a nop may run where it is not needed, in as few places as can be.
@@ -96,17 +98,16 @@ class _Placer:
                 filter(self._is_harmless, spots), key=lambda spot: len(self._runs[spot.run.place])
             )
             usable = sorted(exact + harmless, key=lambda spot: spot.loses_parameter)
-            if usable:
-                spot = usable[0]
-                first = made.setdefault((spot.run.place, spot.action), spot)
-                if fillers.are_fillers(first.new + spot.new):  # any other waits for the next round
-                    first.new = fillers.merged(first.new, spot.new, self._target)
-            elif not _may_stay(edit):
+            if not usable and not _may_stay(edit):
                 raise self._refusal(edit.site)
-        rewriter = Rewriter(self._source)
-        for spot in made.values():
-            rewriter.at(spot.run.place.statement.line).apply(spot.action, spot.old, spot.new, self._target)
-        return rewriter
+            for spot in usable[:1]:
+                first = made.get((spot.run.place, spot.action))
+                if first is None:
+                    site = Site(spot.old, spot.run.place.statement.line)
+                    placed[edit] = made[spot.run.place, spot.action] = Edit(spot.action, site, spot.new)
+                elif fillers.are_fillers(first.instructions + spot.new):  # any other waits for the next round
+                    first.instructions = fillers.merged(first.instructions, spot.new, self._target)
+        return placed
 
     def _is_harmless(self, spot: _Spot) -> bool:
         if spot.action != REPLACE:
@@ -206,9 +207,17 @@ def _may_stay(edit: Edit) -> bool:
 
 def edit_expanded(source: Source, assembled: Assembled, edits: list[Edit], options: ReadOptions) -> Edited:
     placer = _Placer(source, assembled)
+    placed = placer.place(edits)
+    rewriter = Rewriter(source)
+    for edit in filter(None, placed.values()):
+        rewriter.at(edit.site.line).apply(
+            edit.action, edit.site.instruction, edit.instructions, assembled.target
+        )
 
     def lay_out(content: bytes) -> list[Laid]:
         edited = Source(content, source.name)
         return _Code(edited, Assembled(edited, options)).laid
 
-    return settle(placer.rewriter_for(edits), placer.code.laid, lay_out)
+    result = settle(rewriter, placer.code.laid, lay_out)
+    result.made_as = placed
+    return result

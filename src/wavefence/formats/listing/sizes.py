@@ -26,7 +26,7 @@ def encoded_size(instruction: Instruction, target: Target) -> int:
     size = form.template.size
     if code.kind & kinds.MIMG:  # after the first address, four fit in each further word
         return 8 + 4 * ((len([name for name in code.positions if name.startswith("vaddr")]) + 2) // 4)
-    literal = 0
+    literal = 8 if "lit64(" in instruction.text else 4 if "lit(" in instruction.text else 0
     for place in form.template.places:
         if place.number_type and not place.bits:  # v_fmamk and its kin, whose size has the one literal
             return size
