@@ -84,10 +84,11 @@ class _FileReader:
         if "\n" not in text and "\r" in text:
             raise InputError("lines end in a bare carriage return: save the file with LF or CRLF", "", 1)
         text = text.removeprefix("\ufeff")
-        self._lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+        text = text.replace("\r\n", "\n") if "\r" in text else text
+        self._lines = text.split("\n")
         self._options = options
         self._file = MirFile()
-        self._scopes = SyncScopes(self._lines)
+        self._scopes = SyncScopes(text)
         self._module = IrModule([], self._scopes)
         self._printed_lines = LineReader(InstructionReader(Numbering(), True, self._no_ir()))
         self._printed_by_llc = False
@@ -107,6 +108,7 @@ class _FileReader:
                 end += 1
             if is_ir:
                 self._file.ir_lines = [line for line in lines[start:end] if not line.startswith("#")]
+                self._scopes.ir_lines = self._file.ir_lines
                 self._module = IrModule(self._file.ir_lines, self._scopes)
             elif not all(_is_filler(lines[position]) for position in range(start, end)):
                 self._read_function(start, end)

@@ -23,58 +23,64 @@ _WIDEST_FIRST: Final = [
 ]  # fmt: skip
 _ORDERINGS: Final = {"4": "acquire", "5": "release", "6": "acq_rel", "7": "seq_cst"}
 _SCOPE: Final = r'syncscope\s*\(\s*"([^"]*)"'
-_LINE: Final = (
-    r'(?:define .*?@|name: +)(?P<function>"[^"]*"|[^\s(]*)'
-    r"| +bb\.\d+(?:\.(?P<named>[^\s:]+)| \(%ir-block\.(?P<numbered>[^,)]+))?"
+_IR_LINE: Final = (
+    r'  define .*?@(?P<function>"[^"]*"|[^\s(]*)'
     r'| +(?P<label>"[^"]*"|[-\w$.]+):'
     r'| +fence (?:syncscope\("(?P<scope>[^"]*)"\) )?(?P<ordering>\w+)'
-    r"| +(?:\S+ )?ATOMIC_FENCE (?P<ordering_number>\d+), (?P<number>\d+)"
 )
+_FUNCTION: Final = r'name: +("[^"]*"|[^\s(]*)'
+_BLOCK: Final = r"  bb\.\d+(?:\.([^\s:]+)| \(%ir-block\.([^,)]+))?"
+_FENCE: Final = r"ATOMIC_FENCE (\d+), (\d+)"
 
 _Fences = dict[str, dict[str, list[tuple[str, str]]]]  # by function and IR block: ordering and scope
 
 
-def _may_matter(line: str) -> bool:
-    """A quick test that lets through all but the instructions that are no fence."""
-    if not line.startswith("    "):
-        return True
-    return "=" not in line and ("fence" in line or "FENCE" in line)
-
-
-def _fences(lines: list[str]) -> tuple[_Fences, _Fences]:
-    """The fences of the IR, and those of the MIR."""
-    in_ir: _Fences = {}
-    in_mir: _Fences = {}
+def _ir_fences(lines: list[str]) -> _Fences:
+    fences: _Fences = {}
     function = block = ""
-    is_mir = False
-    pattern = re.compile(_LINE)
+    pattern = re.compile(_IR_LINE)
     for line in lines:
-        if not _may_matter(line):
-            continue
-        match = pattern.match(line[2:] if line.startswith("  define ") else line)
+        is_other_instruction = line.startswith("    ") and not line.startswith("    fence")
+        match = None if is_other_instruction else pattern.match(line)
         if match is None:
             continue
         if match["function"] is not None:
-            function, block, is_mir = match["function"].strip("\"'"), "", line.startswith("name:")
+            function, block = match["function"].strip('"'), ""
         elif match["ordering"]:
             fence = (match["ordering"], match["scope"] or "")
-            in_ir.setdefault(function, {}).setdefault(block, []).append(fence)
-        elif match["number"]:
-            fence = (_ORDERINGS.get(match["ordering_number"], ""), match["number"])
-            blocks = in_mir.setdefault(function, {})
-            # An entry block without a name has no label in the IR, and a number in the MIR.
-            is_unlabelled = block.isdigit() and block not in in_ir.get(function, {})
-            blocks.setdefault("" if is_unlabelled else block, []).append(fence)
-        elif not (is_mir and match["label"]):
-            block = (match["label"] or match["named"] or match["numbered"] or "?").strip('"')
-    return in_ir, in_mir
+            fences.setdefault(function, {}).setdefault(block, []).append(fence)
+        else:
+            block = match["label"].strip('"')
+    return fences
 
 
-def _possible_names(lines: list[str]) -> dict[int, set[str]]:
+def _last_line(pattern: str, opening: str, text: str, start: int, end: int) -> re.Match[str] | None:
+    position = text.rfind("\n" + opening, start, end)
+    return None if position < 0 else re.compile(pattern).match(text, position + 1)
+
+
+def _mir_fences(text: str, in_ir: _Fences) -> _Fences:
+    fences: _Fences = {}
+    function = block = ""
+    start = 0
+    for match in re.finditer(_FENCE, text):
+        named = _last_line(_FUNCTION, "name:", text, start, match.start())
+        labelled = _last_line(_BLOCK, "  bb.", text, start, match.start())
+        start = match.end()
+        function = named[1].strip("\"'") if named else function
+        block = (labelled[1] or labelled[2] or "?").strip('"') if labelled else block
+        # An entry block without a name has no label in the IR, and a number in the MIR.
+        is_unlabelled = block.isdigit() and block not in in_ir.get(function, {})
+        fence = (_ORDERINGS.get(match[1], ""), match[2])
+        fences.setdefault(function, {}).setdefault("" if is_unlabelled else block, []).append(fence)
+    return fences
+
+
+def _possible_names(text: str, ir_lines: list[str]) -> dict[int, set[str]]:
     """For each number in use, the scopes that fit every fence that has it."""
     possible: dict[int, set[str]] = {}
-    in_ir, in_mir = _fences(lines)
-    for function, blocks in in_mir.items():
+    in_ir = _ir_fences(ir_lines)
+    for function, blocks in _mir_fences(text, in_ir).items():
         originals = in_ir.get(function, {})
         everywhere = {fence for fences in originals.values() for fence in fences}
         for block, fences in blocks.items():
@@ -95,9 +101,10 @@ def _width_rank(name: str) -> int:
 class SyncScopes:
     """The scopes of one file. Nothing is read until a fence asks."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, text: str) -> None:
         self.printed_by_llc = False
-        self._lines = lines
+        self.ir_lines: list[str] = []
+        self._text = text
         self._names: dict[int, str] = {}
 
     def name(self, number: int) -> str | None:
@@ -111,12 +118,15 @@ class SyncScopes:
 
     def _in_order_of_mention(self) -> list[str]:
         names = _BUILT_IN.copy()
-        for line in self._lines:
-            if "syncscope" in line and not line.lstrip().startswith("#"):
-                names += re.findall(_SCOPE, without_comments(line))
+        text = self._text
+        for match in re.finditer(_SCOPE, text):
+            if match[1] not in names:
+                line = text[text.rfind("\n", 0, match.start()) + 1 : match.end()]
+                if not line.lstrip().startswith("#") and without_comments(line).endswith(match[0]):
+                    names.append(match[1])
         return list(dict.fromkeys(names + _OF_THE_TARGET))
 
     def _correct(self) -> None:
-        for number, names in _possible_names(self._lines).items():
+        for number, names in _possible_names(self._text, self.ir_lines).items():
             if names and self._names.get(number) not in names:
                 self._names[number] = min(sorted(names), key=_width_rank)  # in doubt, the safest
