@@ -1,0 +1,60 @@
+"""Every reproducer of docs/llvm22-faults.md, run through llc 22 and through wavefence."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import body_lines
+
+import wavefence
+
+from .run_files import faults_in
+from .steps import WORST_CASE
+
+DOCS = Path(__file__).parents[2] / "docs"
+REPRODUCERS = DOCS / "reproducers"
+# The machine follows registers and counters, but not the contents of LDS.
+ABOUT_LDS = {"dma-at-join", "dma-without-scope"}
+
+
+def llc(llvm, *arguments, text=None):
+    command = [llvm / "llc", *arguments, "-o", "-"]
+    return subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("path", sorted(REPRODUCERS.glob("*.mir")), ids=lambda path: path.stem)
+def test_llc_breaks_the_rule_and_wavefence_does_not(llvm, path):
+    text = path.read_text()
+    header = re.search(r"^# llc (\S+) -mcpu=(\S+) -run-pass=(\S+)(.*)\n# Breaks (\S+)\.$", text, re.MULTILINE)
+    triple, gpu, name, others, rule = header.groups()
+    flags = [triple, *others.split()]
+    mattr = "".join(re.findall(r"-mattr=(\S+)", others))
+    theirs = llc(llvm, *flags, f"-mcpu={gpu}", f"-run-pass={name}", path)
+    ours = wavefence.run_passes(text, [name], gpu, flags=flags)
+    compatible = wavefence.run_passes(text, [name], gpu, flags=[*flags, "--compat=llvm22"])
+
+    findings = wavefence.check(theirs, gpu, mattr=mattr).findings
+    assert (rule, "error") in [(finding.rule, finding.severity) for finding in findings]
+    assert wavefence.check(ours, gpu, mattr=mattr).findings == []
+    assert body_lines(compatible) == body_lines(theirs)
+    if rule.startswith(("wait-", "release-")) and path.stem not in ABOUT_LDS:
+        assert faults_in(theirs, gpu, WORST_CASE)
+        assert not faults_in(ours, gpu, WORST_CASE)
+
+
+def test_llc_reads_its_own_fence_back_with_a_narrower_scope(llvm):
+    source = REPRODUCERS / "fence-scope.ll"
+    flags = ["-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx900"]
+    invalidate = "BUFFER_WBINVL1_VOL implicit $exec"
+    in_one_run = body_lines(llc(llvm, *flags, "-stop-after=si-memory-legalizer", source))
+    before = llc(llvm, *flags, "-stop-before=si-memory-legalizer", source)
+    resumed = body_lines(llc(llvm, *flags, "-run-pass=si-memory-legalizer", "-x", "mir", text=before))
+    assert invalidate in in_one_run
+    assert invalidate not in resumed
+    assert body_lines(wavefence.run_passes(before, ["si-memory-legalizer"], flags=flags)) == in_one_run
+
+
+def test_the_page_lists_just_these_reproducers():
+    linked = re.findall(r"\]\(reproducers/(.*?)\)", (DOCS / "llvm22-faults.md").read_text())
+    assert sorted(set(linked)) == sorted(path.name for path in REPRODUCERS.iterdir())
