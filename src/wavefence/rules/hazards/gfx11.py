@@ -216,20 +216,10 @@ ROWS: Final = [
         also_cleared_by=_also_awaits_valu,
         remedy=wait_for("va_vdst"),
     ),
-    Hazard(
-        _WMMA,
-        _WMMA_WRITES,
-        Side(kind(kinds.WMMA), SOURCES, named="src0 src1"),
-        1,
-        clock=VALU_SLOTS,
-        remedy=v_nops,
-    ),
-    Hazard(
-        _WMMA,
-        _WMMA_WRITES,
-        Side(kind(kinds.SWMMAC), SOURCES, named="src0 src1 src2"),
-        1,
-        clock=VALU_SLOTS,
-        remedy=v_nops,
-    ),
+    *[
+        Hazard(
+            _WMMA, _WMMA_WRITES, Side(kind(sort), SOURCES, named=factors), 1, clock=VALU_SLOTS, remedy=v_nops
+        )
+        for sort, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
+    ],
 ]
