@@ -1,11 +1,15 @@
 """From the checkers' findings, which point into code, to results that stand alone."""
 
+from typing import Final
+
 from wavefence.api.results import Finding, Place, Step, Unchecked
 from wavefence.check import finding as internal
 from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Function, Gap
 from wavefence.code.instruction import NO_ADDRESS, Site
 from wavefence.formats.program import Program
+
+_MOST_EDITS: Final = 8  # that are spelled out for one finding
 
 
 def place_of(site: Site, program: Program) -> Place:
@@ -40,7 +44,10 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     finding.count = found.count
     if site.origin:
         finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
-    repairs = [describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits]
+    repairs = [
+        describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits[:_MOST_EDITS]
+    ]
+    repairs += [f"{len(found.edits) - _MOST_EDITS} more changes"] * (len(found.edits) > _MOST_EDITS)
     finding.fix = ", and ".join(repairs) or None
     steps = [*found.steps, (site, "")]
     finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]

@@ -6,7 +6,8 @@ from wavefence.analysis.waits.flow import WaitFlow
 from wavefence.check.finding import ERROR, WARNING, Finding
 from wavefence.check.waits.repairs import WaitRepairs
 from wavefence.code.edit import Edit
-from wavefence.code.function import Function
+from wavefence.code.function import Block, Function
+from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.rules import lds
 from wavefence.rules.waits.instructions import no_wait
@@ -44,20 +45,26 @@ def _describe(clash: Clash) -> Finding:
     return finding
 
 
+def _one_finding(clashes: list[Clash], repairs: WaitRepairs) -> Finding:
+    finding = _describe(clashes[0])
+    finding.count = len(clashes)
+    finding.edits = list(dict.fromkeys([edit for clash in clashes for edit in _edits(clash, repairs)]))
+    return finding
+
+
 def check_lds(function: Function) -> list[Finding]:
     """In MIR the memory operands tell which accesses meet, and the wait rules go by those."""
     clashes = [] if function.is_mir else find_clashes(function)
     if not clashes:
         return []
-    repairs = WaitRepairs(WaitFlow(function, flat_is_global=True))
-    findings: list[Finding] = []
+    causes: dict[Site | Block, list[Clash]] = {}  # a barrier, or a run of accesses
     for clash in [each for each in clashes if each.is_sure]:
-        findings.append(_describe(clash))
-        findings[-1].edits = _edits(clash, repairs)
+        causes.setdefault(clash.place.block if clash.place is clash.access else clash.place.site, []).append(
+            clash
+        )
+    flow = WaitFlow(function, flat_is_global=True)
+    repairs = WaitRepairs(flow)
+    findings = [_one_finding(each, repairs) for each in causes.values()]
     doubts = [each for each in clashes if not each.is_sure]
-    if doubts:
-        repairs = WaitRepairs(WaitFlow(function, flat_is_global=True))  # lest an error's repair grow
-        findings.append(_describe(doubts[0]))
-        findings[-1].count = len(doubts)
-        findings[-1].edits = list(dict.fromkeys([edit for each in doubts for edit in _edits(each, repairs)]))
-    return findings
+    # These have repairs of their own, lest they make an error's stricter.
+    return findings + [_one_finding(doubts, WaitRepairs(flow))] if doubts else findings

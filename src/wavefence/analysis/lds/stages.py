@@ -64,8 +64,8 @@ def find_clashes(function: Function) -> list[Clash]:
     if addresses.overflowed:
         return _doubted(rough)
     found = graded_clashes(Judge(addresses, points, is_sized), limits)
-    if addresses.is_vague or any(
-        point.use.roles & SYNCHRONIZES_OTHERWISE for each in points for point in each
-    ):
-        found = _doubted(found)
+    if any(point.use.roles & SYNCHRONIZES_OTHERWISE for each in points for point in each):
+        _doubted(found)
+    elif addresses.is_vague:  # then some of the paths that were followed may be impossible
+        _doubted([each for each in found if len(each.path) > 1 or each.access.block is not each.place.block])
     return found + _doubted(_handed_over(rough, found, addresses))

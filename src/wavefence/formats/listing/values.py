@@ -8,6 +8,7 @@ the state may hold anything.
 import re
 from typing import Final
 
+from wavefence.code.arithmetic import MULTIPLY, SHIFT_LEFT, WORD, fold, keys_in
 from wavefence.code.instruction import Instruction
 from wavefence.code.memo import memo
 from wavefence.code.operand import BLOCK, IMMEDIATE, REGISTER, SYMBOL, Operand
@@ -15,7 +16,6 @@ from wavefence.formats.listing.linear import Listing
 from wavefence.isa import kinds, registers
 from wavefence.isa.constants import signed
 
-WORD: Final = 0xFFFF_FFFF
 ADDRESS: Final = 1 << 32  # added to the address itself
 UNKNOWN: Final = -1
 HIGH_HALF: Final = -2  # of some address of ours
@@ -71,16 +71,6 @@ _OPERATIONS: Final = {
 }
 
 
-def _keys(units: int) -> list[int]:
-    """A 32-bit register's key is half the number of its first unit."""
-    keys: list[int] = []
-    while units:
-        key = units.bit_length() - 1 >> 1
-        keys.append(key)
-        units &= (1 << 2 * key) - 1
-    return keys
-
-
 class _Effect:
     """What one instruction does to the scalar registers."""
 
@@ -98,7 +88,7 @@ class _Effect:
         written = instruction.writes & registers.SCALAR_UNITS & ~registers.SCC.units
         if name.startswith(("S_MOVRELD", "S_MOVRELSD")):
             written |= registers.SGPR_UNITS & -(1 << result.first)
-        self.written = _keys(written)
+        self.written = keys_in(written)
 
 
 _effects: Final[dict[Instruction, _Effect]] = memo({})
@@ -138,7 +128,7 @@ def _combine(operation: int, left: int, right: int) -> int:
         return COMPUTED
     if operation == _ABSOLUTE:
         return abs(signed(left, 32))
-    return (left << (right & 31) if operation == _SHIFT else left * right) & WORD
+    return fold(SHIFT_LEFT if operation == _SHIFT else MULTIPLY, left, right)
 
 
 def _bounded(
