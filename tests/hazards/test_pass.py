@@ -62,6 +62,25 @@ def test_a_remedy_gets_remedies_of_its_own():
     assert resolve(lines, "gfx1100", COMPAT)[2:4] == [copy, "S_WAITCNT_DEPCTR 3999"]
 
 
+def test_a_long_block_keeps_every_instruction_and_its_order():
+    shift = "$vgpr2_vgpr3 = V_LSHLREV_B64_e64 $vgpr7, $vgpr4_vgpr5, implicit $exec"
+    last = "$vgpr8 = V_MOV_B32_e32 0, implicit $exec"  # which makes the shift safe
+    lines = resolve([shift, *[LANE, LOAD] * 1700, last], "gfx90a")
+    assert lines == [shift, *[LANE, "S_NOP 4", LOAD] * 1700, last]
+
+
+def test_a_long_loop_is_searched_from_its_true_end():
+    lines = [
+        "bb.0:",
+        LOAD,
+        *["$sgpr9 = S_MOV_B32 0"] * 3000,
+        LANE,
+        "S_CBRANCH_SCC1 %bb.0, implicit $scc",
+        "bb.1:",
+    ]
+    assert resolve(lines, "gfx900")[0] == "S_NOP 3"
+
+
 def test_padding_before_every_instruction():
     assert nops(resolve([LANE, LOAD], "gfx900", "-amdgpu-snop-padding=2")) == ["S_NOP 1", "S_NOP 4"]
 

@@ -17,6 +17,7 @@ from wavefence.code.instruction import Instruction, Site
 from wavefence.rules.hazards.row import Editor, Fault
 
 _ALL_ROWS: Final = -1
+_PIECE: Final = 1000  # instructions of a long block; no remedy looks further ahead
 _LONGEST_RECALL: Final = 100  # instructions and blocks, so that a join has a bounded cost
 
 
@@ -56,7 +57,10 @@ class Sweep(Editor):
         for block in self.function.blocks:
             self._enter(block)
             sites = self.sites
+            later = self._set_aside() if len(sites) > 2 * _PIECE else []
             while self.position < len(sites):
+                if later and self.position + _PIECE > len(sites):
+                    sites += later.pop()
                 facts = table.facts(sites[self.position].instruction)
                 at_risk = self._at_risk(facts)
                 if at_risk or self.stops_everywhere:
@@ -77,6 +81,19 @@ class Sweep(Editor):
                 if produced & consumed:
                     return True
         return False
+
+    def _set_aside(self) -> list[list[Site]]:
+        """Take the end off a long block, last piece first, lest every insertion should move it all."""
+        index = self.block.index
+        for block in self.function.blocks[: index + 1]:
+            if [each for each in block.predecessors if each.index >= index]:
+                return []  # a search may come round a loop to this block's end
+        for row in self.table.rows:
+            self._exposed_units(row)  # while the function is whole
+        starts = range(_PIECE, len(self.sites), _PIECE)
+        pieces = [self.sites[start : start + _PIECE] for start in reversed(starts)]
+        del self.sites[_PIECE:]
+        return pieces
 
     def _enter(self, block: Block) -> None:
         self.block = block
@@ -165,7 +182,10 @@ class Sweep(Editor):
         if not units:
             facts.consumes &= ~row.bit
             return None
-        if not (is_suspect or self._is_blind_to(row, units)) or not self._is_exposed(row, units):
+        if not is_suspect and not self._is_blind_to(row, units):
+            return None
+        exposed = self._exposed_units(row)
+        if exposed is not None and not units & exposed:
             return None
         hazard = row.hazard
         if hazard.producer is not None:
@@ -174,13 +194,14 @@ class Sweep(Editor):
         weigh(fault, facts.instruction, facts.instruction, self.table)
         return fault
 
-    def _is_exposed(self, row: Row, units: int) -> bool:
+    def _exposed_units(self, row: Row) -> int | None:
+        """None if all are."""
         exposed = row.hazard.exposed
         if exposed is None:
-            return True
+            return None
         if row.index not in self._exposed:
             self._exposed[row.index] = exposed(self.function)
-        return units & self._exposed[row.index] != 0
+        return self._exposed[row.index]
 
     def look_back(self, row: Row, facts: Facts) -> Fault | None:
         fault = self.search.worst(row, facts, self.block, self.position)
