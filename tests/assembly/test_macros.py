@@ -82,6 +82,12 @@ def test_an_include_may_name_the_gpu_or_be_named_by_a_parameter(folder):
     assert fault_lines(text, None) == [4]
 
 
+def test_the_assembler_is_asked_about_what_the_flat_reader_does_not_know():
+    assert fault_lines(source(LOAD, "v_mov_b32 v2, v[.amdgcn.next_free_vgpr-2]", "s_endpgm")) == [2]
+    with pytest.raises(wavefence.InputError, match="did you mean 'v_mov_b32'"):
+        wavefence.check(source("v_mvo_b32 v0, v1"), "gfx942")
+
+
 def test_defsym_chooses_an_arm():
     text = source(LOAD, f".if SAFE / {WAIT} / .endif", USE, "s_endpgm")
     assert (fault_lines(text, defsym={"SAFE": 1}), fault_lines(text, defsym={"SAFE": 0})) == ([], [5])

@@ -1,15 +1,17 @@
 """Finding an LLVM installation and running its tools. Heavy modules are imported on first use."""
 
+import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable
 from typing import Final
 
 from wavefence.errors import LlvmError
 
 ENVIRONMENT_VARIABLE: Final = "WAVEFENCE_LLVM"
 DEFAULT_TIMEOUT: Final = 600.0  # seconds
+_MOST_COMPLAINTS: Final = 1 << 18  # bytes
+_KILLED: Final = 9
 HOW_TO_GET: Final = (
     "install LLVM 22 (apt install llvm-22, brew install llvm@22, or conda install llvm-tools=22), "
     f"or set {ENVIRONMENT_VARIABLE} to its bin folder"
@@ -35,29 +37,15 @@ class Result:
         self.stderr = stderr
 
 
-class Limits:
-    """Bytes of memory, and of any file that it writes, at which a tool is stopped. Only on Linux."""
-
-    def __init__(self, memory: int, output: int) -> None:
-        self.memory = memory
-        self.output = output
-
-    def imposer(self) -> Callable[[], None]:
-        """What to run in the new process, where it is too late to import anything."""
+def _limit(process: int, memory: int, output: int) -> None:
+    if sys.platform == "linux":  # the only one with prlimit
         import resource
 
-        wanted = {
-            resource.RLIMIT_DATA: self.memory,
-            resource.RLIMIT_FSIZE: self.output,
-            resource.RLIMIT_CORE: 0,
-        }
-
-        def impose() -> None:
-            for kind, most in wanted.items():
-                soft, hard = resource.getrlimit(kind)
-                resource.setrlimit(kind, (most if soft < 0 else min(most, soft), hard))
-
-        return impose
+        wanted = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: output, resource.RLIMIT_CORE: 0}
+        for kind, most in wanted.items():
+            soft, hard = resource.getrlimit(kind)
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # it may be done already
+                resource.prlimit(process, kind, (most if soft < 0 else min(most, soft), hard))
 
 
 def file_argument(path: str) -> str:
@@ -80,25 +68,44 @@ class Tool:
         *,
         cwd: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
-        limits: Limits | None = None,
     ) -> Result:
         """Run it, whatever its exit status. Put file names through `file_argument`."""
         import subprocess
 
         try:
             done = subprocess.run(
-                [self.path, *arguments],
-                input=stdin,
-                capture_output=True,
-                cwd=cwd,
-                timeout=timeout,
-                preexec_fn=limits.imposer() if limits and sys.platform == "linux" else None,
+                [self.path, *arguments], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
             )
         except subprocess.TimeoutExpired:
             raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None
         except OSError as error:
             raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
         return Result(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
+
+    def run_bounded(self, arguments: list[str], timeout: float, memory: int, output: int) -> Result:
+        """For input that may expand without end. Its standard output is dropped.
+
+        It is stopped once it has complained enough and, on Linux, at these bytes of memory or of any file.
+        """
+        import threading
+        from subprocess import DEVNULL, PIPE, Popen
+
+        try:
+            process = Popen([self.path, *arguments], stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE)
+        except OSError as error:
+            raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
+        timer = threading.Timer(timeout, process.kill)
+        with process:
+            try:
+                timer.start()
+                _limit(process.pid, memory, output)
+                complaints = process.stderr.read(_MOST_COMPLAINTS) if process.stderr else b""
+                if len(complaints) < _MOST_COMPLAINTS and process.wait() == -_KILLED:
+                    raise LlvmError(f"{self.name} was stopped; it may run for {timeout:g} seconds")
+            finally:
+                timer.cancel()
+                process.kill()
+        return Result(process.returncode, b"", complaints.decode("utf-8", "replace"))
 
     def output(self, arguments: list[str], stdin: bytes = b"") -> bytes:
         """What it prints. A failure raises LlvmError with the tool's first complaint."""

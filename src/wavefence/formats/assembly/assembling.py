@@ -24,7 +24,7 @@ from wavefence.formats.files import read_bytes
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
-from wavefence.llvm.tools import Limits, Result, complaint, file_argument, find_tool
+from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
 
 LONGEST_RUN: Final = 120.0  # seconds
 # What llvm-mc may use, beyond what the size of the source itself explains.
@@ -104,12 +104,11 @@ def _assemble(
     """The object, and the mode in which it could be made."""
     tool = find_tool("llvm-mc")
     size = sum([len(each.text) for each in sources])
-    limits = Limits(MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size)
     output = copies.main + ".o"
     failures: list[Result] = []
     for mode in _modes(target, sources):
         arguments = [*_arguments(mode, sources, options), "-o", output, file_argument(copies.main)]
-        result = tool.run(arguments, timeout=LONGEST_RUN, limits=limits)
+        result = tool.run_bounded(arguments, LONGEST_RUN, MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size)
         if not result.status:
             return mode, read_bytes(output)
         failures.append(result)

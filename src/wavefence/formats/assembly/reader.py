@@ -50,16 +50,26 @@ def _preprocessor_gaps(source: Source) -> list[Gap]:
     return []
 
 
+def _expanded(source: Source, options: ReadOptions) -> Program:
+    from wavefence.formats.assembly.expanded import ExpandedProgram
+
+    return ExpandedProgram(source, options)
+
+
 def _read(source: Source, target: Target, options: ReadOptions) -> Program:
     reader = FlatReader(source, target, options)
-    reader.read()
+    try:
+        reader.read()
+    except InputError as error:
+        try:  # the assembler may know a spelling, a directive or a symbol that we do not
+            return _expanded(source, options)
+        except (InputError, LlvmError):
+            raise error from None
     obstacle = reader.obstacle
     if obstacle is None:
         return FlatProgram(source, reader.listing(), options)
-    from wavefence.formats.assembly.expanded import ExpandedProgram
-
     try:
-        return ExpandedProgram(source, options)
+        return _expanded(source, options)
     except LlvmError as error:
         obstacle.reason = f"{obstacle.reason}: {error}"
     reader.read(past_obstacles=True)

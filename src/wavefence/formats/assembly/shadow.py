@@ -8,6 +8,7 @@ The copies also count their own expansion, and stop at the limits.
 import os
 from typing import Final
 
+from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.includes import include_path
@@ -140,6 +141,7 @@ class Shadow:
         lengths = _block_lengths(statements)
         self._blocks = []
         settings = ""  # the directive that opened them, while inside a block of settings
+        opened_on = 0
         for statement in statements:
             written, arguments = statement.split()
             word = (
@@ -149,7 +151,7 @@ class Shadow:
             )
             if settings or word in directives.METADATA_BLOCKS or word in directives.DESCRIPTOR_BLOCKS:
                 copied = [] if settings else [f"{label}:" for label in statement.labels]
-                settings = settings or word
+                settings, opened_on = (settings, opened_on) if settings else (word, statement.line)
                 copied += _copy_setting(statement.text, word, settings)
                 settings = "" if word.startswith(".end_amd") else settings
             else:
@@ -157,6 +159,8 @@ class Shadow:
                 copied += self._copy(Place(source, statement, word), word, arguments, lengths)
             copy += copied
             lines += [statement.line] * len(copied)
+        if settings:
+            raise InputError(f"this {settings} has no .end_{settings[1:]}", source.name, opened_on)
         self._lines[path] = [*lines, len(source.lines)]
         with open(path, "wb") as file:
             file.write(encode_text("\n".join([*copy, *end, ""])))
@@ -196,14 +200,13 @@ class Shadow:
 
     def _open_repeat(self, place: Place, word: str, arguments: str, length: int) -> list[str]:
         """All of a `.rept` is counted before it starts, so that a huge one is refused at once."""
-        entering = [self._marked(place), *_event(ENTER)]
-        if word.startswith(".irp"):
-            self._blocks.append("")
-            return [*entering, place.statement.text, *_work(str(length))]
+        is_list = word.startswith(".irp")  # whose length a parameter may add to
+        count = str(max(arguments.count(","), 1)) if is_list else f"({arguments})"
         outer = f"{_TURNS}.{len(self.places)}"
         self._blocks.append(f".set {_TURNS}, {outer}")
-        turns = [f".set {outer}, {_TURNS}", *_count(_TURNS, f"*({arguments})", _MOST_TURNS)]
-        return [*_work(f"({arguments})*{length}"), *turns, *entering, place.statement.text]
+        lines = [f".set {outer}, {_TURNS}", *_count(_TURNS, f"*{count}", _MOST_TURNS)]
+        lines += [self._marked(place), *_event(ENTER), place.statement.text]
+        return lines + _work(str(length)) if is_list else _work(f"{count}*{length}") + lines
 
     def _close(self, word: str, text: str) -> list[str]:
         if not self._blocks:
