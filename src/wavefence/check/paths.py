@@ -12,9 +12,8 @@ from wavefence.analysis.facts.doubts import Doubts, Edge
 from wavefence.analysis.facts.feasible import feasible_paths
 from wavefence.analysis.facts.routes import Route, Routes
 from wavefence.analysis.facts.slices import Branch, Writes, branches_of
-from wavefence.analysis.facts.unfolding import Copy
+from wavefence.analysis.facts.unfolding import Copy, function_of, size_of
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
-from wavefence.code.flow import reverse_post_order
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site
 
@@ -22,7 +21,7 @@ Checker = Callable[[Function], list[Finding]]
 _Place = tuple[Site, str]
 
 _MOST_SPLITS: Final = 16  # rounds of taking in more branches
-_MOST_TRIALS: Final = 4  # of whether findings depend on their doubtful branches
+_TRIAL_ALLOWANCE: Final = 20_000  # instructions to check again, besides twice the function's
 
 
 def _place(finding: Finding) -> _Place:
@@ -47,9 +46,12 @@ class _Split:
         for copy in self.paths.copies:
             self._copies.setdefault(copy.block, []).append(copy)
 
+    def _start_of(self, path: list[Block]) -> Copy | None:
+        return next((each for each in self._copies.get(path[0], []) if _goes_along(each, path)), None)
+
     def head_for(self, path: list[Block]) -> Route | None:
         """A route to the path's start, from which the path can be taken."""
-        copy = next((each for each in self._copies.get(path[0], []) if _goes_along(each, path)), None)
+        copy = self._start_of(path)
         way: list[Copy] = []
         while copy is not None and copy not in self._heads:
             way.append(copy)
@@ -61,15 +63,33 @@ class _Split:
             route = self._heads[each] = self._routes.along(route, [each.block])
         return route
 
-    def check(self, checker: Checker, without: frozenset[Edge] = frozenset()) -> list[Finding]:
-        function, copies = self.paths.as_function(without)
-        reached = set(reverse_post_order(function)) if without else set()
-        for block in function.blocks if without else []:
-            block.sites = block.sites if block in reached else []
+    def check(self, checker: Checker) -> list[Finding]:
+        function, copies = self.paths.as_function()
         findings = checker(function)
         for finding in findings:
             finding.path = [copies[block.index].block for block in finding.path]
         return findings
+
+    def around(self, path: list[Block], without: frozenset[Edge]) -> Function:
+        """Just the other ways from the path's start to its end."""
+        reached = [self._start_of(path) or self.paths.copies[0]]
+        graph: dict[Copy, list[Copy]] = {}
+        sources: dict[Copy, list[Copy]] = {reached[0]: []}
+        for copy in reached:
+            goes_on = copy.block is not path[-1] or not graph
+            graph[copy] = [
+                each for each in copy.successors if goes_on and (copy.block, each.block) not in without
+            ]
+            for each in graph[copy]:
+                reached += [] if each in sources else [each]
+                sources.setdefault(each, []).append(copy)
+        useful = {copy for copy in reached if copy.block is path[-1]} | {reached[0]}
+        pending = list(useful)
+        while pending:
+            new = {each for each in sources[pending.pop()] if each not in useful}
+            useful |= new
+            pending += new
+        return function_of(self.paths.function, {copy: graph[copy] for copy in reached if copy in useful})
 
 
 def _merged(findings: list[Finding], unsplit: list[Finding]) -> list[Finding]:
@@ -93,17 +113,16 @@ class _Refinement:
         self._doubts = Doubts(self._writes, branches)
         self._followed: set[Block] = set()
         self._split = _Split(self._writes, {}, self._routes)
-        self._trials: dict[frozenset[Edge], set[_Place]] = {}
+        self._trials: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
+        self._allowance = 2 * size_of(function) + _TRIAL_ALLOWANCE
 
     def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
         return {each: self._split.head_for(each.path) for each in findings if each.may_depend_on_branches()}
 
     def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
-        wanted = self._followed.copy()
-        for route in {self._routes.along(head, each.path[1:]) for each, head in heads.items() if head}:
-            for _, blocks in self._doubts.contradictions(route, self._followed):
-                wanted.update(blocks)
-        if wanted == self._followed:
+        routes = [(head, self._routes.along(head, each.path[1:])) for each, head in heads.items() if head]
+        wanted = self._followed | self._doubts.to_follow(routes, self._followed)
+        if wanted == self._followed or self._split.paths.is_vague:  # more would only be forgotten
             return False
         chosen = {block: branch for block, branch in self._branches.items() if block in wanted}
         split = _Split(self._writes, chosen, self._routes)
@@ -114,18 +133,18 @@ class _Refinement:
 
     def _is_certain(self, finding: Finding, head: Route) -> bool:
         """A fault that also arises with its doubtful branches going the other way is certain too."""
-        doubts, route = self._doubts, self._routes.along(head, finding.path[1:])
-        for link, blocks in doubts.contradictions(route, self._followed):
-            is_excused = self._followed.issuperset(blocks) and doubts.is_about_trips(blocks)
-            if not is_excused and doubts.bears_on(link, head, route):
-                return False
-        edges = doubts.detour(head, route, finding.path)
+        route = self._routes.along(head, finding.path[1:])
+        if self._doubts.is_contradicted(head, route, self._followed):
+            return False
+        edges = self._doubts.detour(head, route, finding.path)
         if not edges:
             return edges is not None
-        if edges not in self._trials and len(self._trials) < _MOST_TRIALS:
-            found = self._split.check(self._checker, edges)
-            self._trials[edges] = {_place(each) for each in found if each.severity == ERROR}
-        return _place(finding) in self._trials.get(edges, set())
+        key = (finding.path[0], finding.path[-1], edges)
+        if key not in self._trials and self._allowance > 0:
+            trial = self._split.around(finding.path, edges)
+            self._allowance -= size_of(trial)
+            self._trials[key] = {_place(each) for each in self._checker(trial) if each.severity == ERROR}
+        return _place(finding) in self._trials.get(key, set())
 
     def run(self, findings: list[Finding]) -> list[Finding]:
         found = findings
@@ -147,4 +166,6 @@ class _Refinement:
 def on_feasible_paths(function: Function, checker: Checker, findings: list[Finding]) -> list[Finding]:
     """`findings` are the checker's, on the function as it stands."""
     branches = branches_of(function)
-    return _Refinement(function, branches, checker).run(findings) if branches else findings
+    if not any(block in branches for finding in findings for block in finding.path[:-1]):
+        return findings
+    return _Refinement(function, branches, checker).run(findings)

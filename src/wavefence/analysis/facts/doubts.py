@@ -1,5 +1,7 @@
 """What is wrong with a route: branches that contradict each other, and those that might."""
 
+from typing import Final
+
 from wavefence.analysis.facts.knowledge import are_independent
 from wavefence.analysis.facts.relations import Origins, Shape
 from wavefence.analysis.facts.routes import Route
@@ -7,6 +9,8 @@ from wavefence.analysis.facts.slices import Branch, Writes
 from wavefence.code.function import Block
 
 Edge = tuple[Block, Block]
+
+_MOST_GUESSES: Final = 32  # at each end of a path, that are held against each other
 
 
 def _symbols(link: Route) -> int:
@@ -40,7 +44,7 @@ class Doubts:
 
     def _causes(self, link: Route, followed: set[Block]) -> list[Block]:
         """The earlier branches that made this one impossible: the likeliest, until those are followed."""
-        earlier = link.branches()[1:]
+        earlier = link.branches(link)[1:]
         if link.subjects:
             same = [each.source for each in earlier if link.subjects[0] in each.subjects]
             if same and not followed.issuperset(same + [link.source]):
@@ -50,19 +54,23 @@ class Doubts:
             return []
         return [each.source for each in earlier if self._origins().are_related(each.source, link.source)]
 
-    def contradictions(self, route: Route, followed: set[Block]) -> list[tuple[Route, list[Block]]]:
-        """Each link that cannot be taken, and the branches that it takes to see that, latest first."""
-        links = [link for link in route.branches() if link.is_impossible]
-        return [(link, [link.source] + self._causes(link, followed)) for link in links]
+    def to_follow(self, routes: list[tuple[Route, Route]], followed: set[Block]) -> set[Block]:
+        """The branches that it takes to see why some links of these routes cannot be taken."""
+        links = {link for head, route in routes for link in route.branches(head) if link.is_impossible}
+        return {block for link in links for block in [link.source] + self._causes(link, followed)}
 
-    def bears_on(self, link: Route, head: Route, route: Route) -> bool:
-        """Whether the link is on the fault's path, or tests an unknown that is tested there."""
-        later = [each for each in route.branches() if each.length > head.length]
-        return link in later or any(_symbols(each) & _symbols(link) for each in later)
-
-    def is_about_trips(self, contradiction: list[Block]) -> bool:
-        """A route goes round a loop as few times as it can, which may well be too few."""
-        return any(self._shape().leaves_loop(block) for block in contradiction[:2])
+    def is_contradicted(self, head: Route, route: Route, followed: set[Block]) -> bool:
+        """By a link that is on the fault's path, or that tests an unknown which is tested there."""
+        symbols = 0
+        for link in route.branches(head):
+            is_on_path = link.length > head.length
+            symbols |= _symbols(link) if is_on_path else 0
+            if link.is_impossible and (is_on_path or _symbols(link) & symbols):
+                blocks = [link.source] + self._causes(link, followed)
+                # A route goes round a loop as few times as it can, which may well be too few.
+                if not (followed.issuperset(blocks) and any(map(self._shape().leaves_loop, blocks[:2]))):
+                    return True
+        return False
 
     def _may_clash(self, first: Route, second: Route, end: Block) -> bool:
         one, other, shape = first.source, second.source, self._shape()
@@ -78,12 +86,13 @@ class Doubts:
 
         It is empty if nothing is in doubt, and None if the fault cannot be reached so.
         """
-        guesses = [link for link in route.branches() if link.is_guess]
+        guesses = [link for link in route.branches(head) if link.is_guess]
         if len(guesses) < 2 or guesses[0].length <= head.length:
             return frozenset()
         shape = self._shape()
         deciders = shape.deciders(head.block)
         guesses = [link for link in guesses if link.length > head.length or link.source in deciders]
+        del guesses[_MOST_GUESSES:-_MOST_GUESSES]
         turned: set[Edge] = set()
         kept: set[Edge] = set()
         for at, later in enumerate(guesses):

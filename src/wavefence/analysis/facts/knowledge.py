@@ -23,6 +23,9 @@ _ORDERS: Final[dict[int, tuple[Ranges, Ranges]]] = {
     op.BELOW: ((1, 2, 3, 4), (2, 3, 4, 5)),
 }
 _ANY_ORDER: Final[Ranges] = (0, 5)
+# Past these, the oldest knowledge is forgotten.
+_MOST_FACTS: Final = 32
+_MOST_BOUNDS: Final = 32
 
 
 class Test:
@@ -113,8 +116,9 @@ def assuming(facts: Facts, test: Test) -> Facts | None:
     left = ranges.intersection(possible, test.passing)
     if not left or left == possible:
         return facts if left else None
-    learnt = {**facts, subject: left}
-    for other in facts:
+    recent = dict(list(facts.items())[-_MOST_FACTS:]) if len(facts) > _MOST_FACTS else facts
+    learnt = {**recent, subject: left if len(left) <= _MOST_BOUNDS else test.passing}
+    for other in recent:
         if other.symbols & subject.symbols and not values_of(other, learnt):
             return None
     return learnt

@@ -32,6 +32,8 @@ def complement(ranges: Ranges) -> Ranges:
 
 
 def intersection(left: Ranges, right: Ranges) -> Ranges:
+    if len(left) == 2 and len(right) == 2:
+        return between(max(left[0], right[0]), min(left[1], right[1]))
     bounds: list[int] = []
     for bound in sorted({*left, *right}):
         if (holds(left, bound) and holds(right, bound)) != (len(bounds) & 1 == 1):
@@ -40,6 +42,8 @@ def intersection(left: Ranges, right: Ranges) -> Ranges:
 
 
 def union(left: Ranges, right: Ranges) -> Ranges:
+    if not left or not right:
+        return left or right
     return complement(intersection(complement(left), complement(right)))
 
 

@@ -9,6 +9,7 @@ from wavefence.analysis.facts.unfolding import ALL_WAVES, Copy, State
 from wavefence.code.function import Block
 
 _MOST_STATES: Final = 8
+_HORIZON: Final = 400  # blocks
 
 
 class Route:
@@ -30,11 +31,11 @@ class Route:
     def _latest_branch(self) -> "Route | None":
         return self if self.is_branch else self._last_branch
 
-    def branches(self) -> list["Route"]:
-        """The links that a conditional branch leads to, latest first."""
+    def branches(self, head: "Route") -> list["Route"]:
+        """The links that a conditional branch leads to, latest first: all since `head`, and some more."""
         found: list[Route] = []
         link = self._latest_branch()
-        while link is not None:
+        while link is not None and link.length > head.length - _HORIZON:
             found.append(link)
             link = link._last_branch
         return found

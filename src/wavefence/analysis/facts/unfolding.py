@@ -84,7 +84,7 @@ class Unfolding(ABC):
 
         The copies may be about `growth` times as large as the function.
         """
-        self._budget = growth * sum([len(block.sites) + 1 for block in self.function.blocks]) + _ALLOWANCE
+        self._budget = growth * size_of(self.function) + _ALLOWANCE
         self._reserve = self._budget // 3
         self._copy_for(self.function.blocks[0], entry, None)
         while self._pending:
@@ -197,20 +197,27 @@ class Unfolding(ABC):
             else:
                 state.values[key] = result
 
-    def as_function(
-        self, without: frozenset[tuple[Block, Block]] = frozenset()
-    ) -> tuple[Function, list[Copy]]:
-        """A function with a block for each copy, and the copy behind each. The sites are shared."""
+    def as_function(self) -> tuple[Function, list[Copy]]:
+        """A function with a block for each copy, and the copy behind each."""
         copies = sorted(self.copies, key=lambda copy: copy.block.index)
-        function = self.function.without_blocks()
-        blocks = {copy: function.add_block(copy.block.label) for copy in copies}
-        for copy, block in blocks.items():
-            block.sites = copy.block.sites
-            for original in copy.block.successors:
-                for successor in copy.successors:
-                    if successor.block is original and (copy.block, original) not in without:
-                        block.link(blocks[successor])
-        return function, copies
+        return function_of(self.function, {copy: copy.successors for copy in copies}), copies
+
+
+def size_of(function: Function) -> int:
+    return sum([len(block.sites) + 1 for block in function.blocks])
+
+
+def function_of(original: Function, graph: dict[Copy, list[Copy]]) -> Function:
+    """The first copy is the entry. The sites are shared with the original."""
+    function = original.without_blocks()
+    blocks = {copy: function.add_block(copy.block.label) for copy in graph}
+    for copy, block in blocks.items():
+        block.sites = copy.block.sites
+        for successor in copy.block.successors:
+            for each in graph[copy]:
+                if each.block is successor and each in blocks:
+                    block.link(blocks[each])
+    return function
 
 
 def _key_of(block: Block, state: State) -> _Key:
