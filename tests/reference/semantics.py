@@ -25,6 +25,8 @@ _SINGLE_WAITS = {
 _PAIRED_WAITS = {"S_WAIT_LOADCNT_DSCNT": counters.LOAD, "S_WAIT_STORECNT_DSCNT": counters.STORE}
 _ENDS_REPLAY = ("S_SENDMSG", "S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SETREG", "S_GETREG", "S_TRAP")
 _INVALIDATES = ("BUFFER_WBINVL1", "BUFFER_GL0_INV", "BUFFER_GL1_INV")
+_NARROW_LOADS = ("LOAD_SHORT_D16", "LOAD_UBYTE_D16", "LOAD_SBYTE_D16", "U16_D16", "U8_D16", "I8_D16")
+_NARROW_STORES = ("STORE_SHORT", "STORE_BYTE", "DS_WRITE_B16", "DS_WRITE_B8")
 _SCHED_MODE = 26
 _HARDWARE_TAKES_OVER = ((counters.VA_VDST, 0), (counters.VM_VSRC, 0))
 _GS_DONE = _DEALLOC_VGPRS = 3  # the message's meaning changed with gfx11
@@ -101,6 +103,18 @@ def _registers(instruction):
     return reads, writes
 
 
+def _other_half(instruction, target):
+    """llvm#194477: a 16-bit load, and from gfx11 on a 16-bit store, moves no more than its own half."""
+    name = instruction.opcode.name
+    is_store = target.generation >= 11 and any(word in name for word in _NARROW_STORES)
+    if name.startswith("FLAT") or not (is_store or any(word in name for word in _NARROW_LOADS)):
+        return 0
+    data = next(each for each in map(instruction.operand, ("vdst", "vdata", "data0")) if each.units).register
+    is_high = "_D16_HI" in name or data.first & 1
+    other = registers.half(data.file, data.index, not is_high).units
+    return other & ~(instruction.operand("addr").units | instruction.operand("vaddr").units)
+
+
 def _paths(instruction, target, hardware):
     paths = set()
     if not operations.may_reach_lds(instruction, target, hardware):
@@ -139,7 +153,8 @@ def _mode_after(instruction, target, expert):
 @lru_cache(maxsize=1 << 14)
 def step_of(instruction, target, hardware, expert):
     reads, writes = _registers(instruction)
-    parts = operations.Issue(instruction, target, hardware, reads, writes).parts(expert)
+    other_half = _other_half(instruction, target)
+    parts = operations.Issue(instruction, target, hardware, reads, writes & ~other_half).parts(expert)
     stays_expert = _mode_after(instruction, target, expert)
     return Step(
         waits=_HARDWARE_TAKES_OVER if expert and not stays_expert else _waits(instruction, target),
@@ -147,6 +162,7 @@ def step_of(instruction, target, hardware, expert):
         frees=writes if target.has("wait-xcnt") and operations.is_translated(instruction) else 0,
         reads=reads,
         writes=writes,
+        other_half=other_half,
         paths=_paths(instruction, target, hardware),
         points=_points(instruction, target),
         parts=parts,

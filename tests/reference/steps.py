@@ -56,6 +56,7 @@ class Step(NamedTuple):
     frees: int = 0  # and no address translation holds these registers
     reads: int = 0
     writes: int = 0
+    other_half: int = 0  # of the register that a 16-bit memory access moves
     paths: frozenset[str] = frozenset()
     points: frozenset[str] = frozenset()
     parts: tuple[Part, ...] = ()
@@ -73,10 +74,12 @@ class Fault(NamedTuple):
 def clash(part: Part, step: Step) -> str:
     """What goes wrong if the step runs while the part is in flight, if anything."""
     in_order = part.path in step.paths
+    keeps_to_its_half = not step.writes or any(own.queue == part.queue for own in step.parts)
+    pending = part.writes & ~step.other_half if keeps_to_its_half else part.writes
     # The ALU forwards its results. A load that follows another does not see the first one's.
-    if part.writes & step.reads and not (in_order and part.queue.counter == counters.VA_VDST):
+    if pending & step.reads and not (in_order and part.queue.counter == counters.VA_VDST):
         return STALE_READ
-    if not in_order and part.writes & step.writes:
+    if not in_order and pending & step.writes:
         return LATE_WRITE
     if part.holds & step.writes:
         return LOST_SOURCE

@@ -50,6 +50,7 @@ def _buffers(target):
             "global_load_short_d16 {v}, {aa}, off",
             "global_load_short_d16_hi {v}, {aa}, off",
             "ds_read_u16_d16_hi {v}, {a}",
+            "global_store_short {aa}, {v}, off",
         ]
     if target.has("gfx940-insts"):
         topics["DMA"].append("global_load_lds_dword {aa}, off")
@@ -152,12 +153,13 @@ def waits_of(gpu):
     return [f"s_wait_{name} {{n}}" for name in names] + pairs
 
 
-def wait_for_all(gpu):
+def wait_for_all(gpu, count=0):
+    """On the counters that a function waits for on entry."""
     target = get_target(gpu)
     if target.generation < 12:
-        return ["s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)"]
+        return [f"s_waitcnt vmcnt({count}) expcnt({count}) lgkmcnt({count})"]
     names = ["kmcnt"] + ([] if target.has("wait-xcnt") else ["samplecnt", "bvhcnt", "expcnt"])
-    return ["s_wait_loadcnt_dscnt 0"] + [f"s_wait_{name} 0" for name in names]
+    return [f"s_wait_loadcnt_dscnt {count * 0x101}"] + [f"s_wait_{name} {count}" for name in names]
 
 
 EXPERT_WAITS = ["s_wait_alu depctr_va_vdst({n})", "s_wait_alu depctr_vm_vsrc({n})"]

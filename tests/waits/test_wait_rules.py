@@ -12,6 +12,7 @@ OTHER_LOAD = "global_load_dword v3, v[0:1], off"
 LOAD_B32 = "global_load_b32 v2, v[0:1], off"
 READ = "v_mov_b32 v9, v2"
 OPENING = "global_wb | v_nop"
+LOW, HIGH = (f"global_load_short_{half} v2, v[0:1], off" for half in ("d16", "d16_hi"))
 EXPERT = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2"
 CALLEE = ".type f,@function | f:"
 RETURN = "s_setpc_b64 s[30:31]"
@@ -74,6 +75,10 @@ FAULTY = [
     ),
     ("gfx900", f"flat_load_dword v2, v[0:1] | s_waitcnt vmcnt(0) | {READ} ; warning wait-lgkmcnt"),
     ("gfx1200", f"{LOAD_B32} | {LOAD_B32} ; error wait-loadcnt"),
+    ("gfx1200", f"{LOW} | {LOW} ; error wait-loadcnt"),
+    ("gfx1200", f"{HIGH} | v_mov_b16 v2.l, 0 ; error wait-loadcnt"),
+    ("gfx1200", f"{HIGH} | ds_load_u16_d16 v2, v0 ; error wait-loadcnt"),
+    ("gfx1200", f"{HIGH} | ds_store_b16 v2, v2 ; error wait-loadcnt"),
     ("gfx1200", f"{LOAD_B32} | s_wait_dscnt 0 | {READ} ; error wait-loadcnt"),
     ("gfx1200", f"{SAMPLE.replace('v[0:1]', '[v0, v1]')} | s_wait_loadcnt 0 | {READ} ; error wait-samplecnt"),
     (
@@ -121,6 +126,9 @@ CLEAN = [
     ("gfx1200", f"{LOAD_B32} | ds_load_b32 v3, v0 | s_wait_loadcnt_dscnt 0 | v_add_f32 v9, v2, v3"),
     ("gfx1200", f"{LOAD_B32} | global_load_b32 v3, v[0:1], off | s_wait_loadcnt 1 | {READ}"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_branch next | next: | v_mov_b32 v0, 0"),
+    ("gfx1200", f"{LOW} | {HIGH} | s_wait_loadcnt 0 | {READ}"),
+    ("gfx1030", f"{HIGH} | {LOW} | s_waitcnt vmcnt(0) | {READ}"),
+    ("gfx1200", f"{HIGH} | ds_store_b16 v0, v2"),
     ("gfx1250", f"global_prefetch_b8 v0, s[0:1] | v_nop | {LOAD_B32}"),
     ("gfx1100", "global_store_b32 v[0:1], v2, off | s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"),
 ]

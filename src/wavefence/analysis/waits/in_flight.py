@@ -68,6 +68,8 @@ class InFlight(WaitState):
             if pending and pending & effect.touches:
                 counter = event.counter(self.model.target)
                 held = pending & self._contested_with(event, counter, effect)
+                if effect.spared_half and (not effect.writes or event is effect.issues[0].event):
+                    held &= ~effect.spared_half
                 if held:
                     needs.append(self._need(event, counter, held))
         return needs

@@ -17,6 +17,7 @@ from wavefence.isa.registers import EXEC, VCC, VCC_HI, VCC_LO, VECTOR_UNITS
 from wavefence.isa.target import Target
 from wavefence.rules.rule import Rule
 from wavefence.rules.waits import catalog, events, issues
+from wavefence.rules.waits.halves import spared_half
 from wavefence.rules.waits.instructions import Form, WaitForms
 from wavefence.rules.waits.issues import Issue, Setting
 
@@ -100,6 +101,7 @@ class Effect:
         self.writes = 0
         # A load may overtake a pending one's claim on its result, if both return in order.
         self.touches_besides_result = 0
+        self.spared_half = 0  # the part of `touches` that a 16-bit access does not move
         self.load_types = 0
         self.counts: list[int] | None = None  # what it waits for, if anything
         self.form: Form | None = None
@@ -235,6 +237,9 @@ class WaitModel:
             effect.load_types = issues.load_types(instruction, self.target)
         if effect.kind & (kinds.VMEM | kinds.DS):
             effect.touches_besides_result = reads
+            effect.spared_half = 0 if self.as_llvm22 else spared_half(instruction, self.target)
+            if effect.spared_half and writes and effect.issues:
+                effect.issues[0].units &= ~effect.spared_half
             if issues.is_always_gds(instruction):
                 effect.touches |= events.USES_GDS
                 effect.touches_besides_result |= events.USES_GDS
