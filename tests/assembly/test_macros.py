@@ -118,6 +118,13 @@ def test_directives_newer_than_the_assembler_and_free_metadata_are_passed_over()
     assert not functions(text, "")[0].target.wave32
 
 
+@pytest.mark.parametrize("head", ["", ".if 1 / .endif"])
+def test_the_size_of_a_group_comes_from_the_metadata(head):
+    metadata = ".amdgpu_metadata / - .symbol: k.kd /   .max_flat_workgroup_size: 64 / .end_amdgpu_metadata"
+    (function,) = functions(source(head, ".type k,@function / k: s_endpgm", metadata), "gfx942")
+    assert function.most_work_items == 64
+
+
 def test_a_kernel_for_code_object_version_2_is_read():
     head = '.hsa_code_object_version 2,1 / .hsa_code_object_isa 9,0,0,"AMD","AMDGPU" / .amdgpu_hsa_kernel k'
     header = "k: / .amd_kernel_code_t / is_ptr64 = 1 / .end_amd_kernel_code_t"

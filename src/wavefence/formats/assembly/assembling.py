@@ -21,6 +21,7 @@ from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
 from wavefence.formats.files import read_bytes
+from wavefence.formats.group_sizes import group_sizes_in_text
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
@@ -30,6 +31,8 @@ LONGEST_RUN: Final = 120.0  # seconds
 # What llvm-mc may use, beyond what the size of the source itself explains.
 MOST_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
+# A file, a line, a kind and a message; then the statement, if it has the number of its place.
+_REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*);(\d+)$)?"
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
 
 
@@ -43,9 +46,7 @@ def _limit_reached(result: Result) -> str:
 
 def _error(result: Result, copies: Shadow, name: str) -> InputError:
     """llvm-mc's first complaint, at the innermost line that it names of a real file."""
-    reports = re.findall(
-        r"^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*);(\d+)$)?", result.stderr, re.MULTILINE
-    )
+    reports = re.findall(_REPORT, result.stderr)
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
     if not errors:
         return InputError(_limit_reached(result) or f"llvm-mc failed: {complaint(result)}", name)
@@ -135,6 +136,7 @@ class Assembled:
         self._trace = Trace(read_rows(elf), copies.places)
         self._refuse_undefined(copies.declared)
         self._add_plain_functions(copies)
+        self._add_group_sizes(sources)
 
     def _add_plain_functions(self, copies: Shadow) -> None:
         """As in a flat file, a bare label may start a function if nothing leads to it."""
@@ -143,21 +145,22 @@ class Assembled:
         referenced = set(re.findall(r"[\w.$]+", " ".join([text for text in texts if text[0] in "sS"])))
         for name, address in layout.addresses.items():
             region, known = layout.region_at(address), layout.symbols.get(address)
-            if (
-                region is None
-                or address not in layout.labels
-                or name.startswith(".")
-                or (known and known.name)
-            ):
+            is_bare = address in layout.labels and not (known and known.name)
+            if region is None or not is_bare or name.startswith("."):
                 continue
             run = self._trace.run_before(region.section.name, region.offset + address - region.address)
-            if run is None or (
-                run.place.statement.text.lower().startswith(_ENDINGS) and name not in referenced
-            ):
-                layout.symbols[address] = FunctionSymbol(
-                    name, known.target if known else self.target, address
-                )
-                layout.symbols[address].is_tentative = True
+            is_cut_off = run is not None and run.place.statement.text.lower().startswith(_ENDINGS)
+            if run is None or (is_cut_off and name not in referenced):
+                symbol = FunctionSymbol(name, known.target if known else self.target, address)
+                symbol.is_tentative = True
+                layout.symbols[address] = symbol
+
+    def _add_group_sizes(self, sources: list[Source]) -> None:
+        """The metadata was not assembled. Of several blocks, it is not known which would have been."""
+        described = [each for each in sources for _ in each.statements_of(".amdgpu_metadata")]
+        sizes = group_sizes_in_text(described[0].text) if len(described) == 1 else {}
+        for symbol in self._layout.symbols.values():
+            symbol.most_work_items = sizes.get(symbol.name, 0)
 
     def _refuse_undefined(self, declared: set[str]) -> None:
         """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it."""
@@ -168,10 +171,8 @@ class Assembled:
                 if symbol.section or symbol.name in declared or run is None:
                     continue
                 if not any("@" in each.place.statement.text for each in run.chain()):
-                    place = run.place
-                    raise InputError(
-                        f"undefined label or symbol '{symbol.name}'", place.source.name, place.statement.line
-                    )
+                    problem = f"undefined label or symbol '{symbol.name}'"
+                    raise InputError(problem, run.place.source.name, run.place.statement.line)
 
     def listing(self) -> BinaryListing:
         """Each site has an `Emission` as its origin."""

@@ -141,9 +141,8 @@ class FlatReader:
         elif name in directives.SECTION_CHANGES:
             self._change_section(name, arguments)
         elif name in directives.DATA:
-            if (self._section.is_code or self._section.sites) and not self._add_padding(
-                name, arguments, line
-            ):
+            is_among_code = self._section.is_code or len(self._section.sites) > 0
+            if is_among_code and not self._add_padding(name, arguments, line):
                 self._meet(f"{name} among code", line)
         elif name in directives.ALIGNMENTS:
             amount = Scanner(arguments or "0", self._symbols).integer_in(0, 1 << 32, "the alignment")
@@ -280,12 +279,8 @@ class FlatReader:
         for operand in instruction.operands:
             if operand.kind == BLOCK or (operand.kind == SYMBOL and ":" not in operand.text):
                 for written in symbol_names(operand.text):
-                    name, _, relocation = (
-                        written.rpartition("@") if written[-1] == '"' else written.partition("@")
-                    )
-                    self._refer_to(
-                        directives.unquoted(name or relocation), instruction, bool(name and relocation)
-                    )
+                    name = re.sub(r"@[\w@]*$", "", written)
+                    self._refer_to(directives.unquoted(name), instruction, name != written)
 
     def _refer_to(self, name: str, instruction: Instruction, is_relocated: bool) -> None:
         self._outline.referenced.add(name)
