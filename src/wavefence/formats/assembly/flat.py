@@ -23,6 +23,7 @@ _MOST_PADDING: Final = 1024
 _UCODE_VERSIONS: Final = {
     "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
 }  # fmt: skip
+_BARE_INSTRUCTION: Final = re.compile(r"""[a-z]\w*[ \t]+[^\s:="'/][^="'/]*""")
 _LOCAL_LABEL: Final = r"(?a)(?<![\w.$@])(\d+)([bf])(?![\w.])"
 
 
@@ -67,11 +68,20 @@ class FlatReader:
             number = self._next
             self._next += 1
             code = before_comment(lines[number - 1])
-            instruction = known.get(code)
+            instruction = known.get(code) or self._bare_instruction(code)
             if instruction is not None:
                 self._section.sites.append(Site(instruction, number))
             elif code and not (code.startswith("/*") and code.find("*/") == len(code) - 2 > 1):
                 self._read_statement_at(number)
+
+    def _bare_instruction(self, code: str) -> Instruction | None:
+        """Most lines hold an instruction and nothing else, and need not be taken apart first."""
+        if self._macros or _BARE_INSTRUCTION.fullmatch(code) is None:
+            return None
+        try:
+            return self._parser.parse(code)
+        except InputError:
+            return None
 
     def _read_statement_at(self, number: int) -> None:
         statement = self._source.statement(number)
