@@ -119,14 +119,15 @@ def strict_fix_repairs(batch):
 
 def tighten_is_safe(batch):
     """It brings in no fault, even on hardware that the program did not have to be right for."""
-    tightened = batch.fix(batch.fixed, tighten=True)
-    for index in batch.indexes:
-        if tightened.body(index) != batch.fixed.body(index):
-            faults = tightened.sure_faults(index)
-            if not batch.fixed.faults(index, WORST_CASE):
-                faults |= tightened.faults(index, WORST_CASE)
-            if faults:
-                yield index, f"--tighten leaves {min(faults)}"
+    for before in (batch.fixed, batch.strictly_fixed):
+        after = batch.fix(before, tighten=True)
+        for index in batch.indexes:
+            if after.body(index) != before.body(index):
+                faults = after.sure_faults(index)
+                if not before.faults(index, WORST_CASE):
+                    faults |= after.faults(index, WORST_CASE)
+                if faults:
+                    yield index, f"--tighten leaves {min(faults)}"
 
 
 PROPERTIES = [check_agrees, fix_repairs, strict_fix_repairs, tighten_is_safe]

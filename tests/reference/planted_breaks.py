@@ -60,14 +60,15 @@ def programs_to_catch(planted, package, most):
     finally:
         path.write_text(intact)
     if run.returncode not in (0, DISAGREES):
-        raise RuntimeError(f"'{planted.name}' is a crash, not a wrong rule:\n{run.stderr}")
+        print(f"'{planted.name}' crashes, which does not count as caught:\n{run.stderr}", file=sys.stderr)
+        return None
     return re.search(r"([\d,]+) programs through check", run.stdout)[1] if run.returncode else None
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these breaks")
-    parser.add_argument("--programs", type=int, default=5000, help="give up on a break after this many")
+    parser.add_argument("--programs", type=int, default=2000, help="give up on a break after this many")
     given = parser.parse_args(arguments)
     by_name = {each.name: each for each in all_breaks()}
     if unknown := set(given.names) - set(by_name):

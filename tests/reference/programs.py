@@ -33,6 +33,13 @@ class Program(NamedTuple):
         return "\n".join([".type @,%function", "@:", *self.lines, ""]).replace("@", name).replace("%", "@")
 
 
+def _on_registers(template, number):
+    """With its data in the registers of this number, and its addresses in some that nothing writes."""
+    fields = {name: choices[0] for name, choices in _CHOICES.items()} | {"n": "7"}
+    fields |= {"v": f"v{number}", "vv": f"v[{number}:{number + 1}]", "s": f"s{number}"}
+    return template.format(**fields)
+
+
 class _Writer:
     def __init__(self, gpu, random, bursts, loops):
         self.gpu = gpu
@@ -81,15 +88,23 @@ class _Writer:
         for _ in range(self.random.randint(0, 2)):
             self._add(vocabulary.arithmetic_of(self.gpu))
 
+    def _probe(self):
+        """One operation, younger ones that leave it alone, and a use behind a count that may just do."""
+        younger = self.random.randint(0, 3)
+        for number in [0, 28, 36, 38][: younger + 1]:
+            self.lines.append(_on_registers(self.random.choice(self.operations), number))
+        count = self.random.randint(0, younger)
+        self.lines += vocabulary.wait_for_all(self.gpu, count)
+        others = ["s_wait_xcnt {n}"] * self.target.has("wait-xcnt") + vocabulary.EXPERT_WAITS * self.is_expert
+        self.lines += [template.format(n=count) for template in others if self._chance(2)]
+        self.lines.append("v_add_f32 v0, s0, v0")
+
     def _burst(self):
-        """About as many operations as some counter holds, on registers of their own."""
+        """About as many operations as some counter holds."""
         template = self.random.choice(self.operations)
         count = self.random.choice([7, 7, 15, 15, 63]) + self.random.randint(-2, 1)
-        self._add([template])
-        spare = {"v": "v12", "vv": "v[12:13]", "s": "s24", "ss": "s[24:25]", "n": "7"}
-        filler = _PLACEHOLDER.sub(lambda match: spare.get(match[1], _CHOICES[match[1]][0]), template)
-        self.lines += [filler] * count
-        self._add(vocabulary.arithmetic_of(self.gpu))
+        self.lines += [_on_registers(template, 0)] + [_on_registers(template, 28)] * count
+        self.lines.append("v_add_f32 v0, s0, v0")
 
     def _choice(self, depth):
         other, end = self._label(), self._label()
@@ -131,7 +146,9 @@ class _Writer:
     def _region(self, depth, pieces=1):
         for _ in range(pieces):
             roll = self.random.randrange(40)
-            if roll < 25 or (roll < 36 and depth == 2):
+            if roll < 10:
+                self._probe()
+            elif roll < 25 or (roll < 36 and depth == 2):
                 self._straight()
             elif roll < (32 if self.may_loop else 36):
                 self._choice(depth + 1)

@@ -83,7 +83,7 @@ def _drains(instruction, target):
 
 
 def _registers(instruction):
-    """What it reads and writes. On every GPU that names halves, they clash with each other."""
+    """What it reads and writes. Halves count as whole registers here; see `_other_half`."""
     code = instruction.opcode
     is_image_atomic = instruction.kind & kinds.IMAGE and instruction.kind & kinds.ATOMIC
     returns = not is_image_atomic or instruction.operand("cpol").value & 1
@@ -107,7 +107,9 @@ def _other_half(instruction, target):
     """llvm#194477: a 16-bit load, and from gfx11 on a 16-bit store, moves no more than its own half."""
     name = instruction.opcode.name
     is_store = target.generation >= 11 and any(word in name for word in _NARROW_STORES)
-    if name.startswith("FLAT") or not (is_store or any(word in name for word in _NARROW_LOADS)):
+    zeroes_the_rest = target.has("sramecc-support") and "-sramecc" not in target.mattr
+    is_load = not zeroes_the_rest and any(word in name for word in _NARROW_LOADS)
+    if name.startswith("FLAT") or not (is_store or is_load):
         return 0
     data = next(each for each in map(instruction.operand, ("vdst", "vdata", "data0")) if each.units).register
     is_high = "_D16_HI" in name or data.first & 1

@@ -75,6 +75,7 @@ FAULTY = [
     ),
     ("gfx900", f"flat_load_dword v2, v[0:1] | s_waitcnt vmcnt(0) | {READ} ; warning wait-lgkmcnt"),
     ("gfx1200", f"{LOAD_B32} | {LOAD_B32} ; error wait-loadcnt"),
+    ("gfx1250", f"{OPENING} | {LOW} | {HIGH} ; error wait-loadcnt"),
     ("gfx1200", f"{LOW} | {LOW} ; error wait-loadcnt"),
     ("gfx1200", f"{HIGH} | v_mov_b16 v2.l, 0 ; error wait-loadcnt"),
     ("gfx1200", f"{HIGH} | ds_load_u16_d16 v2, v0 ; error wait-loadcnt"),

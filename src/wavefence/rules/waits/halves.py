@@ -35,6 +35,10 @@ def spared_half(instruction: Instruction, target: Target) -> int:
     slot = _data_slot(instruction.opcode)
     if slot < 0 or target.generation < (11 if instruction.kind & kinds.STORES else 9):
         return 0
+    # With ECC, a load zeroes the other half (AMD's CDNA5 ISA manual; LLVM's d16PreservesUnusedBits).
+    may_have_ecc = target.has("sramecc-support") and "-sramecc" not in target.mattr
+    if may_have_ecc and not instruction.kind & kinds.STORES:
+        return 0
     data = instruction.operands[slot]
     if not data.register.is_vector or data.register.count > 2:
         return 0
