@@ -5,6 +5,7 @@ import struct
 import pytest
 from binary_files import assemble, functions, texts
 
+import wavefence
 from wavefence.errors import LlvmError
 from wavefence.llvm import disassembler
 from wavefence.llvm.tools import find_tool
@@ -139,3 +140,10 @@ def test_without_llvm_the_error_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path))
     with pytest.raises(LlvmError, match="install LLVM 22"):
         disassembler.find_disassembler()
+
+
+@pytest.mark.parametrize(("loaded", "severities"), [(4, ["error"]), (7, ["warning"]), (8, [])])
+def test_an_image_address_may_be_longer_than_its_encoding_says(llvm, loaded, severities):
+    source = f"ds_read_b32 v{loaded}, v0\nimage_load v0, v[4:7], s[0:7] dmask:1\ns_endpgm\n"
+    report = wavefence.check(assemble(source, "gfx900"))
+    assert [finding.severity for finding in report.findings] == severities

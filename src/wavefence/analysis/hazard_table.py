@@ -112,6 +112,7 @@ class Parts:
         self.produces = 0
         self.consumes = 0
         self.hides = 0
+        self.usual_ticks: list[int] = []
         self._code = code
         self._table = table
         self._roles: list[Role | None] = [None] * (_ROLES_PER_POSITION * (len(code.slots) + 1))
@@ -182,6 +183,10 @@ class Facts:
                 self.clears |= each.clears
                 self.marks |= each.marks
         self.ticks = [board.clock.ticks(instruction, target) for board in table.boards]
+        if self.ticks == parts.usual_ticks:
+            self.ticks = parts.usual_ticks  # one list for many stays in the processor's cache
+        else:
+            parts.usual_ticks = self.ticks
 
     def units(self, side: int) -> int:
         table = self.table

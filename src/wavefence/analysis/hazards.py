@@ -7,6 +7,7 @@ and `check` are subclasses.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.analysis.hazard_board import Board
@@ -44,7 +45,8 @@ class Sweep(Editor):
         self._blind_rows = 0
         self._blind: dict[int, Blind] = {}
         self._left_open: list[int] = []  # by each finished block
-        self._exposed: dict[int, int] = {}
+        self._exposed: dict[Callable[[Function], int], int] = {}
+        self._idle = 0  # the rows to which no register of this function is exposed
 
     @abstractmethod
     def settle(self, rows: list[Row], at_risk: int) -> None:
@@ -161,7 +163,8 @@ class Sweep(Editor):
         return found & rows
 
     def _at_risk(self, facts: Facts) -> int:
-        return self._posted(facts, facts.consumes) | facts.consumes & (self.pinned | self._blind_rows)
+        rows = facts.consumes & ~self._idle
+        return self._posted(facts, rows) | rows & (self.pinned | self._blind_rows)
 
     def _is_blind_to(self, row: Row, units: int) -> bool:
         if not self._blind_rows & row.bit:
@@ -199,9 +202,11 @@ class Sweep(Editor):
         exposed = row.hazard.exposed
         if exposed is None:
             return None
-        if row.index not in self._exposed:
-            self._exposed[row.index] = exposed(self.function)
-        return self._exposed[row.index]
+        if exposed not in self._exposed:
+            self._exposed[exposed] = exposed(self.function)
+        if not self._exposed[exposed]:
+            self._idle |= row.bit
+        return self._exposed[exposed]
 
     def look_back(self, row: Row, facts: Facts) -> Fault | None:
         fault = self.search.worst(row, facts, self.block, self.position)

@@ -44,8 +44,8 @@ def _failure_from(error: WavefenceError, unit: Unit) -> Checked:
 
 
 def _instruction_count(function: Function) -> int:
-    if not function.is_mir:  # the copies of a subroutine share their sites
-        return len(set().union(*[block.sites for block in function.blocks]))
+    if not function.is_mir:
+        return function.size
     sites = [site for block in function.blocks for site in block.sites]
     return sum(not site.instruction.kind & (kinds.META | kinds.BUNDLE) for site in sites)
 

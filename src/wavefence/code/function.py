@@ -45,6 +45,7 @@ class Function:
         self.blocks: list[Block] = []  # in layout order; the first is the entry
         self.is_entry = True  # a kernel or shader, not a function that is called
         self.gaps: list[Gap] = []
+        self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
         self.most_work_items = 0  # in a work-group, if the file says
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         # MIR has not been through all passes and has more facts. The rest is about MIR only.

@@ -6,6 +6,7 @@ from wavefence.check.finding import ERROR, WARNING, Finding
 from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import INDEXED, REGISTER, Operand
+from wavefence.isa import kinds
 from wavefence.isa.registers import registers_in
 
 
@@ -36,5 +37,6 @@ def index_doubts(
     ]
     for finding in doubts:
         finding.severity = WARNING
-        finding.message += ", if the index in m0 reaches that far"
+        is_image = finding.site.instruction.kind & kinds.MIMG != 0
+        finding.message += f", if the {'image address' if is_image else 'index in m0'} reaches that far"
     return doubts

@@ -1,7 +1,5 @@
 """A code object as a listing that holds only the function being read, and whatever that jumps to."""
 
-import sys
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import Final
@@ -20,12 +18,13 @@ from wavefence.formats.listing.linear import (
     gap_at,
     with_same_text,
 )
+from wavefence.isa import kinds
 
 # Called with each site as it is read, and the name of its section. It may set `line` and `origin`.
 Locator = Callable[[Site, str], None]
 
 # What a linker or an assembler fills the space after a function with: zeros, s_nop and s_code_end.
-_PADDING: Final = frozenset([0, 0xBF80_0000, 0xBF9F_0000])
+_PADDING: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
 _BRANCH_RELOCATION: Final = 14
 # How assembly spells what each R_AMDGPU relocation puts in a literal.
 _VARIANTS: Final = {
@@ -34,11 +33,11 @@ _VARIANTS: Final = {
 }  # fmt: skip
 
 
-def _words(code: bytes) -> list[int]:
-    words = array("I", code)
-    if sys.byteorder == "big":
-        words.byteswap()
-    return words.tolist()
+def _is_all_padding(code: bytes) -> bool:
+    for start in range(0, len(code), 4):
+        if code[start : start + 4] not in _PADDING:
+            return False
+    return True
 
 
 def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) -> Instruction:
@@ -60,10 +59,10 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
 class _Sweep:
     """Instructions decoded one after another, which take consecutive positions."""
 
-    def __init__(self, region: Region, first: int, code: bytes, words: list[int]) -> None:
+    def __init__(self, region: Region, first: int, code: bytes, padded: bytes) -> None:
         self.region = region
         self.code = code  # the whole region's
-        self.words = words  # the same, and one more
+        self.padded = padded  # the same, with room to look ahead
         self.first = first
         self.offsets: list[int] = []  # from the region's start; the last is that of the closing stop
 
@@ -84,7 +83,7 @@ class BinaryListing(Listing):
 
     def _is_padding(self, address: int) -> bool:
         region = self._code.region_at(address)
-        return region is None or _PADDING.issuperset(_words(self._bytes_of(region)))
+        return region is None or _is_all_padding(self._bytes_of(region))
 
     def enter(self, symbol: FunctionSymbol) -> int:
         # Labels that may be functions share a region, which need not be decoded again for each.
@@ -138,25 +137,25 @@ class BinaryListing(Listing):
     def _sweep(self, region: Region, start: int, whole: _Sweep | None) -> _Sweep:
         """Decode to the region's end or, if it has been swept whole, until back in step with that."""
         code = self._bytes_of(region) if whole is None else whole.code
-        words = _words(code + bytes(4)) if whole is None else whole.words
-        count = len(code) // 4
-        declared = (region.declared_size + 3) // 4
-        if whole is None and 0 < declared < count and _PADDING.issuperset(words[declared:]):
-            count = declared
+        padded = code + bytes(8) if whole is None else whole.padded
+        end = len(code)
+        declared = (region.declared_size + 3) & ~3
+        if whole is None and 0 < declared < end and _is_all_padding(code[declared:]):
+            end = declared
         lengths = decoder_for(self.target).lengths
-        sweep = _Sweep(region, len(self.sites), code, words)
+        sweep = _Sweep(region, len(self.sites), code, padded)
         encodings: list[bytes] = []
-        index = start // 4
+        offset = start
         resume = NOWHERE
-        while index < count and resume == NOWHERE:
-            following = index + lengths.at(words, index)
-            sweep.offsets.append(4 * index)
-            encodings.append(code[4 * index : 4 * following])
+        while offset < end and resume == NOWHERE:
+            following = offset + lengths.at(padded, offset)
+            sweep.offsets.append(offset)
+            encodings.append(code[offset:following])
             if whole is not None:
-                self._strays[region.address + 4 * index] = sweep.first + len(encodings) - 1
-                resume = self._known_position(region, 4 * following)
-            index = following
-        sweep.offsets.append(4 * index)
+                self._strays[region.address + offset] = sweep.first + len(encodings) - 1
+                resume = self._known_position(region, following)
+            offset = following
+        sweep.offsets.append(offset)
         self._sweeps.append(sweep)
         self._firsts.append(sweep.first)
         self._add_sites(sweep, encodings)
@@ -175,6 +174,8 @@ class BinaryListing(Listing):
             self.sites.append(site)
             if site.instruction is STOP:
                 failed.append(index)
+            elif instruction.kind & kinds.MIMG and self.target.generation < 10:
+                self.has_open_addresses = True
         relocations = self._code.relocations.get(region.section.index)
         if relocations:
             self._relocate(sweep, encodings, relocations)

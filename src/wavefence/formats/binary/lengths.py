@@ -21,8 +21,8 @@ class _Longer:
 
     def __init__(self, length: int, word: int, low_bit: int, width: int, values: list[int]) -> None:
         self.length = length
-        self.word = word
-        self.low_bit = low_bit
+        self.byte = 4 * word + low_bit // 8  # no field spans more than two
+        self.low_bit = low_bit % 8
         self.mask = (1 << width) - 1
         self.matches = bytes([value in values for value in range(1 << width)])
 
@@ -103,10 +103,12 @@ class Lengths:
             useful = [each for each in formats[prefix].exceptions if any(each.matches)]
             self._by_prefix[first : first + count] = [Format(formats[prefix].length, useful)] * count
 
-    def at(self, words: list[int], index: int) -> int:
-        """The length in words of the instruction that starts here. One more word must follow."""
-        form = self._by_prefix[words[index] >> 32 - _PREFIX_BITS]
+    def at(self, code: bytes, offset: int) -> int:
+        """The length in bytes of the instruction that starts here. Two more words must follow."""
+        form = self._by_prefix[code[offset + 3] << 1 | code[offset + 2] >> 7]
         for exception in form.exceptions:
-            if exception.matches[words[index + exception.word] >> exception.low_bit & exception.mask]:
-                return exception.length
-        return form.length
+            start = offset + exception.byte
+            field = (code[start] | code[start + 1] << 8) >> exception.low_bit & exception.mask
+            if exception.matches[field]:
+                return 4 * exception.length
+        return 4 * form.length

@@ -60,6 +60,7 @@ class BlockBuilder:
         for block, way_out, end in exits:
             self._settle(block, way_out, end)
         self._note_unreached()
+        self._count_instructions()
         self._function.gaps = [walk.gaps[position] for position in sorted(walk.gaps)]
         return self._function
 
@@ -82,6 +83,12 @@ class BlockBuilder:
     def _fill(self, block: Block, start: int, end: int) -> None:
         block.sites = self._listing.sites[start:end]
         self._reached[start] = max(end, self._reached.get(start, 0))
+
+    def _count_instructions(self) -> None:
+        counted = 0
+        for start, end in sorted(self._reached.items()):
+            self._function.size += max(end - max(start, counted), 0)
+            counted = max(counted, end)
 
     def _gap(self, position: int, reason: str) -> None:
         self._walk.gaps.setdefault(position, gap_at(self._listing.sites[position], reason))

@@ -12,7 +12,7 @@ from wavefence.code.function import Function
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.blocks import BlockBuilder
 from wavefence.formats.listing.high_vgprs import name_high_vgprs
-from wavefence.formats.listing.indexing import name_indexed_registers
+from wavefence.formats.listing.indexing import name_indexed_registers, open_image_addresses
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
 from wavefence.formats.listing.skipping import split_skipped_code
 from wavefence.formats.listing.walk import Walk
@@ -67,6 +67,8 @@ def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
         name_high_vgprs(function)
     if walk.runs.modes & roles.INDEXES:
         name_indexed_registers(function)
+    if listing.has_open_addresses:
+        open_image_addresses(function)
     if walk.runs.modes & roles.SKIPS_VECTORS:
         split_skipped_code(function)
     return function

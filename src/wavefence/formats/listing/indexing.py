@@ -1,4 +1,4 @@
-"""Registers that are named through an index in m0.
+"""Registers that an instruction uses without naming them, mostly through an index in m0.
 
 With a known index, an instruction gets its true registers. Otherwise it keeps its base register, and
 gets an INDEXED operand for all those above it. Sources: the Vega manual, "VGPR Indexing" and the
@@ -128,3 +128,25 @@ def name_indexed_registers(function: Function) -> None:
                         function.indexed_sites.append(changed[key])
                 block.sites[position] = changed[key]
             state.step(site.instruction)
+
+
+def _with_open_address(instruction: Instruction) -> Instruction:
+    """A cube array has three more coordinates than a line, and its gradients take four more."""
+    address = instruction.operand("vaddr").register
+    name = instruction.opcode.name
+    more = 7 if "_D_" in name or "_CD_" in name else 3
+    reach = (1 << 2 * more) - 1 << address.first + address.count
+    operands = instruction.operands + [Operand(INDEXED, registers.NO_REGISTER, IMPLICIT, reach, "")]
+    return with_same_text(instruction, operands)
+
+
+def open_image_addresses(function: Function) -> None:
+    """Before gfx10 only the image's descriptor says how long an address is, so disassembly cannot."""
+    changed: dict[Site, Site] = {}
+    for block in function.blocks:
+        for position, site in enumerate(block.sites):
+            if site.instruction.kind & kinds.MIMG:
+                if site not in changed:
+                    changed[site] = site_with(site, _with_open_address(site.instruction))
+                block.sites[position] = changed[site]
+    function.indexed_sites += changed.values()

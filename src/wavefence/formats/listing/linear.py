@@ -54,6 +54,7 @@ class Listing:
         self.symbols: list[FunctionSymbol] = []
         self.labels: dict[str, int] = {}
         self.label_at: dict[int, str] = {}
+        self.has_open_addresses = False  # image instructions that name only their first address register
         self._symbol_at: dict[int, FunctionSymbol] = {}
         self._run_start = 0
         self._alignments: dict[int, int] = {}

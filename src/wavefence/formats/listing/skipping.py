@@ -64,7 +64,7 @@ def split_skipped_code(function: Function) -> None:
             if way not in reached:
                 reached.add(way)
                 pending.append(way)
-    function.blocks = []
+    function.release()
     order = [(piece, skips) for skips in (False, True) for pieces in cuts for piece in pieces]
     blocks = {way: function.add_block(way[0].label) for way in order if way in reached}
     for (piece, skips), block in blocks.items():
@@ -75,3 +75,5 @@ def split_skipped_code(function: Function) -> None:
             ]
         for way in _ways_on(piece, skips):
             block.link(blocks[way])
+    for piece, _ in blocks:
+        piece.successors = []  # so that it needs no cycle collector

@@ -6,6 +6,7 @@ A call to a local subroutine opens a context, in which the subroutine is walked 
 from heapq import heappop, heappush
 from typing import Final
 
+from wavefence.code.arithmetic import WORD
 from wavefence.code.function import Gap
 from wavefence.code.instruction import Instruction
 from wavefence.code.operand import IMMEDIATE
@@ -14,7 +15,7 @@ from wavefence.formats.listing.contexts import Context, Exit, Node
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
 from wavefence.formats.listing.resuming import DecidingRegisters
 from wavefence.formats.listing.sizes import encoded_size
-from wavefence.formats.listing.values import ADDRESS, ANYTHING, FROM_TABLE, UNKNOWN, WORD, Value, Values
+from wavefence.formats.listing.values import ADDRESS, ANYTHING, FROM_TABLE, UNKNOWN, Value, Values
 from wavefence.isa import registers
 from wavefence.isa.constants import signed
 

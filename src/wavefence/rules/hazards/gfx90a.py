@@ -6,10 +6,11 @@ gfx942, XDL also does SGEMM's work. Most distances grow with the producer's numb
 
 from typing import Final
 
+from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
-from wavefence.isa.registers import EXEC
+from wavefence.isa.registers import EXEC, Register
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.matrix import MFMA_WRITES, cycles, fixed_cycles, is_mfma
 from wavefence.rules.hazards.row import CHECK, DISPUTED, Between, Doubt, Hazard
@@ -160,6 +161,25 @@ def _after_other_mfma(producer: Instruction, consumer: Instruction, target: Targ
     return 0 if _operation(producer) == _operation(consumer) else _after_overlap(producer, consumer, target)
 
 
+def _unchained(function: Function) -> int:
+    """The accumulators that are not just handed whole from one MFMA to the next of the same opcode."""
+    users: dict[Register, Opcode] = {}
+    used = unchained = 0
+    sites = [site for block in function.blocks for site in block.sites if site.instruction.kind & kinds.MAI]
+    for mfma in {site.instruction for site in sites if is_mfma(site.instruction.opcode)}:
+        result = mfma.operands[0].register
+        if _is_dgemm(mfma, function.target) or cycles(mfma, function.target) == 2:
+            unchained |= result.units
+        for register in (result, mfma.operand("src2").register):
+            if register not in users:
+                users[register] = mfma.opcode
+                unchained |= used & register.units
+                used |= register.units
+            elif users[register] is not mfma.opcode:
+                unchained |= register.units
+    return unchained
+
+
 def _unless_same_opcode(producer: Instruction, consumer: Instruction, target: Target) -> int:
     return 0 if producer.opcode is consumer.opcode else 3
 
@@ -189,13 +209,16 @@ ROWS: Final = [
         Side(is_mfma, SOURCES),
         2,
     ),
-    Hazard(_ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable, lasts=_lasts),
+    Hazard(
+        _ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable, lasts=_lasts, exposed=_unchained
+    ),
     Hazard(
         _MIXED,
         MFMA_WRITES,
         _READS_C,
         18,
         needs=_after_other_mfma,
+        exposed=_unchained,
         lasts=_lasts,
         doubts=[Doubt(DISPUTED, "whether the hardware needs this is an open question", None)],
         only=all_known_rules,
