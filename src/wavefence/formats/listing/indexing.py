@@ -136,7 +136,7 @@ def _with_open_address(instruction: Instruction) -> Instruction:
     name = instruction.opcode.name
     more = 7 if "_D_" in name or "_CD_" in name else 3
     reach = (1 << 2 * more) - 1 << address.first + address.count
-    operands = instruction.operands + [Operand(INDEXED, registers.NO_REGISTER, IMPLICIT, reach, "")]
+    operands = instruction.operands + [Operand(INDEXED, registers.NO_REGISTER, 0, reach, "")]
     return with_same_text(instruction, operands)
 
 
