@@ -195,7 +195,9 @@ class Meaning:
         return formulas
 
     def _add(self, name: str) -> None:
-        found = re.match(r"[SV]_(\w+?)_([BUI](?:32|64|24))(?:_nosdst|_e32|_e64|_term|_gfx\d+)*$", name)
+        found = re.match(
+            r"[SV]_(\w+?)_([BUI](?:32|64|24))(?:_nosdst|_opsel|_fake16|_e32|_e64|_term|_gfx\d+)*$", name
+        )
         if found is None:
             return
         stem, number_type = found.group(1), found.group(2)
@@ -213,7 +215,8 @@ class Meaning:
         elif full_name == "V_BITOP3_B32":
             self._assign(_truth_table(self._instruction.operand("bitop3").value), self._result, 1)
         elif words == 1 or stem in _BY_HALVES:
-            row = _RESULTS.get(full_name) or _RESULTS.get(full_name[2:]) or _RESULTS.get(stem)
+            row = _RESULTS.get(full_name) or _RESULTS.get(full_name[2:])
+            row = row or (None if number_type.endswith("24") else _RESULTS.get(stem))
             formulas = self._assign(row, self._result, words) if row else []
             if formulas and name[0] == "S" and stem in _SCC_IS_ANY:
                 self._put(_SCC_KEY, any_bit(formulas))

@@ -115,13 +115,9 @@ def some_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
 
 
 def graded_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
-    """A barrier's repair goes before that of an access, and no doubtful repair may hide a sure clash."""
-    clashes = some_clashes(judge, limits)
-    if not judge.has_doubts and len({clash.place is clash.access for clash in clashes}) < 2:
-        for clash in clashes:
-            clash.is_sure = True
-        return clashes
-    clashes = []
-    for ways in (OTHER_WAVE, OWN_WAVE, MAYBE):
-        clashes += _Search(judge, limits, ways, clashes).clashes()
-    return clashes
+    """The doubtful ones come last, lest their repairs should hide a sure one."""
+    clashes = _Search(judge, limits, OWN_WAVE | OTHER_WAVE, []).clashes()
+    at_barriers = [clash for clash in clashes if clash.place is not clash.access]
+    if 0 < len(at_barriers) < len(clashes):  # a barrier's need shows late, but its repair may serve others
+        clashes = at_barriers + _Search(judge, limits, OWN_WAVE, at_barriers).clashes()
+    return clashes + _Search(judge, limits, MAYBE, clashes).clashes() if judge.has_doubts else clashes

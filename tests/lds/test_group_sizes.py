@@ -1,0 +1,42 @@
+"""The size of the work-group reaches the LDS rules from a binary's metadata too."""
+
+import subprocess
+
+import pytest
+
+import wavefence
+from wavefence.formats.group_sizes import group_sizes_in_note, group_sizes_in_text
+
+SOURCE = """
+kernel __attribute__((reqd_work_group_size(SIZE, 1, 1))) void pass_on(global int *out) {
+    unsigned address = 4 * __builtin_amdgcn_workitem_id_x();
+    int value;
+    __asm volatile("ds_write_b32 %1, %1\\n s_barrier\\n ds_read_b32 %0, %1 offset:512\\n s_waitcnt lgkmcnt(0)"
+                   : "=v"(value) : "v"(address));
+    *out = value;
+}
+"""
+
+
+@pytest.mark.parametrize("output", ["-S", "-c"])
+@pytest.mark.parametrize(("size", "expected"), [(64, []), (128, []), (256, [("lds-barrier", "error")])])
+def test_a_read_two_waves_on_needs_more_than_two_waves(llvm, output, size, expected):
+    command = [llvm / "clang", "-x", "cl", "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib", "-O2"]
+    command += [f"-DSIZE={size}", output, "-o", "-", "-"]
+    built = subprocess.run(command, input=SOURCE.encode(), capture_output=True, check=True).stdout
+    found = [each for each in wavefence.check(built).findings if each.function == "pass_on"]
+    assert [(each.rule, each.severity) for each in found] == expected
+
+
+def test_each_kernel_gets_its_own_size():
+    text = """
+      - .symbol: 'first.kd'
+        .max_flat_workgroup_size: 64
+      - { .max_flat_workgroup_size: 512, .symbol: second.kd }
+    """
+    assert group_sizes_in_text(text) == {"first": 64, "second": 512}
+
+
+def test_sizes_that_cannot_be_matched_to_kernels_are_not_used():
+    assert group_sizes_in_text(".symbol: a.kd\n.symbol: b.kd\n.max_flat_workgroup_size: 64") == {}
+    assert group_sizes_in_note(b"\xb8.max_flat_workgroup_size\xcd\x01") == {}
