@@ -8,32 +8,43 @@ from wavefence.isa.wait_fields import STORE, VM_VSRC, X
 from . import operations
 
 _LOCKS = (operations.GDS_SOURCES, operations.STORE_DATA)
+_UNORDERED_RESULTS = (operations.GDS, operations.FLAT_MEMORY, operations.FLAT_LDS)
 _VECTOR_PATHS = {"plain", "sampler", "ray"}
 
 
-def mixes_units_at_joins(function):
-    has_join = any(len(block.predecessors) + (block.index == 0) > 1 for block in function.blocks)
-    return has_join and any(
-        operations.vector_unit(site.instruction) != "plain"
-        for block in function.blocks
-        for site in block.sites
-    )
+class Caution:
+    """The rules as they apply to one function."""
 
+    def __init__(self, function):
+        self._has_join = any(len(block.predecessors) + (block.index == 0) > 1 for block in function.blocks)
+        units = {
+            operations.vector_unit(site.instruction) for block in function.blocks for site in block.sites
+        }
+        self._merges_units = self._has_join and units != {"plain"}
 
-def _widened_part(part, step, instruction, mixes_units):
-    queue = part.queue
-    if queue in (operations.GDS, operations.FLAT_MEMORY) or (mixes_units and part.path in _VECTOR_PATHS):
-        part = part._replace(path="")
-    if queue == operations.LDS and operations.is_flat(instruction):
-        part = part._replace(after=())
-    if queue.counter in (X, VM_VSRC) and "tied-source-not-read" in instruction.opcode.traits:
-        part = part._replace(holds=part.holds | step.writes)
-    return part._replace(after=tuple(each for each in part.after if each not in _LOCKS))
+    def _still_first(self, part, instruction):
+        """The parts of its own operation that it still proves done."""
+        if part.queue == operations.LDS and operations.is_flat(instruction):
+            return ()
+        return tuple(
+            queue
+            for queue in part.after
+            if queue not in _LOCKS and not (self._has_join and queue.counter == VM_VSRC)
+        )
 
+    def _widened_part(self, part, step, instruction):
+        if part.queue in _UNORDERED_RESULTS or (self._merges_units and part.path in _VECTOR_PATHS):
+            part = part._replace(path="")
+        if part.queue.counter in (X, VM_VSRC) and "tied-source-not-read" in instruction.opcode.traits:
+            part = part._replace(holds=part.holds | step.writes)
+        after = self._still_first(part, instruction)
+        # Only operations whose sources share a queue count for each other.
+        name = " behind ".join([part.queue.name, *[queue.name for queue in after]])
+        return part._replace(queue=part.queue._replace(name=name), after=after)
 
-def widened(step, instruction, mixes_units):
-    return step._replace(
-        waits=tuple((counter, count) for counter, count in step.waits if counter != STORE or count == 0),
-        late_waits=tuple(each for each in step.late_waits if each[0] != STORE),
-        parts=tuple(_widened_part(part, step, instruction, mixes_units) for part in step.parts),
-    )
+    def widened(self, step, instruction):
+        return step._replace(
+            waits=tuple((counter, count) for counter, count in step.waits if counter != STORE or count == 0),
+            late_waits=tuple(each for each in step.late_waits if each[0] != STORE),
+            parts=tuple(self._widened_part(part, step, instruction) for part in step.parts),
+        )

@@ -186,7 +186,7 @@ def stretches_of(function, hardware):
     start = Stretch()
     if not function.is_entry:
         start.steps.append((0, Step(parts=operations.left_by_caller(function.target))))
-    mixes_units = hardware.cautious and conservative.mixes_units_at_joins(function)
+    caution = conservative.Caution(function) if hardware.cautious else None
     found = {}
     pending = [(start, block, False) for block in function.blocks[:1]]
     while pending:
@@ -196,8 +196,8 @@ def stretches_of(function, hardware):
             stretch = found[block, expert] = Stretch()
             for site in block.sites:
                 step = step_of(site.instruction, function.target, hardware, expert)
-                if hardware.cautious:
-                    step = conservative.widened(step, site.instruction, mixes_units)
+                if caution:
+                    step = caution.widened(step, site.instruction)
                 stretch.steps.append((site.line or site.address, step))
                 expert = step.expert
             pending += [(stretch, successor, expert) for successor in block.successors]

@@ -203,3 +203,10 @@ def test_a_return_blames_the_operation_that_is_still_in_flight():
     )
     (finding,) = wavefence.check(source(case), "gfx1200", select=["wait-*"]).findings
     assert (finding.rule, finding.producer.line) == ("wait-return", 5)
+
+
+def test_a_signal_that_was_waited_for_is_not_blamed():
+    signal = "s_barrier_signal_isfirst -1"
+    case = f"{signal} | s_barrier_wait -1 | s_cbranch_vccz join | {signal} | join: | s_cmp_eq_u32 s0, 0"
+    (finding,) = wavefence.check(source(case), "gfx1200", select=["wait-*"]).findings
+    assert (finding.rule, finding.producer.line) == ("wait-kmcnt", 4)

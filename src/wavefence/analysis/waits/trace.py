@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from heapq import heappop, heappush
 
+from wavefence.analysis.waits.barrier_signal import barrier_of
 from wavefence.analysis.waits.flow import WaitFlow
 from wavefence.analysis.waits.state import Need
 from wavefence.code.function import Block
@@ -23,6 +24,7 @@ class Trace:
         # How many more of those the waits on the way would let stay in flight.
         self.slack: int = later.slack if later else NO_WAIT
         self.last_wait: tuple[Site, int] | None = later.last_wait if later else None
+        self.barriers: tuple[int, ...] = later.barriers if later else ()  # those waited at on the way
         self.producer: Site | None = None
         self.event: Event | None = None
 
@@ -55,8 +57,12 @@ class _Search:
             if effect.roles & effects.CALLS:
                 trace.producer = site
                 return need.counter == counters.STORE
+            if effect.roles & effects.AWAITS_BARRIER and self._counts_in_order:
+                trace.barriers += (barrier_of(site.instruction),)
             for issue in effect.issues:
                 if issue.event.bit & need.event_bits:
+                    if issue.event is events.BARRIER_SCC and barrier_of(site.instruction) in trace.barriers:
+                        return False
                     if issue.units & self._units:
                         trace.producer, trace.event = site, issue.event
                         return True
