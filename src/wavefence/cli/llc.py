@@ -1,9 +1,12 @@
 """`wavefence llc`."""
 
+from collections.abc import Iterable
+
 from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import check_options, requested_passes, run_passes
+from wavefence.driver.run_passes import after_passes, check_options, requested_passes
 from wavefence.errors import UsageError
 from wavefence.formats import files
+from wavefence.formats.mir.writer import mir_documents
 from wavefence.passes.base import flags_of
 from wavefence.passes.registry import PASS_NAMES, pass_class
 
@@ -33,14 +36,14 @@ def _print_help() -> None:
             print(f"      -{flag}{'=N' if kind is int else ''}")
 
 
-def _run_named_passes(arguments: LlcArguments) -> bytes:
+def _run_named_passes(arguments: LlcArguments) -> Iterable[bytes]:
     name = files.display_name(arguments.input)
     pass_names = requested_passes(arguments)
     check_options(arguments, pass_names)
     if arguments.get("x") == "ir" or (not arguments.get("x") and arguments.input.endswith((".ll", ".bc"))):
         raise UsageError("-run-pass and -passes take MIR; to get it from IR, use -stop-before=PASS")
     text = files.decode_text(files.read_bytes(arguments.input), name).removeprefix("\ufeff")
-    return files.encode_text(run_passes(text, name, pass_names, arguments))
+    return map(files.encode_text, mir_documents(after_passes(text, name, pass_names, arguments)))
 
 
 def main(words: list[str]) -> int:
@@ -60,8 +63,8 @@ def main(words: list[str]) -> int:
         from wavefence.driver.llc_runner import LlcFailure
 
         try:
-            output = compile_input(arguments)
+            output = [compile_input(arguments)]
         except LlcFailure as failure:
             return failure.status
-    files.write_bytes(arguments.output, output)
+    files.write_pieces(arguments.output, output)
     return 0

@@ -93,7 +93,8 @@ def _users_of(globals_: set[str], mir: MirText) -> dict[str, set[str]]:
 
 def _mark_dynamic_lds(mir: MirText, pairs: Pairs) -> None:
     """Selection notes a kernel's own use of an unsized LDS array. A global named after it says the same."""
-    unsized = rf"^  ({_GLOBAL}) = (?!internal|private|weak|linkonce).*addrspace\(3\).* global (?:\[\d+ x )*(?:\[0 x |<?\{{\}})"
+    external = rf"^  ({_GLOBAL}) = (?!internal|private|weak|linkonce).*addrspace\(3\).* global "
+    unsized = external + r"(?:\[\d+ x )*(?:\[0 x |<?\{\})"
     arrays = set(re.findall(unsized, mir.ir, re.MULTILINE))
     if not arrays or pairs[0][1].target.os != "amdhsa":
         return

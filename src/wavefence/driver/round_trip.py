@@ -62,7 +62,7 @@ def make_readable(text: FunctionText, code: Function) -> None:
 
 
 def _renumber_scavenge_slot(text: FunctionText) -> None:
-    """A long branch may spill to this slot. The parser takes its number for a position among the live ones."""
+    """A long branch may spill to this slot. The parser takes its number for a place among the live ones."""
     slot = re.search(r"%(fixed-)?stack\.(\d+)", text.get("scavengeFI"))
     if slot is None:
         return

@@ -89,8 +89,11 @@ def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> No
         verifier.verify(f"after {name}")
 
 
-def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> str:
-    """Return the MIR after these passes."""
+def after_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> MirFile:
     file = read_mir(text, name, mir_options(arguments))
     apply_passes(file, name, pass_names, arguments)
-    return write_mir(file)
+    return file
+
+
+def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> str:
+    return write_mir(after_passes(text, name, pass_names, arguments))

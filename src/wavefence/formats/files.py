@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import sys
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from wavefence.errors import InputError
@@ -48,22 +49,26 @@ def encode_text(text: str) -> bytes:
 
 
 def write_bytes(path: str, content: bytes) -> None:
+    write_pieces(path, [content])
+
+
+def write_pieces(path: str, content: Iterable[bytes]) -> None:
     """Write all of it or nothing. A file that is there keeps its mode and owner, and a link stays a link."""
     if path == STANDARD_STREAM:
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()
         return
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null or a pipe
             with open(path, "wb") as device:
-                device.write(content)
+                device.writelines(content)
         else:
             _replace(os.path.realpath(path), content)
     except OSError as error:
         raise InputError(f"cannot write it: {error.strerror}", path) from None
 
 
-def _replace(path: str, content: bytes) -> None:
+def _replace(path: str, content: Iterable[bytes]) -> None:
     draft = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
     old = os.stat(path) if os.path.exists(path) else None
     if old and not os.access(path, os.W_OK):  # renaming would get round that
@@ -74,7 +79,7 @@ def _replace(path: str, content: bytes) -> None:
                 with contextlib.suppress(AttributeError, OSError):  # not everywhere, and not for everyone
                     os.chown(draft, old.st_uid, old.st_gid)
                 os.chmod(draft, old.st_mode)
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)

@@ -41,7 +41,7 @@ def implied_successors(block: Block, next_number: int) -> list[int]:
         if site.bundled or instruction.opcode.name.startswith("DBG_"):
             continue
         last = position
-        if instruction.opcode.name != "PHI":
+        if not instruction.kind & (kinds.VALU | kinds.VMEM) and instruction.opcode.name != "PHI":
             numbers += [operand.value for operand in instruction.operands if operand.kind == op.BLOCK]
     if next_number >= 0 and (last < 0 or not bundle_kind(block.sites, last) & kinds.NO_FALLTHROUGH):
         numbers.append(next_number)
@@ -106,19 +106,19 @@ class BodyReader:
         self._in_bundle = False
         self._line = 0
 
-    def read(self, lines: list[str], start: int, end: int) -> None:
-        """Add the blocks in `lines[start:end]` to the function."""
+    def read(self, lines: list[str], first_line: int) -> None:
+        """Add the blocks in these lines to the function."""
         known = self._lines.known
         try:
-            for position in range(start, end):
-                line = lines[position]
-                instruction = known.get(line)
+            for position, line in enumerate(lines):
+                text = line.strip()
+                instruction = known.get(text)
                 if instruction is None or not self.heads:
-                    self._line = position + 1
-                    if not (self._instructions.printed_by_llc and self.heads and self._read_usual(line)):
-                        self._read_line(line)
+                    self._line = first_line + position
+                    if not (self._instructions.printed_by_llc and self.heads and self._read_usual(text)):
+                        self._read_line(text)
                 else:
-                    self._sites.append(Site(instruction, position + 1, self._in_bundle))
+                    self._sites.append(Site(instruction, first_line + position, self._in_bundle))
             self._end_block()
             self._link()
         except InputError as error:
@@ -126,8 +126,7 @@ class BodyReader:
         if self._function.target.wave32 and not self._instructions.printed_by_llc:
             _narrow_vcc(self._function)
 
-    def _read_usual(self, line: str) -> bool:
-        text = line.strip()
+    def _read_usual(self, text: str) -> bool:
         if text == "}" and self._in_bundle:
             self._in_bundle = False
             return True
@@ -141,7 +140,7 @@ class BodyReader:
         if opens:
             self._in_bundle = True
         else:
-            self._lines.known[line] = instruction
+            self._lines.known[text] = instruction
         return True
 
     def _read_line(self, line: str) -> None:

@@ -85,7 +85,10 @@ class _FileReader:
             raise InputError("lines end in a bare carriage return: save the file with LF or CRLF", "", 1)
         text = text.removeprefix("\ufeff")
         text = text.replace("\r\n", "\n") if "\r" in text else text
-        self._lines = text.split("\n")
+        self._text = text
+        self._lines: list[str] = []  # of the document in hand
+        self._lines_before = 0
+        self._last_line = (0, "")  # that is not blank or a comment, with its number
         self._options = options
         self._file = MirFile()
         self._scopes = SyncScopes(text)
@@ -94,6 +97,26 @@ class _FileReader:
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
+        """One document at a time, so that the memory for its lines serves the next."""
+        start = 0
+        while start <= len(self._text):
+            end = self._text.find("\n---", start)
+            end = len(self._text) if end < 0 else end
+            self._lines_before += len(self._lines)
+            self._lines = self._text[start:end].split("\n")
+            self._note_last_line()
+            self._read_lines()
+            start = end + 1
+        self._require_complete()
+        return self._file
+
+    def _note_last_line(self) -> None:
+        for position in range(len(self._lines) - 1, -1, -1):
+            if not _is_filler(self._lines[position]):
+                self._last_line = (self._lines_before + position + 1, self._lines[position])
+                return
+
+    def _read_lines(self) -> None:
         lines = self._lines
         start = 0
         while start < len(lines):
@@ -113,20 +136,16 @@ class _FileReader:
             elif not all(_is_filler(lines[position]) for position in range(start, end)):
                 self._read_function(start, end)
             start = end
-        self._require_complete()
-        return self._file
 
     def _require_complete(self) -> None:
-        last = len(self._lines)
-        while last and _is_filler(self._lines[last - 1]):
-            last -= 1
+        last, last_text = self._last_line
         found = len(self._file.functions)
         if not found and not self._file.ir_lines:
             raise InputError("there is no MIR in this file")
         if self._printed_by_llc or not found:
             expected = len([ir for ir in self._module.functions.values() if ir.is_emitted])
             # Whole functions may be taken out by hand, so only the lack of all counts.
-            if not self._lines[last - 1].startswith("...") or (expected and not found):
+            if not last_text.startswith("...") or (expected and not found):
                 raise InputError("the file is cut off", "", last)
 
     def _read_function(self, start: int, end: int) -> None:
@@ -147,7 +166,7 @@ class _FileReader:
             if body == end or "|" not in lines[body]:
                 raise InputError(f"{function.name} has no body: is the file cut off?")
         except InputError as error:
-            raise error.at("", min(start + 1, len(lines))) from None
+            raise error.at("", self._lines_before + min(start + 1, len(lines))) from None
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
         self._scopes.printed_by_llc = self._printed_by_llc
         if self._printed_by_llc and function.setting("noVRegs") == "true":
@@ -157,8 +176,8 @@ class _FileReader:
             function.header = numbering.header(header)
             line_reader = LineReader(InstructionReader(numbering, False, ir))
         reader = BodyReader(function, line_reader)
-        reader.read(lines, body + 1, body_end)
-        self._file.functions.append(MirFunction(function, reader.heads, start + 1))
+        reader.read(lines[body + 1 : body_end], self._lines_before + body + 2)
+        self._file.functions.append(MirFunction(function, reader.heads, self._lines_before + start + 1))
 
     def _new_function(self, header: str) -> tuple[Function, IrFunction]:
         match = re.search(r"^name:[ \t]*('(?:[^']|'')*'|\"[^\"]*\"|[^\s#]*)", header, re.MULTILINE)

@@ -1,5 +1,6 @@
 """Printing MIR. Bodies come out as llc prints them; the IR and the headers as they came in."""
 
+from collections.abc import Iterator
 from typing import Final
 
 from wavefence.code import operand as op
@@ -95,16 +96,20 @@ class _Writer:
             parts.append("    }\n")
 
 
-def write_mir(file: MirFile) -> str:
+def mir_documents(file: MirFile) -> Iterator[str]:
     writer = _Writer()
     if file.ir_lines:
-        writer.parts += ["--- |\n", "\n".join(file.ir_lines), "\n...\n"]
+        yield "--- |\n" + "\n".join(file.ir_lines) + "\n...\n"
     for function in file.functions:
-        writer.parts += ["---\n", function.code.header, "body:             |\n"]
+        writer.parts = ["---\n", function.code.header, "body:             |\n"]
         for head, block in zip(function.heads, function.code.blocks, strict=True):
             if block.index:
                 writer.parts.append("  \n")
             writer.write_head(block, head, number_after(function.heads, block))
             writer.write_instructions(block)
         writer.parts.append("...\n")
-    return "".join(writer.parts)
+        yield "".join(writer.parts)
+
+
+def write_mir(file: MirFile) -> str:
+    return "".join(mir_documents(file))
