@@ -7,7 +7,7 @@ exponentially, so this is for small programs. It defines the answer that `starvi
 from wavefence.isa.wait_fields import X
 
 from .semantics import stretches_of
-from .steps import Fault, clash
+from .steps import Fault, after, clash
 
 
 def _may_finish(flight, position):
@@ -52,7 +52,7 @@ def _take(flight, line, step, faults):
             issued = tuple((operation, line, part) for part in step.parts)
             for later in _futures(now) if step.late_waits else [now]:
                 if _lets_through(later, step.late_waits):
-                    yield later + issued
+                    yield tuple((number, at, after(part, step)) for number, at, part in later) + issued
 
 
 def faults_of(function, hardware, longest_path=12):

@@ -11,18 +11,19 @@ from collections import deque
 from wavefence.isa.wait_fields import X
 
 from .semantics import stretches_of
-from .steps import Fault, clash
+from .steps import Fault, after, clash
 
 
 class Backlog:
     """The victim, and all that is stuck behind it."""
 
-    def __init__(self, lengths, untranslated=0):
+    def __init__(self, victim, lengths, untranslated=0):
+        self.victim = victim
         self.lengths = lengths  # by queue
         self.untranslated = untranslated  # the registers that stuck translations hold
 
     def copy(self):
-        return Backlog(self.lengths.copy(), self.untranslated)
+        return Backlog(self.victim, self.lengths.copy(), self.untranslated)
 
     def exceeds(self, waits):
         for counter, count in waits:
@@ -52,14 +53,17 @@ class Backlog:
                     self.untranslated |= part.holds
 
     def is_within(self, other):
-        return not self.untranslated & ~other.untranslated and all(
-            length <= other.lengths.get(queue, 0) for queue, length in self.lengths.items()
+        is_as_harmful = not other.victim.writes & ~self.victim.writes
+        return (
+            is_as_harmful
+            and not self.untranslated & ~other.untranslated
+            and all(length <= other.lengths.get(queue, 0) for queue, length in self.lengths.items())
         )
 
 
 def overtakers(stretch, position, victim):
-    """Yields (line, step) for each step that can run while this part of a step is in flight."""
-    backlog = Backlog({})
+    """Yields (line, step, victim) for each step that can run while this part of a step is in flight."""
+    backlog = Backlog(victim, {})
     backlog.add(stretch.steps[position][1].parts, victim)
     pending = deque([(stretch, position + 1, backlog)])
     arrivals = {}
@@ -68,11 +72,12 @@ def overtakers(stretch, position, victim):
         for line, step in stretch.steps[start:]:
             if backlog.blocks(step):
                 break
-            yield line, step
+            yield line, step, backlog.victim
             if step.late_waits and backlog.exceeds(step.late_waits):
                 break
             if step.parts:
                 backlog.add(step.parts)
+                backlog.victim = after(backlog.victim, step)
         else:
             for successor in stretch.successors:
                 earlier = arrivals.setdefault(successor, [])
@@ -94,7 +99,7 @@ def faults_of(function, hardware):
         for position, (producer, issuer) in enumerate(stretch.steps):
             for part in issuer.parts:
                 if part.writes or part.holds & writes or not part.due.isdisjoint(points):
-                    for line, step in overtakers(stretch, position, part):
-                        if kind := clash(part, step):
+                    for line, step, victim in overtakers(stretch, position, part):
+                        if kind := clash(victim, step):
                             faults.add(Fault(line, producer, part.queue.counter, kind))
     return faults

@@ -84,3 +84,10 @@ def clash(part: Part, step: Step) -> str:
     if part.holds & step.writes:
         return LOST_SOURCE
     return min(part.due & step.points, default="") if part.due else ""
+
+
+def after(part: Part, step: Step) -> Part:
+    """The part once the step has issued. A VALU that overwrites another's result finishes after it."""
+    if part.path == "ALU" and "ALU" in step.paths and part.writes & step.writes and step.parts:
+        return part._replace(writes=part.writes & ~step.writes)
+    return part

@@ -130,6 +130,11 @@ CLEAN = [
     ("gfx1200", f"{LOW} | {HIGH} | s_wait_loadcnt 0 | {READ}"),
     ("gfx1030", f"{HIGH} | {LOW} | s_waitcnt vmcnt(0) | {READ}"),
     ("gfx1200", f"{HIGH} | ds_store_b16 v0, v2"),
+    (
+        "gfx1200",
+        f"{EXPERT} | v_exp_f32 v0, v1 | v_mov_b32 v0, 0 | {READ} | s_wait_alu depctr_va_vdst(1)"
+        " | ds_load_b32 v2, v0",
+    ),
     ("gfx1250", f"global_prefetch_b8 v0, s[0:1] | v_nop | {LOAD_B32}"),
     ("gfx1100", "global_store_b32 v[0:1], v2, off | s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"),
 ]

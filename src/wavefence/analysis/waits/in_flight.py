@@ -14,6 +14,7 @@ from wavefence.analysis.waits.queues import Queues, empty_queues
 from wavefence.analysis.waits.state import Need, WaitState
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
+from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.rules.waits import effects, events
 from wavefence.rules.waits.effects import Effect, WaitModel
 from wavefence.rules.waits.events import EVENTS, Event
@@ -139,10 +140,19 @@ class InFlight(WaitState):
             if issue.counter == counters.X:
                 other = events.SMEM_REPLAY if event is events.VMEM_REPLAY else events.VMEM_REPLAY
                 self.queues.keep(other.index, 0)
+            elif issue.counter == counters.VA_VDST:
+                self._take_over(issue.units & VECTOR_UNITS, event)
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(event.index, units, self.model.limits[issue.counter] if event.in_order else 0)
             if event is events.VMEM and effect.load_types and effect.writes:
                 self.record_load_types(effect)
+
+    def _take_over(self, results: int, event: Event) -> None:
+        """The ALU's pipelines write a register in order, so its last writer answers for the others."""
+        for other in self.model.events_of[counters.VA_VDST]:
+            if other is not event and self.queues.units[other.index] & results:
+                entries = self.queues.entries[other.index]
+                self.queues.replace(other.index, [entry & ~results for entry in entries])
 
     def inherit_stores(self) -> None:
         if self.model.limits[counters.STORE]:

@@ -9,6 +9,7 @@ from wavefence.analysis.waits.state import Need
 from wavefence.code.function import Block
 from wavefence.code.instruction import Site
 from wavefence.isa import wait_fields as counters
+from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.rules.waits import effects, events
 from wavefence.rules.waits.events import Event
@@ -25,6 +26,7 @@ class Trace:
         self.slack: int = later.slack if later else NO_WAIT
         self.last_wait: tuple[Site, int] | None = later.last_wait if later else None
         self.barriers: tuple[int, ...] = later.barriers if later else ()  # those waited at on the way
+        self.taken_over: int = later.taken_over if later else 0  # VGPRs that other ALU pipelines write later
         self.producer: Site | None = None
         self.event: Event | None = None
 
@@ -63,18 +65,20 @@ class _Search:
                 if issue.event.bit & need.event_bits:
                     if issue.event is events.BARRIER_SCC and barrier_of(site.instruction) in trace.barriers:
                         return False
-                    if issue.units & self._units:
+                    if issue.units & self._units & ~trace.taken_over:
                         trace.producer, trace.event = site, issue.event
                         return True
                     trace.younger += 1
                     trace.slack -= int(
                         self._counts_in_order and issue.event.in_order and trace.slack != NO_WAIT
                     )
+                elif issue.counter == need.counter == counters.VA_VDST and self._counts_in_order:
+                    trace.taken_over |= issue.units & VECTOR_UNITS
             count = NO_WAIT if effect.counts is None else effect.counts[need.counter]
             if count != NO_WAIT:
                 trace.slack = min(trace.slack, count)
                 trace.last_wait = trace.last_wait or (site, count)
-            if trace.slack <= 0:
+            if trace.slack <= 0 or trace.taken_over & self._units == self._units:
                 return False
         return True
 
