@@ -93,6 +93,12 @@ FAULTY = [
     ("gfx600", "buffer_store_dword v2, off, s[0:3], 0 | v_mov_b32 v2, 0 ; error wait-expcnt"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt"),
     ("gfx1200", f"{EXPERT} | v_mov_b32 v0, 0 | ds_load_b32 v2, v0 ; error wait-va-vdst"),
+    ("gfx1200", f"{EXPERT} | {READ} | ds_load_b32 v2, v0 ; error wait-va-vdst"),
+    (
+        "gfx1250",
+        f"{OPENING} | {EXPERT} | global_load_async_to_lds_b32 v2, v[0:1], off"
+        " | v_mov_b32 v2, 0 ; error wait-vm-vsrc",
+    ),
     ("gfx1200", f"{EXPERT} | ds_load_b32 v2, v0 | v_mov_b32 v0, 0 ; error wait-vm-vsrc"),
     ("gfx900", f"{CALLEE} | {READ} ; error wait-callee-entry | {RETURN}"),
     ("gfx900", f"{CALLEE} | s_waitcnt 0 | {LOAD} | {RETURN} ; error wait-return"),
@@ -130,9 +136,15 @@ CLEAN = [
     ("gfx1200", f"{LOW} | {HIGH} | s_wait_loadcnt 0 | {READ}"),
     ("gfx1030", f"{HIGH} | {LOW} | s_waitcnt vmcnt(0) | {READ}"),
     ("gfx1200", f"{HIGH} | ds_store_b16 v0, v2"),
+    ("gfx1200", f"{EXPERT} | {READ} | ds_store_b32 v0, v2"),
     (
         "gfx1200",
-        f"{EXPERT} | v_exp_f32 v0, v1 | v_mov_b32 v0, 0 | {READ} | s_wait_alu depctr_va_vdst(1)"
+        f"{EXPERT} | v_exp_f32 v2, v1 | {READ} | v_mov_b32 v8, 0 | s_wait_alu depctr_va_vdst(1)"
+        " | ds_load_b32 v2, v0",
+    ),
+    (
+        "gfx1200",
+        f"{EXPERT} | v_exp_f32 v0, v1 | v_mov_b32 v0, 0 | v_mov_b32 v8, 0 | s_wait_alu depctr_va_vdst(1)"
         " | ds_load_b32 v2, v0",
     ),
     ("gfx1250", f"global_prefetch_b8 v0, s[0:1] | v_nop | {LOAD_B32}"),
@@ -215,3 +227,16 @@ def test_a_signal_that_was_waited_for_is_not_blamed():
     case = f"{signal} | s_barrier_wait -1 | s_cbranch_vccz join | {signal} | join: | s_cmp_eq_u32 s0, 0"
     (finding,) = wavefence.check(source(case), "gfx1200", select=["wait-*"]).findings
     assert (finding.rule, finding.producer.line) == ("wait-kmcnt", 4)
+
+
+def test_a_wide_load_waits_only_for_the_load_of_another_type():
+    case = f"{SAMPLE} | {OTHER_LOAD} | global_load_dwordx2 v[2:3], v[0:1], off"
+    (finding,) = wavefence.check(source(case), "gfx1030").findings
+    assert finding.producer.line == 1
+    assert "vmcnt(1)" in finding.fix
+
+
+@pytest.mark.parametrize("gpu", ["gfx803", "gfx900"])
+def test_tighten_keeps_a_flat_load_from_overtaking_another(gpu):
+    text = source("buffer_load_dword v2, off, s[0:3], 0 | s_waitcnt vmcnt(0) | flat_load_dword v2, v[0:1]")
+    assert wavefence.fix(text, gpu, tighten=True).text == text

@@ -17,6 +17,7 @@ from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 from wavefence.rules.waits import catalog, effects, events, ordering, sequences
 from wavefence.rules.waits.effects import Effect, wait_model
 from wavefence.rules.waits.instructions import no_wait, tighten
+from wavefence.rules.waits.issues import is_generic_flat
 
 _DEBTS: Final = [0, events.OWED_VISIBLE, events.OWED]  # by what `ordering.needs_finished` says
 
@@ -109,6 +110,13 @@ class Deferral(Problem[Ledger]):
             # Code that waited at these is in debt there, and code that did not need not start to.
             elif need.drain is None or need.drain.rule not in (catalog.BARRIER, catalog.INVALIDATE):
                 needs.append(need)
+        # A flat load that goes to LDS overtakes older loads of its VGPRs.
+        if (
+            effect.kind & kinds.FLAT
+            and counted.queues.watched & events.OWED
+            and is_generic_flat(site.instruction)
+        ):
+            needs += counted.needs_for(counters.LOAD, effect.writes)
         return needs + _debts(counted, _DEBTS[self.demand(site.instruction)])
 
     def _pay(self, block: Block, site: Site | None, needs: list[Need], counted: InFlight) -> None:

@@ -76,6 +76,8 @@ class InFlight(WaitState):
         return needs
 
     def _contested_with(self, event: Event, counter: int, effect: Effect) -> int:
+        if event is events.ALU_SOURCES:
+            return effect.writes & self.contested(effect, counter)
         if event is events.LDS_DIRECT or event is events.EARLY_FLAT_VMEM:
             return effect.touches
         if (
@@ -85,6 +87,8 @@ class InFlight(WaitState):
             and effect.issues[0].event is event
         ):
             return effect.touches_besides_result  # LDS returns in order
+        if event is events.VMEM and effect.load_types and self.model.loads_keep_order:
+            return effect.touches_besides_result | self.overtaken_by(effect)
         if counter == counters.X and effect.roles & effects.ENDS_REPLAY:
             return 0
         if (
@@ -140,16 +144,16 @@ class InFlight(WaitState):
             if issue.counter == counters.X:
                 other = events.SMEM_REPLAY if event is events.VMEM_REPLAY else events.VMEM_REPLAY
                 self.queues.keep(other.index, 0)
-            elif issue.counter == counters.VA_VDST:
-                self._take_over(issue.units & VECTOR_UNITS, event)
+            elif event in events.PIPELINES:
+                self._take_over(effect.touches & VECTOR_UNITS, event)
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(event.index, units, self.model.limits[issue.counter] if event.in_order else 0)
             if event is events.VMEM and effect.load_types and effect.writes:
                 self.record_load_types(effect)
 
     def _take_over(self, results: int, event: Event) -> None:
-        """The ALU's pipelines write a register in order, so its last writer answers for the others."""
-        for other in self.model.events_of[counters.VA_VDST]:
+        """A VALU that uses the result of one in another pipeline has waited for it."""
+        for other in events.PIPELINES:
             if other is not event and self.queues.units[other.index] & results:
                 entries = self.queues.entries[other.index]
                 self.queues.replace(other.index, [entry & ~results for entry in entries])

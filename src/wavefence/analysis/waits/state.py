@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from typing import Final
 
 from wavefence.analysis.waits.queues import Queues
-from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.isa.wait_fields import NO_WAIT
@@ -113,7 +112,7 @@ class WaitState(ABC):
     def contested(self, effect: Effect, counter: int) -> int:
         """The instruction's units that an operation on this counter must not hold."""
         if counter == counters.VA_VDST:
-            return 0 if effect.kind & kinds.VALU else effect.touches
+            return 0 if self.model.setting.is_alu(effect.kind) else effect.touches
         if events.SOURCE_COUNTERS >> counter & 1:
             return effect.writes
         if counter == counters.LOAD and self._keeps_order(effect):
@@ -122,12 +121,15 @@ class WaitState(ABC):
 
     def _keeps_order(self, effect: Effect) -> bool:
         """Whether a load's result lands after those of all pending loads to the same VGPRs."""
-        if not effect.load_types or not self.model.loads_keep_order:
-            return False
+        return effect.load_types != 0 and self.model.loads_keep_order and not self.overtaken_by(effect)
+
+    def overtaken_by(self, effect: Effect) -> int:
+        """The units of a load's result that a load of another type may still write."""
+        units = 0
         for position in range(_LOAD_TYPES):
-            if effect.load_types != 1 << position and self._typed[position] & effect.writes:
-                return False
-        return True
+            if effect.load_types != 1 << position:
+                units |= self._typed[position] & effect.writes
+        return units
 
     def record_load_types(self, effect: Effect) -> None:
         results = effect.writes & VECTOR_UNITS
