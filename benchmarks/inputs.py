@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 from random_ir import random_module
@@ -12,7 +13,7 @@ from shapes import SHAPES
 from wavefence.llvm.tools import find_tool
 
 AITER = "amd-aiter==0.1.7.post2.dev18"
-_MIR_KERNELS = 300
+_LIBRARY_FUNCTIONS = "^_Z[0-9]+(sin|exp|log|erf|atan2|vload[0-9]+|vstore[0-9]+|atomic_add)[DfdmP]"
 _SOURCE_INSTRUCTIONS = 40_000
 _MIR_BODY = re.compile(r"^body:.*?^\.\.\.$", re.MULTILINE | re.DOTALL)
 _MIR_INSTRUCTION = re.compile(r"^ {4,}(?!successors|liveins|BUNDLE|\})\S", re.MULTILINE)
@@ -39,21 +40,37 @@ class Inputs:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
-    def _compiled(self, name: str, kernels: int, *flags: str) -> Path:
+    def _package(self, name: str) -> Path:
+        """A Debian package, unpacked and not installed."""
+        folder = self._folder / name
+        if not folder.exists():
+            subprocess.run(["apt-get", "-qq", "download", name], cwd=self._folder, check=True)
+            _output("dpkg-deb", "-x", next(self._folder.glob(f"{name}_*.deb")), folder)
+        return folder
+
+    def _library_ir(self) -> str:
+        bitcode = next(self._package("libclc-22").rglob("amdgcn-amd-amdhsa.bc"))
+        return _output(llvm("llvm-extract"), "--recursive", f"-rfunc={_LIBRARY_FUNCTIONS}", "-S", bitcode)
+
+    def _compiled(self, name: str, make_ir: Callable[[], str], *flags: str) -> Path:
         path = self._folder / name
         if not path.exists():
-            text = _output(llvm("llc"), *flags, stdin=random_module(kernels))
+            text = _output(llvm("llc"), *flags, stdin=make_ir())
             # llc cannot read these two back as it prints them.
             text = re.sub(r"(implicit[-a-z ]*\$vcc)_lo", r"\1", text)
             path.write_text(re.sub(r"  scavengeFI:.*\n", "", text))
         return path
 
-    def mir(self, gpu: str, first_pass: str) -> Path:
+    def library_mir(self, gpu: str, first_pass: str) -> Path:
         flags = f"-mcpu={gpu}", f"-stop-before={first_pass}"
-        return self._compiled(f"{gpu}.{first_pass}.mir", _MIR_KERNELS, *flags)
+        return self._compiled(f"libclc.{gpu}.{first_pass}.mir", self._library_ir, *flags)
+
+    def random_mir(self, gpu: str, first_pass: str) -> Path:
+        flags = f"-mcpu={gpu}", f"-stop-before={first_pass}"
+        return self._compiled(f"{gpu}.{first_pass}.mir", lambda: random_module(320), *flags)
 
     def compiled_source(self) -> Path:
-        return self._compiled("compiled.s", 140, "-mcpu=gfx942")
+        return self._compiled("compiled.s", lambda: random_module(140), "-mcpu=gfx942")
 
     def small_source(self) -> Path:
         path = self._folder / "small.s"
@@ -85,11 +102,8 @@ class Inputs:
         return path
 
     def rocsparse(self) -> Path:
-        folder = self._folder / "rocsparse"
-        if not folder.exists():
-            subprocess.run(["apt-get", "download", "librocsparse0"], cwd=self._folder, check=True)
-            _output("dpkg-deb", "-x", next(self._folder.glob("librocsparse0*.deb")), folder)
-        return max(folder.rglob("librocsparse.so*"), key=lambda path: path.lstat().st_size)
+        files = self._package("librocsparse0").rglob("librocsparse.so*")
+        return max(files, key=lambda path: path.lstat().st_size)
 
 
 def _as_source(kernel: Path, label_prefix: str) -> list[str]:

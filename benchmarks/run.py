@@ -34,17 +34,18 @@ def _compare(work: str, ours: Command, peer: Command, bar: float, repeats: int) 
     _row(work, Path(peer[0]).name, *times, verdict, round(mine.peak_mib), round(theirs.peak_mib))
 
 
-def _compare_passes(inputs: Inputs, work: str, passes: list[str], bar: float) -> None:
+def _compare_passes(work: str, mir_for: Callable[[str, str], Path], passes: list[str], bar: float) -> None:
     for gpu in _GPUS:
-        mir = inputs.mir(gpu, passes[0])
+        mir = mir_for(gpu, passes[0])
         flags: Command = [f"-mcpu={gpu}", f"-run-pass={','.join(passes)}", mir, "-o", "-"]
-        title = f"{work}, {instructions_in(mir):,} instructions of {gpu} MIR"
-        _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, 3)
+        title = f"{work}, {gpu}, {instructions_in(mir):,} instructions"
+        _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, 5)
 
 
 def passes(inputs: Inputs) -> None:
-    _compare_passes(inputs, "wait insertion", ["si-insert-waitcnts"], 1.5)
-    _compare_passes(inputs, "legalizer, waits, clauses and hazards", _LATE_PASSES, 0.75)
+    _compare_passes("waits on random kernels", inputs.random_mir, ["si-insert-waitcnts"], 1.5)
+    _compare_passes("four passes on libclc", inputs.library_mir, _LATE_PASSES, 0.75)
+    _compare_passes("four passes on random kernels", inputs.random_mir, _LATE_PASSES, 0.75)
 
 
 def sources(inputs: Inputs) -> None:
