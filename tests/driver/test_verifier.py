@@ -126,7 +126,8 @@ def test_a_fault_names_its_function_block_instruction_and_operand():
         verify(case.text(), passes=["si-insert-waitcnts"])
     assert raised.value.line == case.text().splitlines().index("  $sgpr1 = S_MOV_B32 $sgpr0") + 1
     assert raised.value.message == (
-        "bad machine code before si-insert-waitcnts, in function f, bb.1: operand 1 of '$sgpr1 = S_MOV_B32 $sgpr0' "
+        "bad machine code before si-insert-waitcnts, in function f, bb.1: "
+        "operand 1 of '$sgpr1 = S_MOV_B32 $sgpr0' "
         "uses an undefined physical register: '$sgpr0' ended at the S_NOP before it"
     )
 

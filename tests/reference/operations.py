@@ -7,7 +7,7 @@ events stay in order; LLVM 22 for xcnt and expert mode, which no manual describe
 from wavefence.isa import kinds, registers
 from wavefence.isa import wait_fields as counters
 
-from .steps import ANY_WORK, GDS_SYNC, GS_DONE, INVALIDATE, RELEASE, RETURN, Part, Queue
+from .steps import ALU_READS, ANY_WORK, GDS_SYNC, GS_DONE, INVALIDATE, RELEASE, RETURN, Part, Queue
 
 LOADS = Queue("vector loads", counters.LOAD)  # before gfx10, stores too
 STORES = Queue("vector stores", counters.STORE)
@@ -134,7 +134,10 @@ class Issue:
             elif kind & kinds.TRANS or "dpmacc" in traits:
                 pipe = "transcendental" if kind & kinds.TRANS else "double"
             queue = Queue(f"{pipe} ALU", counters.VA_VDST)
-            return [Part(queue, self.writes & registers.VECTOR_UNITS, path="ALU", due=_AT_RETURN)]
+            reads = Queue("ALU sources", ALU_READS)
+            scale = [Part(queue), Part(reads)] if "WMMA_SCALE" in self.instruction.opcode.name else []
+            result = Part(queue, self.writes & registers.VECTOR_UNITS, path="ALU", due=_AT_RETURN)
+            return [*scale, result, Part(reads, holds=self.vector_sources, path="ALU")]
         if kind & (kinds.VMEM | kinds.DS):
             unit = "flat" if kind & kinds.FLAT else "LDS" if kind & kinds.DS else "buffer"
             return [

@@ -11,10 +11,10 @@ import sys
 from wavefence.errors import WavefenceError
 from wavefence.formats.load import Unit, open_unit, required_units
 from wavefence.formats.program import ReadOptions
-from wavefence.isa.wait_fields import counter_name
+from wavefence.isa.wait_fields import VA_VDST, counter_name
 
 from .starving import faults_of
-from .steps import BEST_CASE, WORST_CASE
+from .steps import ALU_READS, BEST_CASE, WORST_CASE
 
 
 def functions_in(text, gpu="", mattr=""):
@@ -45,7 +45,9 @@ def _run_file(path, options, hardware, totals):
             totals["with faults"] += bool(faults)
             totals["not fully run"] += bool(function.gaps)
             for fault in _first_faults(faults):
-                counter = counter_name(fault.counter, function.target)
+                counter = counter_name(
+                    VA_VDST if fault.counter == ALU_READS else fault.counter, function.target
+                )
                 source = f"line {fault.producer}" if fault.producer else "the caller"
                 print(f"{unit.name}:{fault.line}: {fault.kind}: {counter} from {source}, in {function.name}")
         totals["not fully run"] += bool(program.gaps)

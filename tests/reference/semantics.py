@@ -61,11 +61,16 @@ def _waits(instruction, target):
 def _late_waits(instruction, target, hardware, parts):
     if instruction.kind & kinds.CALL:
         return tuple((counter, 0) for counter in range(counters.COUNTERS) if counter != counters.STORE)
-    stalling = {part.queue.counter for part in parts}
+    stalling = {part.queue.counter for part in parts} - {steps.ALU_READS}
     if not hardware.full_counters_stall:
         stalling -= {counters.VA_VDST, counters.VM_VSRC} if target.generation >= 12 else stalling
     limits = counters.counter_limits(target)
     return tuple((counter, limits[counter] - 1) for counter in stalling)
+
+
+def _with_reads(waits):
+    """Sources are read in order, so when any VALU finishes, all before it have read theirs."""
+    return waits + tuple((steps.ALU_READS, count) for counter, count in waits if counter == counters.VA_VDST)
 
 
 def _drains(instruction, target):
@@ -159,7 +164,9 @@ def step_of(instruction, target, hardware, expert):
     parts = operations.Issue(instruction, target, hardware, reads, writes & ~other_half).parts(expert)
     stays_expert = _mode_after(instruction, target, expert)
     return Step(
-        waits=_HARDWARE_TAKES_OVER if expert and not stays_expert else _waits(instruction, target),
+        waits=_with_reads(
+            _HARDWARE_TAKES_OVER if expert and not stays_expert else _waits(instruction, target)
+        ),
         drains=_drains(instruction, target),
         frees=writes if target.has("wait-xcnt") and operations.is_translated(instruction) else 0,
         reads=reads,
@@ -168,7 +175,7 @@ def step_of(instruction, target, hardware, expert):
         paths=_paths(instruction, target, hardware),
         points=_points(instruction, target),
         parts=parts,
-        late_waits=_late_waits(instruction, target, hardware, parts),
+        late_waits=_with_reads(_late_waits(instruction, target, hardware, parts)),
         expert=stays_expert,
     )
 

@@ -16,6 +16,9 @@ GDS_SYNC = "gds"
 RELEASE = "release"
 ANY_WORK = "next instruction"
 
+# The VALU instructions that have yet to read their sources. Waits for va_vdst also bound their number.
+ALU_READS = counters.COUNTERS
+
 
 class Hardware(NamedTuple):
     """The choices that the code does not make, or on which the sources differ."""
@@ -81,13 +84,14 @@ def clash(part: Part, step: Step) -> str:
         return STALE_READ
     if not in_order and pending & step.writes:
         return LATE_WRITE
-    if part.holds & step.writes:
+    if part.holds & step.writes and not (in_order and part.path == "ALU"):
         return LOST_SOURCE
     return min(part.due & step.points, default="") if part.due else ""
 
 
 def after(part: Part, step: Step) -> Part:
-    """The part once the step has issued. A VALU that overwrites another's result finishes after it."""
-    if part.path == "ALU" and "ALU" in step.paths and part.writes & step.writes and step.parts:
-        return part._replace(writes=part.writes & ~step.writes)
+    """The part once the step has issued. A VALU waits for the results that it uses from other pipelines."""
+    pipelines = [own.queue for own in step.parts if own.queue.counter == counters.VA_VDST]
+    if part.queue.counter == counters.VA_VDST and pipelines and part.queue not in pipelines:
+        return part._replace(writes=part.writes & ~(step.reads | step.writes))
     return part

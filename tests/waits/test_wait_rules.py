@@ -136,6 +136,11 @@ CLEAN = [
     ("gfx1200", f"{LOW} | {HIGH} | s_wait_loadcnt 0 | {READ}"),
     ("gfx1030", f"{HIGH} | {LOW} | s_waitcnt vmcnt(0) | {READ}"),
     ("gfx1200", f"{HIGH} | ds_store_b16 v0, v2"),
+    (
+        "gfx1250",
+        f"{EXPERT} | v_mov_b32 v0, 0 | v_wmma_f32_16x16x32_f16 v[8:15], v[16:23], v[24:31], 0"
+        " | s_wait_alu depctr_va_vdst(1) | ds_load_b32 v2, v0",
+    ),
     ("gfx1200", f"{EXPERT} | {READ} | ds_store_b32 v0, v2"),
     (
         "gfx1200",

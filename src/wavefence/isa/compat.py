@@ -18,6 +18,7 @@ LLVM22_QUIRKS: Final = {
     "llvm22-early-release": "VGPR release ignores scratch stores on a back edge (llvm#178401)",
     "llvm22-wait-counts": "waits are counted as si-insert-waitcnts counts them",
     "llvm22-dma-scopes": "LDS DMA is forgotten where paths join, or if it has no alias scope",
+    "llvm22-expert-sources": "in expert mode, a VALU's sources and a DMA's are not guarded (llvm#201619)",
     "llvm22-mfma-19": "19 wait states do after a 16-pass MFMA on gfx950 (llvm#222040)",
     "llvm22-wide-store-offset": "an SGPR offset lifts the wide store hazard (llvm#197267)",
     "llvm22-clause-overshoot": "an s_nop among its members can take a clause past its length limit",

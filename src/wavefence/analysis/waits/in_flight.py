@@ -144,7 +144,7 @@ class InFlight(WaitState):
             if issue.counter == counters.X:
                 other = events.SMEM_REPLAY if event is events.VMEM_REPLAY else events.VMEM_REPLAY
                 self.queues.keep(other.index, 0)
-            elif event in events.PIPELINES:
+            elif issue.counter == counters.VA_VDST and issue.units and event in events.PIPELINES:
                 self._take_over(effect.touches & VECTOR_UNITS, event)
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(event.index, units, self.model.limits[issue.counter] if event.in_order else 0)

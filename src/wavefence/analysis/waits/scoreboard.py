@@ -15,12 +15,13 @@ from wavefence.rules.waits.effects import Effect, WaitModel
 
 _REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
 _UNORDERED: Final = sum([event.bit for event in events.EVENTS if not event.in_order])
+_ALU_SOURCES: Final = COUNTERS  # a queue beside that of va_vdst, which is always in order
 _MEMORY_COUNTERS: Final = [counters.LOAD, counters.STORE, counters.SAMPLE, counters.BVH, counters.DS]
 
 
 class Scoreboard(WaitState):
     def __init__(self, model: WaitModel, queues: Queues | None = None) -> None:
-        super().__init__(model, queues or empty_queues(COUNTERS))
+        super().__init__(model, queues or empty_queues(COUNTERS + 1))
         self.event_bits = 0  # an event stays here until its counter is waited down to zero
         self._retired = [0] * COUNTERS
 
@@ -69,6 +70,11 @@ class Scoreboard(WaitState):
                 needs += self.needs_for(
                     counter, effect.touches if has_results else self.contested(effect, counter)
                 )
+        if self.queues.units[_ALU_SOURCES]:
+            held = self.queues.units[_ALU_SOURCES] & effect.writes & self.contested(effect, counters.VA_VDST)
+            if held:
+                count = min(self.queues.age(_ALU_SOURCES, held), self.model.limits[counters.VA_VDST] - 1)
+                needs.append(Need(counters.VA_VDST, count, held, events.ALU_SOURCES.bit))
         return needs
 
     def is_near(self, effect: Effect) -> bool:
@@ -80,6 +86,8 @@ class Scoreboard(WaitState):
             self.keep_load_types(~self.contested(effect, counters.LOAD))
 
     def apply(self, counter: int, count: int) -> None:
+        if counter == counters.VA_VDST:
+            self.queues.keep(_ALU_SOURCES, count)
         length = self.queues.length(counter)
         if count >= self._retired[counter] + length:
             return
@@ -114,6 +122,10 @@ class Scoreboard(WaitState):
         for issue in effect.issues:
             counter = issue.counter
             limit = self.model.limits[counter]
+            if issue.event is events.ALU_SOURCES:
+                self.queues.push(_ALU_SOURCES, issue.units, limit)
+            if counter == counters.VA_VDST and (issue.event is events.ALU_SOURCES or not issue.units):
+                continue  # the same operation, as another queue of `InFlight` sees it
             if counter == counters.X and self.event_bits & _REPLAYS & ~issue.event.bit:
                 # The hardware finishes one kind of translation before it starts the other.
                 self._keep(counter, 0)

@@ -26,7 +26,7 @@ class Trace:
         self.slack: int = later.slack if later else NO_WAIT
         self.last_wait: tuple[Site, int] | None = later.last_wait if later else None
         self.barriers: tuple[int, ...] = later.barriers if later else ()  # those waited at on the way
-        self.taken_over: int = later.taken_over if later else 0  # VGPRs that other ALU pipelines write later
+        self.taken_over: int = later.taken_over if later else 0  # VGPRs that other ALU pipelines use later
         self.producer: Site | None = None
         self.event: Event | None = None
 
@@ -44,6 +44,9 @@ class _Search:
         self._flow = flow
         self._need = need
         self._counts_in_order = counts_in_order
+        self._can_be_taken_over = counts_in_order and any(
+            each.bit == need.event_bits for each in events.PIPELINES
+        )
         # A drain, or a mark of one DMA slot, is traced to any operation of the kind.
         self._units = events.WRITES_LDS if need.units >> events.FIRST_SLOT_UNIT else need.units
 
@@ -72,8 +75,8 @@ class _Search:
                     trace.slack -= int(
                         self._counts_in_order and issue.event.in_order and trace.slack != NO_WAIT
                     )
-                elif issue.counter == need.counter == counters.VA_VDST and self._counts_in_order:
-                    trace.taken_over |= issue.units & VECTOR_UNITS
+                elif self._can_be_taken_over and issue.units and issue.event in events.PIPELINES:
+                    trace.taken_over |= effect.touches & VECTOR_UNITS
             count = NO_WAIT if effect.counts is None else effect.counts[need.counter]
             if count != NO_WAIT:
                 trace.slack = min(trace.slack, count)

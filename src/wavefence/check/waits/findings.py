@@ -196,7 +196,7 @@ class Reporter:
         elif need.drain is not None:
             message = f"EXEC is overwritten while {_with_article(noun)} may still read it"
         else:
-            guards_sources = (
+            guards_sources = event is events.ALU_SOURCES or (
                 events.SOURCE_COUNTERS >> need.counter & 1 != 0 and event is not events.LDS_DIRECT
             )
             message = _register_message(need, fault.site.instruction, noun, guards_sources)

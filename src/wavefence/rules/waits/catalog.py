@@ -51,8 +51,9 @@ _COUNTER_RULES: Final = [
         12,
         _ALWAYS,
         "wait-va-vdst",
-        "In expert scheduling mode, only a VALU instruction may use a VGPR that another has yet to write.",
-        _LLVM,
+        "In expert scheduling mode, only a VALU instruction may use a VGPR that another has yet to write, "
+        "or overwrite one that it has yet to read.",
+        _LLVM + "; llvm#201619",
     ),
     _from(
         12,

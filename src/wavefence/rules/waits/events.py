@@ -67,6 +67,9 @@ VALU_RESULT: Final = Event("VALU instruction", counters.VA_VDST)
 DOUBLE_RESULT: Final = Event("double-precision instruction", counters.VA_VDST)
 TRANS_RESULT: Final = Event("transcendental instruction", counters.VA_VDST)
 MATRIX_RESULT: Final = Event("matrix instruction", counters.VA_VDST)
+PIPELINES: Final = [VALU_RESULT, DOUBLE_RESULT, TRANS_RESULT, MATRIX_RESULT]
+# No operation of its own: all pipelines read in order of issue, so any younger VALU counts (llvm#201619).
+ALU_SOURCES: Final = Event("VALU instruction", counters.VA_VDST)
 LDS_SOURCES: Final = Event("LDS access", counters.VM_VSRC)
 FLAT_SOURCES: Final = Event("flat access", counters.VM_VSRC)
 VMEM_SOURCES: Final = Event("buffer or image access", counters.VM_VSRC)

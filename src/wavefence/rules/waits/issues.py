@@ -75,7 +75,14 @@ class Setting:
         self.flat_is_global = flat_is_global  # what to assume where no memory operand says
         self.no_scratch = no_scratch
         self.replays = target.has("wait-xcnt")
+        self.guards_alu_sources = not target.has("llvm22-expert-sources")
         self.halves_interfere = target.has("d16-write-vgpr32")
+
+    def is_alu(self, kind: int) -> bool:
+        """LDS DMA is marked VALU too, and in expert mode LLVM 22 takes it for one (llvm#203292)."""
+        return kind & kinds.VALU != 0 and not (
+            self.guards_alu_sources and kind & (kinds.VMEM | kinds.TENSOR_CNT)
+        )
 
     def guarded(self, operand: Operand) -> int:
         """The units through which this operand can clash with an operation in flight."""
@@ -181,10 +188,10 @@ def _vmem_event(instruction: Instruction, setting: Setting, ir: IrView) -> Event
     return events.BVH if types & TRAVERSED else events.SAMPLE if types & SAMPLED else events.VMEM
 
 
-def _expert_event(instruction: Instruction, target: Target) -> Event | None:
-    kind = instruction.kind
+def _expert_event(instruction: Instruction, setting: Setting) -> Event | None:
+    kind, target = instruction.kind, setting.target
     traits = instruction.opcode.traits
-    if not kind & kinds.VALU:
+    if not setting.is_alu(kind):
         if kind & kinds.VMEM:
             return events.FLAT_SOURCES if kind & kinds.FLAT else events.VMEM_SOURCES
         return events.LDS_SOURCES if kind & kinds.DS else None
@@ -196,6 +203,12 @@ def _expert_event(instruction: Instruction, target: Target) -> Event | None:
     if kind & kinds.TRANS:
         return events.TRANS_RESULT
     return events.DOUBLE_RESULT if "dpmacc" in traits else events.VALU_RESULT
+
+
+def _finishes_last(instruction: Instruction, target: Target) -> bool:
+    """A large WMMA lowers va_vdst after all before it, so it counts in every pipeline (llvm#218326)."""
+    is_xdl = "wmma-xdl" in instruction.opcode.traits and target.has("gfx1250-insts")
+    return is_xdl and instruction.operands[0].register.count >= 16
 
 
 class _Issuer:
@@ -305,16 +318,25 @@ class _Issuer:
         self._add(event, SCC.units if event is events.BARRIER_SCC else self._results)
 
     def add_expert(self, event: Event) -> None:
-        if self._instruction.kind & kinds.VALU:
-            self._add(event, self._setting.guarded_by(self._instruction.operands, True) & VECTOR_UNITS)
-        else:
+        instruction, setting = self._instruction, self._setting
+        if not setting.is_alu(instruction.kind):
             self._add(event, self._sources() & VECTOR_UNITS | self._finish_marks())
+            return
+        if setting.guards_alu_sources and instruction.opcode.name.startswith("V_WMMA_SCALE"):
+            self._add(event, 0)  # two instructions in one (llvm#196353)
+            self._add(events.ALU_SOURCES, 0)
+        self._add(event, setting.guarded_by(instruction.operands, True) & VECTOR_UNITS)
+        if setting.guards_alu_sources:
+            self._add(events.ALU_SOURCES, self._sources() & VECTOR_UNITS)
+            if _finishes_last(instruction, setting.target):
+                others = [each for each in events.PIPELINES if each is not event]
+                self.issues += [Issue(each, counters.VA_VDST, 0) for each in others]
 
 
 def issues_of(instruction: Instruction, setting: Setting, ir: IrView) -> list[Issue]:
     is_counted = instruction.kind & _COUNTED != 0
     scalar_event = _SCALAR_EVENTS.get(instruction.opcode.name) if instruction.kind & kinds.SALU else None
-    expert_event = _expert_event(instruction, setting.target) if setting.expert else None
+    expert_event = _expert_event(instruction, setting) if setting.expert else None
     if not is_counted and scalar_event is None and expert_event is None:
         return []
     issuer = _Issuer(instruction, setting, ir)
