@@ -93,6 +93,7 @@ class Syntax:
         self._constants_row = row[1]
         self._constants: dict[str, int] = {}
         self._forms: dict[str, list[Form]] = {}
+        self._forms_by_opcode: dict[Opcode, list[Form]] = {}
 
     def forms(self, mnemonic: str) -> list[Form]:
         """Of a mnemonic or an alias, without its suffix. Empty if this GPU lacks it."""
@@ -131,6 +132,12 @@ class Syntax:
 
     def forms_of(self, code: Opcode) -> list[Form]:
         """The ways to write an opcode. Empty if this GPU lacks it, or only MIR has it."""
+        found = self._forms_by_opcode.get(code)
+        if found is None:
+            found = self._forms_by_opcode[code] = self._find_forms(code)
+        return found
+
+    def _find_forms(self, code: Opcode) -> list[Form]:
         for name in (code.name, code.name + "_gfx9", code.name.rpartition("_")[0]):
             forms = (
                 self._forms_named(name) if name.startswith(code.name) or code.name.endswith(_COPIES) else []

@@ -18,6 +18,7 @@ from wavefence.llvm.tools import ENVIRONMENT_VARIABLE, Tool, find_tool
 # After this many crashes in one request, the bytes are taken not to be code and the rest is left.
 MOST_CRASHES: Final = 64
 _NOP: Final = 0xBF80_0000  # s_nop, on every GPU
+_PIECE_SIZE: Final = 1 << 16
 _LARGEST_BATCH: Final = 50_000  # fewer than there are different s_nops
 
 
@@ -64,19 +65,21 @@ class LibraryDisassembler(Disassembler):
             self._worker = self._start()
         requests, answers = self._worker.stdin, self._worker.stdout
         assert requests is not None and answers is not None
-        texts: list[str] = []
+        pieces: list[bytes] = []
+        missing = len(encodings)
         try:
             with contextlib.suppress(BrokenPipeError):
                 requests.write(
                     f"{gpu} {features} {flushes:d} {' '.join(map(bytes.hex, encodings))}\n".encode()
                 )
                 requests.flush()
-            while len(texts) < len(encodings) and (line := answers.readline()).endswith(b"\n"):
-                texts.append(line.decode("ascii", "replace").strip())
+            while missing and (piece := os.read(answers.fileno(), _PIECE_SIZE)):
+                pieces.append(piece)
+                missing -= piece.count(b"\n")
         finally:
-            if len(texts) < len(encodings):
+            if missing:
                 self.close()
-        return texts
+        return list(map(str.strip, b"".join(pieces).decode("ascii", "replace").split("\n")[:-1]))
 
     def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
         texts = self._ask(gpu, features, encodings, False)

@@ -8,6 +8,7 @@ from typing import Final
 
 from wavefence.code import arithmetic as op
 from wavefence.code.arithmetic import WORD, fold
+from wavefence.code.memo import memo
 
 # Kinds of term, besides the operations of `arithmetic`.
 SYMBOL: Final = 32
@@ -21,6 +22,28 @@ _ID_BITS: Final = 10  # of each dimension of a packed work-item id
 _DEEPEST: Final = 40
 
 
+class Words:
+    """A table's content. There is one object for each, since kernels compute much the same addresses."""
+
+    def __init__(self, words: tuple[int, ...]) -> None:
+        self.words = words
+        self.most = max(words, default=0)
+        self.is_uniform = len(set(words)) == 1
+
+
+_NO_WORDS: Final = Words(())
+_contents: Final[dict[tuple[int, ...], Words]] = memo({})
+_tabulated: Final[dict[tuple[int, int, Words, int, Words, int], Words]] = memo({})
+
+
+def _content(words: list[int]) -> Words:
+    key = tuple(words)
+    content = _contents.get(key)
+    if content is None:
+        content = _contents[key] = Words(key)
+    return content
+
+
 class Term:
     def __init__(self, kind: int, number: int) -> None:
         self.kind = kind
@@ -29,7 +52,7 @@ class Term:
         self.base: Term | None = None
         self.table: Term | None = None
         self.offset = 0
-        self.words: tuple[int, ...] = ()  # of a TABLE
+        self.content = _NO_WORDS  # of its table
         self.symbols = 0  # a bit for each that it mentions
         self.depth = 0
         self.most = WORD  # no value of it is larger
@@ -51,7 +74,7 @@ class Terms:
         self.wave_size = wave_size
         self._count = 0
         self._sums: dict[tuple[Term | None, Term | None, int], Term] = {}
-        self._tables: dict[tuple[int, ...], Term] = {}
+        self._tables: dict[Words, Term] = {}
         self._results: dict[tuple[int, Term, Term], Term] = {}
         self._symbols: dict[tuple[int, int], list[Term]] = {}
         self._symbol_count = 0
@@ -77,6 +100,7 @@ class Terms:
             term = self._new(op.CONSTANT if base is None and table is None else SUM)
             self._sums[base, table, offset] = term
             term.base, term.table, term.offset = base, table, offset
+            term.content = table.content if table else _NO_WORDS
             term.most = min(offset + (base.most if base else 0) + (table.most if table else 0), WORD)
             term.zeros = min(_low_zeros(offset), base.zeros if base else 32, 0 if table else 32)
             if base is not None:
@@ -85,13 +109,15 @@ class Terms:
         return term
 
     def table(self, words: list[int]) -> Term:
-        if words.count(words[0]) == len(words):
-            return self.constant(words[0])
-        key = tuple(words)
-        term = self._tables.get(key)
+        return self._table_of(_content(words))
+
+    def _table_of(self, content: Words) -> Term:
+        if content.is_uniform:
+            return self.constant(content.most)
+        term = self._tables.get(content)
         if term is None:
-            term = self._tables[key] = self._new(TABLE)
-            term.table, term.words, term.most = term, key, max(words)
+            term = self._tables[content] = self._new(TABLE)
+            term.table, term.content, term.most = term, content, content.most
         return term
 
     def symbol(self, place: int, key: int, taken: int, is_shared: bool) -> Term:
@@ -110,7 +136,7 @@ class Terms:
         """What a term adds to its base, for each work-item or each wave."""
         if term.table is None:
             return [term.offset] * count
-        words = [word + term.offset & WORD for word in term.table.words]
+        words = [word + term.offset & WORD for word in term.content.words]
         if len(words) > count:
             return words[:: self.wave_size]
         if len(words) == count:
@@ -172,9 +198,14 @@ class Terms:
         return term.kind == op.XOR and term.operands[0] is other and term.operands[1] is self.ones
 
     def _tabulate(self, operation: int, left: Term, right: Term) -> Term:
-        count = max(len(left.table.words) if left.table else 1, len(right.table.words) if right.table else 1)
-        lefts, rights = self.words_of(left, count), self.words_of(right, count)
-        return self.table([fold(operation, lefts[at], rights[at]) for at in range(count)])
+        key = (operation, self.wave_size, left.content, left.offset, right.content, right.offset)
+        content = _tabulated.get(key)
+        if content is None:
+            count = max(len(left.content.words), len(right.content.words), 1)
+            lefts, rights = self.words_of(left, count), self.words_of(right, count)
+            content = _content([fold(operation, lefts[at], rights[at]) for at in range(count)])
+            _tabulated[key] = content
+        return self._table_of(content)
 
     def _linear(self, operation: int, left: Term, right: Term) -> Term | None:
         if left is left.base and right is right.base:

@@ -9,7 +9,7 @@ from typing import Final
 
 from wavefence.analysis.facts.feasible import FeasiblePaths
 from wavefence.analysis.facts.slices import Branch, Slice, Step, Writes
-from wavefence.analysis.facts.terms import Term, Terms
+from wavefence.analysis.facts.terms import Term, Terms, Words
 from wavefence.analysis.facts.unfolding import Copy, State, changing_keys
 from wavefence.analysis.lds.flight import Point
 from wavefence.analysis.lds.footprints import BEYOND_LDS, Footprint, Shape, shape_of
@@ -17,6 +17,7 @@ from wavefence.code import arithmetic as op
 from wavefence.code.arithmetic import WORD, keys_in
 from wavefence.code.formulas import mask_words
 from wavefence.code.function import Block
+from wavefence.code.memo import memo
 from wavefence.isa import kinds, registers
 from wavefence.isa.constants import signed
 from wavefence.isa.registers import EXEC
@@ -41,6 +42,16 @@ def looks_at(points: list[Point], wave32: bool, with_lanes: bool) -> dict[Block,
 
 def _is_beyond_lds(term: Term) -> bool:
     return term.kind == op.CONSTANT and abs(signed(term.offset, 32)) >= BEYOND_LDS
+
+
+_shapes: Final[dict[tuple[Words, tuple[int, ...], int, int], Shape]] = memo({})
+
+
+def _shape(table: Term, lanes: list[int], width: int, terms: Terms) -> Shape:
+    key = (table.content, tuple(lanes), width, terms.wave_size)
+    if key not in _shapes:
+        _shapes[key] = shape_of(terms.words_of(table, terms.items), lanes, terms.wave_size, width)
+    return _shapes[key]
 
 
 class Addresses(FeasiblePaths):
@@ -139,8 +150,7 @@ class Addresses(FeasiblePaths):
         if shape is None:
             lows, highs = self._most_lanes(low), self._most_lanes(high)
             lanes = [(lows[at] | highs[at] << 32) & (1 << terms.wave_size) - 1 for at in range(terms.waves)]
-            words = terms.words_of(table or terms.zero, terms.items)
-            shape = self._shapes[key] = shape_of(words, lanes, terms.wave_size, width)
+            shape = self._shapes[key] = _shape(table or terms.zero, lanes, width, terms)
         footprint = Footprint(address.base, shape, [offset + each for each in reach.offsets], is_open)
         footprint.is_masked = low.base is not None or high.base is not None or address.table in self._switched
         return footprint

@@ -39,6 +39,7 @@ _BY_PREFIX: Final = {
     "S_CBRANCH_I_FORK": FORK,
     "S_CBRANCH_JOIN": FORK,
 }
+_ALWAYS_PLAIN: Final = kinds.VOP2 | kinds.VOP3P | kinds.MAI | kinds.VMEM | kinds.DS | kinds.SMEM
 _roles: Final[dict[Opcode, int]] = {}
 
 
@@ -52,6 +53,8 @@ def _classify(code: Opcode) -> int:
 
 
 def role_of(code: Opcode) -> int:
+    if code.kind & _ALWAYS_PLAIN:
+        return PLAIN
     role = _roles.get(code)
     if role is None:
         role = _roles[code] = _classify(code)
