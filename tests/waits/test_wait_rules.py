@@ -245,3 +245,10 @@ def test_a_wide_load_waits_only_for_the_load_of_another_type():
 def test_tighten_keeps_a_flat_load_from_overtaking_another(gpu):
     text = source("buffer_load_dword v2, off, s[0:3], 0 | s_waitcnt vmcnt(0) | flat_load_dword v2, v[0:1]")
     assert wavefence.fix(text, gpu, tighten=True).text == text
+
+
+def test_an_access_that_a_branch_has_drained_is_not_blamed():
+    load = "s_load_b32 s8, s[4:5], 0"
+    case = f"s_cbranch_vccz else | {load} | s_branch join | else: | {load} | join: | s_mov_b32 s4, 0"
+    (finding,) = wavefence.check(source(case), "gfx1250", select=["wait-*"]).findings
+    assert (finding.rule, finding.producer.line) == ("wait-xcnt", 5)

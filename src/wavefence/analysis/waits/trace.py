@@ -62,6 +62,8 @@ class _Search:
             if effect.roles & effects.CALLS:
                 trace.producer = site
                 return need.counter == counters.STORE
+            if effect.roles & effects.ENDS_REPLAY and need.counter == counters.X and self._counts_in_order:
+                return False
             if effect.roles & effects.AWAITS_BARRIER and self._counts_in_order:
                 trace.barriers += (barrier_of(site.instruction),)
             for issue in effect.issues:
