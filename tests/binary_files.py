@@ -7,7 +7,7 @@ import zlib
 
 import zstandard
 
-from wavefence.formats.binary.reader import read_binary
+from wavefence.formats.binary.reader import find_code_objects, open_code_object
 from wavefence.formats.program import ReadOptions
 from wavefence.llvm.tools import find_tool
 
@@ -62,7 +62,8 @@ def host_object(*bundles):
 
 
 def programs(content, **options):
-    return list(read_binary("test.bin", ReadOptions(**options), content))
+    handles = find_code_objects("test.bin", content)
+    return [open_code_object(handle, ReadOptions(**options), content) for handle in handles]
 
 
 def functions(content, **options):

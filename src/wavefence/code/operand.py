@@ -40,10 +40,6 @@ class Operand:
         return self.flags & DEF != 0
 
     @property
-    def is_use(self) -> bool:
-        return self.kind == REGISTER and self.flags & DEF == 0
-
-    @property
     def is_implicit(self) -> bool:
         return self.flags & IMPLICIT != 0
 

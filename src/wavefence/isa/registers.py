@@ -216,7 +216,6 @@ def preserved_by(mask: str) -> int | None:
 
 EXEC: Final = named("exec")
 EXEC_LO: Final = named("exec_lo")
-EXEC_HI: Final = named("exec_hi")
 VCC: Final = named("vcc")
 VCC_LO: Final = named("vcc_lo")
 VCC_HI: Final = named("vcc_hi")

@@ -81,7 +81,6 @@ class Target:
         self.generation = max(generations, default=7 if self.os == "amdhsa" else 6)
         self.wave32 = self.generation >= 10 and "wavefrontsize64" not in self.features
         self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
-        self.exec = registers.EXEC_LO if self.wave32 else registers.EXEC
         # Code that does not say otherwise must also run with page fault replay on.
         xnack_requests = [request for request in requests if request.lstrip("+-") == "xnack"]
         self.may_replay = "xnack-support" in self.features and xnack_requests[-1:] != ["-xnack"]
@@ -120,10 +119,6 @@ class Target:
     def latencies(self, opcode: Opcode) -> list[int]:
         """Cycles until each result is ready. Empty where that depends on the operands."""
         return [int(cycles) for cycles in self._schedule_of(opcode)[1].split(",") if cycles]
-
-    def pipe_cycles(self, opcode: Opcode) -> int:
-        """How long it holds its pipeline. 0 where that depends on the operands."""
-        return int(self._schedule_of(opcode)[0])
 
     def __repr__(self) -> str:
         return f"<{self.gpu} {self.mattr}>"

@@ -43,7 +43,6 @@ class Statement:
             self.labels.append(found[1])
             start = found.end()
             found = found.re.match(code, start)
-        self.labels_end = start
         self.text = code[start:].strip()  # comments inside it are blank
         if self.text.startswith("#"):  # a comment, but only in place of a statement
             self.text = ""

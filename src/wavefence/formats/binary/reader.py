@@ -1,6 +1,5 @@
 """Telling binaries from text, and getting at their code objects. Importing this costs next to nothing."""
 
-from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from wavefence.errors import InputError
@@ -51,9 +50,3 @@ def open_code_object(handle: Handle, options: ReadOptions, content: bytes | None
     except InputError as error:
         raise error.at(handle.name) from None
     return CodeObject(handle.name, source, options)
-
-
-def read_binary(path: str, options: ReadOptions, content: bytes | None = None) -> Iterator[Program]:
-    """Each code object of a file in turn."""
-    for handle in find_code_objects(path, content):
-        yield open_code_object(handle, options, content)

@@ -73,10 +73,6 @@ class Listing:
         self.symbols.append(symbol)
         return symbol
 
-    def add_gap(self, gap: Gap, passable: bool = True) -> None:
-        """Something not understood. Unless it is passable, only a branch gets to the code after it."""
-        self.add_stop(Stop(gap, len(self.sites) + 1 if passable else NOWHERE))
-
     def add_stop(self, stop: Stop) -> None:
         self.stops[len(self.sites)] = stop
         self.sites.append(Site(STOP))
