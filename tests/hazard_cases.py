@@ -78,6 +78,7 @@ GCN = [
     Case("sgpr-smem", "gfx600", LANE, "s_load_dword s6, s[4:5], 0", 4),
     Case("sgpr-smem", "gfx600", "s_mov_b32 s3, 0", "s_buffer_load_dword s6, s[0:3], 0", 4),
     Case("sgpr-vmem", "gfx803", LANE, BUFFER_LOAD, 5),
+    Case("sgpr-vmem", "gfx900", "v_cmpx_eq_u32 vcc, v0, v1", BUFFER_LOAD, 5, severity="warning"),
     Case("sgpr-vmem", "gfx700", LANE, BUFFER_LOAD, 5, severity="note"),
     Case("lane-select", "gfx900", LANE, "v_readlane_b32 s5, v1, s4", 4),
     Case("div-fmas", "gfx700", "v_cmp_eq_u32 vcc, v0, v1", "v_div_fmas_f32 v0, v1, v2, v3", 4),

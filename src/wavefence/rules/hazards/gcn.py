@@ -205,6 +205,11 @@ _STORES_WIDE: Final = Side(
 _STORES_WIDE_AT_OFFSET: Final = Side(_is_wide_store, SOURCES | RESULTS, named="vdata", when=_has_sgpr_offset)
 
 _NOT_IN_LLVM: Final = Doubt(DISPUTED, "Mesa's ACO keeps this rule on this GPU, and LLVM does not", None)
+_ONLY_EXEC: Final = Doubt(
+    UNDECIDED,
+    "LLVM counts EXEC as an operand here, and the manuals and many shipped kernels do not",
+    lambda producer, consumer, shared, target: not shared & ~EXEC.units,
+)
 _DPP_DOUBTS: Final = [
     Doubt(
         HARMLESS,
@@ -229,6 +234,7 @@ ROWS: Final = [
         5,
         also_hidden_by=SALU_WRITES_SGPR,
         only=_generations(8),
+        doubts=[_ONLY_EXEC],
     ),
     Hazard(
         _SGPR_VMEM,
