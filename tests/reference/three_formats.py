@@ -60,6 +60,13 @@ def _summaries(batch, content):
     ]
 
 
+def _hides_image_addresses(program):
+    """Before gfx10, the encoding does not say how many VGPRs an address has, so a binary gets warnings."""
+    return get_target(program.gpu).generation < 10 and any(
+        line.startswith("image_") for line in program.lines
+    )
+
+
 def formats_agree(batch):
     """MIR has no local subroutines, and LLVM cannot disassemble gfx6 or gfx7. Those have two formats."""
     expected = _summaries(batch, batch.original.text.encode())
@@ -72,6 +79,10 @@ def formats_agree(batch):
     in_binary = _summaries(batch, as_binary(batch.original.text, batch.gpu)) if is_decodable else expected
     in_mir = _summaries(batch, as_mir(flat).encode()) if flat else expected
     for index, program in enumerate(batch.programs):
+        if _hides_image_addresses(program):
+            in_binary[index] = [
+                each for each in in_binary[index] if each in expected[index] or "warning" not in each
+            ]
         if in_binary[index] != expected[index]:
             yield index, f"assembly has {expected[index]}, the binary {in_binary[index]}"
         if in_mir[index] != expected[index] and not program.has_subroutine:
