@@ -103,6 +103,13 @@ TWINS = {
     "an asynchronous copy": ("gfx1250", f"""
         global_load_async_to_lds_b32 v1, v1, s[4:5] | s_wait_{{loadcnt/asynccnt}} 0
         ds_load_b32 v3, v1 {AT_ACCESS}"""),
+    "an asynchronous store does not count as younger": ("gfx1250", f"""
+        global_load_async_to_lds_b32 v1, v1, s[4:5]
+        global_{{store_async_from/load_async_to}}_lds_b32 v1, v1, s[4:5] offset:4096
+        s_wait_asynccnt 1 | ds_load_b32 v3, v1 {AT_ACCESS}"""),
+    "a cache invalidate counts as younger": ("gfx942", f"""
+        s_mov_b32 m0, s8 | {DMA} | s_nop 0 | buffer_inv | s_waitcnt vmcnt({{2/1}})
+        ds_read_b32 v3, v1 {AT_ACCESS}"""),
     "an asynchronous copy at a barrier": ("gfx1250", f"""
         global_load_async_to_lds_b32 v1, v1, s[4:5] offset:{{0/2048}}
         s_barrier_signal -1 {AT_BARRIER}

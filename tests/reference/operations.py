@@ -76,6 +76,8 @@ def return_path(instruction, target):
     traits = instruction.opcode.traits
     if instruction.kind & kinds.DS:
         return "GDS" if is_always_gds(instruction) or instruction.operand("gds").value else "LDS"
+    if instruction.kind & kinds.LDSDIR:
+        return "LDS direct"
     if not instruction.kind & kinds.VMEM or not target.has("vmem-write-vgpr-in-order"):
         return ""
     if "point-sample" in traits and target.has("point-sample-accel"):
@@ -162,7 +164,7 @@ class Issue:
             barrier = self.instruction.operand("src0").value & 0xFFFF if name.endswith("ISFIRST_IMM") else "?"
             return [Part(signal_queue(barrier), registers.SCC.units, due=_AT_RETURN)]
         if kind & kinds.LDSDIR:
-            return [Part(LDS_DIRECT, self.writes, due=_AT_RETURN)]
+            return [Part(LDS_DIRECT, self.writes, path="LDS direct", due=_AT_RETURN)]
         if kind & kinds.EXPORT:
             place = self.instruction.operand("tgt").value
             family = next((name for name, places in _EXPORT_FAMILIES.items() if place in places), "colour")
@@ -184,7 +186,7 @@ class Issue:
     def _vector_memory(self):
         instruction, generation = self.instruction, self.target.generation
         kind, name = instruction.kind, instruction.opcode.name
-        if name.startswith("GLOBAL_INV"):
+        if name.startswith("GLOBAL_INV") or name in ("BUFFER_INV", "BUFFER_WBL2"):
             return [Part(LOADS)]
         if name.startswith("GLOBAL_WB"):
             return [Part(STORES)]

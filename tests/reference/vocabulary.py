@@ -104,9 +104,12 @@ def _synchronization(target):
         ]
         topics["barriers"].append("s_cselect_b32 {s}, 1, 0")
         topics["caches"] = ["global_inv scope:SCOPE_DEV", "global_wb scope:SCOPE_DEV"]
+        topics["messages"].append("s_getreg_b32 {s}, hwreg(1, 0, 2)")
     else:
         topics["barriers"] = ["s_barrier"]
-        if not target.has("gfx940-insts"):
+        if target.has("gfx940-insts"):
+            topics["caches"] = ["buffer_inv sc1", "buffer_wbl2 sc1"]
+        else:
             topics["caches"] = ["buffer_gl0_inv" if generation >= 10 else "buffer_wbinvl1"]
     return topics
 

@@ -17,8 +17,19 @@ EXPERT = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2"
 CALLEE = ".type f,@function | f:"
 RETURN = "s_setpc_b64 s[30:31]"
 SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
+IMAGE_ATOMIC = "image_atomic_add v3, v[0:1], s[0:7] dmask:0x1 dim:SQ_RSRC_IMG_2D"
+ASYNC_LOAD = "global_load_async_to_lds_b32 v2, v[0:1], off"
 
 FAULTY = [
+    ("gfx1030", f"{LOAD} | {IMAGE_ATOMIC} | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt"),
+    ("gfx1030", f"{IMAGE_ATOMIC} glc | v_mov_b32 v9, v3 ; error wait-vmcnt"),
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | s_barrier_join 1 | v_mov_b32 v0, 0 ; error wait-xcnt"),
+    ("gfx1250", "tensor_load_to_lds s[8:11], s[12:19] ; error entry-sequence"),
+    (
+        "gfx1250",
+        f"{OPENING} | {EXPERT} | {ASYNC_LOAD} | s_wait_loadcnt 0 | s_wait_asynccnt 1"
+        " | v_mov_b32 v2, 0 ; error wait-vm-vsrc",
+    ),
     (
         "gfx1100",
         f"{CALLEE} | v_interp_p10_f32 v0, v1, v2, v3 ; error wait-callee-entry | s_waitcnt 0 | {RETURN}",
@@ -116,6 +127,14 @@ FAULTY = [
     ("gfx1250", f"{LOAD_B32} ; error entry-sequence"),
 ]
 FAULTY_TO_LLVM22 = [
+    ("gfx90a", f"{LOAD} | buffer_wbl2 | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt"),
+    ("gfx942", f"{LOAD} | buffer_inv sc1 | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt"),
+    ("gfx1100", "lds_param_load v2, attr0.x | lds_param_load v2, attr0.y ; error wait-expcnt"),
+    (
+        "gfx1200",
+        f"{CALLEE} | s_wait_idle | s_prefetch_data s[0:1], 0, null, 1 | {RETURN} ; error wait-return",
+    ),
+    ("gfx1250", f"{LOAD_B32} | s_getreg_b32 s4, hwreg(1, 0, 2) | v_mov_b32 v0, 0 ; error wait-xcnt"),
     ("gfx900", f"{LOAD} | s_barrier ; error wait-barrier"),
     ("gfx900", "ds_read_b32 v2, v0 | ds_read_b32 v2, v1 ; error wait-lgkmcnt"),
     (
@@ -125,6 +144,9 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1030", f"{IMAGE_ATOMIC} | v_mov_b32 v3, 0"),
+    ("gfx942", f"{CALLEE} | s_waitcnt 0 | buffer_inv sc1 | {RETURN}"),
+    ("gfx1250", f"{OPENING} | {EXPERT} | {ASYNC_LOAD} | s_wait_asynccnt 0 | v_mov_b32 v2, 0"),
     ("gfx1200", f"{EXPERT} | v_mov_b32 v0, 0 | s_swappc_b64 s[30:31], s[20:21] | {LOAD_B32}"),
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sendmsg_rtn_b32 s0, 131"),
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
@@ -184,7 +206,7 @@ def test_a_fault_is_found_where_it_bites_and_then_fixed(gpu, case):
 @pytest.mark.parametrize(("gpu", "case"), FAULTY_TO_LLVM22)
 def test_only_llvm22_is_this_careful(gpu, case):
     assert found(source(case), gpu, compat="llvm22") == expected(case)
-    assert found(source(case), gpu) == []
+    assert found(source(case), gpu, ignore=["entry-sequence"]) == []
 
 
 @pytest.mark.parametrize(("gpu", "case"), CLEAN)

@@ -10,7 +10,9 @@ from wavefence.rules.waits import catalog, effects, sequences
 
 def _may_use_vmem(function: Function) -> bool:
     return any(
-        site.instruction.kind & (kinds.VMEM | kinds.CALL) for block in function.blocks for site in block.sites
+        site.instruction.kind & (sequences.VECTOR_MEMORY | kinds.CALL)
+        for block in function.blocks
+        for site in block.sites
     )
 
 

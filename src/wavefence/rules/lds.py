@@ -43,7 +43,7 @@ UNDECIDED: Final = Rule(
 )
 RULES: Final = [BARRIER, DMA, UNDECIDED]
 
-# Writes to LDS finish in order within each of these queues.
+# Writes to LDS finish in order within each of these queues. An asynchronous store is in none.
 QUEUE_COUNTERS: Final = [counters.LOAD, counters.DS, counters.ASYNC, counters.TENSOR]
 DS_QUEUE: Final = 1
 _QUEUES: Final = {events.VMEM: 0, events.INVALIDATE: 0, events.LDS: 1, events.ASYNC: 2, events.TENSOR: 3}
@@ -87,10 +87,10 @@ class LdsUse:
             self.counts = [effect.counts[counter] for counter in QUEUE_COUNTERS]
         if instruction.kind & kinds.DS and self.queues:
             self.roles = _ds_roles(instruction)
-        elif is_dma(instruction) and self.queues:
+        elif is_dma(instruction) and effect.issues:
             self.roles = READS if "STORE" in instruction.opcode.name else FILLS
-            if model.target.llvm22 and self.queues[0]:  # LLVM 22 leaves asynchronous copies to the program
-                self.roles = 0
+            if model.target.llvm22 and effect.issues[0].counter != counters.LOAD:
+                self.roles = 0  # LLVM 22 leaves asynchronous copies to the program
         self.matters = bool(self.queues or self.roles or self.counts)
 
 

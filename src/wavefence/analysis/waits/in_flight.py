@@ -78,6 +78,8 @@ class InFlight(WaitState):
     def _contested_with(self, event: Event, counter: int, effect: Effect) -> int:
         if event is events.ALU_SOURCES:
             return effect.writes & self.contested(effect, counter)
+        if event is events.LDS_DIRECT and effect.kind & kinds.LDSDIR:
+            return 0  # these return in order, and read no VGPR
         if event is events.LDS_DIRECT or event is events.EARLY_FLAT_VMEM:
             return effect.touches
         if (
@@ -108,14 +110,14 @@ class InFlight(WaitState):
             self.keep_load_types(queues.units[events.VMEM.index])
         if counter == counters.KM and count == 0:
             queues.keep(events.SMEM_REPLAY.index, 0)
-        if counter <= counters.BVH and queues.watched & events.FINISHES_ON[counter]:
+        if queues.watched & events.FINISHES_ON[counter]:
             for event in _SOURCE_QUEUES:
                 self._free_sources(event.index, counter, count)
 
     def _free_sources(self, queue: int, counter: int, count: int) -> None:
         """Sources are read in order, so an instruction that is done frees its own and all older ones."""
         mark = events.FINISHES_ON[counter]
-        if not self.queues.units[queue] & mark or (count and counter == counters.STORE):
+        if not self.queues.units[queue] & mark or (count and counter in (counters.STORE, counters.ASYNC)):
             return
         entries = self.queues.entries[queue]
         kept: list[int] = []

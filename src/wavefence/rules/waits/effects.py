@@ -66,6 +66,8 @@ _MORE_THAN_ARITHMETIC: Final = (
     | kinds.EXPORT | kinds.BRANCH | kinds.CALL | kinds.META
 )  # fmt: skip
 _MESSAGES: Final = ("S_SENDMSG", "S_SENDMSGHALT")
+# Besides branches and calls (llvm#198823).
+_ENDS_REPLAY: Final = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SENDMSG", "S_SETREG", "S_GETREG", "S_TRAP")
 _READ_EXEC_LATE: Final = (
     events.EXPORT.bit
     | events.POSITION_EXPORT.bit
@@ -212,9 +214,7 @@ class WaitModel:
             field = instruction.operand("simm16").value
             if field & 0x3F == SCHEDULING_MODE_REGISTER and field >> 6 & 0x1F < 2:
                 roles |= SETS_SCHEDULING_MODE
-        if self.setting.replays and (
-            kind & (kinds.BRANCH | kinds.CALL) or name.startswith(("S_BARRIER", "S_SENDMSG"))
-        ):
+        if self.setting.replays and (kind & (kinds.BRANCH | kinds.CALL) or name.startswith(_ENDS_REPLAY)):
             roles |= ENDS_REPLAY
         return roles
 
@@ -230,6 +230,8 @@ class WaitModel:
                 writes = writes | units if writes else units
             elif not (skips_tied and _is_tied(instruction, position)):
                 reads = reads | units if reads else units
+        if accesses_memory and self.setting.drops_result(instruction):
+            reads, writes = reads | writes, 0
         effect.writes = writes
         effect.touches = effect.touches_besides_result = reads | writes
         is_global = self.setting.flat_is_global and not (instruction.memory or self.as_llvm22)

@@ -34,7 +34,7 @@ EVENTS: Final[list[Event]] = []
 VMEM: Final = Event("load", counters.LOAD)
 SAMPLE: Final = Event("sample", counters.SAMPLE)
 BVH: Final = Event("BVH load", counters.BVH)
-INVALIDATE: Final = Event("cache invalidate", counters.LOAD)  # keeps its order with VMEM
+INVALIDATE: Final = Event("cache invalidate", counters.LOAD)  # or CDNA's write-back; in order with VMEM
 STORE: Final = Event("store", counters.STORE)
 SCRATCH_STORE: Final = Event("scratch store", counters.STORE)
 LDS: Final = Event("LDS access", counters.DS)
@@ -45,6 +45,7 @@ REPLY: Final = Event("message", counters.DS, counters.KM)  # counts until it is 
 BARRIER_SCC: Final = Event("barrier signal", counters.KM)
 LDS_DIRECT: Final = Event("LDS-direct load", counters.EXP)
 ASYNC: Final = Event("asynchronous copy", counters.ASYNC)
+ASYNC_STORE: Final = Event("asynchronous store", counters.ASYNC)
 TENSOR: Final = Event("tensor copy", counters.TENSOR)
 # Before gfx10, a flat access that may reach LDS can lower either counter early.
 EARLY_FLAT_VMEM: Final = Event("flat access", counters.LOAD, in_order=False)
@@ -84,7 +85,8 @@ USES_GDS: Final = marker(2)
 ALWAYS_GDS: Final = marker(3)  # nothing at all may follow it before it is done
 WRITES_LDS: Final = marker(4)
 # On an entry that guards sources, the counter on which the same instruction finishes.
-FINISHES_ON: Final = [marker(5 + counter) for counter in range(counters.BVH + 1)]
+FINISHES_ON: Final = [marker(5 + counter) * (counter <= counters.BVH) for counter in range(counters.COUNTERS)]
+FINISHES_ON[counters.ASYNC] = marker(15)  # llvm#212481
 FINISHES_UNSEEN: Final = marker(11)
 ANY_FINISH: Final = sum(FINISHES_ON) | FINISHES_UNSEEN
 # For `--tighten`: an operation that other waves could see, and those that an old wait had finished.

@@ -23,6 +23,8 @@ _CACHE_CONTROL: Final = {
     "GLOBAL_WB": events.STORE,
     "GLOBAL_WBINV": events.STORE,
 }
+_CDNA_CACHE_CONTROL: Final = ("BUFFER_WBL2", "BUFFER_INV")  # on vmcnt (llvm#178316, llvm#220694)
+_SCALAR_PREFETCHES: Final = ("S_PREFETCH", "S_BUFFER_PREFETCH")  # not on kmcnt, say the manuals
 _SCALAR_EVENTS: Final = {
     "S_SENDMSG": events.MESSAGE,
     "S_SENDMSGHALT": events.MESSAGE,
@@ -45,6 +47,7 @@ _LLVM22_EVENTS: Final = {
     events.REPLY: events.MESSAGE,
     events.PRIMITIVE_EXPORT: events.EXPORT,
     events.BLEND_EXPORT: events.EXPORT,
+    events.ASYNC_STORE: events.ASYNC,
 }
 _COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR | kinds.EXPORT | kinds.TENSOR_CNT
 
@@ -83,6 +86,11 @@ class Setting:
         return kind & kinds.VALU != 0 and not (
             self.guards_alu_sources and kind & (kinds.VMEM | kinds.TENSOR_CNT)
         )
+
+    def drops_result(self, instruction: Instruction) -> bool:
+        """Outside MIR an image atomic has one opcode, and its cache policy says whether it returns."""
+        is_image_atomic = instruction.kind & kinds.IMAGE != 0 and instruction.kind & kinds.ATOMIC != 0
+        return is_image_atomic and not self.is_mir and not instruction.operand("cpol").value & 1
 
     def guarded(self, operand: Operand) -> int:
         """The units through which this operand can clash with an operation in flight."""
@@ -182,7 +190,8 @@ def _vmem_event(instruction: Instruction, setting: Setting, ir: IrView) -> Event
     kind = instruction.kind
     if not setting.target.has("vscnt") or fills_lds(instruction):
         return events.VMEM
-    if kind & kinds.STORES and (not kind & kinds.LOADS or kind & kinds.ATOMIC_NO_RETURN):
+    only_stores = kind & kinds.STORES and (not kind & kinds.LOADS or kind & kinds.ATOMIC_NO_RETURN)
+    if only_stores or setting.drops_result(instruction):
         return events.SCRATCH_STORE if _may_reach_scratch(instruction, setting, ir) else events.STORE
     types = load_types(instruction, setting.target) if setting.target.generation >= 12 else PLAIN
     return events.BVH if types & TRAVERSED else events.SAMPLE if types & SAMPLED else events.VMEM
@@ -221,7 +230,7 @@ class _Issuer:
         self._ir = ir
         # Implicit operands of memory instructions are only there to keep liveness right.
         explicit = [operand for operand in instruction.operands if not operand.is_implicit]
-        self._results = setting.guarded_by(explicit, True)
+        self._results = 0 if setting.drops_result(instruction) else setting.guarded_by(explicit, True)
 
     def _add(self, event: Event, units: int) -> None:
         if event in _LLVM22_EVENTS and self._setting.target.has("llvm22-wait-counts"):
@@ -235,26 +244,31 @@ class _Issuer:
         return self._setting.guarded_by([self._instruction.operand(name) for name in names], False)
 
     def _finish_marks(self) -> int:
-        marks = [events.FINISHES_ON[each.counter] for each in self.issues if each.counter <= counters.BVH]
-        return (marks[0] if marks else 0) or events.FINISHES_UNSEEN
+        return (events.FINISHES_ON[self.issues[0].counter] if self.issues else 0) or events.FINISHES_UNSEEN
 
     def add_memory(self) -> None:
         instruction = self._instruction
         kind = instruction.kind
-        cache_event = _CACHE_CONTROL.get(instruction.opcode.name)
+        name = instruction.opcode.name
+        cache_event = _CACHE_CONTROL.get(name)
+        if name in _CDNA_CACHE_CONTROL and not self._setting.target.has("llvm22-uncounted-cache-control"):
+            cache_event = events.INVALIDATE
         if cache_event is not None:
             self._add(cache_event, 0)
             if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
                 self.issues[-1].units = 0
         elif kind & (kinds.ASYNC_CNT | kinds.TENSOR_CNT):
-            marks = events.WRITES_LDS if "_TO_LDS" in instruction.opcode.name else 0
-            self._add(events.ASYNC if kind & kinds.ASYNC_CNT else events.TENSOR, marks)
+            asynchronous = events.ASYNC_STORE if "_FROM_LDS" in name else events.ASYNC
+            marks = events.WRITES_LDS if "_TO_LDS" in name else 0
+            self._add(asynchronous if kind & kinds.ASYNC_CNT else events.TENSOR, marks)
         elif kind & kinds.DS:
             self._add_ds()
         elif kind & kinds.VMEM:
             self._add_vmem()
         elif kind & kinds.SMEM:
             self._add(events.SMEM, self._results)
+            if name.startswith(_SCALAR_PREFETCHES) and not self._setting.target.has("llvm22-wait-counts"):
+                self.issues[-1].units = 0
             if self._setting.replays:
                 self._add(events.SMEM_REPLAY, self._sources())
         elif kind & kinds.LDSDIR:

@@ -1,11 +1,15 @@
 """The fixed sequences at a function's boundaries, shared by the pass and by `fix`."""
 
+from typing import Final
+
 from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.rules.waits.effects import WaitModel
 from wavefence.rules.waits.instructions import no_wait
+
+VECTOR_MEMORY: Final = kinds.VMEM | kinds.TENSOR_CNT
 
 
 def inherited_counters(model: WaitModel) -> list[int]:
@@ -36,7 +40,7 @@ def opening_sites(function: Function) -> list[Site]:
         for site in block.sites:
             if not site.instruction.kind & (kinds.META | kinds.BUNDLE):
                 sites.append(site)
-                if len(sites) > 1 and sites[-2].instruction.kind & kinds.VMEM:
+                if len(sites) > 1 and sites[-2].instruction.kind & VECTOR_MEMORY:
                     return sites
         if len(block.successors) != 1:
             break
