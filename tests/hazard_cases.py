@@ -235,6 +235,9 @@ GFX940 = [
     Case("permlane-swap", "gfx950", "v_mov_b32 v1, 0", SWAP, 2),
     Case("permlane-swap", "gfx950", CMPX, SWAP, 4),
     Case("shift64", "gfx90a", "s_nop 0", "v_lshlrev_b64 v[0:1], v7, v[2:3]", 1, "v_mov_b32 v8, 0", "warning"),
+    Case("shift64", "gfx950", "s_nop 0", "v_ashrrev_i64 v[0:1], v7, v[0:1]", 1, "v_mov_b32 v8, 0", "warning"),
+    Case("partial-write", "gfx942", "v_fma_mixhi_f16 v1, v0, v0, v0", "v_mov_b32 v2, v1", severity="note"),
+    Case("partial-write", "gfx942", "v_fma_mixlo_f16 v1, v0, v0, v0", "v_mov_b32 v2, v1", severity="note"),
 ]
 
 PERMLANE = "v_permlane16_b32 v0, v1, s0, s1"
@@ -272,7 +275,10 @@ INTERSECT = "image_bvh_intersect_ray v[4:7], [v1, v10, v[11:13], v[14:16], v[17:
 SELECT = "v_cndmask_b32_e64 v0, v1, v2, s[4:5]"
 SPLIT_WRITES = "v_mov_b32 v0, 0 | s_mov_b64 exec, -1 | v_mov_b32 v1, 0"
 EXPORT = "exp mrt0 v0, v0, v0, v0 done"
+BOTH_EVEN = "v_dual_add_f32 v10, v2, v5 :: v_dual_add_f32 v11, v4, v6"
 GFX11 = [
+    Case("dual-issue-parity", "gfx1150", DPP, BOTH_EVEN, 4, MOVE, "warning"),
+    Case("dual-issue-parity", "gfx1100", "v_mov_b32 v4, 0", BOTH_EVEN, 1, NO_VALU, "note"),
     Case("lds-direct-valu", "gfx1100", "v_mov_b32 v0, v1", PARAM, 3, MOVE),
     Case("lds-direct-valu", "gfx1100", "v_rcp_f32 v0, v1", PARAM, 15, MOVE),
     Case("lds-direct-vmem", "gfx1100", "ds_write_b32 v0, v1", PARAM, 1, "s_waitcnt_depctr 0xffe3"),
@@ -346,7 +352,17 @@ WMMA_READS = "v_wmma_f32_16x16x32_f16 v[40:47], v[0:7], v[48:55], v[40:47]"
 SWMMAC_READS = "v_swmmac_f32_16x16x64_f16 v[40:47], v[48:55], v[56:71], v0"
 ARRIVE = "ds_atomic_async_barrier_arrive_b64 v0"
 NO_SOURCES = "s_wait_alu 0xff83"
+WMMA_FP8 = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]"
+WMMA_F8 = "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], v[0:7]"
+WMMA_F4 = (
+    "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:15], v[24:31], v[0:7] "
+    "matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4"
+)
+WMMA_OTHER_C = "v_wmma_bf16f32_16x16x32_bf16 v[0:3], v[8:15], v[16:23], v[24:31]"
+LOOK_UP = "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]"
+TENSOR = "tensor_load_to_lds s[0:3], s[4:11]"
 GFX1250 = [
+    Case("trans-coexecution", "gfx1250", "v_rcp_f32 v1, v0", "v_exp_f32 v2, v1", 1, "v_nop", "note"),
     Case("trans-coexecution", "gfx1250", "v_rcp_f32 v1, v0", "v_add_f32 v2, v1, v1", 1, "v_nop"),
     Case("trans-coexecution", "gfx1250", "v_rcp_f32 v1, v0", "v_mov_b32 v0, 0", 1, "v_nop"),
     *[
@@ -358,6 +374,22 @@ GFX1250 = [
     Case("wmma-valu", "gfx1250", WMMA16, "v_mov_b32 v0, 0", 8, MOVE),
     Case("wmma-valu", "gfx1250", SWMMAC8, "v_mov_b32 v32, 0", 2, "v_nop"),
     Case("wmma-valu", "gfx1250", SWMMAC16, "v_mov_b32 v8, 0", 4, "v_nop"),
+    Case("wmma-valu", "gfx1250", WMMA8, "v_exp_f32 v40, v0", 4, "v_nop"),
+    Case("wmma-valu", "gfx1250", WMMA_OTHER_C, "v_mov_b32 v24, 0", 4, "v_nop"),
+    Case("wmma-valu", "gfx1250", WMMA_FP8, "v_mov_b32 v40, v0", 4, "v_nop", "note"),
+    Case("wmma-valu", "gfx1250", WMMA_F8, "v_mov_b32 v40, v0", 8, "v_nop", "note"),
+    *[
+        Case(rule, "gfx1251", first, second, slots + more, "v_nop")
+        for first, slots in [(WMMA8, 8), (WMMA_F4, 8), (SWMMAC8, 8), (WMMA_F8, 16), (SWMMAC16, 16)]
+        for rule, second, more in [
+            ("wmma-valu", "v_mov_b32 v40, v0", 0),
+            ("wmma-coexecution", WMMA_READS, 1),
+            ("wmma-coexecution", SWMMAC_READS, 1),
+        ]
+    ],
+    Case("perm-pk16", "gfx1250", LOOK_UP, "s_mov_b32 s0, 0", 1, "v_nop", "warning"),
+    Case("perm-pk16", "gfx1250", LOOK_UP, f"{LOOK_UP} | v_nop", 1, MOVE, "warning"),
+    Case("tensor-depth", "gfx1250", " | ".join([TENSOR] * 11), TENSOR, 1, "s_wait_tensorcnt 10", "warning"),
     Case("getreg-idle", "gfx1250", MOVE, "s_getreg_b32 s0, hwreg(2, 0, 4)", 1, "s_wait_alu 0"),
     Case("async-barrier-arrive", "gfx1250", "ds_store_b32 v0, v1", f"{ARRIVE} | {NO_SOURCES}", 1, NO_SOURCES),
     Case("async-barrier-arrive", "gfx1250", ARRIVE, MOVE, 1, NO_SOURCES),

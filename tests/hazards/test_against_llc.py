@@ -25,7 +25,7 @@ MIXTURES = 50
 INLINE_ASM = 'INLINEASM &"", 1, 12, implicit-def early-clobber $vgpr1, 12, implicit-def early-clobber $vgpr6'
 EXTRAS = ["S_NOP 2", "KILL $vgpr1", INLINE_ASM]
 GPUS = ["gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100"]
-GPUS += ["gfx1100,+wavefrontsize64", "gfx1030", "gfx1150", "gfx1200", "gfx1250"]
+GPUS += ["gfx1100,+wavefrontsize64", "gfx1030", "gfx1150", "gfx1200", "gfx1250", "gfx1251"]
 
 
 def mir_lines(case):

@@ -7,18 +7,26 @@ from hazard_cases import (
     DPP,
     GLOBAL_LOAD,
     LANE,
+    LOOK_UP,
     MOVE,
     PARAM,
     PERMLANE,
     SELECT,
+    TENSOR,
     WAVE64,
     WMMA8,
+    WMMA_F4,
+    WMMA_F8,
+    WMMA_FP8,
+    WMMA_OTHER_C,
+    WMMA_READS,
     XDL4,
     XDL16,
     findings,
     verdicts,
 )
 
+import wavefence
 from wavefence.code.edit import INSERT_BEFORE, REPLACE
 
 
@@ -104,6 +112,31 @@ def test_s_nop_does_not_fill_a_wmma_window():
     assert verdicts(f"{WMMA8} | s_nop 15 | v_mov_b32 v40, v0", "gfx1250") == [("wmma-valu", "error")]
 
 
+@pytest.mark.parametrize(("wmma", "slots"), [(WMMA_FP8, 1), (WMMA_F4, 1), (WMMA_F8, 4)])
+@pytest.mark.parametrize(("user", "more"), [("v_mov_b32 v40, v0", 0), (WMMA_READS, 1)])
+def test_what_only_the_a0_stepping_needs_is_a_note(wmma, slots, user, more):
+    for nops, severity in [(slots + more - 1, "error"), (slots + more, "note")]:
+        (finding,) = findings(" | ".join([wmma, *["v_nop"] * nops, user]), "gfx1250")
+        assert finding.severity == severity
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [(9, []), (10, [("tensor-depth", "warning")])])
+def test_tensor_transfers_add_up_round_a_loop(allowed, expected):
+    text = f".L: | s_wait_tensorcnt {allowed} | {TENSOR} | {TENSOR} | s_cbranch_scc1 .L"
+    assert verdicts(text, "gfx1250") == expected
+
+
+@pytest.mark.parametrize(
+    ("reserved", "expected"), [(5, ["hazard-shift64"]), (8, ["hazard-shift64"]), (9, [])]
+)
+def test_the_descriptor_says_which_vgpr_is_the_last(reserved, expected):
+    text = (
+        "k:\nv_lshlrev_b64 v[0:1], v7, v[2:3]\ns_endpgm\n.rodata\n"
+        f".amdhsa_kernel k\n.amdhsa_next_free_vgpr {reserved}\n.end_amdhsa_kernel\n"
+    )
+    assert [each.rule for each in wavefence.check(text, "gfx942").findings] == expected
+
+
 @pytest.mark.parametrize(
     ("gpu", "text"),
     [
@@ -116,6 +149,7 @@ def test_s_nop_does_not_fill_a_wmma_window():
         ("gfx1100", f"v_cmpx_eq_u32 v0, v1 | v_nop | {PERMLANE}"),
         ("gfx1100", f"ds_write_b32 v0, v1 | s_waitcnt lgkmcnt(0) | {PARAM}"),
         ("gfx1100", f"v_mov_b32 v0, v1 | s_waitcnt_depctr 0x0fff | {PARAM}"),
+        ("gfx1250", f"{WMMA8} | global_load_async_to_lds_b32 v0, v40, s[0:1]"),
         (WAVE64, f"{SELECT} | v_mov_b32 v3, s9 | s_mov_b32 s5, 0 | s_mov_b32 s0, s5"),
     ],
 )
@@ -130,6 +164,9 @@ def test_what_another_source_accepts_is_clean_except_for_llvm_22(gpu, text):
         ("gfx950", f"{XDL16} | s_nop 15 | s_nop 2 | {ACC_READ}"),
         ("gfx908", f"{ACC_READ} | ds_gws_init v4 gds"),
         ("gfx942", "buffer_store_dwordx4 v[4:7], off, s[0:3], s4 | v_mov_b32 v6, 0"),
+        ("gfx1250", f"{WMMA8} | v_exp_f32 v40, v0"),
+        ("gfx1250", f"{WMMA_OTHER_C} | v_mov_b32 v24, 0"),
+        ("gfx1251", f"{WMMA8} | v_nop | v_nop | v_nop | v_nop | v_mov_b32 v40, v0"),
         ("gfx1250", f"{WMMA8} | v_dual_mov_b32 v8, v40 :: v_dual_mov_b32 v43, v41"),
         (
             "gfx900,+xnack",
@@ -156,6 +193,9 @@ def test_what_llvm_22_misses_is_an_error_except_for_llvm_22(gpu, text):
         ("gfx1030", f"{LANE} | {BUFFER_LOAD}"),
         ("gfx1100", "v_cndmask_b32_e64 v0, v1, v2, s4 | s_mov_b32 s4, 0 | s_mov_b32 s0, s4"),
         ("gfx1250", f"{WMMA8} | v_mov_b32 v40, v8"),
+        ("gfx1250", f"{LOOK_UP} | s_delay_alu instid0(VALU_DEP_1) | v_mov_b32 v6, v0"),
+        ("gfx1250", " | ".join([TENSOR] * 11)),
+        ("gfx1150", f"{DPP} | v_dual_add_f32 v10, v2, v5 :: v_dual_add_f32 v11, v3, v6"),
     ],
 )
 def test_near_misses_are_clean(gpu, text):

@@ -177,7 +177,9 @@ def weigh(fault: Fault, producer: Instruction, consumer: Instruction, table: Tab
     """Grade a fault down by the first of its row's doubts that holds."""
     if table.is_lenient:
         for doubt in fault.hazard.doubts:
-            test = doubt.test
+            test, from_distance = doubt.test, doubt.from_distance
+            if from_distance is not None and fault.there < from_distance(producer):
+                continue
             if test is None or test(producer, consumer, fault.shared, table.target):
                 fault.doubt = doubt
                 fault.grade = doubt.grade

@@ -47,6 +47,7 @@ class Function:
         self.gaps: list[Gap] = []
         self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
         self.most_work_items = 0  # in a work-group, if the file says
+        self.reserved_vgprs = 0  # by a kernel's descriptor on gfx90a to gfx950, AGPRs included
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         # MIR has not been through all passes and has more facts. The rest is about MIR only.
         self.is_mir = False
@@ -64,6 +65,7 @@ class Function:
         copy.is_entry = self.is_entry
         copy.indexed_sites = self.indexed_sites
         copy.most_work_items = self.most_work_items
+        copy.reserved_vgprs = self.reserved_vgprs
         copy.is_mir = self.is_mir
         copy.calling_convention = self.calling_convention
         copy.attributes = self.attributes

@@ -19,7 +19,14 @@ DESCRIPTOR_BLOCKS: Final = {
     ".amd_kernel_code_t": ".end_amd_kernel_code_t",
 }
 # Parts of the names of the settings in a descriptor that bear on how its kernel runs.
-SETTINGS: Final = ("wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length")
+SETTINGS: Final = (
+    "next_free_vgpr",
+    "wavefront_size",
+    "processor_mode",
+    "wgp_mode",
+    "tg_split",
+    "preload_length",
+)
 LOADER_SYMBOLS: Final = ("SCRATCH_RSRC_DWORD0", "SCRATCH_RSRC_DWORD1")  # which Mesa defines
 ASSIGNMENTS: Final = frozenset([".set", ".equ", ".equiv", ".lto_set_conditional"])
 DECLARATIONS: Final = frozenset(

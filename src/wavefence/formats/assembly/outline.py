@@ -94,6 +94,7 @@ class Outline:
             if symbol.name in self.kernels:
                 symbol.is_kernel = True
                 symbol.most_work_items = self.group_sizes.get(symbol.name, 0)
+                symbol.reserved_vgprs = self.kernels[symbol.name].settings.get(".amdhsa_next_free_vgpr", 0)
                 symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
                 symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
         return listing

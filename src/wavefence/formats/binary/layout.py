@@ -114,6 +114,7 @@ class Layout:
         function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
         function.is_kernel = descriptor is not None
         function.most_work_items = self._group_sizes.get(symbol.name, 0)
+        function.reserved_vgprs = descriptor.reserved_vgprs if descriptor else 0
         function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
         self.symbols[address] = function
         self.labels[address] = symbol.name

@@ -63,6 +63,7 @@ def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
     walk = _walk(listing, symbol)
     function = BlockBuilder(walk).build()
     function.most_work_items = symbol.most_work_items
+    function.reserved_vgprs = symbol.reserved_vgprs
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
         name_high_vgprs(function)
     if walk.runs.modes & roles.INDEXES:

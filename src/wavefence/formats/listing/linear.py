@@ -29,6 +29,7 @@ class FunctionSymbol:
         self.is_kernel = False  # it has a kernel descriptor, so it is an entry point for certain
         self.is_tentative = not name  # it is a function only if no other runs its code
         self.most_work_items = 0  # in a work-group, if the file says
+        self.reserved_vgprs = 0  # as in `Function`
         self.preloads_arguments = False  # the hardware may enter it 256 bytes in
 
 

@@ -15,7 +15,7 @@ _FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
     "gfx908": lambda target: target.has("mai-insts") and not target.has("gfx90a-insts"),
     "gfx90a": lambda target: target.has("gfx90a-insts") and target.generation < 10,
     "gfx940": lambda target: target.has("gfx940-insts"),
-    "shift64": lambda target: target.has("gfx90a-insts") and not target.has("gfx940-insts"),
+    "shift64": lambda target: target.has("gfx90a-insts") and target.generation < 10,
     "gfx10": lambda target: target.generation >= 10,
     "gfx11": lambda target: target.generation >= 11,
     "lane_masks": lambda target: target.generation == 11,

@@ -3,24 +3,50 @@
 from typing import Final
 
 from wavefence.code.instruction import Instruction
+from wavefence.code.operand import Operand
 from wavefence.isa import kinds
-from wavefence.isa.registers import EXEC
+from wavefence.isa.registers import EXEC, VGPR
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.memory_sources import BY_COUNTER, BY_COUNTER_OF_GFX12, awaits_sources
 from wavefence.rules.hazards.remedies import depctr, v_nops, wait_for
-from wavefence.rules.hazards.row import FOUND, GONE, PASS, Between, Editor, Fault, Hazard, Pattern, Progress
+from wavefence.rules.hazards.row import (
+    CHECK,
+    DISPUTED,
+    FOUND,
+    GONE,
+    PASS,
+    UNDECIDED,
+    Between,
+    Doubt,
+    Editor,
+    Fault,
+    Hazard,
+    Pattern,
+    Progress,
+)
 from wavefence.rules.hazards.sides import (
     READS,
     RESULTS,
     SOURCES,
     VGPRS,
     WRITES,
+    OpcodeTest,
     Side,
     Test,
     clobbered_by,
     kind,
 )
-from wavefence.rules.hazards.terms import MEMORY, SALU, TRANS, VALU, VALU_SLOTS, awaits, having
+from wavefence.rules.hazards.terms import (
+    MEMORY,
+    SALU,
+    TRANS,
+    VALU,
+    VALU_SLOTS,
+    VALU_WRITES_VGPR,
+    all_known_rules,
+    awaits,
+    having,
+)
 from wavefence.rules.rule import Rule
 
 _SOURCES: Final = "LLVM's GCNHazardRecognizer.cpp; Mesa's ACO, README-ISA.md"
@@ -60,6 +86,13 @@ _WMMA: Final = Rule(
     lambda target: target.generation >= 11,
     "A WMMA needs 1 VALU instruction or v_nop before another reads its result as A, B or index.",
     "AMD's RDNA4 ISA manual, 7.12.1",
+)
+_DUAL: Final = Rule(
+    "hazard-dual-issue-parity",
+    lambda target: target.generation == 11,
+    "A dual-issue instruction needs va_vdst(0) to read a fresh VGPR if the same source of its other half is "
+    "a VGPR of the same parity.",
+    "llvm#220348; ROCm/aotriton#183",
 )
 
 
@@ -139,6 +172,33 @@ def _has_two_sources(instruction: Instruction, target: Target) -> bool:
     return len({each.register for each in _READS_VGPRS.operands_of(instruction)}) > 1
 
 
+def _sources_of_one_parity(dual: Instruction) -> list[Operand]:
+    found: list[Operand] = []
+    for place in ("src0", "vsrc1"):
+        x, y = dual.operand(place + "X"), dual.operand(place + "Y")
+        are_vgprs = x.units != 0 and y.units != 0 and x.register.file == y.register.file == VGPR
+        if are_vgprs and (x.register.index ^ y.register.index) & 1 == 0:
+            found += [x, y]
+    return found
+
+
+def _dual_row(writers: OpcodeTest, doubt: Doubt, serves: int) -> Hazard:
+    """No source gives the distance. This one is as far back as s_delay_alu can name a result."""
+    return Hazard(
+        _DUAL,
+        Side(writers, RESULTS, VGPRS),
+        _DUAL_READS,
+        4,
+        clock=VALU_SLOTS,
+        cleared_by=_awaits_valu,
+        hidden_by=VALU_WRITES_VGPR,
+        remedy=wait_for("va_vdst"),
+        doubts=[doubt],
+        only=all_known_rules,
+        serves=serves,
+    )
+
+
 def _direct_load(when: Test) -> Side:
     return Side(kind(kinds.LDSDIR), RESULTS, when=when)
 
@@ -148,6 +208,9 @@ _LETS_VALU_FLY: Final = _direct_load(lambda instruction, target: instruction.ope
 _LETS_MEMORY_FLY: Final = _direct_load(
     lambda instruction, target: not _awaits_memory_itself(instruction, target)
 )
+_DUAL_READS: Final = Side(kind(kinds.VOPD), SOURCES, pick=_sources_of_one_parity)
+_MAY_NOT_WAIT: Final = "a dual-issue instruction with two sources of one parity can lose its interlock"
+_UNPROVEN: Final = ", though wrong results are known only after DPP"
 _WMMA_WRITES: Final = Side(kind(kinds.WMMA | kinds.SWMMAC), RESULTS)
 
 ROWS: Final = [
@@ -222,4 +285,6 @@ ROWS: Final = [
         )
         for sort, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
     ],
+    _dual_row(kind(kinds.DPP), Doubt(UNDECIDED, _MAY_NOT_WAIT, None), PASS | CHECK),
+    _dual_row(kind(kinds.VALU, but=kinds.DPP), Doubt(DISPUTED, _MAY_NOT_WAIT + _UNPROVEN, None), CHECK),
 ]

@@ -1,14 +1,26 @@
-"""gfx1250: hardware registers, the scratch base and asynchronous barriers."""
+"""gfx1250: hardware registers, the scratch base, asynchronous barriers and tensor transfers."""
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
+from wavefence.code.instruction import Instruction, build
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import idle_depctr
 from wavefence.rules.hazards.remedies import depctr, depctr_wait, v_nops, wait_for
-from wavefence.rules.hazards.row import CHECK, PASS, Editor, Fault, Hazard
+from wavefence.rules.hazards.row import (
+    CHECK,
+    FOUND,
+    GONE,
+    PASS,
+    UNDECIDED,
+    Doubt,
+    Editor,
+    Fault,
+    Hazard,
+    Pattern,
+    Progress,
+)
 from wavefence.rules.hazards.sides import (
     SCALARS,
     WRITES,
@@ -39,6 +51,8 @@ _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
 _HW_STATUS: Final = 2
 _HW_STATE_PRIV: Final = 4
 _HW_EXCEPTION_FLAGS: Final = (17, 18)
+_MOST_TENSORS: Final = 10  # in flight when another starts
+
 _GETREG: Final = Rule(
     "hazard-getreg-idle",
     _GFX1250,
@@ -76,6 +90,12 @@ _OWN_STATE: Final = Rule(
     _GFX1250,
     "s_getreg needs 1 wait state to read what s_sethalt or s_setprio has set.",
     _MANUAL,
+)
+_TENSOR_DEPTH: Final = Rule(
+    "hazard-tensor-depth",
+    _GFX1250,
+    "A tensor load or store may start only while 10 or fewer are in flight.",
+    _LLVM + "; llvm#214885",
 )
 
 
@@ -128,6 +148,16 @@ def _scratch_base_row(half: str, hardware: int, sgpr: int) -> Hazard:
     )
 
 
+def _count_tensors(progress: Progress, instruction: Instruction, is_idle: bool) -> Progress:
+    """The progress is how many transfers have been passed."""
+    passed = progress[0]
+    if _MOVES_TENSOR.opcodes(instruction.opcode):
+        return FOUND if passed == _MOST_TENSORS else (passed + 1,)
+    is_wait = instruction.opcode.name == "S_WAIT_TENSORCNT"
+    is_bounded = is_wait and passed + instruction.operands[0].value <= _MOST_TENSORS
+    return GONE if is_idle or is_bounded else progress
+
+
 def _is_working_valu(code: Opcode) -> bool:
     return code.kind & kinds.VALU != 0 and not is_v_nop(code)
 
@@ -139,6 +169,7 @@ _COUNTED_SCALARS: Final = ~(
 _SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
 _READS_STATUS: Final = accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV, *_HW_EXCEPTION_FLAGS)
 _ARRIVES: Final = Side(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
+_MOVES_TENSOR: Final = Side(named("TENSOR_LOAD_ TENSOR_STORE_"))
 _SETS_MODE: Final = Side(
     SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
 )
@@ -190,4 +221,14 @@ ROWS: Final = [
         only=all_known_rules,
     ),
     Hazard(_OWN_STATE, Side(named("S_SETPRIO")), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules),
+    Hazard(
+        _TENSOR_DEPTH,
+        _MOVES_TENSOR,
+        _MOVES_TENSOR,
+        pattern=Pattern(lambda consumer: (0,), _count_tensors),
+        cleared_by=lambda instruction, target: instruction.opcode.name == "S_WAIT_IDLE",
+        remedy=lambda editor, fault: editor.before([build("S_WAIT_TENSORCNT", _MOST_TENSORS)]),
+        doubts=[Doubt(UNDECIDED, "it matters only if that many are started and none has finished", None)],
+        only=all_known_rules,
+    ),
 ]

@@ -18,6 +18,7 @@ from wavefence.rules.hazards.terms import (
     VALU_WRITES_SGPR,
     VALU_WRITES_VGPR,
     VCMPX,
+    all_known_rules,
     having,
 )
 from wavefence.rules.rule import Rule
@@ -80,11 +81,21 @@ def _moves_result(instruction: Instruction, target: Target) -> bool:
         or ("fp8-result" in code.traits and instruction.operand("src2_modifiers").value & _ODD_BYTE)
     ):
         return True
-    return "fp4-result" in code.traits
+    return "fp4-result" in code.traits or (_is_mix(instruction) and all_known_rules(target))
+
+
+def _is_mix(instruction: Instruction) -> bool:
+    """v_fma_mixlo and v_fma_mixhi, which write one half of their result's register."""
+    return instruction.kind & kinds.VOP3P != 0 and "vdst_in" in instruction.opcode.positions
 
 
 def _is_packed(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
-    return producer.kind & kinds.VOP3P != 0 and "_MIXHI_" not in producer.opcode.name
+    return producer.kind & kinds.VOP3P != 0 and not _is_mix(producer)
+
+
+def _is_disputed_mix(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    selects = producer.operand("src0_modifiers").value & _HIGH_RESULT != 0
+    return _is_mix(producer) and not (selects and "_MIXHI_" in producer.opcode.name)
 
 
 def _replaces_whole(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
@@ -103,6 +114,7 @@ _USES: Final = Side(kind(kinds.VALU | kinds.INLINE_ASM), READS | WRITES)
 _CARRY_IN: Final = Doubt(DISPUTED, "LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
 _PARTIAL_DOUBTS: Final = [
     Doubt(HARMLESS, "in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed),
+    Doubt(DISPUTED, "newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix),
     Doubt(
         DISPUTED,
         "LLVM waits before an overwrite too, and the manuals only before a read",

@@ -32,11 +32,16 @@ class Doubt:
     """A case in which `check` grades a fault down. The pass repairs it all the same."""
 
     def __init__(
-        self, grade: int, reason: str, test: Callable[[Instruction, Instruction, int, Target], bool] | None
+        self,
+        grade: int,
+        reason: str,
+        test: Callable[[Instruction, Instruction, int, Target], bool] | None,
+        from_distance: Callable[[Instruction], int] | None = None,
     ) -> None:
         self.grade = grade
         self.reason = reason
         self.test = test  # of producer, consumer and the units that they share; None means always
+        self.from_distance = from_distance  # by the producer; a nearer consumer is in no doubt
 
 
 class Between:

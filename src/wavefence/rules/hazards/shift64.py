@@ -1,4 +1,4 @@
-"""gfx90a: a 64-bit shift reads its amount as a register pair, so the next VGPR must be allocated."""
+"""gfx90a to gfx950: a 64-bit shift reads its amount as a register pair, so the next VGPR must exist."""
 
 from typing import Final
 
@@ -11,16 +11,21 @@ from wavefence.isa.registers import AGPR_UNITS, VGPR, VGPR_UNITS, Register, numb
 from wavefence.isa.target import Target
 from wavefence.rules.hazards.row import CHECK, PASS, UNDECIDED, Doubt, Editor, Fault, Hazard
 from wavefence.rules.hazards.sides import SOURCES, VGPRS, Side, named
-from wavefence.rules.hazards.terms import used_units
+from wavefence.rules.hazards.terms import all_known_rules, used_units
 from wavefence.rules.rule import Rule
 
 _GRANULE: Final = 8  # VGPRs are allocated in blocks of this many
+_MOST_VGPRS: Final = 256
 
 _RULE: Final = Rule(
     "hazard-shift64",
-    lambda target: target.has("gfx90a-insts") and not target.has("gfx940-insts"),
+    lambda target: (
+        target.has("gfx90a-insts")
+        and target.generation < 10
+        and (all_known_rules(target) or not target.has("gfx940-insts"))
+    ),
     "The amount of a 64-bit shift must not be in the last allocated VGPR.",
-    "LLVM's GCNHazardRecognizer.cpp",
+    "LLVM's GCNHazardRecognizer.cpp; llvm#183839",
 )
 
 
@@ -33,13 +38,16 @@ def _before_an_unused_vgpr(function: Function) -> int:
     """A later pass may still compact the registers, so any gap may become the end."""
     used = used_units(function)
     units = 0
-    for index in range(_GRANULE - 1, 256, _GRANULE):
+    for index in range(_GRANULE - 1, _MOST_VGPRS, _GRANULE):
         if not used & numbered(VGPR, index + 1).units:
             units |= numbered(VGPR, index).units
     return units
 
 
 def _highest_vgpr(function: Function) -> int:
+    if function.reserved_vgprs > 0:
+        last = (function.reserved_vgprs - 1) | (_GRANULE - 1)
+        return numbered(VGPR, last).units if last < _MOST_VGPRS else 0
     used = used_units(function)
     calls = [site for block in function.blocks for site in block.sites if site.instruction.kind & kinds.CALL]
     if calls or used & AGPR_UNITS:  # then more is allocated
