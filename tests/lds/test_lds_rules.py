@@ -13,6 +13,7 @@ DMA = "s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen lds"
 GLOBAL_DMA = "s_nop 0 | global_load_lds_dword v1, s[4:5]"
 AT_BARRIER = "; error lds-barrier"
 AT_ACCESS = "; error lds-dma"
+AT_REUSE = "; error lds-reuse"
 DOUBT = "; warning lds-undecided"
 NEXT_TRIP = "s_sub_u32 s12, s12, 1 | s_cmp_lg_u32 s12, 0 | s_cbranch_scc1 .Lloop"
 
@@ -57,6 +58,20 @@ TWINS = {
         v_xor_b32 v2, 0x80, v1 | ds_store_b32 v1, v0 | {{/s_wait_dscnt 0}}
         s_barrier_signal -1 {AT_BARRIER}
         s_wait_dscnt 0 | s_barrier_wait -1 | ds_load_b32 v3, v2"""),
+    "read, barrier, write": ("gfx942", f"""
+        ds_read_b32 v3, v2 | {{/s_waitcnt lgkmcnt(0)}} | s_barrier {AT_REUSE}
+        ds_write_b32 v1, v0"""),
+    "a read of a wave's own bytes, or of unknown ones": ("gfx942", f"""
+        ds_read_b32 v4, v9 | ds_read_b32 v3, v{{2/1}} | s_barrier {AT_REUSE}
+        ds_write_b32 v1, v0"""),
+    "a read of the buffer that DMA fills next": ("gfx950", f"""
+        s_mov_b32 s9, s8
+        .Lloop: | s_waitcnt vmcnt(0) lgkmcnt({{2/1}}) | s_barrier {AT_REUSE}
+        s_xor_b32 m0, s9, 0x1000 | {DMA} | ds_read_b32 v3, v2 | ds_read_b32 v4, v2 offset:16384
+        s_xor_b32 s9, s9, 0x1000 | v_xor_b32 v2, 0x1000, v2 | {NEXT_TRIP}"""),
+    "a read that an asynchronous copy overwrites": ("gfx1250", f"""
+        ds_load_b32 v3, v2 | s_wait_{{asynccnt/dscnt}} 0 | s_barrier_signal -1 {AT_REUSE}
+        s_barrier_wait -1 | global_load_async_to_lds_b32 v1, v1, s[4:5]"""),
     "a wait only after the barrier": ("gfx950", f"""
         s_mov_b32 m0, s8 | {DMA} | {{/s_waitcnt vmcnt(0)}} | s_barrier {AT_BARRIER}
         s_waitcnt vmcnt(0) | ds_read_b32 v3, v2"""),
@@ -201,4 +216,5 @@ def test_lanes_that_either_copy_or_fill_with_zeros_do_not_clash():
 
 def test_llvm22_has_only_the_rule_for_a_waves_own_dma():
     assert faults(*twin("write, barrier, read", True), compat="llvm22") == []
+    assert faults(*twin("read, barrier, write", True), compat="llvm22") == []
     assert [each.rule for each in faults(*twin("DMA and a write", True), compat="llvm22")] == ["lds-dma"]

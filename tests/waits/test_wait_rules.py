@@ -19,8 +19,11 @@ RETURN = "s_setpc_b64 s[30:31]"
 SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 IMAGE_ATOMIC = "image_atomic_add v3, v[0:1], s[0:7] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 ASYNC_LOAD = "global_load_async_to_lds_b32 v2, v[0:1], off"
+ATOMIC = "global_atomic_add_u32 v[4:5], v6, off"
 
 FAULTY = [
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | {ATOMIC} ; warning replay-atomic | {ATOMIC}"),
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | {ATOMIC.replace('v6', 'v2')} ; error wait-loadcnt"),
     ("gfx1030", f"{LOAD} | {IMAGE_ATOMIC} | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt"),
     ("gfx1030", f"{IMAGE_ATOMIC} glc | v_mov_b32 v9, v3 ; error wait-vmcnt"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_barrier_join 1 | v_mov_b32 v0, 0 ; error wait-xcnt"),
@@ -144,6 +147,7 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | s_wait_xcnt 0 | {ATOMIC} | {ATOMIC}"),
     ("gfx1030", f"{IMAGE_ATOMIC} | v_mov_b32 v3, 0"),
     ("gfx942", f"{CALLEE} | s_waitcnt 0 | buffer_inv sc1 | {RETURN}"),
     ("gfx1250", f"{OPENING} | {EXPERT} | {ASYNC_LOAD} | s_wait_asynccnt 0 | v_mov_b32 v2, 0"),

@@ -1,4 +1,4 @@
-"""Writes to LDS that are not waited for in time, as findings."""
+"""Accesses to LDS that are not waited for in time, as findings."""
 
 from wavefence.analysis.lds.clashes import Clash
 from wavefence.analysis.lds.stages import find_clashes
@@ -22,20 +22,24 @@ def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:
 
 def _describe(clash: Clash) -> Finding:
     is_barrier = clash.place is not clash.access
-    write = "a DMA to LDS" if clash.write.use.roles & lds.FILLS else "an LDS write"
+    roles = clash.write.use.roles
+    rule = lds.REUSE if roles == lds.READS else lds.BARRIER if is_barrier else lds.DMA
     if is_barrier:
         site = clash.access.site
-        reader = f"line {site.line}" if site.line else f"{site.address:#x}"
-        reads = "reads" if clash.is_sure else "may read"
+        place = f"line {site.line}" if site.line else f"{site.address:#x}"
+        pending = (
+            "a DMA to LDS" if roles & lds.FILLS else "an LDS write" if roles & lds.WRITES else "an LDS read"
+        )
+        verb = "overwrite" if rule is lds.REUSE else "read"
         message = (
-            f"the barrier is reached while {write} may still be in flight, "
-            f"and another wave {reads} those bytes at {reader}"
+            f"the barrier is reached while {pending} may still be in flight, "
+            f"and another wave {verb + 's' if clash.is_sure else 'may ' + verb} those bytes at {place}"
         )
     else:
         action = "read" if clash.access.use.roles & lds.READS else "written"
         which = "the same bytes" if clash.is_sure else "what may be the same bytes"
         message = f"LDS is {action} while a DMA to {which} may still be in flight"
-    rule = lds.UNDECIDED if not clash.is_sure else lds.BARRIER if is_barrier else lds.DMA
+    rule = rule if clash.is_sure else lds.UNDECIDED
     finding = Finding(rule, ERROR if clash.is_sure else WARNING, clash.place.site, message)
     finding.producer = clash.write.site
     finding.path = clash.path

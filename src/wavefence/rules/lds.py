@@ -35,13 +35,19 @@ DMA: Final = Rule(
     "A wave does not use bytes of LDS that its own DMA is still filling.",
     "LLVM 22, SIInsertWaitcnts.cpp; llvm#75245, llvm#131842",
 )
+REUSE: Final = Rule(
+    "lds-reuse",
+    lambda target: not target.llvm22,
+    "A read of LDS is done before the barrier after which another wave overwrites those bytes.",
+    "triton-lang/triton#11765, ROCm/rocm-libraries#8760, ROCm/rocm-libraries#10653",
+)
 UNDECIDED: Final = Rule(
     "lds-undecided",
     lambda target: not target.llvm22,
-    "One warning for all the places in a function that break lds-barrier or lds-dma if two addresses meet.",
-    "see lds-barrier and lds-dma",
+    "One warning for all the places in a function that may break another LDS rule, if two addresses meet.",
+    "see the other LDS rules",
 )
-RULES: Final = [BARRIER, DMA, UNDECIDED]
+RULES: Final = [BARRIER, DMA, REUSE, UNDECIDED]
 
 # Writes to LDS finish in order within each of these queues. An asynchronous store is in none.
 QUEUE_COUNTERS: Final = [counters.LOAD, counters.DS, counters.ASYNC, counters.TENSOR]
@@ -66,9 +72,7 @@ _BARRIER_ROLES: Final = {
     "S_BARRIER_JOIN_IMM": SYNCHRONIZES_OTHERWISE,
     "S_BARRIER_JOIN_M0": SYNCHRONIZES_OTHERWISE,
 }
-_RELEVANT: Final = (
-    kinds.VMEM | kinds.DS | kinds.TENSOR_CNT | kinds.SOPP | kinds.SOPK | kinds.SOP1 | kinds.CALL
-)
+RELEVANT: Final = kinds.VMEM | kinds.DS | kinds.TENSOR_CNT | kinds.SOPP | kinds.SOPK | kinds.SOP1 | kinds.CALL
 # The bytes in a tile, from words 0, 3 and 4 of the second group of a tensor descriptor.
 _TILE_BYTES: Final = "b 16 >> c 0xffff & c 0xffff & 1 ? * c 16 >> c 16 >> 1 ? * a 16 >> 3 & <<"
 
@@ -112,8 +116,7 @@ class LdsUses:
         self.limits = [self._model.limits[counter] for counter in QUEUE_COUNTERS]
 
     def of(self, instruction: Instruction, function: Function) -> LdsUse | None:
-        if not instruction.kind & _RELEVANT:
-            return None
+        """For an instruction of a `RELEVANT` kind."""
         known = self._known.get(instruction)
         if known is None:
             known = self._known[instruction] = LdsUse(instruction, self._model, function)

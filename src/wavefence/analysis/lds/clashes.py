@@ -1,4 +1,4 @@
-"""The places where LDS is used while a write to the same bytes may be in flight."""
+"""The places where LDS is used while a write to the same bytes, or a read of them, may be in flight."""
 
 from wavefence.analysis.lds.flight import QUEUES, Flight, Pending, Point
 from wavefence.analysis.lds.footprints import MAYBE, MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
@@ -16,8 +16,8 @@ class Clash:
 
     def __init__(self, place: Point, access: Point, write: Point, counts: list[int], is_sure: bool) -> None:
         self.place = place
-        self.access = access  # the place itself, or a read after the barrier
-        self.write = write  # the youngest that it needs
+        self.access = access  # the place itself, or an access after the barrier
+        self.write = write  # the youngest that it needs; a read, if the access overwrites its bytes
         self.counts = counts  # for each queue
         self.is_sure = is_sure
         self.path: list[Block] = []  # from the write to the place
@@ -61,7 +61,7 @@ class _Search(Flight):
         ways = self._ways & (OTHER_WAVE | MAYBE_OTHER)
         if reads and ways:
             for barrier, unpublished in state.unpublished.items():
-                bits = self._judge.writes_met(footprint, unpublished, ways)
+                bits = self._judge.writes_met(footprint, unpublished & ~self._judge.reads, ways)
                 if bits:
                     self._need(barrier, point, bits, state)
         ways = self._ways & (OWN_WAVE | MAYBE_OWN if reads else OWN_WAVE)
@@ -69,6 +69,13 @@ class _Search(Flight):
         if bits:
             self._at[point] = (block, state.queues.copy())
             self._need(point, point, bits, state)
+
+    def overwrite(self, point: Point, state: Pending) -> None:
+        if point.footprint is not None and self._ways & OTHER_WAVE:
+            for barrier, unpublished in state.unpublished.items():
+                bits = self._judge.writes_met(point.footprint, unpublished & self._judge.reads, OTHER_WAVE)
+                if bits:
+                    self._need(barrier, point, bits, state)
 
     def clashes(self) -> list[Clash]:
         """One for each instruction, whatever copies of it there are."""

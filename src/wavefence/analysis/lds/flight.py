@@ -1,8 +1,9 @@
-"""Following writes to LDS through the counters and over barriers.
+"""Following accesses to LDS through the counters and over barriers.
 
-Each write that is followed has a bit. A state holds the queues of what the wave has in flight, and
-what it had in flight at its last barrier. All waves run the same code, so that is also what the
-other waves may not have finished. Whether addresses meet is left to a subclass.
+Each write has a bit, and so has each read that may be in flight at a barrier. A state holds the
+queues of what the wave has in flight, and what it had in flight at its last barrier. All waves run
+the same code, so that is also what the other waves may not have finished. Whether addresses meet is
+left to a subclass.
 """
 
 from abc import abstractmethod
@@ -29,7 +30,7 @@ class Point:
         self.block = block  # of the function itself
         self.position = position
         self.use = use
-        self.bit = 0  # if it is a write that is followed
+        self.bit = 0  # if it is followed
         self.footprint: Footprint | None = None
 
     @property
@@ -55,6 +56,31 @@ def _can_race(function: Function) -> bool:
     return False
 
 
+def _late_reads(points: list[Point], limit: int) -> list[Point]:
+    """A block's reads that may still be in flight at a barrier, or where the block ends."""
+    reads: list[Point] = []
+    room = limit
+    for point in reversed(points):
+        use = point.use
+        if use.roles & SIGNALS:
+            room = limit
+        if use.counts:
+            room = min(room, use.counts[DS_QUEUE])
+        elif room and DS_QUEUE in use.queues:
+            room -= 1
+            if use.roles == READS:
+                reads.append(point)
+    return reads
+
+
+def bits_of_reads(points: list[Point]) -> int:
+    bits = 0
+    for point in points:
+        if point.bit and point.use.roles == READS:
+            bits |= point.bit
+    return bits
+
+
 def points_of(function: Function) -> list[list[Point]]:
     """For each block; or none at all, if nothing in the function can go wrong."""
     if not _can_race(function):
@@ -65,12 +91,15 @@ def points_of(function: Function) -> list[list[Point]]:
     for block in function.blocks:
         found: list[Point] = []
         for position, site in enumerate(block.sites):
-            use = uses.of(site.instruction, function)
+            use = uses.of(site.instruction, function) if site.instruction.kind & lds.RELEVANT else None
             if use is not None:
                 found.append(Point(block, position, use))
                 if use.roles & (WRITES | FILLS):
                     found[-1].bit = bit
                     bit <<= 1
+        for read in [] if function.target.llvm22 else _late_reads(found, uses.limits[DS_QUEUE]):
+            read.bit = bit
+            bit <<= 1
         points.append(found)
     return points
 
@@ -113,6 +142,10 @@ class Flight(Problem[Pending]):
     def access(self, block: Block, point: Point, state: Pending) -> None:
         """LDS is read or written while something is in flight or unpublished."""
 
+    @abstractmethod
+    def overwrite(self, point: Point, state: Pending) -> None:
+        """LDS is written after a barrier at which something was in flight."""
+
     def signal(self, block: Block, point: Point, state: Pending) -> None:
         state.signalled = {point: state.queues.watched} if state.queues.watched else {}
 
@@ -136,8 +169,10 @@ class Flight(Problem[Pending]):
             roles = use.roles
             if queues.watched and use.counts:
                 state.wait(use.counts)
-            if roles & (READS | WRITES) and (queues.watched or state.unpublished):
+            if roles & (READS | WRITES) and (state.filling() or state.unpublished):
                 self.access(block, point, state)
+            if roles & (WRITES | FILLS) and state.unpublished:
+                self.overwrite(point, state)
             if roles & SIGNALS:
                 self.signal(block, point, state)
             if roles & AWAITS:
@@ -159,13 +194,20 @@ class Exposure(Flight):
     def __init__(self, points: list[list[Point]], limits: list[int]) -> None:
         super().__init__(points, limits)
         self.accesses: set[Point] = set()
-        self.writes = 0
+        self.exposed = 0
+        self.reads = sum([bits_of_reads(each) for each in points])
 
-    def access(self, block: Block, point: Point, state: Pending) -> None:
-        bits = state.filling()
-        if point.use.roles & READS:
-            for unpublished in state.unpublished.values():
-                bits |= unpublished
+    def _expose(self, point: Point, bits: int) -> None:
         if bits:
             self.accesses.add(point)
-            self.writes |= bits
+            self.exposed |= bits
+
+    def access(self, block: Block, point: Point, state: Pending) -> None:
+        self._expose(point, state.filling())
+        if point.use.roles & READS:
+            for unpublished in state.unpublished.values():
+                self._expose(point, unpublished & ~self.reads)
+
+    def overwrite(self, point: Point, state: Pending) -> None:
+        for unpublished in state.unpublished.values():
+            self._expose(point, unpublished & self.reads)

@@ -3,7 +3,7 @@
 from typing import Final
 
 from wavefence.analysis.lds.addresses import Addresses
-from wavefence.analysis.lds.flight import Point
+from wavefence.analysis.lds.flight import Point, bits_of_reads
 from wavefence.analysis.lds.footprints import (
     MAYBE,
     MAYBE_OTHER,
@@ -13,7 +13,7 @@ from wavefence.analysis.lds.footprints import (
     doubted,
     meeting,
 )
-from wavefence.rules.lds import FILLS, SIGNALS, WRITES
+from wavefence.rules.lds import FILLS, READS, SIGNALS, WRITES
 
 _ALL_WAVES: Final = -1
 
@@ -32,7 +32,7 @@ class Judge:
         graph, copies = addresses.as_function()
         self.graph = graph
         self.originals = [copy.block for copy in copies]
-        self.writes: list[Point] = []  # by the number of their bit
+        self.writes: list[Point] = []  # and the reads that are followed, by the number of their bit
         self.has_doubts = False  # whether some answer so far was a maybe
         self._is_sized = is_sized
         self._judges_barriers = not graph.target.llvm22
@@ -48,6 +48,7 @@ class Judge:
         self.points = [
             self._placed(points[copy.block.index], addresses.footprints.get(copy, {})) for copy in copies
         ]
+        self.reads = bits_of_reads(self.writes)
 
     def _is_widened(self, footprint: Footprint) -> bool:
         return footprint.base is not None and footprint.base.symbols & self._widened != 0
@@ -98,6 +99,8 @@ class Judge:
         written = write.footprint
         if written is None or not written.may_meet(access):
             return 0
+        if write.use.roles == READS:
+            return self._ways_to_overwrite(written, access)
         ways = MAYBE
         if written.is_comparable(access):
             ways = ways if written.is_open or access.is_open else 0
@@ -108,6 +111,13 @@ class Judge:
         if written.is_masked and (access.is_masked or write.use.roles & FILLS):
             ways = doubted(ways)
         return ways if self._judges_barriers else ways & OWN_WAVE
+
+    def _ways_to_overwrite(self, read: Footprint, write: Footprint) -> int:
+        """Reads are left in flight at barriers so often that only a sure meeting counts."""
+        if not read.is_comparable(write) or read.is_masked or write.is_masked:
+            return 0
+        pair = _lowest_bits(read.waves, 2) | _lowest_bits(write.waves, 2)
+        return meeting(read, write, _ALL_WAVES if self._is_sized else pair) & OTHER_WAVE
 
     def _ways_in_any_group(self, write: Footprint, access: Footprint, is_plain_write: bool) -> int:
         """There is one wave, and if it meets others at a barrier there are two. More are only
@@ -125,6 +135,8 @@ class Judge:
     def _is_written(self, access: Footprint, waves: int) -> bool:
         for write in self.writes:
             written = write.footprint
-            if written is not None and written.is_comparable(access) and meeting(written, access, waves):
+            if written is None or write.bit & self.reads:
+                continue
+            if written.is_comparable(access) and meeting(written, access, waves):
                 return True
         return False

@@ -25,8 +25,8 @@ def _suspects(function: Function, points: list[list[Point]], with_all_writes: bo
     solve(function, exposure)
     if not exposure.accesses:
         return []
-    writes = -1 if with_all_writes else exposure.writes
-    return [point for each in points for point in each if point.bit & writes or point in exposure.accesses]
+    bits = exposure.exposed | ~exposure.reads if with_all_writes else exposure.exposed
+    return [point for each in points for point in each if point.bit & bits or point in exposure.accesses]
 
 
 def _doubted(clashes: list[Clash]) -> list[Clash]:

@@ -23,6 +23,7 @@ from wavefence.rules.waits import catalog, effects, events, sequences
 from wavefence.rules.waits.effects import Effect, wait_model
 
 _COHERENT: Final = 1  # the glc bit of a cache policy
+_BEFORE_ATOMIC: Final = effects.Drain(catalog.REPLAYED_ATOMIC, counters.X, events.VMEM_REPLAY.bit)
 
 
 class Fault:
@@ -187,7 +188,9 @@ class WaitFlow(Problem[FlowState]):
         return rule is catalog.BARRIER and not self.model.as_llvm22
 
     def is_doubtful(self, need: Need) -> bool:
-        """Only the program's own memory model can tell whether loads must come before an invalidate."""
+        """The code does not tell whether pages can fault, or loads must come before an invalidate."""
+        if need.drain is _BEFORE_ATOMIC:
+            return True
         return need.drain is not None and need.drain.rule is catalog.INVALIDATE and not self.model.as_llvm22
 
     def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
@@ -219,6 +222,10 @@ class WaitFlow(Problem[FlowState]):
             self._report([], catalog.VCCZ)
             state.vccz_is_stale = False
         state.vccz_is_stale = vccz.is_stale_after(effect, state.counted, state.vccz_is_stale)
+        if roles & effects.RUNS_ONCE and not self.function.is_mir:  # in MIR, the legalizer may be yet to run
+            for need in state.counted.needs_for(counters.X, events.REPEATABLE):
+                need.drain = _BEFORE_ATOMIC
+                self._report([need])
         if roles & effects.AWAITS_BARRIER and state.barrier == barrier_of(instruction):
             state.counted.land_barrier_signal()
         if roles & effects.SETS_SCHEDULING_MODE:

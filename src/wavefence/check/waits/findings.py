@@ -26,6 +26,7 @@ _DRAIN_MESSAGES: Final = {
     catalog.INVALIDATE: "the cache is invalidated",
     catalog.BARRIER: "the barrier is reached",
     catalog.RELEASE: "the VGPRs are released",
+    catalog.REPLAYED_ATOMIC: "an atomic that must not be replayed issues",
     catalog.GDS_ORDER: "this instruction issues",
 }
 

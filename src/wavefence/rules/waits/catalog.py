@@ -109,6 +109,13 @@ SCALAR_WRITE_BACK: Final = _with(
     "After a scalar store, the scalar cache is written back before the wave ends.",
     _LLVM,
 )
+REPLAYED_ATOMIC: Final = Rule(
+    "replay-atomic",
+    lambda target: target.has("wait-xcnt") and not target.llvm22,
+    "Older loads and stores cannot be replayed when a flat or global atomic issues, lest it run twice. "
+    "A warning: it takes a page fault, and the manual does not ask for it.",
+    "LLVM 22, SIMemoryLegalizer.cpp; llvm#168852",
+)
 RELEASE: Final = _from(
     11,
     _ALWAYS,
@@ -140,6 +147,7 @@ RULES: Final = [
     GDS_ORDER,
     VCCZ,
     SCALAR_WRITE_BACK,
+    REPLAYED_ATOMIC,
     RELEASE,
     RELEASE_NOP,
     ENTRY_SEQUENCE,

@@ -39,6 +39,7 @@ WRITES_BACK_SCALAR: Final = 1 << 13
 MAY_ALIAS: Final = 1 << 14  # its memory operands must be held against other accesses
 NEEDS_WAIT_AFTER: Final = 1 << 15
 AWAITS_DMA: Final = 1 << 16  # the legalizer's stand-in for whatever wait pending LDS DMA needs
+RUNS_ONCE: Final = 1 << 17  # the replay of an older access must not take it along
 
 DEALLOC_VGPRS: Final = 3  # the message's number from gfx11 on
 SCHEDULING_MODE_REGISTER: Final = 26
@@ -196,6 +197,8 @@ class WaitModel:
             kind & kinds.DS and issues.is_always_gds(instruction)
         ):
             roles |= NEEDS_WAIT_AFTER
+        if kind & kinds.FLAT and kind & kinds.ATOMIC and catalog.REPLAYED_ATOMIC.applies(self.target):
+            roles |= RUNS_ONCE
         return roles
 
     def _scalar_roles(self, instruction: Instruction, kind: int) -> int:

@@ -93,6 +93,7 @@ ANY_FINISH: Final = sum(FINISHES_ON) | FINISHES_UNSEEN
 VISIBLE: Final = marker(12)
 OWED: Final = marker(13)
 OWED_VISIBLE: Final = marker(14)
+REPEATABLE: Final = marker(16)  # a replay of anything but an atomic
 _FIRST_SLOT: Final = 24
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
 

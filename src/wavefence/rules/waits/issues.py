@@ -312,7 +312,8 @@ class _Issuer:
         elif setting.flat_is_global and _keeps_lds_order(instruction, setting.target):
             self.issues.append(Issue(events.LDS, counters.DS, 0))
         if to_vmem and setting.replays:
-            self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks())
+            repeatable = 0 if instruction.kind & kinds.ATOMIC else events.REPEATABLE
+            self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks() | repeatable)
         if (
             setting.target.generation == 6
             and instruction.kind & kinds.STORES
