@@ -39,8 +39,11 @@ def _compiled(path: Path, gpu: str) -> bytes:
     triple = re.search(rb"-mtriple=amdgcn[\w.-]*", path.read_bytes())
     if not triple or path.stat().st_size > _LARGEST_IR:
         return b""
-    done = subprocess.run([llvm("llc"), triple[0], f"-mcpu={gpu}", path, "-o", "-"], capture_output=True)
-    return b"" if done.returncode else done.stdout
+    command: list[str | bytes | Path] = [llvm("llc"), triple[0], f"-mcpu={gpu}", path, "-o", "-"]
+    try:
+        return subprocess.run(command, capture_output=True, check=True, timeout=20).stdout
+    except subprocess.SubprocessError:  # on some pairs of file and GPU, it never ends
+        return b""
 
 
 def _pairs(path: Path, gpu: str, keep: Path | None) -> list[tuple[Function, Function]]:

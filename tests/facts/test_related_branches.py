@@ -158,3 +158,8 @@ def test_many_related_branches_are_no_burden():
     ]
     found = faults(kernel(START + "\n".join(steps + uses)), "gfx90a")
     assert {finding.severity for finding in found} <= {"warning"}
+
+
+def test_sharing_the_mode_register_relates_no_branches():
+    first, second = (f"s_getreg_b32 s8, hwreg({n}) | s_cmp_eq_u32 s8, 0 | s_cbranch_scc1" for n in (4, 5))
+    assert_as_marked(load_and_wait(first, second, "; error wait-vmcnt"), "gfx90a")

@@ -131,6 +131,10 @@ TWINS = {
         s_barrier_wait -1 | ds_load_b32 v3, v2"""),
     "a tile of unknown place": ("gfx1250", f"""
         tensor_load_to_lds s[8:11], s[12:19] | {{/s_wait_tensorcnt 0}} | ds_load_b32 v3, v1 {DOUBT}"""),
+    "only a tensor store comes in order after a tensor load": ("gfx1250", f"""
+        s_mov_b32 s9, 0 | s_mov_b32 s12, 0x20000 | s_mov_b32 s15, 0x100000 | s_mov_b32 s16, 8
+        tensor_load_to_lds s[8:11], s[12:19]
+        {{ds_load_b32 v3, v1/tensor_store_from_lds s[8:11], s[12:19]}} {AT_ACCESS}"""),
     "a tile of 16 by 8 words": ("gfx1250", f"""
         s_mov_b32 s9, 0 | s_mov_b32 s12, 0x20000 | s_mov_b32 s15, 0x100000 | s_mov_b32 s16, 8
         tensor_load_to_lds s[8:11], s[12:19] | ds_load_b32 v3, v1 offset:{{508/512}} {AT_ACCESS}"""),

@@ -126,8 +126,7 @@ class Syntax:
         target, name = self._target, form.name
         is_unusual = ("_fake16" if target.has("real-true16") else "_t16") in name
         is_unusual |= ("_w64" if target.wave32 else "_w32") in name
-        # The long VOPD, and an image atomic that returns a value, are for when the other will not do.
-        is_unusual |= "_e96" in name or (name.startswith("IMAGE_ATOMIC") and "_NORTN_" not in name)
+        is_unusual |= "_e96" in name  # the long VOPD is for when the other will not do
         return 2 * form.variant + int(is_unusual)
 
     def forms_of(self, code: Opcode) -> list[Form]:

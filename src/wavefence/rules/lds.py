@@ -20,8 +20,8 @@ from wavefence.isa.registers import M0
 from wavefence.isa.target import Target
 from wavefence.rules.rule import Rule
 from wavefence.rules.waits import events
+from wavefence.rules.waits.accesses import is_dma
 from wavefence.rules.waits.effects import WaitModel, wait_model
-from wavefence.rules.waits.issues import is_dma
 
 BARRIER: Final = Rule(
     "lds-barrier",
@@ -52,6 +52,7 @@ RULES: Final = [BARRIER, DMA, REUSE, UNDECIDED]
 # Writes to LDS finish in order within each of these queues. An asynchronous store is in none.
 QUEUE_COUNTERS: Final = [counters.LOAD, counters.DS, counters.ASYNC, counters.TENSOR]
 DS_QUEUE: Final = 1
+TENSOR_QUEUE: Final = 3
 _QUEUES: Final = {events.VMEM: 0, events.INVALIDATE: 0, events.LDS: 1, events.ASYNC: 2, events.TENSOR: 3}
 
 # Bits of `LdsUse.roles`.

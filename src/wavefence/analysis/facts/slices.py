@@ -6,7 +6,7 @@ from wavefence.code.formulas import branch_condition, meaning_of, written_by
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
-from wavefence.isa.registers import EXEC, VECTOR_UNITS, whole_registers
+from wavefence.isa.registers import EXEC, MODE, VECTOR_UNITS, whole_registers
 
 
 class Branch:
@@ -119,4 +119,4 @@ def sources_of(instruction: Instruction) -> int:
     """The registers from which a result is computed. What is loaded is new."""
     if instruction.kind & (kinds.LOADS | kinds.CALL):
         return 0
-    return whole_registers(instruction.reads & ~EXEC.units)
+    return whole_registers(instruction.reads & ~(EXEC.units | MODE.units))

@@ -8,7 +8,7 @@ from wavefence.code.dataflow import solve
 from wavefence.code.function import Block
 from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
-from wavefence.rules.lds import READS
+from wavefence.rules.lds import READS, TENSOR_QUEUE
 
 
 class Clash:
@@ -65,7 +65,10 @@ class _Search(Flight):
                 if bits:
                     self._need(barrier, point, bits, state)
         ways = self._ways & (OWN_WAVE | MAYBE_OWN if reads else OWN_WAVE)
-        bits = self._judge.writes_met(footprint, state.filling(), ways) if ways else 0
+        filling = state.filling()
+        if TENSOR_QUEUE in point.use.queues:  # tensor transfers finish in order
+            filling &= ~state.queues.units[TENSOR_QUEUE]
+        bits = self._judge.writes_met(footprint, filling, ways) if ways else 0
         if bits:
             self._at[point] = (block, state.queues.copy())
             self._need(point, point, bits, state)

@@ -17,7 +17,7 @@ from wavefence.code.instruction import Site
 from wavefence.isa import kinds
 from wavefence.rules import lds
 from wavefence.rules.lds import AWAITS, DS_QUEUE, FILLS, READS, SIGNALS, WRITES, LdsUse
-from wavefence.rules.waits.issues import is_dma
+from wavefence.rules.waits.accesses import is_dma
 
 QUEUES: Final = 4
 _MAY_BE_DMA: Final = kinds.MUBUF | kinds.FLAT | kinds.TENSOR_CNT

@@ -15,9 +15,9 @@ from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 from wavefence.rules.waits import catalog, effects, events, ordering, sequences
+from wavefence.rules.waits.accesses import is_generic_flat
 from wavefence.rules.waits.effects import Effect, wait_model
 from wavefence.rules.waits.instructions import no_wait, tighten
-from wavefence.rules.waits.issues import is_generic_flat
 
 _DEBTS: Final = [0, events.OWED_VISIBLE, events.OWED]  # by what `ordering.needs_finished` says
 

@@ -9,7 +9,7 @@ from wavefence.code.function import Function
 from wavefence.code.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.rules.waits import events
-from wavefence.rules.waits.issues import fills_lds
+from wavefence.rules.waits.accesses import fills_lds
 
 
 def _alias_facts(instruction: Instruction) -> dict[str, str]:

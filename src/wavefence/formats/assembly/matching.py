@@ -109,7 +109,7 @@ def _place_modifiers(match: Match, given: list[Token]) -> bool:
     # An atomic returns a value if the first bit of its cache policy is set.
     if "cpol" in code.positions and code.kind & kinds.ATOMIC and not code.kind & kinds.IMAGE:
         return (code.kind & kinds.ATOMIC_RETURN != 0) == (cache_policy & 1 != 0)
-    return not (cache_policy & 1 and "_NORTN_" in code.name)
+    return True
 
 
 def find_match(forms: list[Form], given: list[Token]) -> Match | None:

@@ -19,9 +19,9 @@ from wavefence.passes.waits.merging import Merger
 from wavefence.passes.waits.preheaders import Preheaders
 from wavefence.passes.waits.scalar_loads import ScalarLoads
 from wavefence.rules.waits import effects, events
+from wavefence.rules.waits.accesses import is_always_gds
 from wavefence.rules.waits.effects import Effect, WaitModel
 from wavefence.rules.waits.instructions import no_wait, tighten
-from wavefence.rules.waits.issues import is_always_gds
 from wavefence.rules.waits.sequences import wait_for_zero
 
 

@@ -11,7 +11,7 @@ from wavefence.code.function import Block, Function
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VECTOR_UNITS
-from wavefence.rules.waits.issues import reaches_vmem
+from wavefence.rules.waits.accesses import reaches_vmem
 
 _VMEM_LOAD_COUNTERS: Final = [counters.LOAD, counters.SAMPLE, counters.BVH]
 

@@ -16,10 +16,11 @@ from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import EXEC, VCC, VCC_HI, VCC_LO, VECTOR_UNITS
 from wavefence.isa.target import Target
 from wavefence.rules.rule import Rule
-from wavefence.rules.waits import catalog, events, issues
+from wavefence.rules.waits import accesses, catalog, events, issues
 from wavefence.rules.waits.halves import spared_half
 from wavefence.rules.waits.instructions import Form, WaitForms
-from wavefence.rules.waits.issues import Issue, Setting
+from wavefence.rules.waits.issues import Issue
+from wavefence.rules.waits.setting import Setting
 
 # What else an instruction does, as bits of `Effect.roles`.
 META: Final = 1
@@ -194,7 +195,7 @@ class WaitModel:
             if access.stores or kind & kinds.SMEM or access.address_space in (memory.LDS, memory.FLAT):
                 roles |= MAY_ALIAS
         if (kind & kinds.ACCESSES_MEMORY and self._precise_memory) or (
-            kind & kinds.DS and issues.is_always_gds(instruction)
+            kind & kinds.DS and accesses.is_always_gds(instruction)
         ):
             roles |= NEEDS_WAIT_AFTER
         if kind & kinds.FLAT and kind & kinds.ATOMIC and catalog.REPLAYED_ATOMIC.applies(self.target):
@@ -238,14 +239,14 @@ class WaitModel:
         effect.writes = writes
         effect.touches = effect.touches_besides_result = reads | writes
         is_global = self.setting.flat_is_global and not (instruction.memory or self.as_llvm22)
-        if effect.kind & kinds.VMEM and (is_global or not issues.is_generic_flat(instruction)):
-            effect.load_types = issues.load_types(instruction, self.target)
+        if effect.kind & kinds.VMEM and (is_global or not accesses.is_generic_flat(instruction)):
+            effect.load_types = accesses.load_types(instruction, self.target)
         if effect.kind & (kinds.VMEM | kinds.DS):
             effect.touches_besides_result = reads
             effect.spared_half = 0 if self.as_llvm22 else spared_half(instruction, self.target)
             if effect.spared_half and writes and effect.issues:
                 effect.issues[0].units &= ~effect.spared_half
-            if issues.is_always_gds(instruction):
+            if accesses.is_always_gds(instruction):
                 effect.touches |= events.USES_GDS
                 effect.touches_besides_result |= events.USES_GDS
 

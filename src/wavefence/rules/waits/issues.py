@@ -5,19 +5,29 @@ Sources: LLVM's SIInsertWaitcnts.cpp and SIInstrInfo.cpp; AMD's ISA manuals.
 
 from typing import Final
 
-from wavefence.code import memory
 from wavefence.code.instruction import Instruction
 from wavefence.code.ir import IrView
-from wavefence.code.operand import Operand
-from wavefence.isa import kinds, registers
+from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import SCC, VECTOR_UNITS
 from wavefence.isa.target import Target
 from wavefence.rules.waits import events
+from wavefence.rules.waits.accesses import (
+    PLAIN,
+    SAMPLED,
+    TRAVERSED,
+    fills_lds,
+    flat_reaches_lds,
+    is_always_gds,
+    is_dma,
+    keeps_lds_order,
+    load_types,
+    may_reach_scratch,
+    reaches_vmem,
+)
 from wavefence.rules.waits.events import Event
+from wavefence.rules.waits.setting import Setting
 
-_ALWAYS_GDS: Final = ("DS_ORDERED_COUNT", "DS_ADD_GS_REG_RTN", "DS_SUB_GS_REG_RTN")
-_READS_LDS_BY_DMA: Final = ("BUFFER_STORE_LDS", "TENSOR_STORE_FROM_LDS")
 _CACHE_CONTROL: Final = {
     "GLOBAL_INV": events.INVALIDATE,
     "GLOBAL_WB": events.STORE,
@@ -51,11 +61,6 @@ _LLVM22_EVENTS: Final = {
 }
 _COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR | kinds.EXPORT | kinds.TENSOR_CNT
 
-# Vector loads of one type write their results in order; vmcnt alone does not order the types.
-PLAIN: Final = 1
-SAMPLED: Final = 2
-TRAVERSED: Final = 4  # BVH
-
 
 class Issue:
     """One operation on one counter."""
@@ -66,133 +71,13 @@ class Issue:
         self.units = units  # the registers that it guards, and marks from `events`
 
 
-class Setting:
-    """All that decides an instruction's effect, besides the instruction."""
-
-    def __init__(
-        self, target: Target, is_mir: bool, expert: bool, flat_is_global: bool, no_scratch: bool
-    ) -> None:
-        self.target = target
-        self.is_mir = is_mir
-        self.expert = expert
-        self.flat_is_global = flat_is_global  # what to assume where no memory operand says
-        self.no_scratch = no_scratch
-        self.replays = target.has("wait-xcnt")
-        self.guards_alu_sources = not target.has("llvm22-expert-sources")
-        self.halves_interfere = target.has("d16-write-vgpr32")
-
-    def is_alu(self, kind: int) -> bool:
-        """LDS DMA is marked VALU too, and in expert mode LLVM 22 takes it for one (llvm#203292)."""
-        return kind & kinds.VALU != 0 and not (
-            self.guards_alu_sources and kind & (kinds.VMEM | kinds.TENSOR_CNT)
-        )
-
-    def drops_result(self, instruction: Instruction) -> bool:
-        """Outside MIR an image atomic has one opcode, and its cache policy says whether it returns."""
-        is_image_atomic = instruction.kind & kinds.IMAGE != 0 and instruction.kind & kinds.ATOMIC != 0
-        return is_image_atomic and not self.is_mir and not instruction.operand("cpol").value & 1
-
-    def guarded(self, operand: Operand) -> int:
-        """The units through which this operand can clash with an operation in flight."""
-        register = operand.register
-        if register.count == 1 and register.is_vector and self.halves_interfere:
-            return registers.whole_registers(register.units)
-        if register.file != registers.SPECIAL or register is SCC:
-            return register.units
-        # LLVM tracks `null` like any register. It holds nothing, so assembly need not.
-        is_null = register.units & registers.NULL.units != 0 and not self.is_mir
-        return register.units if register.allocatable and not is_null else 0
-
-    def guarded_by(self, operands: list[Operand], defs: bool) -> int:
-        units = 0
-        for operand in operands:
-            if operand.units and operand.is_def == defs:
-                units |= self.guarded(operand)
-        return units
-
-
-def is_always_gds(instruction: Instruction) -> bool:
-    return instruction.kind & kinds.GWS != 0 or instruction.opcode.name in _ALWAYS_GDS
-
-
-def is_dma(instruction: Instruction) -> bool:
-    kind = instruction.kind
-    return (kind & kinds.VALU != 0 and kind & (kinds.MUBUF | kinds.FLAT) != 0) or kind & kinds.TENSOR_CNT != 0
-
-
-def fills_lds(instruction: Instruction) -> bool:
-    return is_dma(instruction) and not instruction.opcode.name.startswith(_READS_LDS_BY_DMA)
-
-
-def is_generic_flat(instruction: Instruction) -> bool:
-    """Whether the address alone decides between global memory, LDS and scratch."""
-    return instruction.kind & (kinds.FLAT | kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH) == kinds.FLAT
-
-
-def reaches_vmem(instruction: Instruction) -> bool:
-    if not instruction.kind & kinds.FLAT:
-        return instruction.kind & kinds.VMEM != 0
-    only_lds = bool(instruction.memory) and all(
-        each.address_space == memory.LDS for each in instruction.memory
-    )
-    return instruction.kind & kinds.VM_CNT != 0 and not only_lds
-
-
-def _flat_reaches_lds(instruction: Instruction, setting: Setting) -> bool:
-    target = setting.target
-    if not instruction.kind & kinds.LGKM_CNT or target.has("tgsplit"):
-        return False
-    if is_dma(instruction) and not target.has("llvm22-dma-on-lgkmcnt"):
-        return False
-    if not instruction.memory:
-        return is_dma(instruction) or not setting.flat_is_global
-    return any(access.address_space in (memory.LDS, memory.FLAT) for access in instruction.memory)
-
-
-def _keeps_lds_order(instruction: Instruction, target: Target) -> bool:
-    """From gfx10 on, a flat access takes its turn among LDS accesses wherever its address lies."""
-    counts = is_generic_flat(instruction) and instruction.kind & kinds.LGKM_CNT != 0
-    return counts and target.generation >= 10 and not instruction.memory
-
-
-def _rules_out_scratch(access: memory.MemoryAccess, ir: IrView) -> bool:
-    if access.address_space != memory.FLAT:
-        return access.address_space != memory.SCRATCH
-    bounds = [each.rpartition(" ")[2] for each in ir.metadata(access.metadata.get("noalias.addrspace", ""))]
-    numbers = [int(bound) for bound in bounds if bound.isdecimal()]
-    return any(low <= memory.SCRATCH < high for low, high in zip(numbers[::2], numbers[1::2], strict=False))
-
-
-def _may_reach_scratch(instruction: Instruction, setting: Setting, ir: IrView) -> bool:
-    kind = instruction.kind
-    if kind & kinds.FLAT_SCRATCH:
-        return True
-    if kind & (kinds.FLAT_GLOBAL | kinds.IMAGE) or setting.no_scratch:
-        return False
-    if instruction.memory:
-        return not all(_rules_out_scratch(access, ir) for access in instruction.memory)
-    # The GPUs that release VGPRs early reach scratch with scratch instructions, not buffer ones.
-    return not setting.flat_is_global if kind & kinds.FLAT else setting.is_mir
-
-
-def load_types(instruction: Instruction, target: Target) -> int:
-    """The type of a vector load, or both that it may turn out to have."""
-    traits = instruction.opcode.traits
-    if "bvh" in traits:
-        return TRAVERSED
-    if "sampler" in traits or "msaa" in traits or instruction.kind & kinds.VSAMPLE:
-        accelerated = "point-sample" in traits and instruction.kind & kinds.MIMG != 0
-        return SAMPLED | PLAIN if accelerated and target.has("point-sample-accel") else SAMPLED
-    return PLAIN
-
-
 def _vmem_event(instruction: Instruction, setting: Setting, ir: IrView) -> Event:
     kind = instruction.kind
     if not setting.target.has("vscnt") or fills_lds(instruction):
         return events.VMEM
     only_stores = kind & kinds.STORES and (not kind & kinds.LOADS or kind & kinds.ATOMIC_NO_RETURN)
     if only_stores or setting.drops_result(instruction):
-        return events.SCRATCH_STORE if _may_reach_scratch(instruction, setting, ir) else events.STORE
+        return events.SCRATCH_STORE if may_reach_scratch(instruction, setting, ir) else events.STORE
     types = load_types(instruction, setting.target) if setting.target.generation >= 12 else PLAIN
     return events.BVH if types & TRAVERSED else events.SAMPLE if types & SAMPLED else events.VMEM
 
@@ -296,7 +181,7 @@ class _Issuer:
         if "buffer-invalidate" in instruction.opcode.traits:
             return
         to_vmem = reaches_vmem(instruction)
-        to_lds = instruction.kind & kinds.FLAT != 0 and _flat_reaches_lds(instruction, setting)
+        to_lds = instruction.kind & kinds.FLAT != 0 and flat_reaches_lds(instruction, setting)
         units = self._results & VECTOR_UNITS
         vmem_event, lds_event = _vmem_event(instruction, setting, self._ir), events.LDS
         if fills_lds(instruction):
@@ -309,7 +194,7 @@ class _Issuer:
             self._add(vmem_event, units)
         if to_lds:
             self._add(lds_event, units)
-        elif setting.flat_is_global and _keeps_lds_order(instruction, setting.target):
+        elif setting.flat_is_global and keeps_lds_order(instruction, setting.target):
             self.issues.append(Issue(events.LDS, counters.DS, 0))
         if to_vmem and setting.replays:
             repeatable = 0 if instruction.kind & kinds.ATOMIC else events.REPEATABLE

@@ -11,7 +11,7 @@ from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VCC
 from wavefence.isa.target import Target
-from wavefence.rules.waits.issues import is_dma, is_generic_flat
+from wavefence.rules.waits.accesses import is_dma, is_generic_flat
 
 # How much of what the old waits had finished must be finished before an instruction.
 NOTHING: Final = 0
