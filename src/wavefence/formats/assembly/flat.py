@@ -23,7 +23,6 @@ _MOST_PADDING: Final = 1024
 _UCODE_VERSIONS: Final = {
     "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
 }  # fmt: skip
-_BARE_INSTRUCTION: Final = re.compile(r"""[a-z]\w*[ \t]+[^\s:="'/][^="'/]*""")
 _LOCAL_LABEL: Final = r"(?a)(?<![\w.$@])(\d+)([bf])(?![\w.])"
 
 
@@ -76,7 +75,7 @@ class FlatReader:
 
     def _bare_instruction(self, code: str) -> Instruction | None:
         """Most lines hold an instruction and nothing else, and need not be taken apart first."""
-        if self._macros or _BARE_INSTRUCTION.fullmatch(code) is None:
+        if self._macros or not self._parser.has_met(code.partition(" ")[0]) or "/" in code:
             return None
         try:
             return self._parser.parse(code)

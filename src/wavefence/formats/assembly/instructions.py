@@ -101,6 +101,9 @@ class InstructionParser:
                 self._fields.pop(field, None)
             self._symbolic_fields.clear()
 
+    def has_met(self, mnemonic: str) -> bool:
+        return mnemonic in self._mnemonics
+
     def parse(self, text: str) -> Instruction:
         """The statement has no label, comment or space around it. Raises InputError."""
         self.catch_up()

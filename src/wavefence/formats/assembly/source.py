@@ -20,7 +20,7 @@ def before_comment(line: str) -> str:
     """A line's code, provided that this has no quote and no block comment in it."""
     end = line.find(";")
     code = line if end < 0 else line[:end]
-    end = code.find("//")
+    end = code.find("//") if "/" in code else -1
     return (code if end < 0 else code[:end]).strip()
 
 
