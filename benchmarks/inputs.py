@@ -14,6 +14,11 @@ from wavefence.llvm.tools import find_tool
 
 AITER = "amd-aiter==0.1.7.post2.dev18"
 _LIBRARY_FUNCTIONS = "^_Z[0-9]+(sin|exp|log|erf|atan2|vload[0-9]+|vstore[0-9]+|atomic_add)[DfdmP]"
+COMPARED_GPUS = [
+    "gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030",
+    "gfx1100", "gfx1151", "gfx1201", "gfx1250",
+]  # fmt: skip
+_LARGEST_IR = 200_000
 _SOURCE_INSTRUCTIONS = 40_000
 _MIR_BODY = re.compile(r"^body:.*?^\.\.\.$", re.MULTILINE | re.DOTALL)
 _MIR_INSTRUCTION = re.compile(r"^ {4,}(?!successors|liveins|BUNDLE|\})\S", re.MULTILINE)
@@ -29,6 +34,18 @@ def instructions_in(path: Path) -> int:
     if path.suffix == ".mir":
         return sum(len(_MIR_INSTRUCTION.findall(body)) for body in _MIR_BODY.findall(text))
     return len(_INSTRUCTION.findall(text))
+
+
+def compiled_for(path: Path, gpu: str) -> bytes:
+    """Nothing if llc cannot compile it for this GPU."""
+    triple = re.search(rb"-mtriple=amdgcn[\w.-]*", path.read_bytes())
+    if not triple or path.stat().st_size > _LARGEST_IR:
+        return b""
+    command: list[str | bytes | Path] = [llvm("llc"), triple[0], f"-mcpu={gpu}", path, "-o", "-"]
+    try:
+        return subprocess.run(command, capture_output=True, check=True, timeout=20).stdout
+    except subprocess.SubprocessError:  # on some pairs of file and GPU, it never ends
+        return b""
 
 
 def _output(*command: str | Path, stdin: str = "") -> str:

@@ -6,14 +6,12 @@ must check clean. Binaries are never patched, so they are tightened in memory.
 
 import argparse
 import random
-import re
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from inputs import llvm
+from inputs import COMPARED_GPUS, compiled_for
 
 import wavefence
 from wavefence.analysis.stalls import estimate
@@ -23,32 +21,15 @@ from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
 from wavefence.passes.tighten import tighten
 
-_GPUS = [
-    f"gfx{each}" for each in (600, 700, 803, 900, 908, "90a", 942, 950, 1010, 1030, 1100, 1151, 1201, 1250)
-]
-_LARGEST_IR = 200_000
-
 
 def _functions(content: bytes, gpu: str) -> Iterator[Function]:
     for unit in units_of("input", content):
         yield from open_unit(unit, ReadOptions(gpu)).functions()
 
 
-def _compiled(path: Path, gpu: str) -> bytes:
-    """Nothing if llc cannot compile it for this GPU."""
-    triple = re.search(rb"-mtriple=amdgcn[\w.-]*", path.read_bytes())
-    if not triple or path.stat().st_size > _LARGEST_IR:
-        return b""
-    command: list[str | bytes | Path] = [llvm("llc"), triple[0], f"-mcpu={gpu}", path, "-o", "-"]
-    try:
-        return subprocess.run(command, capture_output=True, check=True, timeout=20).stdout
-    except subprocess.SubprocessError:  # on some pairs of file and GPU, it never ends
-        return b""
-
-
 def _pairs(path: Path, gpu: str, keep: Path | None) -> list[tuple[Function, Function]]:
     """Each function before and after."""
-    content = _compiled(path, gpu) if gpu else path.read_bytes()
+    content = compiled_for(path, gpu) if gpu else path.read_bytes()
     if path.suffix not in (".ll", ".s"):
         functions = _functions(content, gpu)
         return [(each, draft_of(each, [move.edit for move in tighten(each, set())])) for each in functions]
@@ -83,7 +64,9 @@ def main() -> int:
     total = Counter[str]()
     for path in sorted(arguments.files):
         try:
-            for pair in _pairs(path, draw.choice(_GPUS) if path.suffix == ".ll" else "", arguments.keep):
+            for pair in _pairs(
+                path, draw.choice(COMPARED_GPUS) if path.suffix == ".ll" else "", arguments.keep
+            ):
                 total.update(_tally(*pair))  # type: ignore[arg-type]
         except wavefence.WavefenceError as error:
             print(f"left out {path}: {error}", file=sys.stderr)

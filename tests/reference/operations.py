@@ -193,7 +193,10 @@ class Issue:
         if not is_translated(instruction):
             return []
         is_dma = kind & kinds.VALU and "STORE" not in name
-        if generation >= 10 and kind & kinds.STORES and not self.writes and not is_dma:
+        is_store = kind & kinds.STORES and not name.startswith(
+            "IMAGE_SAMPLE"
+        )  # as one with no result is marked
+        if generation >= 10 and is_store and not self.writes and not is_dma:
             # The GPUs that release VGPRs early do not reach scratch through buffers.
             may_be_scratch = kind & kinds.FLAT_SCRATCH or (
                 is_flat(instruction) and not self.hardware.flat_is_global

@@ -45,6 +45,12 @@ CASES = [
     ("gfx700", ["buffer_store_dword v0, off, s[0:3], 0", "v_mov_b32 v0, 0"], None),
     ("gfx1200", ["global_load_d16_hi_b16 v0, v[8:9], off", "v_mov_b16 v1.l, v2.l"], None),
     ("gfx1100", ["global_load_d16_hi_b16 v0, v[8:9], off", "v_mov_b16 v1.l, v0.l"], STALE_READ),
+    (
+        "gfx1030",
+        [f"image_sample {data}, v8, s[0:7], s[8:11] dmask:1 dim:1D" for data in ("v0", "off")]
+        + ["s_waitcnt vmcnt(1)", "v_mov_b32 v1, v0"],
+        None,
+    ),
     ("gfx1100", ["scratch_store_b32 off, v0, s0", "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"], RELEASE),
     ("gfx1250", [STORE, "v_mov_b32 v8, 0"], LOST_SOURCE),
     ("gfx1250", [STORE, "s_branch next", "next: v_mov_b32 v8, 0"], None),
