@@ -253,6 +253,16 @@ def test_a_return_blames_the_operation_that_is_still_in_flight():
     assert (finding.rule, finding.producer.line) == ("wait-return", 5)
 
 
+def test_a_write_back_counts_as_younger_when_a_return_is_traced():
+    atomic, write_back = "buffer_atomic_add v2, off, s[8:11], 0", "buffer_wbl2 sc1"
+    case = (
+        f"{CALLEE} | s_waitcnt 0 | {atomic} | {write_back} | {write_back} | s_waitcnt vmcnt(2)"
+        f" | s_cbranch_vccz out | {atomic} | {write_back} | s_waitcnt vmcnt(2) | out: | {RETURN}"
+    )
+    (finding,) = wavefence.check(source(case), "gfx950", select=["wait-*"]).findings
+    assert (finding.rule, finding.producer.line) == ("wait-return", 9)
+
+
 def test_a_signal_that_was_waited_for_is_not_blamed():
     signal = "s_barrier_signal_isfirst -1"
     case = f"{signal} | s_barrier_wait -1 | s_cbranch_vccz join | {signal} | join: | s_cmp_eq_u32 s0, 0"

@@ -49,8 +49,7 @@ class InFlight(WaitState):
     def _need(self, event: Event, counter: int, units: int) -> Need:
         age = self.queues.age(event.index, units) if event.in_order else 0
         limit = self.model.limits[counter]
-        bits = event.bit | events.INVALIDATE.bit if event is events.VMEM else event.bit
-        need = Need(counter, min(age, limit - 1), units, bits)
+        need = Need(counter, min(age, limit - 1), units, event.bit)
         need.is_saturated = age >= limit
         return need
 

@@ -44,6 +44,9 @@ class _Search:
         self._flow = flow
         self._need = need
         self._counts_in_order = counts_in_order
+        self._event_bits = need.event_bits
+        if need.event_bits & events.VMEM.bit:  # cache operations stand in the same queue
+            self._event_bits |= events.INVALIDATE.bit
         self._can_be_taken_over = counts_in_order and any(
             each.bit == need.event_bits for each in events.PIPELINES
         )
@@ -67,7 +70,7 @@ class _Search:
             if effect.roles & effects.AWAITS_BARRIER and self._counts_in_order:
                 trace.barriers += (barrier_of(site.instruction),)
             for issue in effect.issues:
-                if issue.event.bit & need.event_bits:
+                if issue.event.bit & self._event_bits:
                     if issue.event is events.BARRIER_SCC and barrier_of(site.instruction) in trace.barriers:
                         return False
                     if issue.units & self._units & ~trace.taken_over:
