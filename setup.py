@@ -66,12 +66,14 @@ def extensions() -> list[Extension]:
     # The build has none of the run-time dependencies, and judging our types is CI's job.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     built = mypycify(
-        [*flags, *hot_modules()], opt_level="1", debug_level="0", multi_file=True, group_name="wavefence._hot"
+        [*flags, *hot_modules()], opt_level="2", debug_level="0", multi_file=True, group_name="wavefence._hot"
     )
     for extension in built:
         extension.include_dirs.append("build/wavefence")  # where mypyc puts the library's header
         # A newer compiler's warning about generated code is no reason to fail an install.
         extension.extra_compile_args = [flag for flag in extension.extra_compile_args if flag != "-Werror"]
+        if sys.platform == "linux":
+            extension.extra_compile_args.append("-fno-plt")  # calls into libpython are most of the calls
     return built
 
 

@@ -4,8 +4,12 @@ Sets of register units are long integers, which are slow. Here each 32-bit regis
 instead, and an operand is the list of its cells, so the common case takes only machine words.
 """
 
+from typing import Final
+
 from wavefence.isa.registers import Register
 from wavefence.rules.hazards.terms import Clock
+
+_EPOCH: Final = 20  # ticks; few rows reach further
 
 
 class Cell:
@@ -24,7 +28,9 @@ class Board:
         self.index = index
         self.now = 0
         self.reaching: list[int] = [0]  # by a number of ticks, the rows whose distance is greater
+        self.epoch_end = 0
         self._cells: dict[int, Cell] = {}
+        self._by_register: dict[Register, list[Cell]] = {}
 
     def add_row(self, bit: int, distance: int) -> None:
         self.reaching += [0] * (distance + 1 - len(self.reaching))
@@ -33,6 +39,11 @@ class Board:
 
     def expire_all(self) -> None:
         self.now += len(self.reaching)
+
+    def begin_epoch(self) -> int:
+        """Returns the rows for which nothing from before the epoch that has ended is in reach now."""
+        self.epoch_end = self.now + _EPOCH
+        return self.reaching[0] & ~self.reaching[min(_EPOCH, len(self.reaching) - 1)]
 
     def rows_at_risk(self, cell: Cell) -> int:
         return cell.rows & self.reaching[self.now - cell.since] if cell.until > self.now else 0
@@ -44,8 +55,11 @@ class Board:
         return cell
 
     def cells_of(self, register: Register) -> list[Cell]:
-        end = (register.first + register.count + 1) >> 1
-        return [self._cell(number) for number in range(register.first >> 1, end)]
+        cells = self._by_register.get(register)
+        if cells is None:
+            numbers = range(register.first >> 1, (register.first + register.count + 1) >> 1)
+            cells = self._by_register[register] = [self._cell(number) for number in numbers]
+        return cells
 
     def cells_in(self, units: int) -> list[Cell]:
         cells: list[Cell] = []

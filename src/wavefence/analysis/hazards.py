@@ -41,7 +41,8 @@ class Sweep(Editor):
         self.search = Search(table, code, reaches)
         self.stops_everywhere = False
         self.pinned = table.unconditional  # rows that are looked at whatever came before
-        self._open = 0  # the rows that have been posted and not cleared
+        self._open = 0  # the rows that have been posted, and have neither been cleared nor expired
+        self._fresh = 0  # those posted in their board's present epoch
         self._blind_rows = 0
         self._blind: dict[int, Blind] = {}
         self._left_open: list[int] = []  # by each finished block
@@ -114,16 +115,21 @@ class Sweep(Editor):
         """Post the producers that are in reach through these blocks."""
         budget = _LONGEST_RECALL
         ways = [(block, board.reaching[0], 0) for block in predecessors]
-        while ways:
-            block, rows, age = ways.pop()
+        taken: dict[Block, tuple[int, int]] = {}
+        for block, rows, age in ways:
             rows &= self._left_open[block.index] if block.index < self.block.index else _ALL_ROWS
+            known_rows, known_age = taken.get(block, (0, 0))
+            if age >= known_age and rows & known_rows == rows:
+                continue
+            taken[block] = (rows, age)
             sites = self.code[block.index]
             position = len(sites)
             while rows and position and budget > 0:
                 position -= 1
                 budget -= 1
                 facts = self.table.facts(sites[position].instruction)
-                self._post(facts, facts.produces & rows, age)
+                if facts.produces & rows:
+                    self._post(facts, facts.produces & rows, age)
                 age += facts.ticks[board.index]
                 rows &= ~facts.clears & (board.reaching[age] if age < len(board.reaching) else 0)
             budget -= len(block.predecessors)
@@ -134,12 +140,14 @@ class Sweep(Editor):
 
     def _go_blind(self, rows: int) -> None:
         self._blind_rows |= rows
+        self._fresh |= rows
         for row in self.table.rows:
             if row.bit & rows:
                 self._blind[row.index] = Blind(row.board.now + row.hazard.distance)
 
     def _post(self, facts: Facts, rows: int, age: int) -> None:
         self._open |= rows
+        self._fresh |= rows
         for touch in facts.touches:
             if touch.produces & rows:
                 touch.post(touch.produces & rows, age)
@@ -149,8 +157,16 @@ class Sweep(Editor):
         self._blind_rows &= ~facts.clears
         for board in self.table.boards:
             board.now += facts.ticks[board.index]
+            if board.now >= board.epoch_end:
+                self._close_expired(board)
         if facts.produces:
             self._post(facts, facts.produces, 0)
+
+    def _close_expired(self, board: Board) -> None:
+        expired = board.begin_epoch() & ~self._fresh
+        self._open &= ~expired
+        self._blind_rows &= ~expired
+        self._fresh &= ~board.reaching[0]
 
     def _posted(self, facts: Facts, rows: int) -> int:
         """Those of the rows for which the scoreboard has one of a consumer's registers."""

@@ -6,6 +6,7 @@ from wavefence.api.describing import describe, describe_gap
 from wavefence.api.engine import HOUSEKEEPER, LOCK
 from wavefence.api.results import FileReport, Place, Unchecked
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
+from wavefence.check.repeats import check_binary_function
 from wavefence.check.run import check_function
 from wavefence.code.function import Function
 from wavefence.errors import InputError, WavefenceError, describe_crash
@@ -64,8 +65,9 @@ class Checker(NamedTuple):
             report = FileReport(program.name, program.gpu or None)
             checked = Checked(unit.path, report)
             wanted = Filter(self.selection, unit)
+            check = check_function if unit.handle is None or self.draws else check_binary_function
             for function in program.functions():
-                found = [each for each in check_function(function) if wanted.keeps(each)]
+                found = [each for each in check(function) if wanted.keeps(each)]
                 found.sort(key=lambda each: (each.site.address, each.site.line))
                 findings = [describe(each, function, program) for each in found]
                 report.findings += findings

@@ -15,7 +15,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 _INSTRUCTIONS_PER_LOOK: Final = 100_000
-_MOST_NEW_OBJECTS: Final = 5_000_000  # some 500 MiB
+_MOST_NEW_OBJECTS: Final = 7_000_000  # some 650 MiB
 
 
 class Housekeeper:

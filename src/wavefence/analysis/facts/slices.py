@@ -69,6 +69,7 @@ class Slice:
         blocks = writes.function.blocks
         self.live_in = [0] * len(blocks)  # the registers whose values matter on entry to each block
         self.steps: list[list[Step]] = [[] for _ in blocks]
+        self._keys: dict[int, frozenset[int]] = {}  # by their units; many blocks have the same
         self._writes = writes
         self._through_unknown = through_unknown
         pending = [block for block in blocks if block in looks or block in branches]
@@ -86,6 +87,13 @@ class Slice:
                     if predecessor not in queued:
                         queued.add(predecessor)
                         pending.append(predecessor)
+
+    def live_keys(self, block: Block) -> frozenset[int]:
+        units = self.live_in[block.index]
+        keys = self._keys.get(units)
+        if keys is None:
+            keys = self._keys[units] = frozenset(keys_in(units))
+        return keys
 
     def _walk(self, block: Block, live: int, looks: list[Step]) -> int:
         steps: list[Step] = []

@@ -115,8 +115,8 @@ class Unfolding(ABC):
 
     def trimmed(self, block: Block, state: State) -> State:
         """Without what no longer matters, so that more states are alike."""
-        live = self.code.live_in[block.index]
-        values = {key: term for key, term in state.values.items() if live >> 2 * key & 1}
+        live = self.code.live_keys(block)
+        values = {key: term for key, term in state.values.items() if key in live}
         symbols = 0
         for term in values.values():
             symbols |= term.symbols
@@ -201,6 +201,11 @@ class Unfolding(ABC):
         """A function with a block for each copy, and the copy behind each."""
         copies = sorted(self.copies, key=lambda copy: copy.block.index)
         return function_of(self.function, {copy: copy.successors for copy in copies}), copies
+
+    def release(self) -> None:
+        """Unlink the copies, so that freeing them does not take the cycle collector."""
+        for copy in self.copies:
+            copy.successors = []
 
 
 def size_of(function: Function) -> int:

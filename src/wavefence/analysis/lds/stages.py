@@ -4,6 +4,7 @@ The first knows no addresses. The second has them, for the instructions that the
 third also follows EXEC and the branches.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.analysis.facts.slices import Slice, Writes, branches_of
@@ -16,6 +17,8 @@ from wavefence.code.dataflow import solve
 from wavefence.code.function import Function
 from wavefence.rules.lds import SYNCHRONIZES_OTHERWISE, lds_uses
 
+_Search = Callable[[Judge, list[int]], list[Clash]]
+
 _USUAL_ITEMS: Final = 256  # the most that are considered where the size of the group is not stated
 _DEFAULT_LIMIT: Final = 1024  # what compilers state when they were told nothing
 
@@ -27,6 +30,14 @@ def _suspects(function: Function, points: list[list[Point]], with_all_writes: bo
         return []
     bits = exposure.exposed | ~exposure.reads if with_all_writes else exposure.exposed
     return [point for each in points for point in each if point.bit & bits or point in exposure.accesses]
+
+
+def _judged(search: _Search, addresses: Addresses, points: list[list[Point]], is_sized: bool) -> list[Clash]:
+    judge = Judge(addresses, points, is_sized)
+    clashes = search(judge, lds_uses(addresses.function).limits)
+    judge.graph.release()
+    addresses.release()
+    return clashes
 
 
 def _doubted(clashes: list[Clash]) -> list[Clash]:
@@ -49,12 +60,12 @@ def find_clashes(function: Function) -> list[Clash]:
     suspects = _suspects(function, points, not is_sized) if points else []
     if not suspects:
         return []
-    limits, wave32 = lds_uses(function).limits, function.target.wave32
+    wave32 = function.target.wave32
     terms = Terms(function.most_work_items if is_sized else _USUAL_ITEMS, 32 if wave32 else 64)
     writes = Writes(function, exec_spoils_vectors=False)
     bare = Slice(writes, looks_at(suspects, wave32, False), {})
     addresses = Addresses(writes, terms, bare, {}, bare)
-    rough = some_clashes(Judge(addresses, points, is_sized), limits)
+    rough = _judged(some_clashes, addresses, points, is_sized)
     if not rough or addresses.overflowed:
         return _doubted(rough)
     branches = branches_of(function)
@@ -63,7 +74,7 @@ def find_clashes(function: Function) -> list[Clash]:
     )
     if addresses.overflowed:
         return _doubted(rough)
-    found = graded_clashes(Judge(addresses, points, is_sized), limits)
+    found = _judged(graded_clashes, addresses, points, is_sized)
     if any(point.use.roles & SYNCHRONIZES_OTHERWISE for each in points for point in each):
         _doubted(found)
     elif addresses.is_vague:  # then some of the paths that were followed may be impossible

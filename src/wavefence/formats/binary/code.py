@@ -1,6 +1,6 @@
 """A code object as a listing that holds only the function being read, and whatever that jumps to."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import Final
 
@@ -9,6 +9,8 @@ from wavefence.code.operand import IMMEDIATE, symbol
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.decoder import decoder_for
 from wavefence.formats.binary.layout import Layout, Region
+from wavefence.formats.binary.lengths import PADDING
+from wavefence.formats.binary.sweep import Sweep
 from wavefence.formats.listing.linear import (
     NOWHERE,
     STOP,
@@ -24,7 +26,7 @@ from wavefence.isa import kinds
 Locator = Callable[[Site, str], None]
 
 # What a linker or an assembler fills the space after a function with: zeros, s_nop and s_code_end.
-_PADDING: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
+_FILLERS: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
 _BRANCH_RELOCATION: Final = 14
 # How assembly spells what each R_AMDGPU relocation puts in a literal.
 _VARIANTS: Final = {
@@ -35,7 +37,7 @@ _VARIANTS: Final = {
 
 def _is_all_padding(code: bytes) -> bool:
     for start in range(0, len(code), 4):
-        if code[start : start + 4] not in _PADDING:
+        if code[start : start + 4] not in _FILLERS:
             return False
     return True
 
@@ -56,25 +58,14 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
     return with_same_text(instruction, operands)
 
 
-class _Sweep:
-    """Instructions decoded one after another, which take consecutive positions."""
-
-    def __init__(self, region: Region, first: int, code: bytes, padded: bytes) -> None:
-        self.region = region
-        self.code = code  # the whole region's
-        self.padded = padded  # the same, with room to look ahead
-        self.first = first
-        self.offsets: list[int] = []  # from the region's start; the last is that of the closing stop
-
-
 class BinaryListing(Listing):
     def __init__(self, layout: Layout, locator: Locator | None) -> None:
         super().__init__(layout.target)
         self._code = layout
         self._locator = locator
-        self._sweeps: list[_Sweep] = []
+        self._sweeps: list[Sweep] = []
         self._firsts: list[int] = []
-        self._whole: dict[Region, _Sweep] = {}
+        self._whole: dict[Region, Sweep] = {}
         self._strays: dict[int, int] = {}  # positions by address, out of step with their region's sweep
 
     def finish(self) -> list[FunctionSymbol]:
@@ -109,7 +100,7 @@ class BinaryListing(Listing):
 
     def address_of(self, position: int) -> int:
         sweep = self._sweeps[bisect_right(self._firsts, position) - 1]
-        return sweep.region.address + sweep.offsets[position - sweep.first]
+        return sweep.region.address + sweep.offset_of(position)
 
     def position_at(self, address: int) -> int:
         region = self._code.region_at(address)
@@ -118,81 +109,80 @@ class BinaryListing(Listing):
         if region is None or (address - region.address) % 4:
             return NOWHERE
         if region not in self._whole:
-            self._whole[region] = self._sweep(region, 0, None)
+            self._whole[region] = self._sweep_whole(region)
         position = self._known_position(region, address - region.address)
         if position == NOWHERE:  # data before it has put the sweep out of step
-            return self._sweep(region, address - region.address, self._whole[region]).first
+            return self._sweep_stray(self._whole[region], address - region.address).first
         return position
 
     def _known_position(self, region: Region, offset: int) -> int:
-        sweep = self._whole[region]
-        index = bisect_left(sweep.offsets, offset)
-        if index < len(sweep.offsets) and sweep.offsets[index] == offset:
-            return sweep.first + index
-        return self._strays.get(region.address + offset, NOWHERE)
+        position = self._whole[region].position_at(offset)
+        return self._strays.get(region.address + offset, NOWHERE) if position == NOWHERE else position
 
     def _bytes_of(self, region: Region) -> bytes:
         return self._code.file.content(region.section).fetch(region.offset, region.size & ~3)
 
-    def _sweep(self, region: Region, start: int, whole: _Sweep | None) -> _Sweep:
-        """Decode to the region's end or, if it has been swept whole, until back in step with that."""
-        code = self._bytes_of(region) if whole is None else whole.code
-        padded = code + bytes(8) if whole is None else whole.padded
-        end = len(code)
+    def _sweep_whole(self, region: Region) -> Sweep:
+        code = self._bytes_of(region)
         declared = (region.declared_size + 3) & ~3
-        if whole is None and 0 < declared < end and _is_all_padding(code[declared:]):
-            end = declared
-        lengths = decoder_for(self.target).lengths
-        sweep = _Sweep(region, len(self.sites), code, padded)
-        encodings: list[bytes] = []
-        offset = start
-        resume = NOWHERE
-        while offset < end and resume == NOWHERE:
-            following = offset + lengths.at(padded, offset)
-            sweep.offsets.append(offset)
-            encodings.append(code[offset:following])
-            if whole is not None:
-                self._strays[region.address + offset] = sweep.first + len(encodings) - 1
-                resume = self._known_position(region, following)
-            offset = following
-        sweep.offsets.append(offset)
-        self._sweeps.append(sweep)
-        self._firsts.append(sweep.first)
-        self._add_sites(sweep, encodings)
-        self.add_stop(Stop(None, resume))
+        end = declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
+        sweep = Sweep(decoder_for(self.target), region, code, code + PADDING, range(end), len(self.sites))
+        self._add(sweep, NOWHERE)
         return sweep
 
-    def _add_sites(self, sweep: _Sweep, encodings: list[bytes]) -> None:
-        decoder = decoder_for(self.target)
-        instructions = decoder.decode(encodings)
-        region = sweep.region
-        shown = region.section.address + region.offset
-        failed: list[int] = []
-        for index, instruction in enumerate(instructions):
-            site = Site(instruction)
-            site.address = shown + sweep.offsets[index]
-            self.sites.append(site)
-            if site.instruction is STOP:
-                failed.append(index)
-            elif instruction.kind & kinds.MIMG and self.target.generation < 10:
-                self.has_open_addresses = True
-        relocations = self._code.relocations.get(region.section.index)
+    def _sweep_stray(self, whole: Sweep, start: int) -> Sweep:
+        """Decode until back in step with the sweep of the whole region."""
+        region, decoder = whole.region, decoder_for(self.target)
+        position, end, resume = len(self.sites), start, NOWHERE
+        while end < len(whole.code) and resume == NOWHERE:
+            self._strays[region.address + end] = position
+            position += 1
+            end += decoder.lengths.at(whole.padded, end)
+            resume = self._known_position(region, end)
+        span = range(start, min(end, len(whole.code)))
+        sweep = Sweep(decoder, region, whole.code, whole.padded, span, len(self.sites))
+        self._add(sweep, resume)
+        return sweep
+
+    def _add(self, sweep: Sweep, resume: int) -> None:
+        self._sweeps.append(sweep)
+        self._firsts.append(sweep.first)
+        failed = self._add_sites(sweep)
+        relocations = self._code.relocations.get(sweep.region.section.index)
         if relocations:
-            self._relocate(sweep, encodings, relocations)
+            self._relocate(sweep, relocations)
         if self._locator is not None:
             for site in self.sites[sweep.first :]:
-                self._locator(site, region.section.name)
-        for index in failed:
-            gap = gap_at(self.sites[sweep.first + index], decoder.problem(encodings[index]))
-            self.stops[sweep.first + index] = Stop(gap, NOWHERE)
+                self._locator(site, sweep.region.section.name)
+        for position in failed:
+            problem = decoder_for(self.target).problem(sweep.encoding_at(position))
+            self.stops[position] = Stop(gap_at(self.sites[position], problem), NOWHERE)
+        self.add_stop(Stop(None, resume))
 
-    def _relocate(
-        self, sweep: _Sweep, encodings: list[bytes], relocations: dict[int, elf.Relocation]
-    ) -> None:
-        for index, encoding in enumerate(encodings):
-            site = self.sites[sweep.first + index]
-            for start in range(0, len(encoding), 4):
-                relocation = relocations.get(sweep.region.offset + sweep.offsets[index] + start)
+    def _add_sites(self, sweep: Sweep) -> list[int]:
+        """Returns the positions of those that are not understood."""
+        sites = self.sites
+        failed: list[int] = []
+        address = sweep.region.section.address + sweep.region.offset + sweep.offset_of(sweep.first)
+        for stretch in sweep.stretches:
+            for index, instruction in enumerate(stretch.instructions):
+                if instruction is STOP:
+                    failed.append(len(sites))
+                elif instruction.kind & kinds.MIMG and self.target.generation < 10:
+                    self.has_open_addresses = True
+                site = Site(instruction)
+                site.address = address
+                sites.append(site)
+                address += stretch.sizes[index]
+        return failed
+
+    def _relocate(self, sweep: Sweep, relocations: dict[int, elf.Relocation]) -> None:
+        position, offset = sweep.first, sweep.offset_of(sweep.first)
+        for size in b"".join([stretch.sizes for stretch in sweep.stretches]):
+            site = self.sites[position]
+            for start in range(offset, offset + size, 4):
+                relocation = relocations.get(sweep.region.offset + start)
                 if relocation is not None and site.instruction is not STOP:
-                    held = int.from_bytes(encoding[start:], "little", signed=True)
+                    held = int.from_bytes(sweep.code[start : offset + size], "little", signed=True)
                     site.instruction = _relocated(site.instruction, relocation, held)
+            position, offset = position + 1, offset + size

@@ -16,10 +16,19 @@ _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
 
 
+class Stretch:
+    """A few instructions in a row. Kernels repeat each other in stretches, which take one look-up each."""
+
+    def __init__(self, instructions: list[Instruction], sizes: bytes) -> None:
+        self.instructions = instructions  # STOP stands for what is not understood
+        self.sizes = sizes
+
+
 class Decoder:
     def __init__(self, target: Target) -> None:
         self.lengths = Lengths(target)
         self._instructions: dict[bytes, Instruction] = {}
+        self._stretches: dict[bytes, Stretch] = {}
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
         self._parser = InstructionParser(target)
@@ -29,19 +38,14 @@ class Decoder:
         has_halves = target.has("true16")
         self._features = [f"{wave},+real-true16", f"{wave},-real-true16"] if has_halves else [wave]
 
-    def decode(self, encodings: list[bytes]) -> list[Instruction]:
-        """STOP stands for what is not understood."""
-        instructions: list[Instruction] = []
-        missing: list[int] = []
-        for encoding in encodings:
-            instruction = self._instructions.get(encoding)
-            if instruction is None:
-                missing.append(len(instructions))
-            instructions.append(STOP if instruction is None else instruction)
-        self._learn(list(dict.fromkeys([encodings[index] for index in missing])))
-        for index in missing:
-            instructions[index] = self._instructions[encodings[index]]
-        return instructions
+    def decode(self, pieces: list[bytes]) -> list[Stretch]:
+        new = {piece: self.lengths.split(piece) for piece in pieces if piece not in self._stretches}
+        known = self._instructions
+        self._learn(list({each: 0 for encodings in new.values() for each in encodings if each not in known}))
+        for piece, encodings in new.items():
+            sizes = bytes([len(each) for each in encodings])
+            self._stretches[piece] = Stretch([known[each] for each in encodings], sizes)
+        return [self._stretches[piece] for piece in pieces]
 
     def _learn(self, new: list[bytes]) -> None:
         for features in self._features:

@@ -8,12 +8,15 @@ from typing import Final
 
 from wavefence.isa.target import Target
 
+PADDING: Final = bytes(8)  # after the code, as room to look ahead
 _PREFIX_BITS: Final = 9
 _LITERAL: Final = 255
 _LITERAL64: Final = 254
 _SDWA: Final = 249
 _DPP: Final = [250]
 _DPP8: Final = [233, 234]
+_PROGRAM_CONTROL: Final = 0b101111111  # the prefix of SOPP: branches, waits and nops
+_LONGEST_STRETCH: Final = 256  # bytes
 
 
 class _Longer:
@@ -91,6 +94,10 @@ def _long_formats(target: Target) -> dict[str, Format]:
     return formats
 
 
+def _prefix_at(code: bytes, offset: int) -> int:
+    return code[offset + 3] << 1 | code[offset + 2] >> 7
+
+
 class Lengths:
     def __init__(self, target: Target) -> None:
         formats = {"0": _short_vector_format(target), "11": Format(2, [])}
@@ -104,11 +111,31 @@ class Lengths:
             self._by_prefix[first : first + count] = [Format(formats[prefix].length, useful)] * count
 
     def at(self, code: bytes, offset: int) -> int:
-        """The length in bytes of the instruction that starts here. Two more words must follow."""
-        form = self._by_prefix[code[offset + 3] << 1 | code[offset + 2] >> 7]
+        """The length in bytes of the instruction that starts here. The code must be padded."""
+        form = self._by_prefix[_prefix_at(code, offset)]
         for exception in form.exceptions:
             start = offset + exception.byte
             field = (code[start] | code[start + 1] << 8) >> exception.low_bit & exception.mask
             if exception.matches[field]:
                 return 4 * exception.length
         return 4 * form.length
+
+    def stretch_end(self, code: bytes, offset: int, end: int) -> int:
+        """After the next branch, wait or nop. So the same code is cut alike wherever it lies."""
+        end = min(end, offset + _LONGEST_STRETCH)
+        while offset < end:
+            if _prefix_at(code, offset) == _PROGRAM_CONTROL:
+                return offset + 4
+            offset += self.at(code, offset)
+        return offset
+
+    def split(self, code: bytes) -> list[bytes]:
+        """The last encoding may be cut short."""
+        padded = code + PADDING
+        encodings: list[bytes] = []
+        offset = 0
+        while offset < len(code):
+            following = offset + self.at(padded, offset)
+            encodings.append(code[offset:following])
+            offset = following
+        return encodings

@@ -1,0 +1,45 @@
+"""Code that comes again in a sweep is checked once, and reported for each place."""
+
+from binary_files import assemble, kernel
+
+import wavefence
+from wavefence.code.memo import forget_all
+
+FAULTY = """
+    global_load_dword v2, v[0:1], off
+    s_cbranch_scc0 1
+    s_nop 0
+    v_mov_b32 v3, v2
+    s_endpgm
+"""
+
+
+def alone(content):
+    forget_all()
+    return wavefence.check(content)
+
+
+def test_a_repeat_is_reported_under_its_own_name_and_address():
+    objects = [
+        assemble(kernel("first", FAULTY)),
+        assemble(kernel("second", FAULTY)),
+        assemble(kernel("clean", "s_endpgm") + kernel("third", FAULTY)),
+    ]
+    expected = [alone(each) for each in objects]
+    assert [wavefence.check(each) for each in objects] == expected
+    places = [(each.function, each.address, len(each.path)) for found in expected for each in found.findings]
+    assert places == [("first", 0x10, 2), ("second", 0x10, 2), ("third", 0x110, 2)]
+
+
+def test_the_same_code_is_judged_anew_for_another_target():
+    source = kernel("k", "s_load_dword s4, s[0:1], 0\ns_load_dwordx2 s[0:1], s[0:1], 8\ns_endpgm")
+    assert wavefence.check(assemble(source, "gfx90a", "-mattr=-xnack")).findings == []
+    (finding,) = wavefence.check(assemble(source, "gfx90a", "-mattr=+xnack")).findings
+    assert finding.rule == "hazard-replay-smem"
+
+
+def test_the_same_blocks_are_judged_anew_in_another_order_of_flow():
+    body = "global_load_dword v2, v[0:1], off\ns_cbranch_scc0 a\na:\ns_cbranch_vccz {}\nb:\n"
+    body += "s_waitcnt vmcnt(0)\ns_cbranch_execz c\nc:\nv_mov_b32 v3, v2\ns_endpgm"
+    assert wavefence.check(assemble(kernel("k", body.format("b")))).ok
+    assert not wavefence.check(assemble(kernel("k", body.format("c")))).ok
