@@ -1,6 +1,6 @@
 """Code that comes again in a sweep is checked once, and reported for each place."""
 
-from binary_files import assemble, kernel
+from binary_files import assemble, function
 
 import wavefence
 from wavefence.code.memo import forget_all
@@ -21,9 +21,9 @@ def alone(content):
 
 def test_a_repeat_is_reported_under_its_own_name_and_address():
     objects = [
-        assemble(kernel("first", FAULTY)),
-        assemble(kernel("second", FAULTY)),
-        assemble(kernel("clean", "s_endpgm") + kernel("third", FAULTY)),
+        assemble(function("first", FAULTY)),
+        assemble(function("second", FAULTY)),
+        assemble(function("clean", "s_endpgm") + function("third", FAULTY)),
     ]
     expected = [alone(each) for each in objects]
     assert [wavefence.check(each) for each in objects] == expected
@@ -32,7 +32,7 @@ def test_a_repeat_is_reported_under_its_own_name_and_address():
 
 
 def test_the_same_code_is_judged_anew_for_another_target():
-    source = kernel("k", "s_load_dword s4, s[0:1], 0\ns_load_dwordx2 s[0:1], s[0:1], 8\ns_endpgm")
+    source = function("k", "s_load_dword s4, s[0:1], 0\ns_load_dwordx2 s[0:1], s[0:1], 8\ns_endpgm")
     assert wavefence.check(assemble(source, "gfx90a", "-mattr=-xnack")).findings == []
     (finding,) = wavefence.check(assemble(source, "gfx90a", "-mattr=+xnack")).findings
     assert finding.rule == "hazard-replay-smem"
@@ -41,5 +41,5 @@ def test_the_same_code_is_judged_anew_for_another_target():
 def test_the_same_blocks_are_judged_anew_in_another_order_of_flow():
     body = "global_load_dword v2, v[0:1], off\ns_cbranch_scc0 a\na:\ns_cbranch_vccz {}\nb:\n"
     body += "s_waitcnt vmcnt(0)\ns_cbranch_execz c\nc:\nv_mov_b32 v3, v2\ns_endpgm"
-    assert wavefence.check(assemble(kernel("k", body.format("b")))).ok
-    assert not wavefence.check(assemble(kernel("k", body.format("c")))).ok
+    assert wavefence.check(assemble(function("k", body.format("b")))).ok
+    assert not wavefence.check(assemble(function("k", body.format("c")))).ok
