@@ -23,7 +23,7 @@ COLD_MODULES = {
     "analysis": "hazard_windows reserved stalls waits/purpose",
     "check": "*_upkeep waits/indexed",
     "formats": "files load program",
-    "formats/assembly": "directives expanded flat_editing offsets outline placement reader "
+    "formats/assembly": "directives expanded flat_editing offsets outline phrasebook placement reader "
     "rewriting shadow target_id",
     "formats/binary": "code_object containers elf layout reader sources targets",
     "formats/listing": "resuming",

@@ -149,9 +149,30 @@ def test_symbols_of_other_files_are_no_error():
     assert places(text) == []
 
 
-@pytest.mark.parametrize(
-    ("gpu", "reason"), [("gfx942", "cannot decode 0xffffffff"), ("gfx700", "no disassembler")]
-)
-def test_what_llvm_cannot_decode_is_not_clean(gpu, reason):
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx700"])
+def test_what_llvm_cannot_decode_is_not_clean(gpu):
     (gap,) = wavefence.check(source("s_nop 0", ".long 0xffffffff", "s_endpgm"), gpu).files[0].unchecked
-    assert (gap.line, reason in gap.reason) == (2, True)
+    assert (gap.line, "cannot decode 0xffffffff" in gap.reason) == (2, True)
+
+
+@pytest.mark.parametrize("gpu", ["gfx600", "gfx700"])
+def test_a_gpu_with_no_disassembler_has_its_macros_checked_and_fixed(gpu):
+    text = source(
+        ".macro load r / buffer_load_dword \\r, v0, s[0:3], 0 offen / .endm / load v1 / s_cbranch_scc0 8",
+        "v_madak_f32 v3, v4, v5, 0x1234 / s_setreg_imm32_b32 hwreg(1, 0, 2), 3 / s_mov_b32 s9, later",
+        "v_interp_p1_f32 v6, v0, attr0.x / s_branch end / v_mov_b32 v2, v1 / end: s_endpgm",
+        "later = 77",
+    )
+    assert places(text, gpu) == [[11]]
+    assert wavefence.fix(text, gpu).text.split().count("s_waitcnt") == 1
+    assert places(text.replace("v2, v1", "v2, v0"), gpu) == []
+
+
+def test_a_kernel_may_use_every_sgpr_if_it_reserves_none():
+    settings = ["next_free_vgpr 8", "next_free_sgpr 104", "reserve_vcc 0", "reserve_flat_scratch 0"]
+    descriptor = [
+        ".rodata / .amdhsa_kernel k",
+        *[".amdhsa_" + each for each in settings],
+        ".end_amdhsa_kernel",
+    ]
+    assert wavefence.check(source(".if 1 / k: s_endpgm / .endif", *descriptor), "gfx704").ok

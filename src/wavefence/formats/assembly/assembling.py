@@ -11,12 +11,13 @@ from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import read_rows
+from wavefence.formats.assembly.phrasebook import Phrasebook
 from wavefence.formats.assembly.shadow import Shadow
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import required_target
 from wavefence.formats.assembly.tracing import Trace
 from wavefence.formats.binary.code import BinaryListing
-from wavefence.formats.binary.decoder import why_undecodable
+from wavefence.formats.binary.decoder import OLDEST_DISASSEMBLED, Decoder, why_undecodable
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
@@ -33,6 +34,7 @@ MOST_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
 # A file, a line, a kind and a message; then the statement, if it has the number of its place.
 _REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*);(\d+)$)?"
+_OUTPUT: Final = ".out"
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
 
 
@@ -89,7 +91,6 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
         f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
         f"-mcpu={target.gpu}",
         f"-mattr={','.join(features)}",
-        "-filetype=obj",
         "-dwarf-version=4",
         "--no-warn",
         "--save-temp-labels",  # a function may have a private name
@@ -99,23 +100,34 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
     ]
 
 
+def _run(mode: Target, sources: list[Source], options: ReadOptions, copies: Shadow, flag: str) -> Result:
+    """The output is left beside the main copy."""
+    size = sum([len(each.text) for each in sources])
+    files = ["-o", copies.main + _OUTPUT, file_argument(copies.main)]
+    limits = LONGEST_RUN, MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
+    return find_tool("llvm-mc").run_bounded([*_arguments(mode, sources, options), flag, *files], *limits)
+
+
 def _assemble(
     target: Target, sources: list[Source], options: ReadOptions, copies: Shadow
 ) -> tuple[Target, bytes]:
     """The object, and the mode in which it could be made."""
-    tool = find_tool("llvm-mc")
-    size = sum([len(each.text) for each in sources])
-    output = copies.main + ".o"
     failures: list[Result] = []
     for mode in _modes(target, sources):
-        arguments = [*_arguments(mode, sources, options), "-o", output, file_argument(copies.main)]
-        result = tool.run_bounded(arguments, LONGEST_RUN, MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size)
+        result = _run(mode, sources, options, copies, "-filetype=obj")
         if not result.status:
-            return mode, read_bytes(output)
+            return mode, read_bytes(copies.main + _OUTPUT)
         failures.append(result)
         if _limit_reached(result) or any(each in result.stderr for each in shadow.LIMITS):
             break  # no other mode would help
     raise _error(min(failures, key=lambda each: each.stderr.count("error:")), copies, sources[0].name)
+
+
+def _own_decoder(mode: Target, sources: list[Source], options: ReadOptions, copies: Shadow) -> Decoder:
+    result = _run(mode, sources, options, copies, "-show-encoding")
+    if result.status:
+        raise LlvmError(f"llvm-mc cannot list it: {_limit_reached(result) or complaint(result)}")
+    return Decoder(mode, Phrasebook(read_bytes(copies.main + _OUTPUT).decode("latin-1")))
 
 
 class Assembled:
@@ -125,11 +137,13 @@ class Assembled:
         sources = sources_of(source, options)
         target = required_target(sources, options)
         find_tool("llvm-mc")  # so that this is what is said to be missing
-        if why_undecodable(target):
+        has_disassembler = target.generation >= OLDEST_DISASSEMBLED
+        if has_disassembler and why_undecodable(target):
             raise LlvmError(why_undecodable(target).partition(";")[0])
         with tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
             copies = Shadow(sources, options, folder)
             mode, content = _assemble(target, sources, options, copies)
+            self._decoder = None if has_disassembler else _own_decoder(mode, sources, options, copies)
         self.target = target.with_wave_size(mode.wave32)
         elf = Elf(Memory(content))
         self._layout = Layout(elf, self.target)
@@ -176,4 +190,4 @@ class Assembled:
 
     def listing(self) -> BinaryListing:
         """Each site has an `Emission` as its origin."""
-        return BinaryListing(self._layout, self._trace.locate)
+        return BinaryListing(self._layout, self._trace.locate, self._decoder)

@@ -218,6 +218,8 @@ class Shadow:
 
 
 def _copy_setting(text: str, word: str, opener: str) -> list[str]:
+    if word == ".amdhsa_next_free_sgpr":  # its limit depends on settings that are left out
+        return [word + " 0"]
     is_spare = (
         word != opener and word.startswith(".amdhsa_") and not any(each in word for each in _NEEDED_SETTINGS)
     )

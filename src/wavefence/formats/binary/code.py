@@ -7,7 +7,7 @@ from typing import Final
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import IMMEDIATE, symbol
 from wavefence.formats.binary import elf
-from wavefence.formats.binary.decoder import decoder_for
+from wavefence.formats.binary.decoder import Decoder, decoder_for
 from wavefence.formats.binary.layout import Layout, Region
 from wavefence.formats.binary.lengths import PADDING
 from wavefence.formats.binary.sweep import Sweep
@@ -59,14 +59,18 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
 
 
 class BinaryListing(Listing):
-    def __init__(self, layout: Layout, locator: Locator | None) -> None:
+    def __init__(self, layout: Layout, locator: Locator | None, decoder: Decoder | None = None) -> None:
         super().__init__(layout.target)
         self._code = layout
         self._locator = locator
+        self._own_decoder = decoder
         self._sweeps: list[Sweep] = []
         self._firsts: list[int] = []
         self._whole: dict[Region, Sweep] = {}
         self._strays: dict[int, int] = {}  # positions by address, out of step with their region's sweep
+
+    def _decoder(self) -> Decoder:
+        return self._own_decoder or decoder_for(self.target)
 
     def finish(self) -> list[FunctionSymbol]:
         symbols = [self._code.symbols[address] for address in sorted(self._code.symbols)]
@@ -126,13 +130,13 @@ class BinaryListing(Listing):
         code = self._bytes_of(region)
         declared = (region.declared_size + 3) & ~3
         end = declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
-        sweep = Sweep(decoder_for(self.target), region, code, code + PADDING, range(end), len(self.sites))
+        sweep = Sweep(self._decoder(), region, code, code + PADDING, range(end), len(self.sites))
         self._add(sweep, NOWHERE)
         return sweep
 
     def _sweep_stray(self, whole: Sweep, start: int) -> Sweep:
         """Decode until back in step with the sweep of the whole region."""
-        region, decoder = whole.region, decoder_for(self.target)
+        region, decoder = whole.region, self._decoder()
         position, end, resume = len(self.sites), start, NOWHERE
         while end < len(whole.code) and resume == NOWHERE:
             self._strays[region.address + end] = position
@@ -155,7 +159,7 @@ class BinaryListing(Listing):
             for site in self.sites[sweep.first :]:
                 self._locator(site, sweep.region.section.name)
         for position in failed:
-            problem = decoder_for(self.target).problem(sweep.encoding_at(position))
+            problem = self._decoder().problem(sweep.encoding_at(position))
             self.stops[position] = Stop(gap_at(self.sites[position], problem), NOWHERE)
         self.add_stop(Stop(None, resume))
 

@@ -10,8 +10,9 @@ from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.isa.target import Target, get_target
-from wavefence.llvm.disassembler import find_disassembler
+from wavefence.llvm.disassembler import Disassembler, find_disassembler
 
+OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
 
@@ -25,8 +26,10 @@ class Stretch:
 
 
 class Decoder:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, disassembler: Disassembler | None = None) -> None:
+        """Without a disassembler, it takes LLVM's."""
         self.lengths = Lengths(target)
+        self._disassembler = disassembler
         self._instructions: dict[bytes, Instruction] = {}
         self._stretches: dict[bytes, Stretch] = {}
         self._unknown_texts: dict[bytes, str] = {}
@@ -50,9 +53,8 @@ class Decoder:
     def _learn(self, new: list[bytes]) -> None:
         for features in self._features:
             if new:
-                texts = find_disassembler().disassemble(
-                    self._gpu, features, [self._canonical(each) for each in new]
-                )
+                disassembler = self._disassembler or find_disassembler()
+                texts = disassembler.disassemble(self._gpu, features, [self._canonical(each) for each in new])
                 new = [each for each, text in zip(new, texts, strict=True) if not self._parse(each, text)]
         for encoding in new:
             self._instructions[encoding] = STOP
@@ -98,7 +100,7 @@ def decoder_for(target: Target) -> Decoder:
 
 def why_undecodable(target: Target) -> str:
     """Empty if this GPU's code can be decoded. Raises LlvmError if there is no LLVM."""
-    if target.generation < 8:
+    if target.generation < OLDEST_DISASSEMBLED:
         return f"LLVM has no disassembler for {target.gpu}; check the assembly instead"
     if target.gpu not in _known_gpus and not find_disassembler().knows(target.gpu):
         return f"this LLVM cannot decode {target.gpu}; a newer one is needed"

@@ -41,7 +41,7 @@ def _scalar_formats(target: Target) -> dict[str, Format]:
     one_source = [_Longer(2, 0, 0, 8, [_LITERAL]), _Longer(3, 0, 0, 8, wide)]
     two_sources = one_source + [_Longer(2, 0, 8, 8, [_LITERAL]), _Longer(3, 0, 8, 8, wide)]
     fused = [0x45, 0x46] if target.has("salu-float") else []  # s_fmaak_f32, s_fmamk_f32
-    setreg_imm32 = 20 if target.generation < 10 else 21 if target.generation == 10 else 19
+    setreg_imm32 = 20 if target.generation in (8, 9) else 21 if target.generation <= 10 else 19
     return {
         "10": Format(1, two_sources + [_Longer(2, 0, 23, 7, fused)]),  # SOP2
         "1011": Format(1, [_Longer(2, 0, 23, 5, [setreg_imm32])]),  # SOPK
@@ -53,7 +53,10 @@ def _scalar_formats(target: Target) -> dict[str, Format]:
 
 def _short_vector_format(target: Target) -> Format:
     """VOP1, VOP2 and VOPC. The opcodes are those of v_fmamk, v_fmaak and their kin."""
-    if target.generation < 10:
+    extensions: list[int]
+    if target.generation < 8:
+        extensions, with_constant = [], [0x20, 0x21]
+    elif target.generation < 10:
         extensions, with_constant = _DPP + [_SDWA], [0x17, 0x18, 0x24, 0x25]
     elif target.generation == 10:
         extensions, with_constant = _DPP + _DPP8 + [_SDWA], [0x20, 0x21, 0x2C, 0x2D, 0x37, 0x38]
@@ -67,6 +70,12 @@ def _short_vector_format(target: Target) -> Format:
 
 def _long_formats(target: Target) -> dict[str, Format]:
     """Those that start with 11 and are not always two words."""
+    if target.generation < 8:
+        wide_offset = [_LITERAL] if target.generation == 7 else []
+        return {
+            "11000": Format(1, [_Longer(2, 0, 0, 9, wide_offset)]),
+            "110010": Format(1, []),
+        }  # SMRD, VINTRP
     if target.generation < 10:
         scaled = [0x2C] if target.has("gfx950-insts") else []  # v_mfma_scale is two instructions in one
         return {"110101": Format(1, []), "110100111": Format(2, [_Longer(4, 0, 16, 7, scaled)])}
