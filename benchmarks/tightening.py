@@ -48,7 +48,7 @@ def _tally(before: Function, after: Function) -> dict[str, float]:
     old, new = estimate(before), estimate(after)
     tally: dict[str, float] = {"functions": 1, "raised": new.stall_cycles > old.stall_cycles}
     tally |= {"old waits": old.waits, "new waits": new.waits}
-    if old.has_loops and old.stall_cycles:
+    if before.is_entry and old.has_loops and old.stall_cycles:
         tally |= {"looping": 1, "old stalls": old.stall_cycles, "new stalls": new.stall_cycles}
         tally["savings"] = 1 - new.stall_cycles / old.stall_cycles
     return tally
@@ -74,8 +74,8 @@ def main() -> int:
     print(f"{total['functions']:,} functions, {total['raised']} with a higher estimate")
     print(f"waits: {total['old waits']:,} before, {total['new waits']:,} after")
     if looping:
-        print(f"stall cycles of the {looping:,} with loops: {old:,} before, {new:,} after")
-        print(f"saved: {1 - new / old:.1%} of the sum, {total['savings'] / looping:.1%} in the mean function")
+        print(f"stall cycles of the {looping:,} kernels with loops: {old:,} before, {new:,} after")
+        print(f"saved: {1 - new / old:.1%} of the sum, {total['savings'] / looping:.1%} in the mean kernel")
     return int(total["raised"] > 0)
 
 
