@@ -103,9 +103,23 @@ def test_a_repair_between_two_words_of_a_statement_is_refused():
         wavefence.fix(source(".long 0xdc508000, 0x01000000, 0x7e040301", "s_endpgm"), "gfx942")
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "s_mov_b32 s9, end - start",
+        "s_mov_b32 s9, . - start",
+        "size = end - start / s_mov_b32 s9, size",
+        "s_endpgm / .Ltable: .long end - start, 0x7e000000 + (end - start) * 512",
+    ],
+)
+def test_the_assembler_may_work_out_a_distance_anew(rest):
+    text = source(".if 1 / .endif / start:", LOAD, WAIT, USE, "end:", rest, "s_endpgm")
+    assert fixed(text.replace(WAIT + "\n", "")) == text
+
+
 def test_a_repair_that_would_change_other_code_is_refused():
-    sized = "s_mov_b32 s9, end - start"
-    with pytest.raises(wavefence.FixError, match="would become"):
+    sized = "v_mov_b32 v9, 0 / .if end - start < 16 / s_nop 0 / .endif"
+    with pytest.raises(wavefence.FixError, match="other instructions"):
         wavefence.fix(source(".if 1 / .endif", "start:", LOAD, USE, "end:", sized, "s_endpgm"), "gfx942")
 
 

@@ -54,6 +54,7 @@ def head(request):
             "table@rel32@lo+20",
             "table@rel32@lo+24",
         ),
+        (f"{GETPC} / {FAULT} / s_add_u32 s4, s4, @ / {JUMP} / l:", "l@rel32@lo+16", "l@rel32@lo+20"),
         (f"{GETPC} / s_mov_b32 s4, s2 / s_add_u32 s4, s4, s3 / {FAULT}", "", ""),
     ],
 )

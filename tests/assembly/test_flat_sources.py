@@ -243,3 +243,19 @@ def test_without_llvm_faults_before_a_macro_are_found_and_none_is_made_up_after_
 def test_lines_for_the_c_preprocessor_are_not_taken_for_comments():
     (gap,) = wavefence.check(source("#ifdef X", "s_nop 0", "#endif", "s_endpgm"), "gfx942").files[0].unchecked
     assert (gap.line, "C preprocessor" in gap.reason) == (1, True)
+
+
+def test_a_branch_may_go_to_a_name_that_is_set_later():
+    text = source(LOAD, "s_cbranch_scc0 alias", WAIT, f"use: {USE}", "s_endpgm", ".set alias, use")
+    assert fault_lines(text) == [4]
+
+
+@pytest.mark.parametrize("statement", [".text 1", ".p2alignl 4, 0x7e040301"])
+def test_directives_that_move_or_make_code_are_not_passed_over(statement):
+    (gap,) = wavefence.check(source(LOAD, statement, "s_endpgm"), "gfx942").unchecked
+    assert gap.line == 2
+
+
+def test_an_error_says_that_the_preprocessor_has_not_run():
+    with pytest.raises(wavefence.InputError, match=r"symbol 'X' \(on line 1, #define is for the C"):
+        wavefence.check(source("#define X v1", "v_mov_b32 v2, X"), "gfx942")

@@ -176,3 +176,14 @@ def test_a_kernel_may_use_every_sgpr_if_it_reserves_none():
         ".end_amdhsa_kernel",
     ]
     assert wavefence.check(source(".if 1 / k: s_endpgm / .endif", *descriptor), "gfx704").ok
+
+
+def test_code_outside_an_executable_section_is_not_clean():
+    table = ".macro v_table / .long 1 / .endm / .rodata / v_table"
+    (gap,) = wavefence.check(source(table, LOAD, USE, "s_endpgm"), "gfx942").unchecked
+    assert (gap.line, "not executable" in gap.reason) == (6, True)
+
+
+def test_a_parameter_that_was_not_given_is_shown():
+    with pytest.raises(wavefence.InputError, match=r":1: .* in '.if TILE > 4'; .* --defsym"):
+        wavefence.check(source(".if TILE > 4 / .endif", "s_endpgm"), "gfx942")

@@ -35,6 +35,8 @@ def read_bytes(path: str, limit: int = -1) -> bytes:
             return file.read(min(limit, size)) if os.path.isfile(path) else _read_stream(file, limit)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", display_name(path)) from None
+    except ValueError:
+        raise InputError("no file can have this name", path) from None
 
 
 def decode_text(content: bytes, name: str) -> str:
@@ -42,6 +44,11 @@ def decode_text(content: bytes, name: str) -> str:
     if b"\0" in content:
         raise InputError("this is a binary file, not text", name)
     return content.decode("utf-8", "surrogateescape")
+
+
+def wide_encoding(content: bytes) -> str:
+    """The kind of UTF-16 that its byte-order mark names, if it has one."""
+    return {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(content[:2], "")
 
 
 def encode_text(text: str) -> bytes:

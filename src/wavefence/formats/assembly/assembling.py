@@ -7,6 +7,7 @@ import sys
 import tempfile
 from typing import Final
 
+from wavefence.code.function import Gap
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.includes import sources_of
@@ -32,8 +33,9 @@ LONGEST_RUN: Final = 120.0  # seconds
 # What llvm-mc may use, beyond what the size of the source itself explains.
 MOST_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
-# A file, a line, a kind and a message; then the statement, if it has the number of its place.
-_REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*);(\d+)$)?"
+# A file, a line, a kind and a message; then the statement, and the number of its place if it has one.
+_REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*?)(?:;(\d+))?\n[ \t~]*\^)?"
+_NO_VALUE: Final = "expected absolute expression"
 _OUTPUT: Final = ".out"
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
 
@@ -46,20 +48,33 @@ def _limit_reached(result: Result) -> str:
     return ""
 
 
+def _failure(result: Result) -> str:
+    crash = f"llvm-mc crashed on it, with signal {-result.status}" if result.status < 0 else ""
+    return _limit_reached(result) or crash or f"llvm-mc failed: {complaint(result)}"
+
+
+def _reworded(message: str, statement: str) -> str:
+    """llvm-mc's messages count on the statement that it shows below them."""
+    if message in shadow.LIMITS:
+        return shadow.LIMITS[message]
+    if "Could not find include file" in message:
+        return f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
+    if statement.strip() and shadow.OWN_PREFIX not in statement and ".error" not in statement:
+        message += f", in '{' '.join(statement.split())[:100]}'"
+    return message + ("; if a symbol has no value, give it with --defsym" if _NO_VALUE in message else "")
+
+
 def _error(result: Result, copies: Shadow, name: str) -> InputError:
     """llvm-mc's first complaint, at the innermost line that it names of a real file."""
     reports = re.findall(_REPORT, result.stderr)
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
     if not errors:
-        return InputError(_limit_reached(result) or f"llvm-mc failed: {complaint(result)}", name)
-    message = shadow.LIMITS.get(reports[errors[0]][3], reports[errors[0]][3])
-    if "Could not find include file" in message:
-        message = f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
-    expansion, number = reports[errors[0]][4:]
+        return InputError(_failure(result), name)
+    message, statement, number = reports[errors[0]][3:]
+    message = _reworded(message, statement)
     place = copies.places.get(int(number or 0))
     if place is not None:
-        shown = f", in '{' '.join(expansion.split())[:100]}'" if expansion != place.statement.text else ""
-        return InputError(message + shown, place.source.name, place.statement.line)
+        return InputError(message, place.source.name, place.statement.line)
     for path, line, *_ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
         if not path.startswith("<"):
             file, number = copies.original(path, int(line))
@@ -126,7 +141,7 @@ def _assemble(
 def _own_decoder(mode: Target, sources: list[Source], options: ReadOptions, copies: Shadow) -> Decoder:
     result = _run(mode, sources, options, copies, "-show-encoding")
     if result.status:
-        raise LlvmError(f"llvm-mc cannot list it: {_limit_reached(result) or complaint(result)}")
+        raise LlvmError(_failure(result))
     return Decoder(mode, Phrasebook(read_bytes(copies.main + _OUTPUT).decode("latin-1")))
 
 
@@ -151,6 +166,17 @@ class Assembled:
         self._refuse_undefined(copies.declared)
         self._add_plain_functions(copies)
         self._add_group_sizes(sources)
+        self.gaps = self._code_among_data(copies.macros)
+
+    def _code_among_data(self, macros: set[str]) -> list[Gap]:
+        names = [section.name for section in self._layout.file.sections if not section.is_code]
+        gaps: list[Gap] = []
+        for name in names:
+            place = self._trace.first_instruction(name, macros)
+            if place is not None:
+                reason = f"this instruction is in {name}, which is not executable; is .text missing?"
+                gaps.append(Gap(reason, place.statement.line, file=place.source.name))
+        return gaps
 
     def _add_plain_functions(self, copies: Shadow) -> None:
         """As in a flat file, a bare label may start a function if nothing leads to it."""
@@ -177,12 +203,15 @@ class Assembled:
             symbol.most_work_items = sizes.get(symbol.name, 0)
 
     def _refuse_undefined(self, declared: set[str]) -> None:
-        """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it."""
+        """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it.
+
+        A constant that is set after its use is left to the linker too, with no name.
+        """
         for index, relocations in self._layout.relocations.items():
             for offset, relocation in relocations.items():
                 symbol = relocation.symbol
                 run = self._trace.run_at(self._layout.file.sections[index].name, offset)
-                if symbol.section or symbol.name in declared or run is None:
+                if symbol.section or not symbol.name or symbol.name in declared or run is None:
                     continue
                 if not any("@" in each.place.statement.text for each in run.chain()):
                     problem = f"undefined label or symbol '{symbol.name}'"

@@ -19,6 +19,7 @@ class ExpandedProgram(Program):
         self._options = options
         self._assembled = Assembled(source, options)
         super().__init__(source.name, self._assembled.target.gpu)
+        self.gaps += self._assembled.gaps
 
     def functions(self) -> Iterator[Function]:
         return read_functions(self._assembled.listing())

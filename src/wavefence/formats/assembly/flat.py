@@ -5,10 +5,10 @@ from typing import Final
 
 from wavefence.code.function import Gap
 from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import BLOCK, SYMBOL
+from wavefence.code.operand import BLOCK, SYMBOL, Operand
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
-from wavefence.formats.assembly.expressions import Scanner, Symbols, is_name, symbol_names
+from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.assembly.outline import Kernel, Outline, Section
 from wavefence.formats.assembly.source import Source, Statement, before_comment
@@ -141,7 +141,7 @@ class FlatReader:
 
     def _meet(self, what: str, line: int) -> None:
         if self.obstacle is None:
-            self.obstacle = Gap(f"{what} needs LLVM's assembler", line)
+            self.obstacle = Gap(f"cannot follow {what}", line)
         self._section.break_off(None)
 
     def _read_directive(self, name: str, arguments: str, line: int) -> None:
@@ -149,15 +149,14 @@ class FlatReader:
             self._assign(arguments, line)
         elif name in directives.SECTION_CHANGES:
             self._change_section(name, arguments)
+            if name == ".text" and arguments.strip() not in ("", "0"):
+                self._meet("a subsection", line)
         elif name in directives.DATA:
             is_among_code = self._section.is_code or len(self._section.sites) > 0
             if is_among_code and not self._add_padding(name, arguments, line):
                 self._meet(f"{name} among code", line)
         elif name in directives.ALIGNMENTS:
-            amount = Scanner(arguments or "0", self._symbols).integer_in(0, 1 << 32, "the alignment")
-            self._section.mark().alignment = (
-                1 << min(amount, 32) if directives.ALIGNMENTS[name] else amount or 1
-            )
+            self._align(name, arguments, line)
         elif name in directives.DESCRIPTOR_BLOCKS or name in directives.METADATA_BLOCKS:
             self._read_settings(name, arguments)
         elif name in directives.EXPANDING_BLOCKS or name in directives.EXPANDING:
@@ -224,6 +223,15 @@ class FlatReader:
             self._pushed.append(self._section)
         self._previous, self._section = self._section, section
 
+    def _align(self, directive: str, arguments: str, line: int) -> None:
+        scanner = Scanner(arguments or "0", self._symbols)
+        amount = scanner.integer_in(0, 1 << 32, "the alignment")
+        is_power = directives.ALIGNMENTS[directive]
+        self._section.mark().alignment = 1 << min(amount, 32) if is_power else amount or 1
+        filling = scanner.integer() if scanner.skip(",") and scanner.peek() not in (",", END) else 0
+        if filling and filling not in _PADDING and self._section.is_code:
+            self._meet(f"what this {directive} fills with", line)
+
     def _add_padding(self, directive: str, arguments: str, line: int) -> bool:
         parts = arguments.split(",")
         if directive != ".fill" or len(parts) != 3 or symbol_names(arguments):
@@ -285,7 +293,10 @@ class FlatReader:
                 self._symbols.forget(directives.first_name(rest))
 
     def _check_symbols(self, instruction: Instruction) -> None:
-        for operand in instruction.operands:
+        for at, operand in enumerate(instruction.operands):
+            if operand.kind == BLOCK and operand.text in self._symbols.deferred:  # set after the branch
+                label = self._symbols.spelled_out(operand.text)
+                operand = instruction.operands[at] = Operand(BLOCK, operand.register, 0, 0, label)
             if operand.kind == BLOCK or (operand.kind == SYMBOL and ":" not in operand.text):
                 for written in symbol_names(operand.text):
                     name = re.sub(r"@[\w@]*$", "", written)

@@ -4,13 +4,13 @@ The edited text is read again and its instructions are paired with the old ones.
 then lead to the partner of what it led to; one that does not is moved, or the fix is refused.
 """
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.code.instruction import Instruction
+from wavefence.code.operand import REGISTER
 from wavefence.errors import FixError, InputError
-from wavefence.formats.assembly.expressions import Scanner, Symbols
 from wavefence.formats.assembly.references import BRANCH_SCALE, Laid, Reference, find_references
 from wavefence.formats.assembly.rewriting import ADDED_AFTER, ADDED_BEFORE, Rewriter, shifted
 from wavefence.formats.listing.functions import PRELOAD_ENTRY
@@ -19,11 +19,13 @@ from wavefence.formats.program import Edited
 _MOST_ROUNDS: Final = 5  # a moved literal may grow, and so move others
 _BRANCH_RANGE: Final = range(-0x8000, 0x8000)
 
+_Amounts = dict[tuple[int, int], int]  # by an operand's line and position
+
 
 class _Refusal(Exception):
     def __init__(self, laid: Laid, reason: str) -> None:
         super().__init__(reason)
-        self.line = max([line for line in laid.lines if line][:1], default=0)
+        self.line = next(filter(None, laid.lines), 0)
 
 
 class _Landing:
@@ -32,6 +34,11 @@ class _Landing:
     def __init__(self, wanted: int, first: int, last: int) -> None:
         self.wanted = wanted
         self.addresses = range(first, last + 1)
+
+
+def _without_constants(instruction: Instruction) -> tuple[str, list[int]]:
+    """All that must stay of an unchanged statement, whose numbers the assembler may take from labels."""
+    return instruction.opcode.name, [each.units for each in instruction.operands if each.kind == REGISTER]
 
 
 class _Pairing:
@@ -78,27 +85,26 @@ class _Pairing:
         """Whether any two instructions are further apart, or nearer, than they were."""
         return len({self._shift(index) for index in self._paired}) > 1
 
-    def confirm(self, references: list[Reference]) -> None:
-        free = {reference.holder for reference in references}
+    def confirm(self) -> None:
         for index, at in self._partners.items():
             before, after = self.old[index], self._new[at]
             rewrite = self._rewriter.rewrites.get(before.lines[0])
-            is_meant = index in free or (rewrite is not None and rewrite.text != rewrite.statement.text)
-            if not is_meant and before.instruction.text != after.instruction.text:
+            may_differ = before.is_data or (rewrite is not None and rewrite.text != rewrite.statement.text)
+            is_same = _without_constants(before.instruction) == _without_constants(after.instruction)
+            if not may_differ and not is_same:
                 raise _Refusal(before, f"'{before.instruction.text}' would become '{after.instruction.text}'")
             second = self._landings.get(before.address + PRELOAD_ENTRY) if before.has_second_entry else None
             if second and self._landings[before.address].addresses[0] + PRELOAD_ENTRY not in second.addresses:
                 raise _Refusal(before, f"it would move this kernel's second entry, {PRELOAD_ENTRY} bytes in")
 
-    def error_of(self, reference: Reference) -> int:
-        """What must be added to the operand."""
+    def error_of(self, reference: Reference, added: int) -> int:
+        """What must be added to the operand, besides what has been already."""
         if reference.holder not in self._partners or reference.base not in self._partners:
             return 0
         holder, base = self._partners[reference.holder], self._partners[reference.base]
         was, now, position = self.old[reference.holder], self._new[holder], reference.position
         if not reference.scale:  # its addend makes up for the distance from s_getpc
-            drift = self._shift(reference.holder) - self._shift(reference.base)
-            return drift and drift - _addend(now, position) + _addend(was, position)
+            return self._shift(reference.holder) - self._shift(reference.base) - added
         before = reference.destination(self.old, reference.base, reference.holder)
         after = reference.destination(self._new, base, holder)
         if before is None or after is None:
@@ -118,19 +124,16 @@ class _Pairing:
         return error
 
 
-def _addend(laid: Laid, position: int) -> int:
-    text = laid.instruction.operands[position].text.partition("@")[2]
-    return Scanner("0" + re.sub(r"^[\w@]*", "", text), Symbols()).expression()
-
-
-def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter) -> list[int]:
-    """Returns the lines that had to change."""
-    errors: dict[tuple[int, int], int] = {}
+def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter, added: _Amounts) -> _Amounts:
+    """Returns what had to be added this time."""
+    errors: _Amounts = {}
     for reference in references:
         laid = pairing.old[reference.holder]
-        error, line = pairing.error_of(reference), laid.lines[0]
-        is_first = (line, reference.position) not in errors
-        if errors.setdefault((line, reference.position), error) != error and line:
+        line = laid.lines[0]
+        operand = (line, reference.position)
+        error = pairing.error_of(reference, added.get(operand, 0))
+        is_first = operand not in errors
+        if errors.setdefault(operand, error) != error and line:
             raise _Refusal(laid, "an offset would have to move by a different amount in each expansion")
         if error and not line:
             raise _Refusal(laid, "an offset would have to move, but it is in an included file")
@@ -139,14 +142,14 @@ def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter) ->
             rewrite.text = shifted(rewrite.text, laid.instruction, reference.position, error)
             if not rewrite.text:
                 raise _Refusal(laid, "an offset would have to move, but it is not written as an operand")
-    return [line for (line, _), error in errors.items() if error]
+    return {operand: error for operand, error in errors.items() if error}
 
 
 def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]]) -> Edited:
     """`lay_out` reads an edited file. Raises FixError."""
     name = rewriter.source.name
     references, computed = find_references(old)
-    moved: dict[int, str] = {}
+    added: _Amounts = {}
     try:
         for _ in range(_MOST_ROUNDS):
             content = rewriter.content()
@@ -154,12 +157,12 @@ def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[
             if computed and pairing.has_moved():
                 reason = "the address taken here gets a computed offset, which cannot be moved"
                 raise _Refusal(old[computed[0]], reason)
-            lines = _move(pairing, references, rewriter)
-            moved.update({line: rewriter.at(line).text for line in lines})
-            if not lines:
-                pairing.confirm(references)
+            errors = _move(pairing, references, rewriter, added)
+            added.update({operand: added.get(operand, 0) + error for operand, error in errors.items()})
+            if not errors:
+                pairing.confirm()
                 edited = Edited(content, rewriter.old_lines)
-                edited.moved_offsets = moved
+                edited.moved_offsets = {line: rewriter.at(line).text for line, _ in added}
                 return edited
     except _Refusal as refusal:
         raise FixError(f"{name}:{refusal.line}: cannot make the repair: {refusal}") from None

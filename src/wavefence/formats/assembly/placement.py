@@ -44,9 +44,11 @@ class _Code:
                 ):
                     places = [run.place for run in origin.run.chain()]
                     lines = [place.statement.line if place.source is source else 0 for place in places]
+                    laid = Laid(site.instruction, listing.address_of(position), lines)
+                    laid.has_second_entry = position == entry and symbol.preloads_arguments
+                    laid.is_data = origin.run.place.is_directive
                     self._indexes[origin.section, origin.offset] = len(self.laid)
-                    self.laid.append(Laid(site.instruction, listing.address_of(position), lines))
-                    self.laid[-1].has_second_entry = position == entry and symbol.preloads_arguments
+                    self.laid.append(laid)
                     self.origins.append(origin)
 
     def index_of(self, site: Site) -> int:
@@ -149,8 +151,7 @@ class _Placer:
     def _replacements(self, edit: Edit, index: int) -> list[_Spot]:
         """A stricter wait or a longer nop does as well after the old one as in its place."""
         old, run = edit.site.instruction, self.code.origins[index].run
-        is_written = not run.place.statement.text.startswith(".")
-        spots = [_Spot(run, REPLACE, old, edit.instructions)] if is_written else []
+        spots = [] if run.place.is_directive else [_Spot(run, REPLACE, old, edit.instructions)]
         if self._is_stricter(old, edit.instructions):
             added = [fillers.addition(old, each, self._target) for each in edit.instructions]
             user = self.code.index_of(edit.needed_at) if edit.needed_at else -1

@@ -15,7 +15,7 @@ from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.isa.target import Target
 
-_PREPROCESSOR_WORDS: Final = ("#include", "#define ", "#ifdef ", "#ifndef ", "#endif")
+_PREPROCESSOR_WORDS: Final = ("#include", "#define ", "#define\t", "#ifdef", "#ifndef", "#endif")
 
 
 class FlatProgram(Program):
@@ -92,6 +92,11 @@ def read_assembly(content: bytes, name: str, options: ReadOptions) -> Program:
     source = Source(content, name)
     if not any(statement.text for statement in source.statements()):
         raise InputError("this file has no code in it", name)
-    program = _read(source, _target_of(source, options), options)
-    program.gaps += _preprocessor_gaps(source)
+    gaps = _preprocessor_gaps(source)
+    try:
+        program = _read(source, _target_of(source, options), options)
+    except InputError as error:
+        hint = f" (on line {gaps[0].line}, {gaps[0].reason})" if gaps else ""
+        raise InputError(error.message + hint, error.file, error.line) from None
+    program.gaps += gaps
     return program

@@ -27,6 +27,7 @@ class Laid:
         self.lines = lines  # its own, then those of the calls that led to it; 0 for one in another file
         self.values: dict[int, int] = {}  # by position: what its symbolic operands come to, where known
         self.has_second_entry = False  # it starts a kernel that preloads its arguments
+        self.is_data = False  # such as a `.long`, which may be an entry in a table of distances
 
     def value(self, position: int) -> int | None:
         operand = self.instruction.operands[position]

@@ -26,12 +26,13 @@ _MOST_TURNS: Final = 10 * MOST_STATEMENTS  # of nested repeats, if each inner on
 ENTER: Final = 1
 LEAVE: Final = 2
 LABEL: Final = 3
+OWN_PREFIX: Final = ".Lwavefence."
 # Each section has a line table of its own. This counter of events orders their rows.
-_CLOCK: Final = ".Lwavefence.clock"
-_WORK: Final = ".Lwavefence.work"
-_DEPTH: Final = ".Lwavefence.depth"
-_FILLED: Final = ".Lwavefence.filled"
-_TURNS: Final = ".Lwavefence.turns"
+_CLOCK: Final = OWN_PREFIX + "clock"
+_WORK: Final = OWN_PREFIX + "work"
+_DEPTH: Final = OWN_PREFIX + "depth"
+_FILLED: Final = OWN_PREFIX + "filled"
+_TURNS: Final = OWN_PREFIX + "turns"
 # llvm-mc reports a limit by its counter's name, in which `.altmacro` finds no parameter to replace.
 LIMITS: Final = {
     _WORK: f"macros, repeats and includes may add at most {MOST_STATEMENTS:,} statements",
@@ -56,6 +57,7 @@ class Place:
     def __init__(self, source: Source, statement: Statement, word: str) -> None:
         self.source = source
         self.statement = statement
+        self.is_directive = word != ""
         self.is_repeat = word in directives.REPEATS
         self.is_alignment = word in directives.ALIGNMENTS
 
@@ -111,11 +113,11 @@ class Shadow:
         self._path_of = {source.name: paths[number] for number, source in enumerate(sources) if number}
         self._lines: dict[str, list[int]] = {}  # for each line of a copy, that of its source
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
-        self._macros: set[str] = set()
+        self.macros: set[str] = set()
         self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
         self.main = paths[0]
         for source in sources:
-            self._macros.update(
+            self.macros.update(
                 [directives.first_name(each.split()[1]) for each in source.statements_of(".macro")]
             )
         for source, path in zip(sources, paths, strict=True):
@@ -146,7 +148,7 @@ class Shadow:
             written, arguments = statement.split()
             word = (
                 directives.canonical(written)
-                if written.startswith(".") and written not in self._macros
+                if written.startswith(".") and written not in self.macros
                 else ""
             )
             if settings or word in directives.METADATA_BLOCKS or word in directives.DESCRIPTOR_BLOCKS:

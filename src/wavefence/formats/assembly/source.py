@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.files import decode_text, encode_text
+from wavefence.formats.files import decode_text, encode_text, wide_encoding
 
 _MARK: Final = "\ufeff"
-_WIDE_ENCODINGS: Final = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 # Patterns that many files never need are left for `re` to compile on first use.
 _NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*"""
 _NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"(?:[^"\\]|\\.)*")\s*"""  # with a macro's parameters
@@ -73,7 +72,7 @@ class Statement:
 class Source:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
-        self._encoding = _WIDE_ENCODINGS.get(content[:2], "")
+        self._encoding = wide_encoding(content)
         text = self._decode(content)
         self._mark = _MARK if text.startswith(_MARK) else ""
         self.text = text[len(self._mark) :]
@@ -90,12 +89,11 @@ class Source:
             raise InputError(problem, self.name, self.text.count("\n", 0, found.start()) + 1)
 
     def _decode(self, content: bytes) -> str:
-        if not self._encoding:
-            return decode_text(content, self.name)
         try:
-            return content.decode(self._encoding)
+            plain = content.decode(self._encoding).encode() if self._encoding else content
         except UnicodeDecodeError:
             raise InputError("this is a binary file, not text", self.name) from None
+        return decode_text(plain, self.name)
 
     def encode(self, lines: list[str]) -> bytes:
         """Other lines, saved the way that these were."""

@@ -1,11 +1,14 @@
 """The line table of a shadow copy, read as a record of which statement made each byte, and in which calls."""
 
 from bisect import bisect_right
+from typing import Final
 
 from wavefence.code.instruction import NO_ADDRESS, Origin, Site
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.line_table import Row
 from wavefence.formats.assembly.shadow import Place
+
+_MNEMONICS: Final = ("s_", "v_", "ds_", "buffer_", "tbuffer_", "flat_", "global_", "scratch_", "image_")
 
 
 class Run:
@@ -29,7 +32,7 @@ class Emission(Origin):
 
     def __init__(self, run: Run, section: str, offset: int, calls: list[tuple[str, int]]) -> None:
         super().__init__(run.place.source.name, calls)
-        self.is_shared = run.caller is not None or run.place.statement.text.startswith(".")
+        self.is_shared = run.caller is not None or run.place.is_directive
         self.run = run
         self.section = section
         self.offset = offset
@@ -58,6 +61,13 @@ class Trace:
     def run_at(self, section: str, offset: int) -> Run | None:
         index = bisect_right(self._offsets.get(section, []), offset) - 1
         return self._runs[section][index] if index >= 0 else None
+
+    def first_instruction(self, section: str, macros: set[str]) -> Place | None:
+        for run in self._runs.get(section, []):
+            word = run.place.statement.split()[0]
+            if word.lower().startswith(_MNEMONICS) and word not in macros:
+                return run.place
+        return None
 
     def run_before(self, section: str, offset: int) -> Run | None:
         """The last one that made more than padding before this offset."""
