@@ -132,3 +132,21 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         file.truncate(65 << 30)  # a hole, which takes no space
     with pytest.raises(InputError, match="limit of 64 GiB"):
         find_code_objects(str(tmp_path / "huge.so"))
+
+
+@pytest.mark.parametrize("kind", ["gnu", "bsd"])
+def test_a_static_library_is_searched(llvm, tmp_path, kind):
+    code = assemble(function("k", "s_endpgm"))
+    members = {
+        "odd.txt": b"abc",
+        "host-with-a-long-name.o": host_object(bundle({"gfx942": code})),
+        "k.o": code,
+    }
+    for name, content in members.items():
+        (tmp_path / name).write_bytes(content)
+    subprocess.run([llvm / "llvm-ar", "rc", f"--format={kind}", "lib.a", *members], cwd=tmp_path, check=True)
+    library = (tmp_path / "lib.a").read_bytes()
+    assert [each.name for each in programs(library)] == ["test.bin(gfx942)", "test.bin(member)"]
+    assert [each.name for each in functions(library)] == ["k", "k"]
+    with pytest.raises(InputError, match="cut off"):
+        programs(library[:-40])

@@ -59,7 +59,9 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
 
 
 class BinaryListing(Listing):
-    def __init__(self, layout: Layout, locator: Locator | None, decoder: Decoder | None = None) -> None:
+    def __init__(
+        self, layout: Layout, locator: Locator | None = None, decoder: Decoder | None = None
+    ) -> None:
         super().__init__(layout.target)
         self._code = layout
         self._locator = locator

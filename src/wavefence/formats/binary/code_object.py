@@ -9,7 +9,7 @@ from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.binary import elf
-from wavefence.formats.binary.code import BinaryListing, Locator
+from wavefence.formats.binary.code import BinaryListing
 from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Source
@@ -28,12 +28,9 @@ _NOT_YET_COMPILED: Final = {
 class CodeObject(Program):
     """Raises InputError if it is damaged. If it cannot be decoded, it has a gap and no functions."""
 
-    def __init__(
-        self, name: str, source: Source, options: ReadOptions, locator: Locator | None = None
-    ) -> None:
+    def __init__(self, name: str, source: Source, options: ReadOptions) -> None:
         super().__init__(name, "")
         self._layout: Layout | None = None
-        self._locator = locator
         try:
             reason = self._read(source, options)
         except InputError as error:
@@ -64,7 +61,7 @@ class CodeObject(Program):
     def functions(self) -> Iterator[Function]:
         if self._layout is None:
             return iter([])
-        return read_functions(BinaryListing(self._layout, self._locator))
+        return read_functions(BinaryListing(self._layout))
 
     def text_at(self, site: Site) -> str:
         return site.instruction.text

@@ -12,6 +12,9 @@ from wavefence.formats.binary.sources import GIB, Inflated, Memory, Source, Wind
 
 BUNDLE_MAGIC: Final = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC: Final = b"CCOB"
+_ARCHIVE_MAGIC: Final = b"!<arch>\n"
+_ARCHIVE_HEADER: Final = "16s32x10s2s"
+_ARCHIVE_HEADER_SIZE: Final = 60
 DEEPEST_NESTING: Final = 8
 MOST_CODE_OBJECTS: Final = 1 << 16
 LARGEST_INFLATED_OBJECT: Final = 2 * GIB
@@ -73,18 +76,41 @@ class _Search:
         self._entries = 0
 
     def file(self, source: Source) -> None:
-        if source.head(0, 4) != elf.MAGIC:
+        if source.head(0, len(_ARCHIVE_MAGIC)) == _ARCHIVE_MAGIC:
+            self._archive(source)
+        elif source.head(0, 4) == elf.MAGIC:
+            self._object(source, (), "")
+        else:
             self._bundles(source, (), 0)
-        elif elf.is_for_gpu(source):
-            self.members.append(Member("", (), ""))
+
+    def _archive(self, source: Source) -> None:
+        """A static library: each member has a header with its name and size, and is padded to be even."""
+        offset = len(_ARCHIVE_MAGIC)
+        while offset < source.size:
+            name, digits, ending = struct.unpack(
+                _ARCHIVE_HEADER, source.read(offset, _ARCHIVE_HEADER_SIZE, "a member's header")
+            )
+            if ending != b"`\n" or not digits.strip().isdigit():
+                raise InputError("corrupt archive: a member's header has no size")
+            offset, size = offset + _ARCHIVE_HEADER_SIZE, int(digits)
+            # BSD's long names stand before the content.
+            skipped = int(name[3:]) if name.startswith(b"#1/") and name[3:].strip().isdigit() else 0
+            member = Window(source, offset + skipped, size - skipped, "a member of the archive")
+            if member.head(0, 4) == elf.MAGIC:
+                self._object(member, ((offset + skipped, member.size),), "member")
+            offset += size + size % 2
+
+    def _object(self, source: Source, route: Route, label: str) -> None:
+        if elf.is_for_gpu(source):
+            self.members.append(Member(label, route, ""))
         elif elf.is_elf64(source):
             host = elf.Elf(source)
             for section in host.sections:
+                inside = route + ((section.offset, section.size),)
                 if section.name == ".hip_fatbin" and section.size:
-                    self._bundles(host.content(section), ((section.offset, section.size),), 1)
+                    self._bundles(host.content(section), inside, 1)
                 elif section.name.startswith(BUNDLE_MAGIC.decode()):  # an object built with -fgpu-rdc
-                    name = section.name[len(BUNDLE_MAGIC) :]
-                    self._entry(host.content(section), name, ((section.offset, section.size),), 1)
+                    self._entry(host.content(section), section.name[len(BUNDLE_MAGIC) :], inside, 1)
 
     def _bundles(self, source: Source, route: Route, depth: int) -> None:
         """A linker puts the bundles of all its inputs one after another."""

@@ -6,11 +6,11 @@ from wavefence.errors import InputError
 from wavefence.formats.program import Program, ReadOptions
 
 HEAD_SIZE: Final = 24  # how much of a file `is_binary` needs
-_MAGICS: Final = (b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__")
+_MAGICS: Final = (b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"!<arch>\n")
 
 
 def is_binary(head: bytes) -> bool:
-    """Whether a file that starts so is ELF or an offload bundle."""
+    """Whether a file that starts so is ELF, an offload bundle or a static library."""
     return head.startswith(_MAGICS) or (head.startswith(b"CCOB") and head[5:6] == b"\0")
 
 
@@ -18,9 +18,7 @@ class Handle(NamedTuple):
     """Where one code object is. It is small and can be pickled, to be opened in another process."""
 
     path: str
-    name: (
-        str  # the path, and in brackets the target if the file is a container: `librocrand.so(gfx90a:xnack-)`
-    )
+    name: str  # the path, and in a container the target too: `librocrand.so(gfx90a:xnack-)`
     route: tuple[tuple[int, int], ...]
     problem: str  # if set, it stands for a damaged part of the file, and opening it raises that
 

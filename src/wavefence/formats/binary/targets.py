@@ -52,7 +52,7 @@ def file_target(elf: Elf, gpu: str, options: ReadOptions) -> Target:
         gpu, ",".join(filter(None, features)), _TRIPLES.get(elf.os_abi, "amdgcn--"), options.llvm22
     )
     if target.has_two_wave_sizes:
-        notes = b"".join([elf.content(each).fetch(0, each.size) for each in elf.of_type("SHT_NOTE")[:8]])
+        notes = elf.notes()
         sizes = [size for size, note in _WAVE_SIZE_NOTES.items() if note in notes]
         if len(sizes) == 1:
             return target.with_wave_size(sizes[0] == 32)
