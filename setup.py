@@ -1,6 +1,6 @@
 """Compiles the hot modules with mypyc. Without a C compiler, the same source installs as it is.
 
-WAVEFENCE_COMPILE=0 skips compiling, and WAVEFENCE_COMPILE=1 makes a failure to compile an error.
+WAVEFENCE_COMPILE=0 skips compiling, and WAVEFENCE_COMPILE=1 makes a missing compiler an error.
 """
 
 import os
