@@ -71,5 +71,8 @@ def did_you_mean(word: str, choices: list[str]) -> str:
     """The end of an error message that names the nearest choice, or nothing."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word.lower(), choices, n=1)
-    return f"; did you mean '{nearest[0]}'?" if nearest else ""
+    bare = word.lower().lstrip("-")  # or dashes alone would make two options alike
+    by_bare = {choice.lstrip("-"): choice for choice in choices}
+    same_but_for_the_end = [each for each in by_bare if each[:-1] == bare[:-1]]
+    nearest = get_close_matches(bare, same_but_for_the_end or by_bare, n=1)
+    return f"; did you mean '{by_bare[nearest[0]]}'?" if nearest else ""

@@ -159,3 +159,14 @@ def test_threads_may_share_it():
     sources = [TARGET + FAULT.replace("v2", f"v{number}") + END for number in range(4, 40)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(wavefence.check, sources)) == list(map(wavefence.check, sources))
+
+
+def test_options_may_be_none_or_lists():
+    options = {"mattr": ["-xnack"], "include": None, "select": None, "defsym": {"N": False}}
+    assert wavefence.check(CLEAN.replace("vmcnt(0)", "vmcnt(N)"), **options).ok
+    with pytest.raises(wavefence.UsageError, match="names and integers"):
+        wavefence.check(CLEAN, defsym={"N": "0"})
+
+
+def test_the_text_of_a_repair_is_decoded_as_its_source_was():
+    assert wavefence.fix(FAULTY.encode("utf-16")).text == "\ufeff" + CLEAN

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from binary_files import assemble, function
-from command_line import END, FAULT, FAULTY, MACRO, TARGET, TWO_RULES, found, json_report, run, write
+from command_line import CLEAN, END, FAULT, FAULTY, MACRO, TARGET, TWO_RULES, found, json_report, run, write
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -120,3 +120,25 @@ def test_a_bad_baseline_is_refused(content, complaint):
     status, out, err = run("check", write("a.s", FAULTY), "--baseline=known.json", "--format=json")
     assert (status, out) == (2, "")
     assert err.startswith(f"known.json: error: {complaint}")
+
+
+def test_a_baseline_is_not_written_over_a_source():
+    assert run("check", "--write-baseline", write("a.s", FAULTY), write("b.s", FAULTY)).status == 2
+    assert Path("a.s").read_text() == FAULTY
+    assert [run("check", "--write-baseline", "known", "b.s").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\r\n"), ("utf-8", "\r"), ("utf-8", "\r\r\n")])
+def test_comments_count_in_any_encoding_and_with_any_line_end(encoding, ending):
+    def saved(text):
+        return write("folder/k.s", f"; first\n{text}".replace("\n", ending).encode(encoding))
+
+    saved(FAULTY.replace("v2, v2", "v2, v2 ; wavefence: ignore"))
+    assert run("check", "folder").status == 0
+    early = CLEAN.replace("vmcnt(0)", "vmcnt(0) ; wavefence: keep\ns_mov_b32 s9, 0")
+    assert run("fix", "--tighten", saved(early)) == (0, "", "")
+
+
+@pytest.mark.parametrize("comment", ["ignore(hazard)", "ignore=hazard"])
+def test_a_miswritten_comment_does_not_silence_every_rule(comment):
+    assert found(write("k.s", FAULTY.replace("v2, v2", f"v2, v2 ; wavefence: {comment}")))

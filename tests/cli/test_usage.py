@@ -1,6 +1,7 @@
 """Arguments, help and the version."""
 
 import re
+import subprocess
 
 import pytest
 from command_line import END, FAULT, FAULTY, run, write
@@ -88,3 +89,37 @@ def test_version_names_the_build_and_llvm(llvm, monkeypatch, workdir):
     assert re.fullmatch(r"LLVM 22\.[\d.]+ in .+", theirs)
     monkeypatch.setenv("WAVEFENCE_LLVM", str(workdir))
     assert run("--version").out.endswith("LLVM not found\n")
+
+
+def test_a_file_that_looks_like_an_option_is_checked():
+    assert run("check", write("-j2.s", FAULTY), "-j2").status == 1
+
+
+def test_fix_and_explain_take_the_number_of_processes():
+    write("k.s", FAULTY)
+    assert [run("fix", "-j2", "k.s").status, run("explain", "-j", "2", "k.s:3").status] == [0, 0]
+
+
+def test_features_add_up_as_for_llvm_mc():
+    assert (
+        run("check", write("k.s", FAULTY), "--mattr=+one", "--mattr=+two").err.count("unknown feature") == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "ending"),
+    [
+        (["check", "--mcpu=gfx940", "k.s"], "did you mean 'gfx942'?"),
+        (["fix", "--output", "k.s"], "(see wavefence fix --help)"),
+        (["--strict", "check", "k.s"], "must come after the command"),
+    ],
+)
+def test_a_hint_does_not_mislead(words, ending):
+    assert run(*words).err.rstrip().endswith(ending)
+
+
+@pytest.mark.parametrize(("redirection", "status"), [("k.s >&-", 1), ("- <&-", 2)])
+def test_a_closed_stream_is_no_crash(program, redirection, status):
+    write("k.s", FAULTY)
+    done = subprocess.run(f"'{program}' check {redirection}", shell=True, capture_output=True)
+    assert (done.returncode, b"bug" in done.stderr) == (status, False)

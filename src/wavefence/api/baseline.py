@@ -10,6 +10,7 @@ from wavefence.errors import InputError
 from wavefence.formats import files
 
 VERSION: Final = 1
+_HEAD_SIZE: Final = 64
 
 
 class Key(NamedTuple):
@@ -59,6 +60,12 @@ class Baseline:
         known = len(report.findings) - len(new)
         report.findings = new
         return known
+
+    def refuse_to_replace_other_files(self) -> None:
+        """`--write-baseline *.s` would take the first source for the baseline's name."""
+        is_other = os.path.isfile(self._path) and not self._path.endswith(".json")
+        if is_other and files.read_bytes(self._path, _HEAD_SIZE).lstrip()[:1] not in (b"", b"{"):
+            raise InputError("this is not a baseline, so --write-baseline will not replace it", self._path)
 
     def write(self) -> None:
         entries = [{**key._asdict(), "count": count} for key, count in sorted(self._known.items())]

@@ -114,9 +114,7 @@ class Explanation:
         paragraphs = [self._rule_windows(windows) for windows in by_rule.values()]
         names = ", ".join(sorted(idle - set(by_rule)))
         if names:
-            paragraphs.append(
-                Paragraph(f"also open, but nothing in this function could hit them: {names}", [])
-            )
+            paragraphs.append(Paragraph(f"open, but nothing in this function could hit them: {names}", []))
         return paragraphs
 
     def _sgpr_windows(self) -> list[Paragraph]:

@@ -6,19 +6,19 @@ from typing import Final
 
 from wavefence.api.describing import describe_edit, describe_gap, place_of
 from wavefence.api.results import Change, FixResult, is_fault
-from wavefence.api.selection import EVERY_RULE, Filter, Selection
+from wavefence.api.selection import Filter, Selection
 from wavefence.check.finding import WARNING, Finding
 from wavefence.check.run import check_function, findings_by_checker, repairs_for, with_upkeep
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.errors import FixError, InputError, UncheckedError
-from wavefence.formats.load import Unit, open_unit, source_of
+from wavefence.formats.load import Unit, marked_lines, open_unit, source_of
 from wavefence.formats.program import Edited, Program, ReadOptions
 
 _MOST_ROUNDS: Final = 40
 _MOST_TIGHTENINGS: Final = 4
-_KEEP: Final = rb"\bwavefence:\s*keep\b"
+_KEEP: Final = r"\bwavefence:\s*keep\b"
 
 _Cause = tuple[str, str]  # a rule and a reason
 _UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
@@ -139,10 +139,8 @@ class Fixer:
     def tighten(self, program: Program, functions: list[Function]) -> None:
         """Tighten code that is clean, and mend the hazards that the old waits had covered."""
         for _ in range(_MOST_TIGHTENINGS):
-            lines = enumerate(self.content.splitlines(), 1)
-            kept_lines = {
-                number for number, line in lines if b"wavefence:" in line and re.search(_KEEP, line)
-            }
+            lines = marked_lines(Unit(self._path, self.content))
+            kept_lines = {number for number, line in lines.items() if re.search(_KEEP, line)}
             edits = [edit for function in functions for edit in self._moves(function, kept_lines)]
             if not edits:
                 return
@@ -165,9 +163,3 @@ def _is_expanded(site: Site) -> bool:
 def _warnings(functions: list[Function]) -> Counter[str]:
     findings = [finding for function in functions for finding in check_function(function)]
     return Counter(finding.rule.name for finding in findings if finding.severity == WARNING)
-
-
-def fix_unit(
-    unit: Unit, options: ReadOptions, strict: bool, selection: Selection = EVERY_RULE, tighten: bool = False
-) -> FixResult:
-    return Fixer(unit, options, strict, selection).run(tighten)

@@ -20,7 +20,8 @@ _FRAGMENT_SUFFIXES: Final = (".inc", ".inl", ".h", ".hpp")  # checked where they
 
 _MNEMONIC: Final = rb"(?:s|v|ds|buffer|tbuffer|global|flat|scratch|image)_[a-z]\w*\b(?![ \t]*[=(:.\[])"
 _AMDGPU_LINE: Final = re.compile(
-    rb"^(?:\xef\xbb\xbf)?[ \t]*(?:[\w.$]+:[ \t]*)?(?:%b|\.amd(?:gcn|hsa|gpu)_|\.hsa_code_object)" % _MNEMONIC,
+    rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*(?:[\w.$]+:[ \t]*)?(?:%b|\.amd(?:gcn|hsa|gpu)_|\.hsa_code_object)"
+    % _MNEMONIC,
     re.MULTILINE | re.IGNORECASE,
 )
 _COMMENT: Final = re.compile(rb"/\*.*?(?:\*/|\Z)|(?:;|//)[^\n]*|\A\xef\xbb\xbf", re.DOTALL)

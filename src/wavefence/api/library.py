@@ -1,5 +1,6 @@
 """The functions of the Python API."""
 
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
@@ -32,9 +33,16 @@ class Options(TypedDict, total=False):
     ignore: Sequence[str]
 
 
-def _several(given: Iterable[str | os.PathLike[str]] | os.PathLike[str]) -> list[str]:
+def _several(given: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None) -> list[str]:
     """One name in place of a list is taken as it was meant, and not letter by letter."""
-    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [os.fsdecode(each) for each in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+
+
+def _symbols(defsym: Mapping[str, int] | None) -> dict[str, int]:
+    try:
+        return {name: operator.index(value) for name, value in dict(defsym or {}).items()}
+    except (TypeError, ValueError):
+        raise UsageError(f"defsym takes a dict of names and integers, not {defsym!r}") from None
 
 
 def _checker(mcpu: str | None, options: Options) -> Checker:
@@ -42,12 +50,10 @@ def _checker(mcpu: str | None, options: Options) -> Checker:
     for name in options:
         if name not in known:
             raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
-    include = _several(options.get("include", ()))
+    mattr, include = _several(options.get("mattr")), _several(options.get("include"))
     with LOCK:
-        reading = make_options(
-            mcpu, options.get("mattr", ""), include, options.get("defsym"), options.get("compat")
-        )
-        selection = Selection(_several(options.get("select", ())), _several(options.get("ignore", ())))
+        reading = make_options(mcpu, mattr, include, _symbols(options.get("defsym")), options.get("compat"))
+        selection = Selection(_several(options.get("select")), _several(options.get("ignore")))
     return Checker(reading, selection)
 
 
@@ -97,11 +103,11 @@ def fix(
 
     Raises UncheckedError if not all of it is understood, and FixError if it cannot be made right.
     """
-    from wavefence.api.fixing import fix_unit
+    from wavefence.api.fixing import Fixer
 
     checker = _checker(mcpu, options)
     with LOCK:
-        return fix_unit(_one_unit(source), checker.options, strict, checker.selection, tighten=tighten)
+        return Fixer(_one_unit(source), checker.options, strict, checker.selection).run(tighten)
 
 
 def run_passes(

@@ -1,6 +1,5 @@
 """The options for reading, from what a person or a program gave."""
 
-import os
 from collections.abc import Iterable, Mapping
 
 from wavefence.errors import InputError, UsageError
@@ -10,10 +9,10 @@ from wavefence.isa.target import get_target
 
 def make_options(
     mcpu: str | None,
-    mattr: str,
-    include: Iterable[str | os.PathLike[str]],
-    defsym: Mapping[str, int] | None,
-    compat: str | None,
+    mattr: Iterable[str] = (),
+    include: Iterable[str] = (),
+    defsym: Mapping[str, int] | None = None,
+    compat: str | None = None,
 ) -> ReadOptions:
     """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
     if compat not in (None, "llvm22"):
@@ -26,6 +25,6 @@ def make_options(
             get_target(gpu)
     except InputError as error:
         raise UsageError(error.message) from None
-    features = [mode[-1] + mode[:-1] for mode in modes] + ([mattr] if mattr else [])
-    folders = tuple(os.fspath(folder) for folder in include)
-    return ReadOptions(gpu, ",".join(features), folders, tuple((defsym or {}).items()), compat is not None)
+    features = [mode[-1] + mode[:-1] for mode in modes] + [each for each in mattr if each]
+    symbols = tuple((defsym or {}).items())
+    return ReadOptions(gpu, ",".join(features), tuple(include), symbols, compat is not None)

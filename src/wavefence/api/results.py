@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.check.finding import ERROR, WARNING
+from wavefence.formats.files import wide_encoding
 
 CLEAN: Final = 0
 FAULTY: Final = 1
@@ -135,10 +136,12 @@ class Change(Record):
 
 
 class FixResult(Record):
+    """The repaired source, and what was done to it."""
+
     def __init__(self, content: bytes, changes: list[Change]) -> None:
         self.content = content  # in the encoding that it came in
         self.changes = changes
 
     @property
     def text(self) -> str:
-        return self.content.decode("utf-8", "surrogateescape")
+        return self.content.decode(wide_encoding(self.content) or "utf-8", "surrogateescape")

@@ -6,10 +6,9 @@ from typing import Final
 
 from wavefence.check.finding import Finding
 from wavefence.errors import InputError, UsageError, did_you_mean
-from wavefence.formats.load import Unit, source_of
+from wavefence.formats.load import Unit, marked_lines
 
-_MARK: Final = b"wavefence:"
-_IGNORE: Final = rb"(?:;|//|/\*|#).*?\bwavefence:\s*ignore\b(?![-\w])(?:\s*\[([^\]]*)\]?)?"
+_IGNORE: Final = r"(?:;|//|/\*|#).*?\bwavefence:\s*ignore\b(?![-(=])(?:\s*\[([^\]]*)\]?)?"
 
 
 def _matches(rule: str, pattern: str) -> bool:
@@ -54,14 +53,14 @@ EVERY_RULE: Final = Selection()
 
 def _ignores_by_line(unit: Unit) -> dict[int, list[str]]:
     try:
-        content = source_of(unit)
+        lines = marked_lines(unit)
     except InputError:  # a name that a `.file` or a line marker gave
         return {}
     ignores: dict[int, list[str]] = {}
-    for number, line in enumerate(content.split(b"\n") if _MARK in content else [], 1):
-        comment = re.search(_IGNORE, line) if _MARK in line else None
+    for number, line in lines.items():
+        comment = re.search(_IGNORE, line)
         if comment:
-            ignores[number] = ["*"] if comment[1] is None else _split([comment[1].decode("latin-1")])
+            ignores[number] = ["*"] if comment[1] is None else _split([comment[1]])
     return ignores
 
 

@@ -49,7 +49,6 @@ def _parse(words: list[str]) -> SimpleNamespace:
         help=f"how many of each rule the text shows in full (default: {MOST_SHOWN}; 0 for all)",
     )
     options.add_colour_option(parser)
-    parser.add_argument("--jobs", "-j", type=int, metavar="N", help="processes (default: all cores)")
     arguments = parser.parse_args(words)
     arguments.exclude = [os.path.abspath(each) if "/" in each else each for each in arguments.exclude]
     apply_settings(arguments, arguments.operands)
@@ -70,7 +69,9 @@ def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
     from wavefence.api.baseline import Baseline
 
     baseline = Baseline(arguments.write_baseline or arguments.baseline)
-    if not arguments.write_baseline:
+    if arguments.write_baseline:
+        baseline.refuse_to_replace_other_files()
+    else:
         baseline.read()
     return baseline
 

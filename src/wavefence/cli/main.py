@@ -26,7 +26,7 @@ _COMMANDS = {
     "rules": "list the rules, their GPUs and their sources",
     "llc": "stand in for llc on MIR and LLVM IR",
 }
-BAD_USAGE_OR_INPUT = 2
+_BAD_USAGE_OR_INPUT = 2
 _ERROR_STATUSES: dict[type, int] = {FixError: 1, UncheckedError: 3}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -53,11 +53,13 @@ def _dispatch(words: list[str]) -> int:
 
         print(version_text())
         return 0
+    if command.startswith("-") and not _COMMANDS.keys().isdisjoint(rest):
+        raise UsageError(f"'{command}' must come after the command")
     if command:
         choices = [*_COMMANDS, "--version", "--help"]
         raise UsageError(f"unknown command '{command}'{did_you_mean(command, choices)}")
     print(_usage(), file=sys.stderr)
-    return BAD_USAGE_OR_INPUT
+    return _BAD_USAGE_OR_INPUT
 
 
 def _error_line(error: WavefenceError) -> str:
@@ -77,14 +79,15 @@ def main(words: list[str] | None = None) -> int:
         sys.stdout.flush()
     except WavefenceError as error:
         print(_error_line(error), file=sys.stderr)
-        return _ERROR_STATUSES.get(type(error), BAD_USAGE_OR_INPUT)
+        return _ERROR_STATUSES.get(type(error), _BAD_USAGE_OR_INPUT)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         return _BROKEN_PIPE
     except OSError as error:  # such as a full disk behind standard output
-        print(printable(f"wavefence: error: {error}"), file=sys.stderr)
-        return BAD_USAGE_OR_INPUT
+        place = f"{error.filename}: " if error.filename else ""
+        print(printable(f"wavefence: error: {place}{error.strerror or error}"), file=sys.stderr)
+        return _BAD_USAGE_OR_INPUT
     return status
 
 
@@ -93,13 +96,16 @@ def run() -> None:
     # Nearly all that we allocate lives until its file is done, so the cycle collector is run by
     # hand between files, and the heap is left to the operating system at the end.
     gc.disable()
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = main()
     except Exception as error:  # Python's own status for this would pass for a finding
         print(printable(f"wavefence: error: {describe_crash(error)}"), file=sys.stderr)
-        status = BAD_USAGE_OR_INPUT
+        status = _BAD_USAGE_OR_INPUT
     atexit._run_exitfuncs()
     sys.stderr.flush()
     os._exit(status)

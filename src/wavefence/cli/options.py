@@ -14,7 +14,9 @@ from wavefence.report.terminal import printable
 
 def add_target_options(parser: Parser, mcpu_help: str) -> None:
     parser.add_argument("--mcpu", "-mcpu", metavar="GPU", help=mcpu_help)
-    parser.add_argument("--mattr", "-mattr", metavar="+A,-B", help="features, as for llvm-mc")
+    parser.add_argument(
+        "--mattr", "-mattr", action="append", default=[], metavar="+A,-B", help="features, as for llvm-mc"
+    )
     parser.add_argument("--compat", choices=["llvm22"], help="apply just LLVM 22's rules, bugs included")
 
 
@@ -26,6 +28,9 @@ def add_reading_options(parser: Parser) -> None:
     )
     parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
     parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
+    parser.add_argument(
+        "--jobs", "-j", type=int, metavar="N", help="processes (default: all cores); one file takes one"
+    )
 
 
 def add_selecting_options(parser: Parser) -> None:
@@ -51,9 +56,7 @@ def _symbol(definition: str) -> tuple[str, int]:
 
 def read_options(arguments: SimpleNamespace) -> ReadOptions:
     symbols = dict(_symbol(definition) for definition in arguments.defsym)
-    options = make_options(
-        arguments.mcpu, arguments.mattr or "", arguments.include, symbols, arguments.compat
-    )
+    options = make_options(arguments.mcpu, arguments.mattr, arguments.include, symbols, arguments.compat)
     for request in options.mattr.split(","):
         if request and not is_feature(request.strip(" +-").lower()):
             print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)

@@ -3,6 +3,7 @@
 Importing argparse and setting it up would take a tenth of a small check, so it only writes the help.
 """
 
+import os
 import sys
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -22,9 +23,8 @@ class _Option:
         value: object = text
         choices = self.details.get("choices")
         if choices and text not in choices:
-            raise UsageError(
-                f"{name} takes {' or '.join(choices)}, not '{text}'{did_you_mean(text, choices)}"
-            )
+            listed = " or ".join(", ".join(choices).rsplit(", ", 1))
+            raise UsageError(f"{name} takes {listed}, not '{text}'{did_you_mean(text, choices)}")
         if self.details.get("type") is int:
             if not (text.isdecimal() and len(text) < 10):
                 raise UsageError(f"{name} takes a whole number, not '{text}'")
@@ -56,7 +56,7 @@ class Parser:
             if word == "--":
                 operands += reversed(remaining)
                 break
-            if word.partition(":")[0] == "-" or not word.startswith("-"):  # `-` and `-:LINE` are no options
+            if self._is_operand(word):
                 operands.append(word)
             elif word in ("-h", "--help"):
                 self._print_help()
@@ -68,14 +68,20 @@ class Parser:
             raise UsageError(f"{self._program} takes one {self._operand}, but '{operands[1]}' is a second")
         return SimpleNamespace(operands=operands, **values)
 
+    def _is_operand(self, word: str) -> bool:
+        """`-` and `-:LINE` are no options, and nor is a file such as `-a.s` that a hook or a glob names."""
+        if not word.startswith("-") or word.partition(":")[0] == "-":
+            return True
+        return word.partition("=")[0] not in self._options and "." in word and os.path.isfile(word)
+
     def _take_option(self, word: str, remaining: list[str], values: dict[str, Any]) -> None:
         name, equals, text = word.partition("=")
         if name not in self._options and word[:2] in self._options:  # as in -j2
             name, equals, text = word[:2], "=", word[2:]
         option = self._options.get(name)
         if option is None:
-            known = [each for each in self._options if each.startswith("--")]
-            raise UsageError(f"unknown option '{name}'{did_you_mean(name, known)}")
+            hint = did_you_mean(name, [each for each in self._options if each.startswith("--")])
+            raise UsageError(f"unknown option '{name}'{hint or f' (see {self._program} --help)'}")
         if option.is_flag:
             if equals:
                 raise UsageError(f"{name} takes no value")

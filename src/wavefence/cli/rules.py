@@ -17,7 +17,7 @@ from wavefence.rules.rule import Rule
 
 def _wanted(arguments: SimpleNamespace) -> dict[str, list[Rule]]:
     selection = Selection(arguments.operands)
-    given = make_options(arguments.mcpu, arguments.mattr or "", (), None, arguments.compat)
+    given = make_options(arguments.mcpu, arguments.mattr, compat=arguments.compat)
 
     def is_wanted(rule: Rule) -> bool:
         if given.mcpu:

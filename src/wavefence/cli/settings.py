@@ -80,7 +80,7 @@ def _read(path: str) -> dict[str, Any]:
         if not _is_valid(value, _TYPES[key]):
             raise InputError(f"'{key}' takes {_TYPE_NAMES[_TYPES[key]]}", path)
     try:  # so that the error names the file in which the wrong name stands
-        make_options(settings.get("mcpu"), "", (), None, settings.get("compat"))
+        make_options(settings.get("mcpu"), compat=settings.get("compat"))
         Selection(settings.get("select", ()), settings.get("ignore", ()))
     except UsageError as error:
         raise InputError(str(error), path) from None
@@ -91,6 +91,8 @@ def _as_argument(key: str, value: Any, folder: str) -> Any:
     """Paths are relative to the settings' own folder."""
     if key == "defsym":
         return [f"{name}={number}" for name, number in value.items()]
+    if key == "mattr":
+        return [value]
     if key == "include":
         return [os.path.relpath(os.path.join(folder, each)) for each in value]
     if key == "exclude":

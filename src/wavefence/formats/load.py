@@ -10,6 +10,7 @@ from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects
 from wavefence.formats.program import Program, ReadOptions
 
 LARGEST_SOURCE: Final = 2 << 30
+_MARK: Final = "wavefence:"
 
 
 class Unit(NamedTuple):
@@ -59,6 +60,16 @@ def source_of(unit: Unit) -> bytes:
     if unit.content is not None:
         return unit.content
     return _read_whole(unit.path)
+
+
+def marked_lines(unit: Unit) -> dict[int, str]:
+    """The lines that may have a comment for us, by number."""
+    content = source_of(unit)
+    if _MARK.encode() not in content and not files.wide_encoding(content):
+        return {}
+    from wavefence.formats.assembly.source import Source
+
+    return {number: line for number, line in enumerate(Source(content, unit.path).lines, 1) if _MARK in line}
 
 
 def is_mir(content: bytes, name: str) -> bool:
