@@ -113,7 +113,7 @@ def test_the_second_entry_of_a_preloading_kernel_stays(head):
 @pytest.mark.parametrize(
     ("statements", "reason"),
     [
-        (f".long 0xbf850003 / {LOAD} / {USE}", "not written as an operand"),
+        (f".long 0xbf800000, 0xbf850003 / {LOAD} / {USE}", "not written as an operand"),
         (
             f".macro skip / s_cbranch_scc1 3 / .endm / skip / {LOAD} / {USE} / skip" + " / s_nop 0" * 3,
             "different amount",
@@ -123,6 +123,20 @@ def test_the_second_entry_of_a_preloading_kernel_stays(head):
 def test_an_offset_that_cannot_be_rewritten_is_refused(llvm, statements, reason):
     with pytest.raises(wavefence.FixError, match=reason):
         wavefence.fix(source(statements, "s_endpgm"), "gfx900:xnack-")
+
+
+@pytest.mark.parametrize(
+    ("sketch", "old", "new"),
+    [
+        (f".long @ / {FAULT}", "0xbf850003", "0xbf850004"),
+        (f"{FAULT} / .long @ // back", "0xBF85FFFC", "0xBF85FFFB"),
+        (f"{AROUND} / {GETPC} / .long 0x8004FF04, @ / {JUMP} / fault: / {FAULT}", "0x0000001C", "0x00000020"),
+    ],
+)
+def test_an_offset_in_a_raw_word_moves_too(llvm, sketch, old, new):
+    text = source(sketch, "s_endpgm")
+    repaired = fixed(text.replace("WAIT\n", "").replace("@", old), "gfx900:xnack-")
+    assert repaired == text.replace("WAIT", WAIT).replace("@", new)
 
 
 def test_an_offset_in_an_included_file_is_refused(llvm, folder):

@@ -1,7 +1,7 @@
 """Sources that LLVM must expand: each instruction keeps its own line and its calls."""
 
 import pytest
-from assembly_sources import LOAD, USE, WAIT, fault_lines, faults, functions, source
+from assembly_sources import LOAD, USE, WAIT, assemble, fault_lines, faults, functions, source
 
 import wavefence
 
@@ -187,3 +187,16 @@ def test_code_outside_an_executable_section_is_not_clean():
 def test_a_parameter_that_was_not_given_is_shown():
     with pytest.raises(wavefence.InputError, match=r":1: .* in '.if TILE > 4'; .* --defsym"):
         wavefence.check(source(".if TILE > 4 / .endif", "s_endpgm"), "gfx942")
+
+
+def test_a_gpu_that_an_arm_may_not_name_gives_way_to_the_one_asked_for():
+    named = '.amdgcn_target "amdgcn-amd-amdhsa--gfx900"'
+    texts = [source(f".if 0 / {named} / .endif / s_endpgm"), source(f".if 0 / .endif / {named} / s_endpgm")]
+    assert [wavefence.check(text, "gfx942").files[0].mcpu for text in texts] == ["gfx942", "gfx900"]
+
+
+def test_a_first_label_names_its_function_in_a_binary_too(llvm):
+    text = source("f:", LOAD, "s_setpc_b64 s[30:31]")
+    forms = [text, text + ".if 1\n.endif\n", assemble(llvm, text, "gfx942")]
+    found = [[(each.function, each.rule) for each in faults(form)] for form in forms]
+    assert found == [[("f", "wait-callee-entry"), ("f", "wait-return")]] * 3

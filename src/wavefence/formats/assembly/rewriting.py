@@ -152,8 +152,22 @@ def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> 
     return written[1] + (hex(after.value) if written[2] and operand.isdigit() else operand)
 
 
+def _shifted_words(text: str, instruction: Instruction, position: int, by: int) -> str:
+    """A `.long` with just this instruction has its 16-bit operand in its one word, or a literal second."""
+    is_short = instruction.opcode.slots[position].name == "simm16"
+    mask, words_before = (0xFFFF, "") if is_short else (0xFFFF_FFFF, r"\w+\s*,\s*")
+    found = re.fullmatch(rf"(?i)(\.(?:long|int|4byte)\s+{words_before}0x)([0-9a-f]{{1,8}})", text)
+    if found is None or (int(found[2], 16) - instruction.operands[position].value) & mask:
+        return ""
+    word = int(found[2], 16)
+    digits = f"{word & ~mask | word + by & mask:0{len(found[2])}x}"
+    return found[1] + (digits.upper() if found[2].isupper() else digits)
+
+
 def shifted(text: str, instruction: Instruction, position: int, by: int) -> str:
     """A scalar instruction's statement with a number added to an operand. Empty if that is not written."""
+    if text.startswith("."):
+        return _shifted_words(text, instruction, position, by)
     operand_number = len([slot for slot in instruction.opcode.slots[:position] if slot.tied_to < 0])
     head = re.match(r"[sS]_\w+\s+", text)
     if head is None:

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.assembly.directives import TARGET_IDS
+from wavefence.formats.assembly.directives import EXPANDING_BLOCKS, TARGET_IDS, canonical
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
@@ -57,8 +57,14 @@ def _named_targets(source: Source, options: ReadOptions) -> dict[Target, int]:
     return named
 
 
+def _may_be_skipped(source: Source, line: int) -> bool:
+    """Whether the line is inside an `.if`, a macro or a repeat."""
+    words = [canonical(each.split()[0]) for each in source.statements() if each.line < line]
+    return sum([(word in EXPANDING_BLOCKS) - (word in EXPANDING_BLOCKS.values()) for word in words]) > 0
+
+
 def find_target(sources: list[Source], options: ReadOptions) -> Target | None:
-    """The file's GPU, or else that of `--mcpu`, which also chooses where the file names several."""
+    """The file's GPU, or else that of `--mcpu`, which also counts where the file leaves a choice."""
     asked = _from_processor(options.mcpu, HSA_TRIPLE, options) if options.mcpu else None
     for source in sources:
         named = _named_targets(source, options)
@@ -70,7 +76,7 @@ def find_target(sources: list[Source], options: ReadOptions) -> Target | None:
         if others and asked is None:
             problem = f"this file names both {targets[0].gpu} and {others[0].gpu}; choose with --mcpu"
             raise InputError(problem, source.name, named[others[0]])
-        if targets and not others:
+        if targets and not others and not (asked and _may_be_skipped(source, named[targets[0]])):
             return targets[0]
     return asked
 

@@ -43,7 +43,9 @@ class Layout:
             region = self._regions[start]
             region.size = min(following - start, region.section.size - region.offset)
             if start not in self.symbols and start not in self._headers:
-                self.symbols[start] = FunctionSymbol("", target, start)
+                label = self.labels.get(start, "")
+                self.symbols[start] = FunctionSymbol("" if label.startswith(".") else label, target, start)
+                self.symbols[start].is_tentative = True
         self._share_wave_size()
 
     def _place_sections(self) -> None:

@@ -150,8 +150,8 @@ def _symbolic(text: str, listing: Listing, position: int) -> int:
     total = labels = 0
     signs = [1]  # of each open parenthesis
     sign = 1
-    text = re.sub(r"&(4294967295|0x[fF]{8})$", "", text.replace(" ", ""))
-    for token in re.findall(r'"[^"]*"[\w@]*|[\w.$@]+|.', text):
+    text = re.sub(r"&(4294967295|0x[fF]{8})$", "", text)
+    for token in re.findall(r'"[^"]*"[\w@]*|[\w.$@]+|\S', text):
         if token in "+-":
             sign = -sign if token == "-" else sign
             continue
