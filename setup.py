@@ -23,8 +23,8 @@ COLD_MODULES = {
     "analysis": "hazard_windows reserved stalls waits/purpose",
     "check": "*_upkeep waits/indexed",
     "formats": "files load program",
-    "formats/assembly": "directives expanded flat_editing offsets outline phrasebook placement reader "
-    "rewriting shadow target_id",
+    "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
+    "reader rewriting shadow target_id",
     "formats/binary": "code_object containers elf layout reader sources targets",
     "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",

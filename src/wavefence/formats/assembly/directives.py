@@ -47,6 +47,9 @@ NAMED_SECTIONS: Final = frozenset([".text", ".hsatext", ".data", ".rodata", ".bs
 SECTION_CHANGES: Final = NAMED_SECTIONS | frozenset([".section", ".pushsection", ".popsection", ".previous"])
 TARGET_IDS: Final = (".amdgcn_target", ".amd_amdgpu_isa")
 DEBUG_LINES: Final = frozenset([".file", ".loc", ".loc_label"])
+_CONDITIONS: Final = frozenset(
+    ["", "def", "ndef", "notdef", "b", "nb", "c", "nc", "eq", "ne", "eqs", "nes", "ge", "gt", "le", "lt"]
+)
 _HARMLESS: Final = DEBUG_LINES | frozenset(
     """.size .ident .addrsig .addrsig_sym .symver .reloc .line .print .warning .version .cg_profile .purgem
     .noaltmacro .macros_on .macros_off .no_dead_strip .pseudoprobe .prefalign .lto_discard""".split()  # noqa: SIM905
@@ -59,12 +62,9 @@ def canonical(directive: str) -> str:
     name = directive.lower()
     if name.startswith(".if") and name[3:] in _CONDITIONS:
         return ".if"
-    return ".endm" if name == ".endmacro" else name[:-2] if name[:-1] in (".dc.", ".dcb.", ".ds.") else name
-
-
-_CONDITIONS: Final = frozenset(
-    ["", "def", "ndef", "notdef", "b", "nb", "c", "nc", "eq", "ne", "eqs", "nes", "ge", "gt", "le", "lt"]
-)
+    if name[:-1] in (".dc.", ".dcb.", ".ds."):  # with a letter for the size
+        return name[:-2]
+    return ".endm" if name == ".endmacro" else name
 
 
 def first_name(arguments: str) -> str:

@@ -10,7 +10,7 @@ from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.assembly.instructions import InstructionParser
-from wavefence.formats.assembly.outline import Kernel, Outline, Section
+from wavefence.formats.assembly.outline import Kernel, Outline
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.group_sizes import group_sizes_in_text
 from wavefence.formats.listing.linear import Listing
@@ -51,8 +51,7 @@ class FlatReader:
         self._symbols = _predefined(target, options)
         self._parser = InstructionParser(target, self._symbols)
         self._outline = Outline(target, self._parser.wave_sizes)
-        self._section = self._previous = self._section_named(".text", "")
-        self._pushed: list[Section] = []
+        self._section = self._outline.section
         self._next = 1  # the line to read
         self._labels: dict[str, int] = {}
         self._last_label = ""
@@ -148,7 +147,7 @@ class FlatReader:
         if name in directives.ASSIGNMENTS:
             self._assign(arguments, line)
         elif name in directives.SECTION_CHANGES:
-            self._change_section(name, arguments)
+            self._section = self._outline.change_section(name, arguments)
             if name == ".text" and arguments.strip() not in ("", "0"):
                 self._meet("a subsection", line)
         elif name in directives.DATA:
@@ -198,30 +197,6 @@ class FlatReader:
             self._meet("this use of '.'", line)
         elif name not in self._unknowable:
             self._symbols.define(name, expression)
-
-    def _section_named(self, name: str, flags: str) -> Section:
-        if name not in self._outline.sections:
-            is_code = (
-                name.startswith((".text", ".hsatext"))
-                or re.search(r'^\s*"\w*x|#execinstr', flags) is not None
-            )
-            self._outline.sections[name] = Section(is_code)
-        return self._outline.sections[name]
-
-    def _change_section(self, directive: str, arguments: str) -> None:
-        if directive == ".previous":
-            section = self._previous
-        elif directive == ".popsection":
-            if not self._pushed:
-                raise InputError(".popsection has no .pushsection")
-            section = self._pushed.pop()
-        elif directive in directives.NAMED_SECTIONS:
-            section = self._section_named(directive, "")
-        else:
-            section = self._section_named(directives.first_name(arguments), arguments.partition(",")[2])
-        if directive == ".pushsection":
-            self._pushed.append(self._section)
-        self._previous, self._section = self._section, section
 
     def _align(self, directive: str, arguments: str, line: int) -> None:
         scanner = Scanner(arguments or "0", self._symbols)

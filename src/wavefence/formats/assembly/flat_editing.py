@@ -11,8 +11,8 @@ from wavefence.formats.assembly.offsets import settle
 from wavefence.formats.assembly.references import Laid
 from wavefence.formats.assembly.rewriting import Rewriter
 from wavefence.formats.assembly.source import Source
+from wavefence.formats.listing.label_sums import label_sum
 from wavefence.formats.listing.linear import STOP, Listing
-from wavefence.formats.listing.values import Values
 from wavefence.formats.program import Edited, ReadOptions
 from wavefence.isa.constants import signed
 
@@ -32,7 +32,7 @@ def _lay_out(listing: Listing) -> list[Laid]:
         code.append(laid)
         for at, operand in enumerate(site.instruction.operands):
             if operand.kind in (SYMBOL, BLOCK) and _is_local(operand.text, listing):
-                value = min(Values({}).of(operand, listing, position))
+                value = label_sum(operand.text, listing, position)
                 if value >= 0:
                     laid.values[at] = signed(value, 32) // 4 if operand.kind == BLOCK else value
     return code

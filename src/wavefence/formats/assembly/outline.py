@@ -1,15 +1,19 @@
 """Code by section, with its labels. Which of them are functions is known only at the file's end."""
 
+import re
 from typing import Final
 
 from wavefence.code.function import Gap
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import IMPLICIT
-from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop
+from wavefence.errors import InputError
+from wavefence.formats.assembly import directives
+from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop, with_same_text
 from wavefence.isa import kinds, registers
 from wavefence.isa.target import Target
 
 _LANE_MASKS: Final = (registers.VCC, registers.VCC_LO)
+_EXECUTABLE: Final = r'^\s*"\w*x|#execinstr'  # among a section's flags
 
 
 class Mark:
@@ -81,6 +85,31 @@ class Outline:
         self.group_sizes: dict[str, int] = {}
         self._wave_sizes = wave_sizes
         self._other_wave: dict[Instruction, Instruction] = {}
+        self.section = self._previous = self._section_named(".text", "")
+        self._pushed: list[Section] = []
+
+    def _section_named(self, name: str, flags: str) -> Section:
+        if name not in self.sections:
+            is_code = name.startswith((".text", ".hsatext")) or re.search(_EXECUTABLE, flags) is not None
+            self.sections[name] = Section(is_code)
+        return self.sections[name]
+
+    def change_section(self, directive: str, arguments: str) -> Section:
+        """Returns the one that code now goes into."""
+        if directive == ".previous":
+            section = self._previous
+        elif directive == ".popsection":
+            if not self._pushed:
+                raise InputError(".popsection has no .pushsection")
+            section = self._pushed.pop()
+        elif directive in directives.NAMED_SECTIONS:
+            section = self._section_named(directive, "")
+        else:
+            section = self._section_named(directives.first_name(arguments), arguments.partition(",")[2])
+        if directive == ".pushsection":
+            self._pushed.append(self.section)
+        self._previous, self.section = self.section, section
+        return section
 
     def listing(self) -> Listing:
         listing = Listing(self.target)
@@ -168,6 +197,5 @@ class Outline:
                 else each
                 for each in instruction.operands
             ]
-            changed = self._other_wave[instruction] = instruction.with_operands(operands)
-            changed.text = instruction.text
+            changed = self._other_wave[instruction] = with_same_text(instruction, operands)
         return changed

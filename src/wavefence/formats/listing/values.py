@@ -5,19 +5,19 @@ address that came from the program counter, or one of the marks below. A registe
 the state may hold anything.
 """
 
-import re
 from typing import Final
 
 from wavefence.code.arithmetic import MULTIPLY, SHIFT_LEFT, WORD, fold, keys_in
 from wavefence.code.instruction import Instruction
 from wavefence.code.memo import memo
 from wavefence.code.operand import BLOCK, IMMEDIATE, REGISTER, SYMBOL, Operand
-from wavefence.formats.listing.linear import Listing
+from wavefence.formats.listing.label_sums import label_sum
+from wavefence.formats.listing.linear import NOWHERE, Listing
 from wavefence.isa import kinds, registers
 from wavefence.isa.constants import signed
 
 ADDRESS: Final = 1 << 32  # added to the address itself
-UNKNOWN: Final = -1
+UNKNOWN: Final = NOWHERE
 HIGH_HALF: Final = -2  # of some address of ours
 COMPUTED: Final = -3  # from an address of ours, in a way that was not followed
 FROM_TABLE: Final = -4  # loaded from a fixed address, as a function's is from the global offset table
@@ -144,37 +144,6 @@ def _bounded(
     return value
 
 
-def _symbolic(text: str, listing: Listing, position: int) -> int:
-    """The low half of a sum of labels and numbers, as the assembler would encode it here."""
-    here = listing.address_of(position)
-    total = labels = 0
-    signs = [1]  # of each open parenthesis
-    sign = 1
-    text = re.sub(r"&(4294967295|0x[fF]{8})$", "", text)
-    for token in re.findall(r'"[^"]*"[\w@]*|[\w.$@]+|\S', text):
-        if token in "+-":
-            sign = -sign if token == "-" else sign
-            continue
-        if token == "(":
-            signs.append(sign * signs[-1])
-        elif token == ")" and len(signs) > 1:
-            signs.pop()
-        elif re.fullmatch(r"0x[0-9a-fA-F]+|0|[1-9][0-9]{0,19}", token):
-            total += sign * signs[-1] * int(token, 0)
-        else:
-            name, _, variant = token.partition("@")
-            if not re.fullmatch(r'".*"|[\w.$]+', name) or not re.fullmatch(
-                r"((gotpc)?rel(32|64)?(@lo)?)?", variant
-            ):
-                return UNKNOWN
-            name = name.strip('"') + ("@got" if variant.startswith("got") else "")
-            total += sign * signs[-1] * (here if name == "." else listing.label_address(name))
-            labels += sign * signs[-1]
-        sign = 1
-    # What is not a difference of labels is taken from the literal's own address.
-    return (total - labels * (here + 4)) & WORD if labels in (0, 1) else UNKNOWN
-
-
 class Values:
     def __init__(self, held: dict[int, Value]) -> None:
         self._held = held
@@ -209,7 +178,7 @@ class Values:
         if operand.kind == IMMEDIATE:
             return frozenset([operand.value & WORD])
         if operand.kind in (SYMBOL, BLOCK) and listing is not None:
-            return frozenset([_symbolic(operand.text, listing, position)])
+            return frozenset([label_sum(operand.text, listing, position)])
         return ANYTHING
 
     def constant(self, operand: Operand) -> int:

@@ -1,0 +1,136 @@
+"""Running llvm-mc within limits, and saying in one line why it failed."""
+
+import os
+import re
+import signal
+import sys
+from typing import Final
+
+from wavefence.errors import InputError, LlvmError
+from wavefence.formats.assembly import shadow
+from wavefence.formats.assembly.shadow import Shadow
+from wavefence.formats.assembly.source import Source
+from wavefence.formats.files import read_bytes
+from wavefence.formats.program import ReadOptions
+from wavefence.isa.target import Target
+from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
+
+LONGEST_RUN: Final = 120.0  # seconds
+# What llvm-mc may use, beyond what the size of the source itself explains.
+MOST_MEMORY: Final = 1 << 30
+LARGEST_OBJECT: Final = 1 << 26
+# A file, a line, a kind and a message; then the statement, and the number of its place if it has one.
+_REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*?)(?:;(\d+))?\n[ \t~]*\^)?"
+_NO_VALUE: Final = "expected absolute expression"
+
+
+def _limit_reached(result: Result) -> str:
+    if "out of memory" in result.stderr or "bad_alloc" in result.stderr:
+        return f"assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
+    if sys.platform == "linux" and (result.status == -signal.SIGXFSZ or "File too large" in result.stderr):
+        return f"a source may assemble to at most {LARGEST_OBJECT >> 20} MiB"
+    return ""
+
+
+def _failure(result: Result) -> str:
+    crash = f"llvm-mc crashed on it, with signal {-result.status}" if result.status < 0 else ""
+    return _limit_reached(result) or crash or f"llvm-mc failed: {complaint(result)}"
+
+
+def _reworded(message: str, statement: str) -> str:
+    """llvm-mc's messages count on the statement that it shows below them."""
+    if message in shadow.LIMITS:
+        return shadow.LIMITS[message]
+    if "Could not find include file" in message:
+        return f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
+    if statement.strip() and shadow.OWN_PREFIX not in statement and ".error" not in statement:
+        message += f", in '{' '.join(statement.split())[:100]}'"
+    return message + ("; if a symbol has no value, give it with --defsym" if _NO_VALUE in message else "")
+
+
+def _error(result: Result, copies: Shadow, name: str) -> InputError:
+    """llvm-mc's first complaint, at the innermost line that it names of a real file."""
+    reports = re.findall(_REPORT, result.stderr)
+    errors = [at for at, report in enumerate(reports) if report[2] == "error"]
+    if not errors:
+        return InputError(_failure(result), name)
+    message, statement, number = reports[errors[0]][3:]
+    message = _reworded(message, statement)
+    place = copies.places.get(int(number or 0))
+    if place is not None:
+        return InputError(message, place.source.name, place.statement.line)
+    for path, line, *_ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
+        if not path.startswith("<"):
+            file, number = copies.original(path, int(line))
+            return InputError(message, file, number)
+    return InputError(message, name)
+
+
+def _modes(target: Target, sources: list[Source]) -> list[Target]:
+    """The assembler must be told what a source only shows. The likeliest comes first."""
+    targets = [target]
+    if target.has_two_wave_sizes and "wavefrontsize" not in target.mattr:
+        is_wide = re.search(
+            r"wavefront_size32\s+0|v_cmp_\w+\s+(vcc\s*,|s\[)", "".join([each.text for each in sources])
+        )
+        targets.insert(0 if is_wide else 1, target.with_wave_size(False))
+    if target.has("true16") and "real-true16" not in target.mattr:
+        other = "-real-true16" if target.has("real-true16") else "+real-true16"
+        targets += [each.with_features(other) for each in targets]
+    return targets
+
+
+def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> list[str]:
+    features = [each for each in target.mattr.split(",") if each and "unclause" not in each]
+    # LLVM now takes the kernel headers of code object version 2 only for Mesa.
+    is_old = any(each.statements_of(".amd_kernel_code_t") for each in sources) and not any(
+        each.statements_of(".amdhsa_kernel") for each in sources
+    )
+    return [
+        f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
+        f"-mcpu={target.gpu}",
+        f"-mattr={','.join(features)}",
+        "-dwarf-version=4",
+        "--no-warn",
+        "--save-temp-labels",  # a function may have a private name
+        f"-asm-macro-max-nesting-depth={4 * shadow.DEEPEST_NESTING}",  # it counts repeats too
+        *[f"-I={folder}" for folder in (*options.include_folders, os.path.dirname(sources[0].name))],
+        *[f"--defsym={name}={value}" for name, value in options.symbols],
+    ]
+
+
+class Assembler:
+    """Runs llvm-mc on the shadow copies of some sources, and leaves its output beside the main one."""
+
+    def __init__(self, sources: list[Source], options: ReadOptions, copies: Shadow) -> None:
+        self._sources = sources
+        self._options = options
+        self._copies = copies
+        self._output = copies.main + ".out"
+
+    def _run(self, mode: Target, flag: str) -> Result:
+        size = sum([len(each.text) for each in self._sources])
+        files = ["-o", self._output, file_argument(self._copies.main)]
+        arguments = [*_arguments(mode, self._sources, self._options), flag, *files]
+        limits = LONGEST_RUN, MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
+        return find_tool("llvm-mc").run_bounded(arguments, *limits)
+
+    def assemble(self, target: Target) -> tuple[Target, bytes]:
+        """The mode in which an object could be made, and that object."""
+        failures: list[Result] = []
+        for mode in _modes(target, self._sources):
+            result = self._run(mode, "-filetype=obj")
+            if not result.status:
+                return mode, read_bytes(self._output)
+            failures.append(result)
+            if _limit_reached(result) or any(each in result.stderr for each in shadow.LIMITS):
+                break  # no other mode would help
+        nearest = min(failures, key=lambda each: each.stderr.count("error:"))
+        raise _error(nearest, self._copies, self._sources[0].name)
+
+    def encodings(self, mode: Target) -> str:
+        """Each instruction beside its bytes."""
+        result = self._run(mode, "-show-encoding")
+        if result.status:
+            raise LlvmError(_failure(result))
+        return read_bytes(self._output).decode("latin-1")
