@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from marked_kernels import faults, kernel
 
 import wavefence
 from wavefence.formats.group_sizes import group_sizes_in_note, group_sizes_in_text
@@ -26,6 +27,13 @@ def test_a_read_two_waves_on_needs_more_than_two_waves(llvm, output, size, expec
     built = subprocess.run(command, input=SOURCE.encode(), capture_output=True, check=True).stdout
     found = [each for each in wavefence.check(built).findings if each.function == "pass_on"]
     assert [(each.rule, each.severity) for each in found] == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(0, []), (32, []), (64, ["lds-copy"])])
+def test_a_copy_that_overtakes_only_the_second_wave_s_read_needs_a_second_wave(size, expected):
+    body = """global_wb | v_nop | v_lshlrev_b32 v1, 2, v0 | v_or_b32 v2, 0x80, v1
+        ds_load_b32 v3, v1 | global_load_async_to_lds_b32 v2, v1, s[4:5]"""
+    assert [each.rule for each in faults(kernel(body, size), "gfx1250")] == expected
 
 
 def test_each_kernel_gets_its_own_size():

@@ -14,6 +14,8 @@ GLOBAL_DMA = "s_nop 0 | global_load_lds_dword v1, s[4:5]"
 AT_BARRIER = "; error lds-barrier"
 AT_ACCESS = "; error lds-dma"
 AT_REUSE = "; error lds-reuse"
+AT_COPY = "; error lds-copy"
+ASYNC_STORE = "global_store_async_from_lds_b32 v1, v1, s[4:5]"
 DOUBT = "; warning lds-undecided"
 NEXT_TRIP = "s_sub_u32 s12, s12, 1 | s_cmp_lg_u32 s12, 0 | s_cbranch_scc1 .Lloop"
 
@@ -72,6 +74,21 @@ TWINS = {
     "a read that an asynchronous copy overwrites": ("gfx1250", f"""
         ds_load_b32 v3, v2 | s_wait_{{asynccnt/dscnt}} 0 | s_barrier_signal -1 {AT_REUSE}
         s_barrier_wait -1 | global_load_async_to_lds_b32 v1, v1, s[4:5]"""),
+    "a read that the wave's own copy overtakes": ("gfx1250", f"""
+        ds_load_b32 v3, v1 | ds_load_b32 v4, v1 offset:4096 | s_wait_dscnt {{2/1}}
+        global_load_async_to_lds_b32 v1, v1, s[4:5] {AT_COPY}"""),
+    "a write that a copy overtakes": ("gfx1250", f"""
+        ds_store_b32 v1, v0 offset:{{0/4096}} | global_load_async_to_lds_b32 v1, v1, s[4:5] {AT_COPY}"""),
+    "a write that an asynchronous store overtakes": ("gfx1250", f"""
+        {{ds_store_b32 v1, v0/ds_load_b32 v3, v1}} | {ASYNC_STORE} {AT_COPY}"""),
+    "a write over what an asynchronous store reads": ("gfx1250", f"""
+        {ASYNC_STORE} | {{ds_store_b32 v1, v0/ds_load_b32 v3, v1}} {AT_COPY}"""),
+    "a copy over what an asynchronous store reads": ("gfx1250", f"""
+        {ASYNC_STORE} | {ASYNC_STORE} offset:4096 | s_wait_asynccnt {{2/1}}
+        global_load_async_to_lds_b32 v1, v1, s[6:7] {AT_COPY}"""),
+    "an asynchronous store at a barrier": ("gfx1250", f"""
+        {ASYNC_STORE} | s_wait_{{dscnt/asynccnt}} 0 | s_barrier_signal -1 {AT_REUSE}
+        s_barrier_wait -1 | ds_store_b32 v2, v0"""),
     "a wait only after the barrier": ("gfx950", f"""
         s_mov_b32 m0, s8 | {DMA} | {{/s_waitcnt vmcnt(0)}} | s_barrier {AT_BARRIER}
         s_waitcnt vmcnt(0) | ds_read_b32 v3, v2"""),

@@ -10,35 +10,35 @@ from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.rules import lds
-from wavefence.rules.waits.instructions import no_wait
+from wavefence.rules.waits.instructions import no_wait, tighten
 
 
 def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:
     wait = no_wait()
     for counter, count in zip(lds.QUEUE_COUNTERS, clash.counts, strict=True):
-        wait[counter] = count
+        tighten(wait, counter, count)
     return repairs.edits_for(clash.place.block, clash.place.position, wait)
 
 
 def _describe(clash: Clash) -> Finding:
     is_barrier = clash.place is not clash.access
     roles = clash.write.use.roles
-    rule = lds.REUSE if roles == lds.READS else lds.BARRIER if is_barrier else lds.DMA
+    pending = "a DMA to LDS" if roles & lds.FILLS else "an LDS write" if roles & lds.WRITES else "an LDS read"
     if is_barrier:
+        rule = lds.REUSE if roles == lds.READS else lds.BARRIER
         site = clash.access.site
         place = f"line {site.line}" if site.line else f"{site.address:#x}"
-        pending = (
-            "a DMA to LDS" if roles & lds.FILLS else "an LDS write" if roles & lds.WRITES else "an LDS read"
-        )
         verb = "overwrite" if rule is lds.REUSE else "read"
         message = (
             f"the barrier is reached while {pending} may still be in flight, "
             f"and another wave {verb + 's' if clash.is_sure else 'may ' + verb} those bytes at {place}"
         )
     else:
+        rule = lds.DMA if roles & lds.FILLS else lds.COPY
         action = "read" if clash.access.use.roles & lds.READS else "written"
         which = "the same bytes" if clash.is_sure else "what may be the same bytes"
-        message = f"LDS is {action} while a DMA to {which} may still be in flight"
+        earlier = "a DMA to" if rule is lds.DMA else pending + " of"
+        message = f"LDS is {action} while {earlier} {which} may still be in flight"
     rule = rule if clash.is_sure else lds.UNDECIDED
     finding = Finding(rule, ERROR if clash.is_sure else WARNING, clash.place.site, message)
     finding.producer = clash.write.site

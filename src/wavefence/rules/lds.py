@@ -41,19 +41,33 @@ REUSE: Final = Rule(
     "A read of LDS is done before the barrier after which another wave overwrites those bytes.",
     "triton-lang/triton#11765, ROCm/rocm-libraries#8760, ROCm/rocm-libraries#10653",
 )
+COPY: Final = Rule(
+    "lds-copy",
+    lambda target: target.has("gfx1250-insts") and not target.llvm22,
+    "A copy to or from LDS starts only when the wave's earlier accesses to those bytes are done, and the "
+    "wave does not overwrite what a copy has yet to read.",
+    "ROCm/rocm-libraries#7493, ROCm/rocm-libraries#9487",
+)
 UNDECIDED: Final = Rule(
     "lds-undecided",
     lambda target: not target.llvm22,
     "One warning for all the places in a function that may break another LDS rule, if two addresses meet.",
     "see the other LDS rules",
 )
-RULES: Final = [BARRIER, DMA, REUSE, UNDECIDED]
+RULES: Final = [BARRIER, DMA, REUSE, COPY, UNDECIDED]
 
-# Writes to LDS finish in order within each of these queues. An asynchronous store is in none.
-QUEUE_COUNTERS: Final = [counters.LOAD, counters.DS, counters.ASYNC, counters.TENSOR]
+# Accesses to LDS finish in order within each of these queues. The last holds asynchronous stores.
+QUEUE_COUNTERS: Final = [counters.LOAD, counters.DS, counters.ASYNC, counters.TENSOR, counters.ASYNC]
 DS_QUEUE: Final = 1
 TENSOR_QUEUE: Final = 3
-_QUEUES: Final = {events.VMEM: 0, events.INVALIDATE: 0, events.LDS: 1, events.ASYNC: 2, events.TENSOR: 3}
+_QUEUES: Final = {
+    events.VMEM: 0,
+    events.INVALIDATE: 0,
+    events.LDS: 1,
+    events.ASYNC: 2,
+    events.TENSOR: 3,
+    events.ASYNC_STORE: 4,
+}
 
 # Bits of `LdsUse.roles`.
 READS: Final = 1
@@ -85,6 +99,7 @@ class LdsUse:
         effect = model.effect(instruction, function.ir)
         self.queues = [_QUEUES[issue.event] for issue in effect.issues if issue.event in _QUEUES]
         self.roles = _BARRIER_ROLES.get(instruction.opcode.name, 0)
+        self.is_copy = False  # asynchronous, and so in no order with `ds` instructions
         self.counts: list[int] = []  # what it lets stay in each queue, if it waits
         if instruction.kind & kinds.CALL or (self.roles and model.target.has("auto-waitcnt-before-barrier")):
             self.counts = [0] * len(QUEUE_COUNTERS)
@@ -94,6 +109,7 @@ class LdsUse:
             self.roles = _ds_roles(instruction)
         elif is_dma(instruction) and effect.issues:
             self.roles = READS if "STORE" in instruction.opcode.name else FILLS
+            self.is_copy = COPY.applies(model.target)
             if model.target.llvm22 and effect.issues[0].counter != counters.LOAD:
                 self.roles = 0  # LLVM 22 leaves asynchronous copies to the program
         self.matters = bool(self.queues or self.roles or self.counts)

@@ -8,7 +8,7 @@ from wavefence.code.dataflow import solve
 from wavefence.code.function import Block
 from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
-from wavefence.rules.lds import READS, TENSOR_QUEUE
+from wavefence.rules.lds import READS, TENSOR_QUEUE, WRITES
 
 
 class Clash:
@@ -68,7 +68,18 @@ class _Search(Flight):
         filling = state.filling()
         if TENSOR_QUEUE in point.use.queues:  # tensor transfers finish in order
             filling &= ~state.queues.units[TENSOR_QUEUE]
-        bits = self._judge.writes_met(footprint, filling, ways) if ways else 0
+        if not point.use.roles & WRITES:
+            filling &= ~self._judge.reads
+        self._meet_own(block, point, filling, ways, state)
+
+    def start_copy(self, block: Block, point: Point, state: Pending) -> None:
+        self._repair(point, state)
+        overtaken = state.overtaken_by(point.use, self._judge.reads)
+        self._meet_own(block, point, overtaken, self._ways & OWN_WAVE, state)
+
+    def _meet_own(self, block: Block, point: Point, pending: int, ways: int, state: Pending) -> None:
+        footprint = point.footprint
+        bits = self._judge.writes_met(footprint, pending, ways) if ways and footprint is not None else 0
         if bits:
             self._at[point] = (block, state.queues.copy())
             self._need(point, point, bits, state)

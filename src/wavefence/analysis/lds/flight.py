@@ -1,6 +1,6 @@
 """Following accesses to LDS through the counters and over barriers.
 
-Each write has a bit, and so has each read that may be in flight at a barrier. A state holds the
+Each write has a bit, and so has each read that may be in flight at a barrier or a copy. A state holds the
 queues of what the wave has in flight, and what it had in flight at its last barrier. All waves run
 the same code, so that is also what the other waves may not have finished. Whether addresses meet is
 left to a subclass.
@@ -19,7 +19,7 @@ from wavefence.rules import lds
 from wavefence.rules.lds import AWAITS, DS_QUEUE, FILLS, READS, SIGNALS, WRITES, LdsUse
 from wavefence.rules.waits.accesses import is_dma
 
-QUEUES: Final = 4
+QUEUES: Final = len(lds.QUEUE_COUNTERS)
 _MAY_BE_DMA: Final = kinds.MUBUF | kinds.FLAT | kinds.TENSOR_CNT
 
 
@@ -57,12 +57,12 @@ def _can_race(function: Function) -> bool:
 
 
 def _late_reads(points: list[Point], limit: int) -> list[Point]:
-    """A block's reads that may still be in flight at a barrier, or where the block ends."""
+    """A block's reads that may still be in flight at a barrier or a copy, or where the block ends."""
     reads: list[Point] = []
     room = limit
     for point in reversed(points):
         use = point.use
-        if use.roles & SIGNALS:
+        if use.roles & SIGNALS or use.is_copy:
             room = limit
         if use.counts:
             room = min(room, use.counts[DS_QUEUE])
@@ -94,7 +94,7 @@ def points_of(function: Function) -> list[list[Point]]:
             use = uses.of(site.instruction, function) if site.instruction.kind & lds.RELEVANT else None
             if use is not None:
                 found.append(Point(block, position, use))
-                if use.roles & (WRITES | FILLS):
+                if use.roles & (WRITES | FILLS) or use.is_copy:
                     found[-1].bit = bit
                     bit <<= 1
         for read in [] if function.target.llvm22 else _late_reads(found, uses.limits[DS_QUEUE]):
@@ -126,6 +126,13 @@ class Pending:
         units = self.queues.units
         return self.queues.watched ^ units[DS_QUEUE] if units[DS_QUEUE] else self.queues.watched
 
+    def overtaken_by(self, copy: LdsUse, reads: int) -> int:
+        """The `ds` accesses and the reads of other copies that a copy must not meet."""
+        units = self.queues.units
+        if not copy.roles & FILLS:
+            return units[DS_QUEUE] & ~reads
+        return (units[DS_QUEUE] | self.queues.watched & reads) & ~units[copy.queues[0]]
+
     def wait(self, counts: list[int]) -> None:
         for queue in range(QUEUES):
             if self.queues.units[queue]:
@@ -145,6 +152,10 @@ class Flight(Problem[Pending]):
     @abstractmethod
     def overwrite(self, point: Point, state: Pending) -> None:
         """LDS is written after a barrier at which something was in flight."""
+
+    @abstractmethod
+    def start_copy(self, block: Block, point: Point, state: Pending) -> None:
+        """A copy to or from LDS starts while something is in flight."""
 
     def signal(self, block: Block, point: Point, state: Pending) -> None:
         state.signalled = {point: state.queues.watched} if state.queues.watched else {}
@@ -173,6 +184,8 @@ class Flight(Problem[Pending]):
                 self.access(block, point, state)
             if roles & (WRITES | FILLS) and state.unpublished:
                 self.overwrite(point, state)
+            if use.is_copy and queues.watched:
+                self.start_copy(block, point, state)
             if roles & SIGNALS:
                 self.signal(block, point, state)
             if roles & AWAITS:
@@ -207,6 +220,9 @@ class Exposure(Flight):
         if point.use.roles & READS:
             for unpublished in state.unpublished.values():
                 self._expose(point, unpublished & ~self.reads)
+
+    def start_copy(self, block: Block, point: Point, state: Pending) -> None:
+        self._expose(point, state.overtaken_by(point.use, self.reads))
 
     def overwrite(self, point: Point, state: Pending) -> None:
         for unpublished in state.unpublished.values():

@@ -117,7 +117,10 @@ class Judge:
         if not read.is_comparable(write) or read.is_masked or write.is_masked:
             return 0
         pair = _lowest_bits(read.waves, 2) | _lowest_bits(write.waves, 2)
-        return meeting(read, write, _ALL_WAVES if self._is_sized else pair) & OTHER_WAVE
+        ways = meeting(read, write, _ALL_WAVES if self._is_sized else pair)
+        if ways & OWN_WAVE and not self._is_sized:
+            return ways & OTHER_WAVE | meeting(read, write, _lowest_bits(read.waves & write.waves, 1))
+        return ways
 
     def _ways_in_any_group(self, write: Footprint, access: Footprint, is_plain_write: bool) -> int:
         """There is one wave, and if it meets others at a barrier there are two. More are only
