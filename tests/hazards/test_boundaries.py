@@ -8,9 +8,11 @@ from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
 from wavefence.code.instruction import Site
 from wavefence.isa.opcodes import opcode
 from wavefence.passes.hazards import ResolveHazards
-from wavefence.rules.hazards.families import all_hazards, hazard_rules
+from wavefence.rules.hazards.families import all_hazards
+from wavefence.rules.hazards.one_instruction import no_remedy
 from wavefence.rules.hazards.row import CHECK, PASS
 
+REPAIRABLE = {row for row in all_hazards() if row.remedy is not no_remedy}
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule}-{case.gpu}-{case.needed}")
 
 
@@ -23,13 +25,13 @@ def make_edits(function, edits):
 
 
 def test_no_rule_lacks_a_case():
-    assert {"hazard-" + case.rule for case in CASES} == {rule.name for rule in hazard_rules()}
+    assert {"hazard-" + case.rule for case in CASES} == {row.rule.name for row in REPAIRABLE}
 
 
 def test_no_row_lacks_a_case_unless_it_takes_inline_assembly():
     programs = [kernel(case.text(0), case.gpu, llvm22) for case in CASES for llvm22 in (False, True)]
     broken = {row for program in programs for serves in (PASS, CHECK) for row in broken_rows(program, serves)}
-    for row in set(all_hazards()) - broken:
+    for row in REPAIRABLE - broken:
         assert any(side.opcodes(opcode("INLINEASM")) for side in (row.producer, row.consumer)), row.rule
 
 

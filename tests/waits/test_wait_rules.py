@@ -20,8 +20,27 @@ SAMPLE = "image_sample v2, v[0:1], s[0:7], s[8:11] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 IMAGE_ATOMIC = "image_atomic_add v3, v[0:1], s[0:7] dmask:0x1 dim:SQ_RSRC_IMG_2D"
 ASYNC_LOAD = "global_load_async_to_lds_b32 v2, v[0:1], off"
 ATOMIC = "global_atomic_add_u32 v[4:5], v6, off"
+RELEASE = "s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
+PREFETCH = "s_prefetch_inst_pc_rel 0, null, 31"
+STORE_B32 = "global_store_b32 v[0:1], v2, off"
+DESCRIPTOR = ".rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 32\n.end_amdhsa_kernel\n"
 
 FAULTY = [
+    (
+        "gfx1250",
+        f"{OPENING} | {LOAD_B32} | buffer_atomic_add_u32 v6, off, s[0:3], null ; warning replay-atomic",
+    ),
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | {PREFETCH} ; warning replay-idle"),
+    ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sleep 0x8000 ; warning replay-idle"),
+    ("gfx942", "buffer_wbl2 sc1 | global_store_dword v[0:1], v2, off sc1 ; warning wait-write-back"),
+    ("gfx1201", f"global_wb scope:SCOPE_SYS | {ATOMIC} ; warning wait-write-back | {ATOMIC}"),
+    ("gfx1100", f"{RELEASE} | s_cbranch_scc0 end | {STORE_B32} ; error release-use | {READ} | end:"),
+    ("gfx1250", f"{READ} ; error entry-sequence | {OPENING} | {LOAD_B32}"),
+    ("gfx1250", f"global_prefetch_b8 v[0:1], off ; error entry-sequence | v_nop | {LOAD_B32}"),
+    (
+        "gfx1250",
+        f"{OPENING} | {EXPERT} | {ASYNC_LOAD} | s_wait_xcnt 0 | v_mov_b32 v2, 0 ; error wait-vm-vsrc",
+    ),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | {ATOMIC} ; warning replay-atomic | {ATOMIC}"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | {ATOMIC.replace('v6', 'v2')} ; error wait-loadcnt"),
     ("gfx1030", f"{LOAD} | {IMAGE_ATOMIC} | s_waitcnt vmcnt(1) | {READ} ; error wait-vmcnt"),
@@ -147,6 +166,9 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1250", f"{OPENING} | {LOAD_B32} | s_sleep 1 | s_wait_xcnt 0 | {PREFETCH} | {PREFETCH}"),
+    ("gfx942", "buffer_wbl2 sc1 | global_store_dword v[0:1], v2, off"),
+    ("gfx1201", f"global_wb scope:SCOPE_SYS | s_wait_storecnt 0 | {ATOMIC}"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_wait_xcnt 0 | {ATOMIC} | {ATOMIC}"),
     ("gfx1030", f"{IMAGE_ATOMIC} | v_mov_b32 v3, 0"),
     ("gfx942", f"{CALLEE} | s_waitcnt 0 | buffer_inv sc1 | {RETURN}"),
@@ -228,6 +250,29 @@ def test_a_full_counter_is_a_note_where_no_manual_promises_it():
     assert found(source(case), "gfx900") == [(17, "note", "wait-lgkmcnt")]
 
 
+def test_a_wait_for_xcnt_may_free_the_sources_of_a_store_but_not_those_of_an_lds_access():
+    case = (
+        f"{OPENING} | {EXPERT} | ds_store_b32 v4, v5 | {STORE_B32} | s_wait_xcnt 0"
+        " | v_mov_b32 v2, 0 ; note wait-vm-vsrc | v_mov_b32 v5, 0 ; error wait-vm-vsrc"
+    )
+    assert found(source(case), "gfx1250") == expected(case)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{LOAD_B32} | v_mov_b32 v0, 0 ; note wait-xcnt",
+        f"{LOAD_B32} | v_nop | {ATOMIC} ; note replay-atomic",
+        f"{LOAD_B32} | {ATOMIC} ; warning replay-atomic",
+        f"{LOAD_B32} | s_set_vgpr_msb 0 | v_mov_b32 v0, 0 ; error wait-xcnt",
+        f"s_setreg_imm32_b32 hwreg(1, 25, 1), 1 | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt",
+    ],
+)
+def test_a_kernel_that_leaves_the_replay_mode_alone_has_one_group_in_flight(body):
+    case = f"k: | {OPENING} | {body}"
+    assert found(source(case) + DESCRIPTOR, "gfx1250") == expected(case)
+
+
 def test_a_loose_wait_is_lowered_in_place():
     text = source(f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(2) ; prefetch | {READ}")
     assert wavefence.fix(text, "gfx900").text == text.replace("vmcnt(2)", "vmcnt(1)")
@@ -259,7 +304,7 @@ def test_a_write_back_counts_as_younger_when_a_return_is_traced():
         f"{CALLEE} | s_waitcnt 0 | {atomic} | {write_back} | {write_back} | s_waitcnt vmcnt(2)"
         f" | s_cbranch_vccz out | {atomic} | {write_back} | s_waitcnt vmcnt(2) | out: | {RETURN}"
     )
-    (finding,) = wavefence.check(source(case), "gfx950", select=["wait-*"]).findings
+    (finding,) = wavefence.check(source(case), "gfx950", select=["wait-return"]).findings
     assert (finding.rule, finding.producer.line) == ("wait-return", 9)
 
 

@@ -1,11 +1,16 @@
 """The fixed sequences that must open a wave and release its VGPRs."""
 
+from typing import Final
+
 from wavefence.check.finding import ERROR, WARNING, Finding
-from wavefence.code.edit import INSERT_BEFORE, Edit
+from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Block, Function
-from wavefence.code.instruction import build
+from wavefence.code.instruction import Site, build
 from wavefence.isa import kinds
+from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.rules.waits import catalog, effects, sequences
+
+_NO_USE: Final = kinds.META | kinds.BUNDLE | kinds.SOPP  # in MIR, these name registers only for liveness
 
 
 def _may_use_vmem(function: Function) -> bool:
@@ -16,9 +21,25 @@ def _may_use_vmem(function: Function) -> bool:
     )
 
 
+def _check_opening_prefetch(function: Function) -> list[Finding]:
+    """Without an SGPR base its address is two VGPRs, which hold none yet."""
+    for site in sequences.opening_sites(function):
+        code = site.instruction.opcode
+        if site.instruction.writes & VECTOR_UNITS:
+            break
+        if code.name.startswith("GLOBAL_PREFETCH") and "saddr" not in code.positions:
+            message = "the opening prefetch takes its address from VGPRs that were never set"
+            finding = Finding(catalog.ENTRY_SEQUENCE, ERROR, site, message)
+            finding.edits = [Edit(REPLACE, site, sequences.entry_sequence())]
+            return [finding]
+    return []
+
+
 def _check_entry(function: Function) -> list[Finding]:
-    if not function.is_entry or sequences.has_entry_sequence(function) or not _may_use_vmem(function):
+    if not function.is_entry or not _may_use_vmem(function):
         return []
+    if sequences.has_entry_sequence(function):
+        return _check_opening_prefetch(function)
     first = next(
         site for block in function.blocks for site in block.sites if not site.instruction.kind & kinds.META
     )
@@ -38,24 +59,40 @@ def _follows_nop(block: Block, position: int) -> bool:
     return all(end is not None and end.instruction.opcode.name == "S_NOP" for end in ends)
 
 
-def _check_release(function: Function) -> list[Finding]:
-    findings: list[Finding] = []
-    for block in function.blocks:
-        for position, site in enumerate(block.sites):
+def _next_vgpr_use(block: Block, position: int) -> Site | None:
+    seen: set[Block] = set()
+    queue = [(block, position)]
+    for later, start in queue:
+        for site in later.sites[start:]:
             instruction = site.instruction
-            if (
-                instruction.kind & kinds.SOPP
-                and effects.releases_vgprs(instruction)
-                and not _follows_nop(block, position)
-            ):
-                finding = Finding(
-                    catalog.RELEASE_NOP, WARNING, site, "no s_nop comes before the VGPRs are released"
-                )
-                finding.edits = [Edit(INSERT_BEFORE, site, [build("S_NOP", 0)])]
-                findings.append(finding)
-    return findings
+            if (instruction.reads | instruction.writes) & VECTOR_UNITS and not instruction.kind & _NO_USE:
+                return site
+        queue += [(each, 0) for each in later.successors if each not in seen]
+        seen.update(later.successors)
+    return None
+
+
+def _check_release(function: Function, block: Block, position: int) -> list[Finding]:
+    release = block.sites[position]
+    user = _next_vgpr_use(block, position) if catalog.RELEASED_USE.applies(function.target) else None
+    if user is not None:
+        finding = Finding(catalog.RELEASED_USE, ERROR, user, "a VGPR is used after the VGPRs are released")
+        finding.producer = release
+        finding.steps = [(release, "releases them")]
+        finding.edits = [Edit(REPLACE, release, [])]  # s_endpgm releases them too
+        return [finding]
+    if catalog.RELEASE_NOP.applies(function.target) and not _follows_nop(block, position):
+        message = "no s_nop comes before the VGPRs are released"
+        finding = Finding(catalog.RELEASE_NOP, WARNING, release, message)
+        finding.edits = [Edit(INSERT_BEFORE, release, [build("S_NOP", 0)])]
+        return [finding]
+    return []
 
 
 def check_sequences(function: Function) -> list[Finding]:
     findings = _check_entry(function) if catalog.ENTRY_SEQUENCE.applies(function.target) else []
-    return findings + _check_release(function) if catalog.RELEASE_NOP.applies(function.target) else findings
+    for block in function.blocks if catalog.RELEASE.applies(function.target) else []:
+        for position, site in enumerate(block.sites):
+            if site.instruction.kind & kinds.SOPP and effects.releases_vgprs(site.instruction):
+                findings += _check_release(function, block, position)
+    return findings

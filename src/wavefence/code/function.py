@@ -47,7 +47,7 @@ class Function:
         self.gaps: list[Gap] = []
         self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
         self.most_work_items = 0  # in a work-group, if the file says
-        self.reserved_vgprs = 0  # by a kernel's descriptor on gfx90a to gfx950, AGPRs included
+        self.reserved_vgprs = 0  # by a kernel's descriptor, if any; exact on gfx90a to gfx950 and gfx1250
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         # MIR has not been through all passes and has more facts. The rest is about MIR only.
         self.is_mir = False

@@ -8,7 +8,9 @@ from typing import Final
 
 from wavefence.analysis.waits import vccz
 from wavefence.analysis.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
+from wavefence.analysis.waits.cautions import CAUTIOUS_ROLES, CAUTIOUS_RULES, cautious_needs
 from wavefence.analysis.waits.dma_scopes import DmaScopes
+from wavefence.analysis.waits.excuses import Excuses
 from wavefence.analysis.waits.in_flight import InFlight
 from wavefence.analysis.waits.scoreboard import Scoreboard
 from wavefence.analysis.waits.state import Need, WaitState
@@ -23,7 +25,6 @@ from wavefence.rules.waits import catalog, effects, events, sequences
 from wavefence.rules.waits.effects import Effect, wait_model
 
 _COHERENT: Final = 1  # the glc bit of a cache policy
-_BEFORE_ATOMIC: Final = effects.Drain(catalog.REPLAYED_ATOMIC, counters.X, events.VMEM_REPLAY.bit)
 
 
 class Fault:
@@ -82,6 +83,7 @@ class WaitFlow(Problem[FlowState]):
         self.met_unknown_flat = False  # whether `flat_is_global` made any difference
         self._faults: list[list[Fault]] = [[] for _ in function.blocks]
         self._dma = DmaScopes(function)
+        self._excuses = Excuses(function)
         self._early_releases: set[Site] = set()
         self._block = function.blocks[0]
         self._position = 0
@@ -189,9 +191,8 @@ class WaitFlow(Problem[FlowState]):
 
     def is_doubtful(self, need: Need) -> bool:
         """The code does not tell whether pages can fault, or loads must come before an invalidate."""
-        if need.drain is _BEFORE_ATOMIC:
-            return True
-        return need.drain is not None and need.drain.rule is catalog.INVALIDATE and not self.model.as_llvm22
+        rule = None if need.drain is None else need.drain.rule
+        return rule in CAUTIOUS_RULES or (rule is catalog.INVALIDATE and not self.model.as_llvm22)
 
     def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
@@ -207,12 +208,15 @@ class WaitFlow(Problem[FlowState]):
                 is_reload = self.model.as_llvm22 and effect.kind & kinds.FLAT_SCRATCH != 0
                 counted.apply(counters.X, 0 if is_reload and not self.function.is_mir else need.count)
             else:
+                need.excuse = self._excuses.excuse(need, self._block, self._position, counted)
                 unmet.append(need)
         if unmet:
             self._report(unmet)
         for need in unmet:
             if need.is_saturated and isinstance(counted, InFlight):
                 counted.retire_saturated(need)
+            elif need.excuse and need.counter == counters.VM_VSRC:
+                continue  # older LDS accesses still hold their sources
             elif not self.is_doubtful(need):  # `fix` leaves a warning, so it must not hide an error
                 counted.apply(need.counter, need.count)
 
@@ -222,9 +226,9 @@ class WaitFlow(Problem[FlowState]):
             self._report([], catalog.VCCZ)
             state.vccz_is_stale = False
         state.vccz_is_stale = vccz.is_stale_after(effect, state.counted, state.vccz_is_stale)
-        if roles & effects.RUNS_ONCE and not self.function.is_mir:  # in MIR, the legalizer may be yet to run
-            for need in state.counted.needs_for(counters.X, events.REPEATABLE):
-                need.drain = _BEFORE_ATOMIC
+        if roles & CAUTIOUS_ROLES:
+            for need in cautious_needs(roles, state.counted):
+                need.excuse = self._excuses.excuse(need, self._block, self._position, state.counted)
                 self._report([need])
         if roles & effects.AWAITS_BARRIER and state.barrier == barrier_of(instruction):
             state.counted.land_barrier_signal()

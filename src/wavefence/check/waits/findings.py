@@ -27,6 +27,8 @@ _DRAIN_MESSAGES: Final = {
     catalog.BARRIER: "the barrier is reached",
     catalog.RELEASE: "the VGPRs are released",
     catalog.REPLAYED_ATOMIC: "an atomic that must not be replayed issues",
+    catalog.REPLAY_BARRED: "an instruction that no replay may follow issues",
+    catalog.WRITE_BACK: "an access that may end a release issues",
     catalog.GDS_ORDER: "this instruction issues",
 }
 
@@ -138,7 +140,7 @@ class Reporter:
 
     def _add_needs(self, fault: Fault) -> None:
         strictest: dict[int, Need] = {}
-        for need in sorted(fault.needs, key=lambda each: (each.is_saturated, each.count)):
+        for need in sorted(fault.needs, key=lambda each: (each.excuse, each.is_saturated, each.count)):
             strictest.setdefault(need.counter, need)
         position = self._repair_position(fault)
         wait = no_wait()
@@ -146,6 +148,9 @@ class Reporter:
         for need in strictest.values():
             if need.is_saturated:
                 self._add_saturated(fault, need)
+                continue
+            if need.excuse:
+                self._add_note(fault, need, need.excuse)
                 continue
             tighten(wait, need.counter, need.count)
             loose = self._repairs.wait_to_lower(fault.block, position, need.counter)
@@ -180,10 +185,13 @@ class Reporter:
         target = self._flow.function.target
         # The manuals promise it from gfx12 on, and say nothing of expert mode's counters.
         if target.generation < 12 or need.counter in (counters.VA_VDST, counters.VM_VSRC):
-            finding = self._describe(fault, need)
-            finding.severity = NOTE
-            finding.message += f", unless a full {counters.counter_name(need.counter, target)} stalls issue"
-            self.findings.append(finding)
+            self._add_note(fault, need, f"a full {counters.counter_name(need.counter, target)} stalls issue")
+
+    def _add_note(self, fault: Fault, need: Need, excuse: str) -> None:
+        finding = self._describe(fault, need)
+        finding.severity = NOTE
+        finding.message += f", unless {excuse}"
+        self.findings.append(finding)
 
     def _describe(self, fault: Fault, need: Need) -> Finding:
         rule = need.rule(self._flow.model)
@@ -191,6 +199,8 @@ class Reporter:
         event = trace.event if trace else None
         producer = trace.producer if trace else None
         noun = noun_for(event, producer.instruction) if event and producer else "store of another function"
+        if rule is catalog.WRITE_BACK:
+            noun = "cache write-back"
         if rule in _DRAIN_MESSAGES or rule is catalog.VCCZ:
             action = _DRAIN_MESSAGES.get(rule, "VCCZ is read")
             message = f"{action} while {_with_article(noun)} may still be in flight"

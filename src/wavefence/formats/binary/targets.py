@@ -70,7 +70,8 @@ class Descriptor:
         self.entry_offset: int = entry_offset
         is_current = symbol.name.endswith(".kd")
         self.preloads_arguments: bool = is_current and preload & 0x7F != 0 and target.has("kernarg-preload")
-        self.reserved_vgprs: int = 8 * ((resources1 & 63) + 1)  # in the blocks of gfx90a to gfx950
+        block = 16 if target.has("gfx1250-insts") else 8  # no rule asks on GPUs with other sizes
+        self.reserved_vgprs: int = block * ((resources1 & 63) + 1)
         target = target.with_wave_size(properties >> 10 & 1 == 1)
         if target.has_two_wave_sizes and target.has("cumode") == (resources1 >> 29 & 1 == 1):
             target = target.with_features("-cumode" if target.has("cumode") else "+cumode")

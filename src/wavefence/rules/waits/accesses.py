@@ -20,6 +20,11 @@ PLAIN: Final = 1
 SAMPLED: Final = 2
 TRAVERSED: Final = 4  # BVH
 
+SCALAR_PREFETCHES: Final = ("S_PREFETCH", "S_BUFFER_PREFETCH")
+_SLEEPS_FOREVER: Final = 0x8000
+_SCOPE_BITS: Final = 0x18  # of a cache policy from gfx12 on
+_CDNA_SCOPE_BIT: Final = 0x10  # sc1, for the agent or the system
+
 
 def is_always_gds(instruction: Instruction) -> bool:
     return instruction.kind & kinds.GWS != 0 or instruction.opcode.name in _ALWAYS_GDS
@@ -94,3 +99,22 @@ def load_types(instruction: Instruction, target: Target) -> int:
         accelerated = "point-sample" in traits and instruction.kind & kinds.MIMG != 0
         return SAMPLED | PLAIN if accelerated and target.has("point-sample-accel") else SAMPLED
     return PLAIN
+
+
+def has_scope(instruction: Instruction, target: Target) -> bool:
+    """Whether its cache policy reaches beyond the compute unit."""
+    bits = _SCOPE_BITS if target.generation >= 12 else _CDNA_SCOPE_BIT
+    return instruction.operand("cpol").value & bits != 0
+
+
+def writes_back(instruction: Instruction, target: Target) -> bool:
+    name = instruction.opcode.name
+    is_shared = name == "BUFFER_WBL2" or (name.startswith("GLOBAL_WB") and has_scope(instruction, target))
+    return is_shared and not target.llvm22
+
+
+def bars_replay(instruction: Instruction) -> bool:
+    name = instruction.opcode.name
+    if name == "S_SLEEP":
+        return instruction.operands[0].value & _SLEEPS_FOREVER != 0
+    return name.startswith(SCALAR_PREFETCHES)

@@ -112,9 +112,22 @@ SCALAR_WRITE_BACK: Final = _with(
 REPLAYED_ATOMIC: Final = Rule(
     "replay-atomic",
     lambda target: target.has("wait-xcnt") and not target.llvm22,
-    "Older loads and stores cannot be replayed when a flat or global atomic issues, lest it run twice. "
+    "Older loads and stores cannot be replayed when an atomic issues, lest it run twice. "
     "A warning: it takes a page fault, and the manual does not ask for it.",
-    "LLVM 22, SIMemoryLegalizer.cpp; llvm#168852",
+    "LLVM 22, SIMemoryLegalizer.cpp; llvm#168852, ROCm/rocm-libraries#10104",
+)
+REPLAY_BARRED: Final = Rule(
+    "replay-idle",
+    REPLAYED_ATOMIC.applies,
+    "No access can be replayed at a scalar prefetch or an endless s_sleep. A warning: it takes a page fault.",
+    "AMD's CDNA5 ISA manual, S_SLEEP and 8.5.1; ROCm/rocm-libraries#10104",
+)
+WRITE_BACK: Final = Rule(
+    "wait-write-back",
+    lambda target: (target.has("gfx90a-insts") or target.generation >= 12) and not target.llvm22,
+    "A cache write-back is done before an atomic or a store with a scope issues. A warning: it matters "
+    "only if that access tells others that the data is ready.",
+    'LLVM, AMDGPUUsage, "Memory Model"; llvm#135340, llvm#178316',
 )
 RELEASE: Final = _from(
     11,
@@ -130,11 +143,18 @@ RELEASE_NOP: Final = Rule(
     "own message, and the manuals do not ask for it.",
     _LLVM + "; ACO, aco_insert_waitcnt.cpp",
 )
+RELEASED_USE: Final = Rule(
+    "release-use",
+    lambda target: target.generation >= 11 and not target.llvm22,
+    "No VGPR is used after the message that releases them.",
+    'AMD ISA manuals, "Send Message Types"',
+)
 ENTRY_SEQUENCE: Final = _with(
     "requires-initial-unclause-vmem",
     "entry-sequence",
-    "A wave's first vector memory instruction is a global_wb or a prefetch, set apart by a v_nop.",
-    "llvm#208467, llvm#210874, ROCm/rocm-libraries#10776",
+    "A wave's first vector memory instruction is a global_wb or a prefetch from an SGPR address, and its "
+    "first VALU instruction a v_nop beside that.",
+    "llvm#208467, llvm#209517, llvm#210874, llvm#217215, ROCm/rocm-libraries#10776",
 )
 
 RULES: Final = [
@@ -143,13 +163,16 @@ RULES: Final = [
     RETURN,
     GS_DONE,
     INVALIDATE,
+    WRITE_BACK,
     BARRIER,
     GDS_ORDER,
     VCCZ,
     SCALAR_WRITE_BACK,
     REPLAYED_ATOMIC,
+    REPLAY_BARRED,
     RELEASE,
     RELEASE_NOP,
+    RELEASED_USE,
     ENTRY_SEQUENCE,
 ]
 

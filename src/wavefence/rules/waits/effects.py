@@ -41,6 +41,8 @@ MAY_ALIAS: Final = 1 << 14  # its memory operands must be held against other acc
 NEEDS_WAIT_AFTER: Final = 1 << 15
 AWAITS_DMA: Final = 1 << 16  # the legalizer's stand-in for whatever wait pending LDS DMA needs
 RUNS_ONCE: Final = 1 << 17  # the replay of an older access must not take it along
+BARS_REPLAY: Final = 1 << 18  # no older access may be replayed after it
+PUBLISHES: Final = 1 << 19  # it may be the store that ends a release
 
 DEALLOC_VGPRS: Final = 3  # the message's number from gfx11 on
 SCHEDULING_MODE_REGISTER: Final = 26
@@ -132,6 +134,8 @@ class WaitModel:
             self.abi_counters += [counters.VA_VDST, counters.VM_VSRC]
         self.loads_keep_order = target.has("vmem-write-vgpr-in-order")
         self.as_llvm22 = target.has("llvm22-wait-counts")
+        # In MIR, the memory legalizer may be yet to add these waits.
+        self._is_cautious = not setting.is_mir and catalog.WRITE_BACK.applies(target)
         self._precise_memory = target.has("precise-memory")
         self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # whose writers have a role
         self._displaced: dict[Instruction, Effect] = {}  # from `wait_memo`, by another model's
@@ -198,8 +202,11 @@ class WaitModel:
             kind & kinds.DS and accesses.is_always_gds(instruction)
         ):
             roles |= NEEDS_WAIT_AFTER
-        if kind & kinds.FLAT and kind & kinds.ATOMIC and catalog.REPLAYED_ATOMIC.applies(self.target):
-            roles |= RUNS_ONCE
+        if kind & kinds.STORES and kind & kinds.VMEM and self._is_cautious:
+            if kind & kinds.ATOMIC and self.setting.replays:
+                roles |= RUNS_ONCE
+            if kind & kinds.ATOMIC or accesses.has_scope(instruction, self.target):
+                roles |= 0 if accesses.is_dma(instruction) else PUBLISHES
         return roles
 
     def _scalar_roles(self, instruction: Instruction, kind: int) -> int:
@@ -220,6 +227,8 @@ class WaitModel:
                 roles |= SETS_SCHEDULING_MODE
         if self.setting.replays and (kind & (kinds.BRANCH | kinds.CALL) or name.startswith(_ENDS_REPLAY)):
             roles |= ENDS_REPLAY
+        if self.setting.replays and self._is_cautious and accesses.bars_replay(instruction):
+            roles |= BARS_REPLAY
         return roles
 
     def _add_registers(self, instruction: Instruction, effect: Effect) -> None:

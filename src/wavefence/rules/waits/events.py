@@ -94,6 +94,7 @@ VISIBLE: Final = marker(12)
 OWED: Final = marker(13)
 OWED_VISIBLE: Final = marker(14)
 REPEATABLE: Final = marker(16)  # a replay of anything but an atomic
+WRITES_BACK: Final = marker(17)  # a cache, for others to see
 _FIRST_SLOT: Final = 24
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
 

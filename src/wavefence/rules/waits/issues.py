@@ -15,6 +15,7 @@ from wavefence.rules.waits import events
 from wavefence.rules.waits.accesses import (
     PLAIN,
     SAMPLED,
+    SCALAR_PREFETCHES,
     TRAVERSED,
     fills_lds,
     flat_reaches_lds,
@@ -24,6 +25,7 @@ from wavefence.rules.waits.accesses import (
     load_types,
     may_reach_scratch,
     reaches_vmem,
+    writes_back,
 )
 from wavefence.rules.waits.events import Event
 from wavefence.rules.waits.setting import Setting
@@ -34,7 +36,6 @@ _CACHE_CONTROL: Final = {
     "GLOBAL_WBINV": events.STORE,
 }
 _CDNA_CACHE_CONTROL: Final = ("BUFFER_WBL2", "BUFFER_INV")  # on vmcnt (llvm#178316, llvm#220694)
-_SCALAR_PREFETCHES: Final = ("S_PREFETCH", "S_BUFFER_PREFETCH")  # not on kmcnt, say the manuals
 _SCALAR_EVENTS: Final = {
     "S_SENDMSG": events.MESSAGE,
     "S_SENDMSGHALT": events.MESSAGE,
@@ -142,6 +143,8 @@ class _Issuer:
             self._add(cache_event, 0)
             if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
                 self.issues[-1].units = 0
+            if not self._setting.is_mir and writes_back(instruction, self._setting.target):
+                self.issues[-1].units |= events.WRITES_BACK
         elif kind & (kinds.ASYNC_CNT | kinds.TENSOR_CNT):
             asynchronous = events.ASYNC_STORE if "_FROM_LDS" in name else events.ASYNC
             marks = events.WRITES_LDS if "_TO_LDS" in name else 0
@@ -152,10 +155,11 @@ class _Issuer:
             self._add_vmem()
         elif kind & kinds.SMEM:
             self._add(events.SMEM, self._results)
-            if name.startswith(_SCALAR_PREFETCHES) and not self._setting.target.has("llvm22-wait-counts"):
-                self.issues[-1].units = 0
             if self._setting.replays:
                 self._add(events.SMEM_REPLAY, self._sources())
+            if name.startswith(SCALAR_PREFETCHES) and not self._setting.target.has("llvm22-wait-counts"):
+                for issue in self.issues:  # not on kmcnt, say the manuals, so nothing drains it
+                    issue.units &= ~events.OPERATION
         elif kind & kinds.LDSDIR:
             self._add(events.LDS_DIRECT, self._results)
         else:

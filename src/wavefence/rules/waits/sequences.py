@@ -50,7 +50,11 @@ def opening_sites(function: Function) -> list[Site]:
 
 def has_entry_sequence(function: Function) -> bool:
     """Whether it opens with `global_wb; v_nop`, or with one of the later forms that prefetch."""
-    names = ["", ""] + [site.instruction.opcode.name for site in opening_sites(function)]
+    sites = opening_sites(function)
+    names = ["", ""] + [site.instruction.opcode.name for site in sites]
+    alu = [site.instruction.opcode.name for site in sites if site.instruction.kind & kinds.VALU]
+    if not alu or not alu[0].startswith("V_NOP"):
+        return False
     before, first, after = names[-3:] if len(names) > 2 else ["", "", ""]
     if first.startswith("GLOBAL_PREFETCH") and before.startswith("V_NOP"):
         return True
