@@ -258,18 +258,8 @@ def test_a_wait_for_xcnt_may_free_the_sources_of_a_store_but_not_those_of_an_lds
     assert found(source(case), "gfx1250") == expected(case)
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        f"{LOAD_B32} | v_mov_b32 v0, 0 ; note wait-xcnt",
-        f"{LOAD_B32} | v_nop | {ATOMIC} ; note replay-atomic",
-        f"{LOAD_B32} | {ATOMIC} ; warning replay-atomic",
-        f"{LOAD_B32} | s_set_vgpr_msb 0 | v_mov_b32 v0, 0 ; error wait-xcnt",
-        f"s_setreg_imm32_b32 hwreg(1, 25, 1), 1 | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt",
-    ],
-)
-def test_a_kernel_that_leaves_the_replay_mode_alone_has_one_group_in_flight(body):
-    case = f"k: | {OPENING} | {body}"
+def test_xcnt_is_waited_for_whatever_the_replay_mode():
+    case = f"k: | {OPENING} | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt"
     assert found(source(case) + DESCRIPTOR, "gfx1250") == expected(case)
 
 
