@@ -81,3 +81,11 @@ def test_the_shared_library_lies_beside_the_tools(machine):
     assert find_tool("llc").shared_library() == ""
     library = install(machine / "llvm-22/lib", "", "libLLVM.so.22.1")
     assert find_tool("llc").shared_library() == library
+
+
+def test_the_shared_library_is_the_one_that_the_tool_is_linked_to(machine):
+    install(machine / "llvm-22/bin", "", script="\0libc.so.6\0libLLVM.so.22.1\0")
+    install(machine / "llvm-22/lib", "", "libLLVM.so.19.1")
+    assert find_tool("llc").shared_library() == "libLLVM.so.22.1"
+    library = install(machine / "llvm-22/lib64", "", "libLLVM.so.22.1")
+    assert find_tool("llc").shared_library() == library

@@ -11,6 +11,7 @@ from wavefence.errors import LlvmError
 ENVIRONMENT_VARIABLE: Final = "WAVEFENCE_LLVM"
 DEFAULT_TIMEOUT: Final = 600.0  # seconds
 _MOST_COMPLAINTS: Final = 1 << 18  # bytes
+_LINKAGE_SIZE: Final = 1 << 20  # an ELF program names its libraries within its first bytes
 _KILLED: Final = 9
 HOW_TO_GET: Final = (
     "install LLVM 22 (apt install llvm-22, brew install llvm@22, or conda install llvm-tools=22), "
@@ -133,15 +134,25 @@ class Tool:
         return int(named[1] if named else self.version.partition(".")[0] or 0)
 
     def shared_library(self) -> str:
-        """The path of this installation's libLLVM, for ctypes. Empty if it was built without one."""
+        """This installation's libLLVM, as a path or a name for ctypes. Empty if it was built without one."""
         from glob import escape, glob
 
         prefix = escape(os.path.dirname(os.path.dirname(os.path.realpath(self.path))))
-        for pattern in ("lib*/libLLVM.so*", "lib*/libLLVM-[0-9]*.so*", "lib/libLLVM.dylib"):
-            for path in sorted(glob(os.path.join(prefix, pattern))):
+        linked = self._linked_library()
+        for name in [linked] if linked else ["libLLVM.so*", "libLLVM-[0-9]*.so*", "libLLVM.dylib"]:
+            for path in sorted(glob(os.path.join(prefix, "lib*", name))):
                 if os.path.isfile(path):
                     return os.path.realpath(path)
-        return ""
+        return linked  # Debian keeps it among the system's libraries, where the loader finds it
+
+    def _linked_library(self) -> str:
+        """The name under which the tool loads libLLVM, if it does. A prefix may hold several versions."""
+        try:
+            with open(self.path, "rb") as program:
+                found = re.search(rb"\0(libLLVM(?:-[\w.]+)?\.so[\w.]*)\0", program.read(_LINKAGE_SIZE))
+        except OSError:
+            return ""
+        return found[1].decode() if found else ""
 
 
 def complaint(result: Result) -> str:
