@@ -14,7 +14,7 @@ def llvm():
     """LLVM 22's bin folder, for the tests that compare with it."""
     folder = Path(os.environ.get("WAVEFENCE_LLVM", "/usr/lib/llvm-22/bin"))
     if not (folder / "llc").exists():
-        pytest.fail("this test needs LLVM 22: install llvm-22, clang-22 and lld-22, or set WAVEFENCE_LLVM")
+        pytest.fail("this test needs LLVM 22: install the packages in tools/test, or set WAVEFENCE_LLVM")
     return folder
 
 
