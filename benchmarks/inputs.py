@@ -13,7 +13,7 @@ from shapes import SHAPES
 from wavefence.llvm.tools import find_tool
 
 AITER = "amd-aiter==0.1.7.post2.dev18"
-_LIBRARY_FUNCTIONS = "^_Z[0-9]+(sin|exp|log|log2|erf|atan2|vload[0-9]+|vstore[0-9]+|atomic_add)[DfdmP]"
+_LIBRARY_FUNCTIONS = "^_Z[0-9]+(sin|cos|exp|log|log2|erf|atan2|vload[0-9]+|vstore[0-9]+|atomic_add)[DfdmP]"
 COMPARED_GPUS = [
     "gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030",
     "gfx1100", "gfx1151", "gfx1201", "gfx1250",

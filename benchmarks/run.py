@@ -8,7 +8,7 @@ from pathlib import Path
 
 from inputs import Inputs, instructions_in, llvm
 from shapes import SHAPES
-from timing import Command, best_costs, cost_of, cost_without_mapped_pages
+from timing import Command, best_costs, cost_without_mapped_pages
 
 WAVEFENCE = Path(sys.executable).with_name("wavefence")
 _LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
@@ -39,7 +39,7 @@ def _compare_passes(work: str, mir_for: Callable[[str, str], Path], passes: list
         mir = mir_for(gpu, passes[0])
         flags: Command = [f"-mcpu={gpu}", f"-run-pass={','.join(passes)}", mir, "-o", "-"]
         title = f"{work}, {gpu}, {instructions_in(mir):,} instructions"
-        _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, 5)
+        _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, 9)
 
 
 def passes(inputs: Inputs) -> None:
@@ -52,7 +52,7 @@ def sources(inputs: Inputs) -> None:
     for maker, path in (("llc's", inputs.compiled_source()), ("AITER's", inputs.handwritten_source())):
         peer: Command = [llvm("llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", path]
         title = f"`check`, {instructions_in(path):,} instructions of {maker} assembly"
-        _compare(title, ["check", "--mcpu=gfx942", path], peer, 1, 7)
+        _compare(title, ["check", "--mcpu=gfx942", path], peer, 1, 21)
 
 
 def start(inputs: Inputs) -> None:
@@ -63,7 +63,7 @@ def start(inputs: Inputs) -> None:
 def binaries(inputs: Inputs) -> None:
     kernels = sorted(inputs.aiter().rglob("*.co"))
     peer: Command = [llvm("llvm-objdump"), "-d", *kernels]
-    _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", ["check", "-j1", inputs.aiter()], peer, 1, 1)
+    _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", ["check", "-j1", inputs.aiter()], peer, 1, 3)
 
 
 def scaling(inputs: Inputs) -> None:
@@ -77,7 +77,8 @@ def scaling(inputs: Inputs) -> None:
 
 def cores(inputs: Inputs) -> None:
     _table("work", "-j1 (wall s)", "-j2 (wall s)", "speed-up")
-    one, two = (cost_of([WAVEFENCE, "check", jobs, inputs.aiter()]).wall for jobs in ("-j1", "-j2"))
+    commands: list[Command] = [[WAVEFENCE, "check", jobs, inputs.aiter()] for jobs in ("-j1", "-j2")]
+    one, two = (cost.wall for cost in best_costs(commands, 3, by="wall"))
     _row("`check` on AITER's binaries", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 

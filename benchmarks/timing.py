@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 Command = Sequence[str | Path]
@@ -42,10 +43,10 @@ def cost_of(command: Command) -> Cost:
     return Cost(cpu, wall, peak_kib / _KIB_PER_MIB)
 
 
-def best_costs(commands: list[Command], repeats: int) -> list[Cost]:
+def best_costs(commands: list[Command], repeats: int, by: str = "cpu") -> list[Cost]:
     """The commands take turns, so that a busy spell of the machine hits them alike."""
     rounds = [[cost_of(command) for command in commands] for _ in range(repeats)]
-    return [min(costs, key=lambda cost: cost.cpu) for costs in zip(*rounds, strict=True)]
+    return [min(costs, key=attrgetter(by)) for costs in zip(*rounds, strict=True)]
 
 
 def _descendants(pid: int) -> list[int]:
