@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,15 @@ def test_llc_reads_its_own_fence_back_with_a_narrower_scope(llvm):
     assert invalidate in in_one_run
     assert invalidate not in resumed
     assert body_lines(wavefence.run_passes(before, ["si-memory-legalizer"], flags=flags)) == in_one_run
+
+
+@pytest.mark.parametrize("gpu", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])
+def test_a_barrier_at_the_top_of_a_loop_loses_its_wait_in_a_whole_compile(llvm, gpu):
+    source = REPRODUCERS / "barrier-in-loop.ll"
+    flags = ["-mtriple=amdgcn-amd-amdhsa", f"-mcpu={gpu}"]
+    assert [each.rule for each in wavefence.check(llc(llvm, *flags, source)).findings] == ["lds-barrier"]
+    command = [sys.executable, "-m", "wavefence", "llc", *flags, source, "-o", "-"]
+    assert wavefence.check(subprocess.run(command, capture_output=True, check=True).stdout).findings == []
 
 
 def test_the_page_lists_just_these_reproducers():

@@ -70,6 +70,47 @@ def test_a_scratch_store_on_a_back_edge_stops_the_release():
     assert RELEASE in after_pass(loop, "gfx1100", COMPAT)
 
 
+LDS_WRITE = "DS_WRITE_B32_gfx9 $vgpr0, $vgpr2, 0, 0, implicit $exec"
+DMA = "GLOBAL_LOAD_LDS_DWORD $vgpr0_vgpr1, 0, 0, implicit $m0, implicit $exec"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "access", "soft", "hard"),
+    [
+        ("gfx942", LDS_WRITE, "S_WAITCNT_soft 112", "S_WAITCNT 49279"),
+        ("gfx942", GLOBAL_STORE, "S_WAITCNT_soft 112", "S_WAITCNT 3952"),
+        ("gfx942", DMA, "S_WAITCNT_lds_direct", "S_WAITCNT 3952"),
+        ("gfx1100", GLOBAL_STORE, "S_WAITCNT_VSCNT_soft $sgpr_null, 0", "S_WAITCNT_VSCNT $sgpr_null, 0"),
+        ("gfx1201", LDS_WRITE, "S_WAIT_DSCNT_soft 0", "S_WAIT_DSCNT 0"),
+        ("gfx1201", GLOBAL_STORE, "S_WAIT_STORECNT_soft 0", "S_WAIT_STORECNT 0"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("after_fence", [[], ["bb.2:"]])
+def test_a_fence_waits_for_what_comes_over_a_back_edge(gpu, access, soft, hard, after_fence):
+    def waits(access, *flags):
+        loop = [
+            "bb.0:",
+            "bb.1:",
+            soft,
+            *after_fence,
+            access,
+            "S_CBRANCH_SCC1 %bb.1, implicit $scc",
+            "bb.3:",
+            END,
+        ]
+        return [line for line in after_pass(loop, gpu, *flags) if line.startswith("S_WAIT")]
+
+    assert waits(access) == [hard]
+    assert waits(access, COMPAT) == []
+    assert waits("S_NOP 0") == []
+
+
+def test_a_fence_that_the_first_trip_needs_in_part_gains_the_rest():
+    loop = ["bb.0:", GLOBAL_STORE, "bb.1:", "S_WAITCNT_soft 112", LDS_WRITE]
+    loop += ["S_CBRANCH_SCC1 %bb.1, implicit $scc", "bb.2:", END]
+    assert [line for line in after_pass(loop, "gfx942") if "WAIT" in line] == ["S_WAITCNT 112"]
+
+
 def test_dynamic_vgprs_are_always_given_back():
     ir = 'define amdgpu_cs void @f() "amdgpu-dynamic-vgpr-block-size"="16" { ret void }'
     assert after_pass([END], "gfx1200", ir=ir) == ["S_ALLOC_VGPR 0, implicit-def $scc", END]

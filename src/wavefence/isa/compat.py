@@ -17,6 +17,7 @@ LLVM22_QUIRKS: Final = {
     "llvm22-dma-on-lgkmcnt": "global_load_lds counts on lgkmcnt (llvm#179305)",
     "llvm22-uncounted-cache-control": "buffer_wbl2 and buffer_inv skip vmcnt (llvm#178316, llvm#220694)",
     "llvm22-early-release": "VGPR release ignores scratch stores on a back edge (llvm#178401)",
+    "llvm22-first-trip-fences": "a fence's wait is dropped if the first trip round a loop does not need it",
     "llvm22-wait-counts": "waits are counted as si-insert-waitcnts counts them",
     "llvm22-dma-scopes": "LDS DMA is forgotten where paths join, or if it has no alias scope",
     "llvm22-expert-sources": "in expert mode, a VALU's sources and a DMA's are not guarded (llvm#201619)",

@@ -9,6 +9,7 @@ from wavefence.passes.tighten.hoisting import first_trip_waits
 from wavefence.passes.tighten.rewriting import Move, moves_for
 from wavefence.rules.waits import effects
 from wavefence.rules.waits.effects import wait_model
+from wavefence.rules.waits.instructions import is_soft
 
 
 def _movable_waits(function: Function, kept: set[Site]) -> set[Site]:
@@ -22,8 +23,8 @@ def _movable_waits(function: Function, kept: set[Site]) -> set[Site]:
             effect = model.effect(site.instruction, function.ir)
             if effect.roles & effects.SETS_SCHEDULING_MODE:
                 return set()
-            is_soft = site.instruction.opcode.name.endswith("_soft")
-            if effect.form is not None and not (effect.form.is_depctr or is_soft or site in kept):
+            form = effect.form
+            if form is not None and not (form.is_depctr or is_soft(site.instruction) or site in kept):
                 movable.add(site)
     return movable
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from wavefence.code.dataflow import solve
 from wavefence.code.drafts import edit_in_place
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
@@ -10,17 +9,14 @@ from wavefence.passes.base import option, require_allocated
 from wavefence.passes.waits import boundaries, release
 from wavefence.passes.waits.placement import Placement
 from wavefence.rules.waits.effects import wait_model
+from wavefence.rules.waits.instructions import is_soft
 
 
 def _hard_waits(function: Function) -> set[Site]:
     """The waits that the program itself asked for."""
     sites = [site for block in function.blocks for site in block.sites]
     forms = wait_model(function).forms
-    return {
-        site
-        for site in sites
-        if forms.form_of(site.instruction) and not site.instruction.opcode.name.endswith("_soft")
-    }
+    return {site for site in sites if forms.form_of(site.instruction) and not is_soft(site.instruction)}
 
 
 def _tighten(function: Function, kept: set[Site]) -> None:
@@ -49,7 +45,7 @@ class InsertWaits:
         if not function.is_entry:
             boundaries.wait_for_caller(function, model)
         placement = Placement(function, model, self.force_zero, self.force_zero_loads)
-        solve(function, placement)
+        placement.run()
         if self.tighten and not (expert or self.force_zero or self.force_zero_loads):
             _tighten(function, written)
         boundaries.write_back_scalar_cache(function)

@@ -12,7 +12,7 @@ from wavefence.isa.opcodes import opcode
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 from wavefence.rules.waits import events
 from wavefence.rules.waits.effects import WaitModel
-from wavefence.rules.waits.instructions import Form, no_wait, tighten
+from wavefence.rules.waits.instructions import Form, is_soft, no_wait, tighten
 
 
 def _immediate_of(site: Site, form: Form) -> int:
@@ -63,11 +63,11 @@ class Merger:
         self, site: Site, form: Form, wait: list[int], hard: list[int], board: Scoreboard
     ) -> bool:
         """Add an old wait's counts to `wait` or `hard`, and say whether it is idle so far."""
-        is_soft = self._relaxes and site.instruction.opcode.name != form.name
+        may_relax = self._relaxes and is_soft(site.instruction)
         if self._model.target.generation >= 12:
-            form.add_counts(site.instruction, wait if is_soft or form.is_depctr else hard)
+            form.add_counts(site.instruction, wait if may_relax or form.is_depctr else hard)
             return False
-        if not is_soft:
+        if not may_relax:
             form.add_counts(site.instruction, wait)
             return False
         own = no_wait()

@@ -1,14 +1,15 @@
 """Walking a block and putting in the waits that it needs.
 
 Like LLVM, this edits while the dataflow is still converging. A wait from an earlier visit counts
-as a hard one, so a later visit can tighten it but never take it out.
+as a hard one, so a later visit can tighten it but never take it out. Unlike LLVM, every visit sees
+the soft waits, since what a fence must wait for may only arrive over a back edge.
 """
 
 from wavefence.analysis.waits import vccz
 from wavefence.analysis.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
 from wavefence.analysis.waits.dma_scopes import DmaScopes
 from wavefence.analysis.waits.scoreboard import Scoreboard
-from wavefence.code.dataflow import Problem
+from wavefence.code.dataflow import Problem, solve
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site, build, bundle_kind
 from wavefence.isa import kinds
@@ -21,7 +22,7 @@ from wavefence.passes.waits.scalar_loads import ScalarLoads
 from wavefence.rules.waits import effects, events
 from wavefence.rules.waits.accesses import is_always_gds
 from wavefence.rules.waits.effects import Effect, WaitModel
-from wavefence.rules.waits.instructions import no_wait, tighten
+from wavefence.rules.waits.instructions import is_soft, no_wait, tighten
 from wavefence.rules.waits.sequences import wait_for_zero
 
 
@@ -56,6 +57,8 @@ class Placement(Problem[PathState]):
         self._force_zero_loads = force_zero_loads
         self._stepwise = "amdgpu-expand-waitcnt-profiling" in function.attributes
         self._releases_early = model.target.has("llvm22-early-release")
+        self._forgets_soft_waits = model.target.has("llvm22-first-trip-fences")
+        self._reminders: dict[Block, set[Site]] = {}  # copies of its soft waits, for the next visit
         self._merger = Merger(model, function.optimized)
         self._preheaders = Preheaders(function)
         self._scalar_loads = ScalarLoads(function)
@@ -67,6 +70,11 @@ class Placement(Problem[PathState]):
         self._placed: list[Site] = []
         self._run_start = -1  # where in `_placed` the waits before the next instruction start
         self._vccz_is_stale = False
+
+    def run(self) -> None:
+        solve(self._function, self)
+        for block, reminders in self._reminders.items():
+            block.sites = [site for site in block.sites if site not in reminders]
 
     def initial(self, block: Block) -> PathState:
         board = Scoreboard(self._model)
@@ -117,6 +125,7 @@ class Placement(Problem[PathState]):
         self._block = block
         self._state = state
         self._placed = []
+        self._reminders.pop(block, None)
         self._vccz_is_stale = True  # LLVM does not follow it across blocks
         if self._model.target.has("llvm22-dma-scopes"):
             self._dma.slots = state.dma_slots
@@ -180,10 +189,24 @@ class Placement(Problem[PathState]):
                 wait[counter] = 0
 
     def _place(self, wait: list[int], before: Site | None) -> None:
-        if self._run_start >= 0:
-            start, self._run_start = self._run_start, -1
-            self._placed[start:] = self._merger.merge(self._placed[start:], wait, self._state.board)
-        self._placed += self._new_waits(wait, before)
+        if self._run_start < 0:
+            self._placed += self._new_waits(wait, before)
+            return
+        start, self._run_start = self._run_start, -1
+        run = self._placed[start:]
+        reminders = self._remember_soft_waits(run)
+        kept = self._merger.merge(run, wait, self._state.board)
+        self._placed[start:] = kept + self._new_waits(wait, before) + reminders
+
+    def _remember_soft_waits(self, run: list[Site]) -> list[Site]:
+        if self._forgets_soft_waits:
+            return []
+        copies = [
+            Site(site.instruction, site.line, site.bundled) for site in run if is_soft(site.instruction)
+        ]
+        if copies:
+            self._reminders.setdefault(self._block, set()).update(copies)
+        return copies
 
     def _new_waits(self, wait: list[int], before: Site | None) -> list[Site]:
         if min(wait) == NO_WAIT:

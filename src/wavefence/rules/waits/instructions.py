@@ -39,6 +39,12 @@ def tighten(wait: list[int], counter: int, count: int) -> None:
         wait[counter] = count
 
 
+def is_soft(instruction: Instruction) -> bool:
+    """Whether it is one of the memory legalizer's waits, which stay only where they retire something."""
+    name = instruction.opcode.name
+    return name.endswith("_soft") or name == "S_WAITCNT_lds_direct"
+
+
 class Form:
     def __init__(self, name: str, fields: dict[int, Field], idle: int = 0) -> None:
         self.name = name
