@@ -31,6 +31,7 @@ def faults(code):
         ("ds_store_2addr_b32 v0, v2, v4", "", "v2 v512 v772"),
         ("global_load_b64 v[0:1], v[4:5], off", "v[256:257]", "v[516:517]"),
         ("buffer_store_b32 v0, v2, s[0:3], null offen", "", "s[0:3] v256 v514"),
+        ("ds_load_b128 v[254:257], v1", "v[510:513]", "v513"),
     ],
 )
 def test_each_operand_takes_its_own_high_bits(read, instruction, writes, reads):
@@ -61,6 +62,12 @@ def test_high_bits_follow_control_flow(read, between, result):
 def test_high_bits_that_are_not_known_are_a_gap(read, before):
     (code,) = read(f"{before}\nv_mov_b32 v0, 1", "gfx1250")
     assert (last_use(code)[0], len(code.gaps)) == ("", 1)
+
+
+def test_a_tuple_reaches_across_v255(read):
+    source = "ds_load_b128 v[254:257], v2\ns_set_vgpr_msb 1\nv_mov_b32 v9, v1\ns_endpgm"
+    (code,) = read(source, "gfx1250")
+    assert (faults(code), code.gaps) == ([("error", "wait-dscnt")], [])
 
 
 def test_each_function_starts_with_no_high_bits(read):

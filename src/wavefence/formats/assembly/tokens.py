@@ -26,6 +26,7 @@ _FILES: Final = {
     "ttmp": registers.TTMP,
 }
 _ENCODABLE: Final = 256
+_LONGEST_TUPLE: Final = 32
 _PAIRS: Final = {
     "vcc": "vcc",
     "exec": "exec",
@@ -213,7 +214,10 @@ class TokenReader:
 
     def _check_range(self, prefix: str, first: int, last: int) -> None:
         file = _FILES[prefix]
-        if not 0 <= first <= last < min(registers.file_size(file), _ENCODABLE):
+        # Only the first number is encoded, so where there are more VGPRs, a tuple may reach into them.
+        has_more = file == registers.VGPR and self._target.has("1024-addressable-vgprs")
+        end = _ENCODABLE + _LONGEST_TUPLE if has_more else min(registers.file_size(file), _ENCODABLE)
+        if not (0 <= first <= last < end and first < _ENCODABLE):
             problem = "is out of range"
         elif file < registers.SPECIAL and last > first and first % (2 if last == first + 1 else 4):
             problem = "is not aligned"
