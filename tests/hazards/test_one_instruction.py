@@ -8,7 +8,8 @@ import wavefence
 from wavefence.rules.hazards.one_instruction import ROWS
 
 TWINS = [
-    ("mad64-overlap", "error", "gfx1100", "v_mad_u64_u32 v[{1:2/0:1}], null, s8, s2, v[0:1]"),
+    ("mad64-overlap", "error", "gfx1100", "v_mad_u64_u32 v[{0:1/1:2}], null, s8, s2, v[1:2]"),
+    ("mad64-overlap", "note", "gfx1100", "v_mad_u64_u32 v[{1:2/0:1}], null, s8, s2, v[0:1]"),
     ("mad64-overlap", "error", "gfx1103", "v_mad_i64_i32 v[2:3], null, v2, v3, v[{3:4/4:5}]"),
     ("conversion-overlap", "error", "gfx1250", "v_cvt_scale_pk8_f16_fp8 v[0:3], v[4:5], v{3/6}"),
     (

@@ -175,6 +175,7 @@ CLEAN = [
     ("gfx1250", f"{OPENING} | {EXPERT} | {ASYNC_LOAD} | s_wait_asynccnt 0 | v_mov_b32 v2, 0"),
     ("gfx1200", f"{EXPERT} | v_mov_b32 v0, 0 | s_swappc_b64 s[30:31], s[20:21] | {LOAD_B32}"),
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sendmsg_rtn_b32 s0, 131"),
+    ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_set_vgpr_msb 0x40 | s_mov_b32 s1, 0"),
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | s_nop 0 | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | {LOAD} | s_waitcnt vmcnt(0) | {READ}"),

@@ -8,7 +8,7 @@ from wavefence.code.instruction import Instruction
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import VGPR, numbered
 from wavefence.isa.target import Target
-from wavefence.rules.hazards.row import CHECK, UNDECIDED, Doubt, Editor, Fault, Hazard
+from wavefence.rules.hazards.row import CHECK, DISPUTED, UNDECIDED, Doubt, Editor, Fault, Hazard
 from wavefence.rules.hazards.sides import SOURCES, VGPRS, Side, anything, named
 from wavefence.rules.hazards.terms import all_known_rules, having
 from wavefence.rules.rule import Rule
@@ -45,6 +45,11 @@ def no_remedy(editor: Editor, fault: Fault) -> None:
 def _straddles_addend(mad: Instruction, target: Target) -> bool:
     result = mad.operand("vdst").units
     return result & mad.operand("src2").units not in (0, result)
+
+
+def _starts_in_addend(producer: Instruction, mad: Instruction, shared: int, target: Target) -> bool:
+    """LLVM itself allocates so where the addend's high half is undefined."""
+    return mad.operand("vdst").register.first > mad.operand("src2").register.first
 
 
 def _converts_in_passes(code: Opcode) -> bool:
@@ -87,7 +92,11 @@ _INPUTS: Final = Side(anything, SOURCES, VGPRS, named="src0 src1 src2")
 _CONVERTS_IN_PLACE: Final = Side(_converts_in_passes, when=_overwrites_source)
 
 ROWS: Final = [
-    _row(_MAD64, Side(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend)),
+    _row(
+        _MAD64,
+        Side(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend),
+        Doubt(DISPUTED, "compilers do this where only the result's low half is used", _starts_in_addend),
+    ),
     _row(_CONVERSION, _CONVERTS_IN_PLACE, only=_GFX1250),
     _row(
         _CONVERSION,

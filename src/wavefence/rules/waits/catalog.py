@@ -45,7 +45,7 @@ _COUNTER_RULES: Final = [
         "wait-xcnt",
         "wait-xcnt",
         "The sources of a memory access are not overwritten while it can still be replayed.",
-        _LLVM + "; llvm#198823, llvm#213394",
+        _LLVM + "; llvm#188527, llvm#198823, llvm#213394",
     ),
     _from(
         12,

@@ -70,8 +70,10 @@ _MORE_THAN_ARITHMETIC: Final = (
     | kinds.EXPORT | kinds.BRANCH | kinds.CALL | kinds.META
 )  # fmt: skip
 _MESSAGES: Final = ("S_SENDMSG", "S_SENDMSGHALT")
-# Besides branches and calls (llvm#198823).
-_ENDS_REPLAY: Final = ("S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SENDMSG", "S_SETREG", "S_GETREG", "S_TRAP")
+# Besides branches and calls (llvm#198823, llvm#188527).
+_ENDS_REPLAY: Final = (
+    "S_BARRIER_SIGNAL", "S_BARRIER_WAIT", "S_SENDMSG", "S_SETREG", "S_GETREG", "S_TRAP", "S_SET_VGPR_MSB",
+)  # fmt: skip
 _READ_EXEC_LATE: Final = (
     events.EXPORT.bit
     | events.POSITION_EXPORT.bit
