@@ -91,6 +91,14 @@ def test_v_cmpx_from_an_older_llvm_is_read():
     assert texts(code) == ["v_cmpx_gt_u32_e64 v0, v1"]
 
 
+@pytest.mark.parametrize("unused", [0x0402592D, 0x0202592D, 0x0002592D])
+def test_v_wmma_scale_is_read_whatever_fills_its_unused_source(unused):
+    (code,) = functions(assemble(f".long 0xcc350000, {unused}, 0xcc336000, 0x04023924", "gfx1250"))
+    assert texts(code)[0].startswith(
+        "v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[36:43], v[28:35], v[0:7], v45"
+    )
+
+
 def test_equal_encodings_are_one_instruction_across_files():
     (first,), (second,) = (functions(assemble(f"v_mov_b32 v0, v1\ns_nop {count}")) for count in (1, 2))
     assert first.blocks[0].sites[0].instruction is second.blocks[0].sites[0].instruction

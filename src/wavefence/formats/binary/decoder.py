@@ -15,6 +15,14 @@ from wavefence.llvm.disassembler import Disassembler, find_disassembler
 OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
+# v_wmma_scale has a source that it ignores. Each LLVM decodes just one value there (llvm#178404).
+_SCALE_PREFIXES: Final = (b"\x35\xcc", b"\x3a\xcc")
+_SCALE_FILLERS: Final = (0x100, 0x80)
+
+
+def _with_third_source(encoding: bytes, source: int) -> bytes:
+    word = int.from_bytes(encoding[4:8], "little") & ~(0x1FF << 18) | source << 18
+    return encoding[:4] + word.to_bytes(4, "little") + encoding[8:]
 
 
 class Stretch:
@@ -51,13 +59,23 @@ class Decoder:
         return [self._stretches[piece] for piece in pieces]
 
     def _learn(self, new: list[bytes]) -> None:
-        for features in self._features:
-            if new:
-                disassembler = self._disassembler or find_disassembler()
-                texts = disassembler.disassemble(self._gpu, features, [self._canonical(each) for each in new])
-                new = [each for each, text in zip(new, texts, strict=True) if not self._parse(each, text)]
+        new = self._learn_as(new, [self._canonical(each) for each in new])
         for encoding in new:
             self._instructions[encoding] = STOP
+        scaled = [each for each in new if len(each) == 16 and each[2:4] in _SCALE_PREFIXES]
+        for filler in _SCALE_FILLERS:
+            scaled = self._learn_as(scaled, [_with_third_source(each, filler) for each in scaled])
+
+    def _learn_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
+        """Returns the encodings that are still not understood."""
+        for features in self._features:
+            if encodings:
+                texts = (self._disassembler or find_disassembler()).disassemble(
+                    self._gpu, features, spellings
+                )
+                left = [at for at, text in enumerate(texts) if not self._parse(encodings[at], text)]
+                encodings, spellings = [encodings[at] for at in left], [spellings[at] for at in left]
+        return encodings
 
     def _canonical(self, encoding: bytes) -> bytes:
         """From gfx10 on, v_cmpx_e64 ignores its result field. LLVM once left it 0; now it wants EXEC."""
