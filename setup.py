@@ -25,7 +25,7 @@ COLD_MODULES = {
     "formats": "files load program",
     "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
     "reader rewriting shadow target_id",
-    "formats/binary": "code_object containers elf layout reader sources targets",
+    "formats/binary": "code_object containers elf fillers layout reader sources targets",
     "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",
     "passes": "base registry tighten/* waits/profiling",

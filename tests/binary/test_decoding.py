@@ -99,6 +99,23 @@ def test_v_wmma_scale_is_read_whatever_fills_its_unused_source(unused):
     )
 
 
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        ("0xd0310000, 0, 0x7c7c0804", "tensor_load_to_lds s[4:7], s[8:15]"),
+        ("0xd0314000, 0, 0x7c7c0804", "tensor_store_from_lds s[4:7], s[8:15]"),
+        ("0xcc880064, 0x1a021108", "v_wmma_f32_32x16x128_f4 v[100:115], v[8:23], v[8:15], 0"),
+        (
+            "0xcc350000, 0x0202592d, 0xcc880064, 0x1a021108",
+            "v_wmma_scale_f32_32x16x128_f4 v[100:115], v[8:23]",
+        ),
+    ],
+)
+def test_what_amd_s_own_assembler_leaves_empty_is_read(words, text):
+    (code,) = functions(assemble(".long " + words, "gfx1250"))
+    assert texts(code)[0].startswith(text)
+
+
 def test_equal_encodings_are_one_instruction_across_files():
     (first,), (second,) = (functions(assemble(f"v_mov_b32 v0, v1\ns_nop {count}")) for count in (1, 2))
     assert first.blocks[0].sites[0].instruction is second.blocks[0].sites[0].instruction

@@ -7,6 +7,7 @@ from wavefence.code.instruction import Instruction
 from wavefence.code.memo import memo
 from wavefence.errors import InputError
 from wavefence.formats.assembly.instructions import InstructionParser
+from wavefence.formats.binary import fillers
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.isa.target import Target, get_target
@@ -15,14 +16,6 @@ from wavefence.llvm.disassembler import Disassembler, find_disassembler
 OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
-# v_wmma_scale has a source that it ignores. Each LLVM decodes just one value there (llvm#178404).
-_SCALE_PREFIXES: Final = (b"\x35\xcc", b"\x3a\xcc")
-_SCALE_FILLERS: Final = (0x100, 0x80)
-
-
-def _with_third_source(encoding: bytes, source: int) -> bytes:
-    word = int.from_bytes(encoding[4:8], "little") & ~(0x1FF << 18) | source << 18
-    return encoding[:4] + word.to_bytes(4, "little") + encoding[8:]
 
 
 class Stretch:
@@ -42,6 +35,7 @@ class Decoder:
         self._stretches: dict[bytes, Stretch] = {}
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
+        self._has_fillers = target.has("gfx1250-insts")
         self._parser = InstructionParser(target)
         self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
         wave = f"+wavefrontsize{32 if target.wave32 else 64}"
@@ -60,11 +54,10 @@ class Decoder:
 
     def _learn(self, new: list[bytes]) -> None:
         new = self._learn_as(new, [self._canonical(each) for each in new])
+        for attempt in range(fillers.ATTEMPTS if self._has_fillers else 0):
+            new = self._learn_as(new, [fillers.refilled(each, attempt) for each in new])
         for encoding in new:
             self._instructions[encoding] = STOP
-        scaled = [each for each in new if len(each) == 16 and each[2:4] in _SCALE_PREFIXES]
-        for filler in _SCALE_FILLERS:
-            scaled = self._learn_as(scaled, [_with_third_source(each, filler) for each in scaled])
 
     def _learn_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
         """Returns the encodings that are still not understood."""
