@@ -14,7 +14,8 @@ from .programs import source_of
 from .run_files import functions_in
 from .steps import BEST_CASE, INVALIDATE, WORST_CASE
 
-WAIT_RULES = ["wait-*", "release-scratch"]
+# wait-write-back is about the order of memory, which the machine does not follow.
+COMPARED = {"select": ["wait-*", "release-scratch"], "ignore": ["wait-write-back"]}
 
 
 class Version:
@@ -53,7 +54,7 @@ class Batch:
         return "\n".join(f"{number:6} | {line}" for number, line in enumerate(lines, first))
 
     def findings_in(self, source, **options):
-        report = wavefence.check(source, self.gpu, select=WAIT_RULES, **options)
+        report = wavefence.check(source, self.gpu, **COMPARED, **options)
         assert not report.unchecked, report.unchecked
         found = defaultdict(list)
         for finding in report.findings:
@@ -65,7 +66,7 @@ class Batch:
         return self.findings_in(self.original.text)
 
     def fix(self, version, **options):
-        text = wavefence.fix(version.text, self.gpu, select=WAIT_RULES, **options).text
+        text = wavefence.fix(version.text, self.gpu, **COMPARED, **options).text
         return version if text == version.text else Version(text, self.gpu)
 
     @cached_property

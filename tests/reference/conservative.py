@@ -8,7 +8,7 @@ from wavefence.isa.wait_fields import STORE, VM_VSRC, X
 from . import operations
 
 _LOCKS = (operations.GDS_SOURCES, operations.STORE_DATA)
-_UNORDERED_RESULTS = (operations.GDS, operations.FLAT_MEMORY, operations.FLAT_LDS)
+_UNORDERED_RESULTS = (operations.GDS, operations.FLAT_LDS)
 _VECTOR_PATHS = {"plain", "sampler", "ray"}
 
 

@@ -47,16 +47,20 @@ def all_breaks():
     return [Break(name, file, *row) for file, rows in table.items() for name, row in rows.items()]
 
 
+def run_with(package, family, most):
+    command = [sys.executable, "-B", "-m", "tests.reference.long_run", "--stop"]
+    command += [f"--family={family}", f"--programs={most}"]
+    environment = os.environ | {"PYTHONPATH": str(package.parent)}
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
+
+
 def programs_to_catch(planted, package, most):
     """How many programs it took, or None. `package` is a copy, and is left as it was."""
     path = package / planted.file
     intact = path.read_text()
     path.write_text(planted.applied(package))
-    command = [sys.executable, "-B", "-m", "tests.reference.long_run", "--stop"]
-    command += [f"--family={planted.family}", f"--programs={most}"]
-    environment = os.environ | {"PYTHONPATH": str(package.parent)}
     try:
-        run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
+        run = run_with(package, planted.family, most)
     finally:
         path.write_text(intact)
     if run.returncode not in (0, DISAGREES):
@@ -80,6 +84,9 @@ def main(arguments=None):
         shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("*.so", "*.pyd"))
         for each in breaks:  # so that a stale one fails before any time is spent
             each.applied(package)
+        for family in dict.fromkeys(each.family for each in breaks):
+            if run_with(package, family, given.programs).returncode:
+                sys.exit(f"the long run fails for {family} with no break planted, so none could be told")
         for each in breaks:
             programs = programs_to_catch(each, package, given.programs)
             caught += programs is not None

@@ -49,6 +49,12 @@ def test_assembly_mir_and_binaries_get_the_same_findings(number):
     assert long_run.disagreements(batch, formats_agree) == []
 
 
+@each_family
+@pytest.mark.usefixtures("llvm")
+def test_the_start_of_the_long_run_agrees(family):
+    assert long_run.main(["--programs=250", f"--family={family}"]) == 0
+
+
 @pytest.mark.usefixtures("llvm")
 def test_the_long_run_reports_what_it_did(capsys):
     assert long_run.main(["--programs=30", "--family=gfx9", "--share=1"]) == 0

@@ -107,6 +107,7 @@ FAULTY = [
         f" | {READ} ; error wait-lgkmcnt",
     ),
     ("gfx900", f"flat_load_dword v2, v[0:1] | s_waitcnt vmcnt(0) | {READ} ; warning wait-lgkmcnt"),
+    ("gfx900", f"flat_load_dword v2, v[0:1] | s_nop 0 | {LOAD} ; warning wait-lgkmcnt"),
     ("gfx1200", f"{LOAD_B32} | {LOAD_B32} ; error wait-loadcnt"),
     ("gfx1250", f"{OPENING} | {LOW} | {HIGH} ; error wait-loadcnt"),
     ("gfx1200", f"{LOW} | {LOW} ; error wait-loadcnt"),
@@ -177,6 +178,7 @@ CLEAN = [
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sendmsg_rtn_b32 s0, 131"),
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_set_vgpr_msb 0x40 | s_mov_b32 s1, 0"),
     ("gfx900", f"{LOAD} | {OTHER_LOAD} | s_waitcnt vmcnt(1) | {READ}"),
+    ("gfx900", f"flat_load_dword v2, v[0:1] | s_waitcnt lgkmcnt(0) | {LOAD}"),
     ("gfx900", f"{LOAD} | s_nop 0 | global_store_dword v[0:1], v4, off | s_waitcnt vmcnt(1) | {READ}"),
     ("gfx900", f"{LOAD} | {LOAD} | s_waitcnt vmcnt(0) | {READ}"),
     ("gfx1200", f"{LOAD_B32} | ds_load_b32 v3, v0 | s_wait_loadcnt_dscnt 0 | v_add_f32 v9, v2, v3"),
@@ -251,10 +253,10 @@ def test_a_full_counter_is_a_note_where_no_manual_promises_it():
     assert found(source(case), "gfx900") == [(17, "note", "wait-lgkmcnt")]
 
 
-def test_a_wait_for_xcnt_may_free_the_sources_of_a_store_but_not_those_of_an_lds_access():
+def test_a_wait_for_xcnt_does_not_stand_for_vm_vsrc():
     case = (
         f"{OPENING} | {EXPERT} | ds_store_b32 v4, v5 | {STORE_B32} | s_wait_xcnt 0"
-        " | v_mov_b32 v2, 0 ; note wait-vm-vsrc | v_mov_b32 v5, 0 ; error wait-vm-vsrc"
+        " | v_mov_b32 v2, 0 ; error wait-vm-vsrc | v_mov_b32 v5, 0"
     )
     assert found(source(case), "gfx1250") == expected(case)
 

@@ -10,7 +10,6 @@ from wavefence.analysis.waits import vccz
 from wavefence.analysis.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
 from wavefence.analysis.waits.cautions import CAUTIOUS_ROLES, CAUTIOUS_RULES, cautious_needs
 from wavefence.analysis.waits.dma_scopes import DmaScopes
-from wavefence.analysis.waits.excuses import excuse_for
 from wavefence.analysis.waits.in_flight import InFlight
 from wavefence.analysis.waits.scoreboard import Scoreboard
 from wavefence.analysis.waits.state import Need, WaitState
@@ -83,7 +82,6 @@ class WaitFlow(Problem[FlowState]):
         self.met_unknown_flat = False  # whether `flat_is_global` made any difference
         self._faults: list[list[Fault]] = [[] for _ in function.blocks]
         self._dma = DmaScopes(function)
-        self._takes_excuses = not function.is_mir and not function.target.llvm22
         self._early_releases: set[Site] = set()
         self._block = function.blocks[0]
         self._position = 0
@@ -208,16 +206,12 @@ class WaitFlow(Problem[FlowState]):
                 is_reload = self.model.as_llvm22 and effect.kind & kinds.FLAT_SCRATCH != 0
                 counted.apply(counters.X, 0 if is_reload and not self.function.is_mir else need.count)
             else:
-                if need.counter == counters.VM_VSRC and self._takes_excuses:
-                    need.excuse = excuse_for(need, self._block, self._position, counted)
                 unmet.append(need)
         if unmet:
             self._report(unmet)
         for need in unmet:
             if need.is_saturated and isinstance(counted, InFlight):
                 counted.retire_saturated(need)
-            elif need.excuse:
-                continue  # older LDS accesses still hold their sources
             elif not self.is_doubtful(need):  # `fix` leaves a warning, so it must not hide an error
                 counted.apply(need.counter, need.count)
 

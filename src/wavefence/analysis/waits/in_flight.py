@@ -16,6 +16,7 @@ from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.rules.waits import effects, events
+from wavefence.rules.waits.accesses import PLAIN
 from wavefence.rules.waits.effects import Effect, WaitModel
 from wavefence.rules.waits.events import EVENTS, Event
 
@@ -79,6 +80,8 @@ class InFlight(WaitState):
             return effect.writes & self.contested(effect, counter)
         if event is events.LDS_DIRECT and effect.kind & kinds.LDSDIR:
             return 0  # these return in order, and read no VGPR
+        if event is events.EARLY_FLAT_VMEM and effect.load_types == PLAIN:
+            return effect.touches_besides_result  # it may count early, but its data comes back in order
         if event is events.LDS_DIRECT or event is events.EARLY_FLAT_VMEM:
             return effect.touches
         if (

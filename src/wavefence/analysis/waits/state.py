@@ -29,7 +29,6 @@ class Need:
         self.event_bits = event_bits  # the kinds of operation that may hold them
         self.drain: Drain | None = None
         self.is_saturated = False  # so many younger ones followed that the counter must have filled up
-        self.excuse = ""  # why the hardware may do without it
 
     def rule(self, model: WaitModel) -> Rule:
         if self.drain is not None:

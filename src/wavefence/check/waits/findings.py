@@ -140,7 +140,7 @@ class Reporter:
 
     def _add_needs(self, fault: Fault) -> None:
         strictest: dict[int, Need] = {}
-        for need in sorted(fault.needs, key=lambda each: (each.excuse, each.is_saturated, each.count)):
+        for need in sorted(fault.needs, key=lambda each: (each.is_saturated, each.count)):
             strictest.setdefault(need.counter, need)
         position = self._repair_position(fault)
         wait = no_wait()
@@ -148,9 +148,6 @@ class Reporter:
         for need in strictest.values():
             if need.is_saturated:
                 self._add_saturated(fault, need)
-                continue
-            if need.excuse:
-                self._add_note(fault, need, need.excuse)
                 continue
             tighten(wait, need.counter, need.count)
             loose = self._repairs.wait_to_lower(fault.block, position, need.counter)
@@ -185,13 +182,10 @@ class Reporter:
         target = self._flow.function.target
         # The manuals promise it from gfx12 on, and say nothing of expert mode's counters.
         if target.generation < 12 or need.counter in (counters.VA_VDST, counters.VM_VSRC):
-            self._add_note(fault, need, f"a full {counters.counter_name(need.counter, target)} stalls issue")
-
-    def _add_note(self, fault: Fault, need: Need, excuse: str) -> None:
-        finding = self._describe(fault, need)
-        finding.severity = NOTE
-        finding.message += f", unless {excuse}"
-        self.findings.append(finding)
+            finding = self._describe(fault, need)
+            finding.severity = NOTE
+            finding.message += f", unless a full {counters.counter_name(need.counter, target)} stalls issue"
+            self.findings.append(finding)
 
     def _describe(self, fault: Fault, need: Need) -> Finding:
         rule = need.rule(self._flow.model)
