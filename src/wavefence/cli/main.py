@@ -91,11 +91,20 @@ def main(words: list[str] | None = None) -> int:
     return status
 
 
+def _tune_heap() -> None:
+    """Nearly all that we allocate lives until its file is done, so the cycle collector is run by
+    hand between files, and the heap is left to the operating system at the end."""
+    gc.disable()
+    try:
+        from wavefence.cli._huge_pages import use_huge_pages
+    except ImportError:  # only the compiled build for Linux has it
+        return
+    use_huge_pages()
+
+
 def run() -> None:
     """The program's entry point."""
-    # Nearly all that we allocate lives until its file is done, so the cycle collector is run by
-    # hand between files, and the heap is left to the operating system at the end.
-    gc.disable()
+    _tune_heap()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
