@@ -51,6 +51,7 @@ class _Writer:
         self.free_sgprs = list(range(40, 100))
         topics = vocabulary.topics_of(gpu)
         chosen = [random.choice(list(topics)) for _ in range(random.randint(1, 4))]
+        self.topics = [topics[topic] for topic in chosen]
         self.operations = [template for topic in chosen for template in topics[topic]]
         self.is_expert = self.target.generation >= 12 and self._chance(4)
         self.waits = vocabulary.waits_of(gpu) + vocabulary.EXPERT_WAITS * 4 * self.is_expert
@@ -98,6 +99,15 @@ class _Writer:
         others = ["s_wait_xcnt {n}"] * self.target.has("wait-xcnt") + vocabulary.EXPERT_WAITS * self.is_expert
         self.lines += [template.format(n=count) for template in others if self._chance(2)]
         self.lines.append("v_add_f32 v0, s0, v0")
+
+    def _clash(self):
+        """Two instructions on the same registers, and nothing else in flight to hide their fault."""
+        topic = self.random.choice(self.topics)
+        self.lines += vocabulary.wait_for_all(self.gpu) + ["s_wait_xcnt 0"] * self.target.has("wait-xcnt")
+        self.lines.append(_on_registers(self.random.choice(topic), 0))
+        self.lines += [wait for wait in vocabulary.wait_for_all(self.gpu) if self._chance(3)]
+        followers = self.random.choice([topic, vocabulary.OVERWRITES])
+        self.lines.append(_on_registers(self.random.choice(followers), 0))
 
     def _burst(self):
         """About as many operations as some counter holds."""
@@ -148,6 +158,8 @@ class _Writer:
             roll = self.random.randrange(40)
             if roll < 10:
                 self._probe()
+            elif roll < 15:
+                self._clash()
             elif roll < 25 or (roll < 36 and depth == 2):
                 self._straight()
             elif roll < (32 if self.may_loop else 36):

@@ -18,6 +18,7 @@ FAMILIES = {
     "gfx12": ["gfx1200"],
     "gfx1250": ["gfx1250"],
 }
+OVERWRITES = ["v_mov_b32 {v}, 0", "v_mov_b32 {a}, 0", "s_mov_b32 s4, 0", "s_mov_b32 s8, 0"]
 EXPERT_ON = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2"
 EXPERT_OFF = "s_setreg_imm32_b32 hwreg(26, 0, 2), 0"
 
