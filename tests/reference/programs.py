@@ -50,9 +50,8 @@ class _Writer:
         self.labels = 0
         self.free_sgprs = list(range(40, 100))
         topics = vocabulary.topics_of(gpu)
-        chosen = [random.choice(list(topics)) for _ in range(random.randint(1, 4))]
-        self.topics = [topics[topic] for topic in chosen]
-        self.operations = [template for topic in chosen for template in topics[topic]]
+        self.topics = [random.choice(list(topics.values())) for _ in range(random.randint(1, 4))]
+        self.operations = [template for topic in self.topics for template in topic]
         self.is_expert = self.target.generation >= 12 and self._chance(4)
         self.waits = vocabulary.waits_of(gpu) + vocabulary.EXPERT_WAITS * 4 * self.is_expert
         self.may_loop = loops
