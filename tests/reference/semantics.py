@@ -43,7 +43,7 @@ _GS_DONE = _DEALLOC_VGPRS = 3  # the message's meaning changed with gfx11
 def _counts(instruction, target):
     """The counts that it asks for, all-ones fields included."""
     name, value = instruction.opcode.name, instruction.operand("simm16").value
-    if name == "S_WAITCNT":
+    if name == "S_WAITCNT" and target.generation < 12:
         return {counter: field.get(value) for counter, field in counters.waitcnt_fields(target).items()}
     if name in _SINGLE_WAITS:
         adds_a_register = instruction.reads & ~registers.NULL.units
@@ -52,7 +52,7 @@ def _counts(instruction, target):
         return {_PAIRED_WAITS[name]: value >> 8 & 63, counters.DS: value & 63}
     if name == "S_WAITCNT_DEPCTR":
         return {counters.VA_VDST: value >> 12 & 15, counters.VM_VSRC: value >> 2 & 7}
-    if name == "S_WAIT_IDLE":
+    if name in ("S_WAIT_IDLE", "S_WAITCNT"):  # RDNA4 manual: the old opcode ignores its operand
         return dict.fromkeys(range(counters.COUNTERS), 0)
     if instruction.kind & kinds.VINTERP:
         return {counters.EXP: instruction.operand("waitexp").value}

@@ -29,6 +29,8 @@ CASES = [
     ("gfx1010", [LOAD, FLAT, "s_waitcnt vmcnt(1)", USE], None),
     ("gfx900", [LOAD, LOAD], None),
     ("gfx1200", [LOAD, LOAD], LATE_WRITE),
+    ("gfx1100", [LOAD, "s_waitcnt lgkmcnt(0)", USE], STALE_READ),
+    ("gfx1200", [LOAD, "s_waitcnt lgkmcnt(0)", USE], None),
     ("gfx900", [LDS, LDS], None),
     ("gfx900", [LDS, SCALAR, "s_waitcnt lgkmcnt(1)", USE], STALE_READ),
     ("gfx900", [LDS, SCALAR, "ds_read_b32 v1, v8", "s_waitcnt lgkmcnt(1)", USE], None),

@@ -167,6 +167,7 @@ FAULTY_TO_LLVM22 = [
     ),
 ]
 CLEAN = [
+    ("gfx1201", f"{LOAD_B32} | s_waitcnt lgkmcnt(0) | {READ}"),  # there it is s_wait_idle
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_sleep 1 | s_wait_xcnt 0 | {PREFETCH} | {PREFETCH}"),
     ("gfx942", "buffer_wbl2 sc1 | global_store_dword v[0:1], v2, off"),
     ("gfx1201", f"global_wb scope:SCOPE_SYS | s_wait_storecnt 0 | {ATOMIC}"),
