@@ -50,7 +50,11 @@ def main() -> int:
         total.update(f"{each.severity}s [{each.rule}]" for each in report.findings)
         waits = list(_WAIT.finditer(text))
         for wait in draw.sample(waits, min(len(waits), _WAITS_PER_FILE)) if not report.unchecked else []:
-            total[f"waits {_verdict(text[: wait.start()] + text[wait.end() :], gpu)}"] += 1
+            verdict = _verdict(text[: wait.start()] + text[wait.end() :], gpu)
+            total[f"waits {verdict}"] += 1
+            if verdict == "needed, not noticed":
+                line = text.count("\n", 0, wait.start()) + 1
+                print(f"{path.name}, {gpu}: not noticed without line {line}, {wait[0].strip()!r}", flush=True)
     for name, count in sorted(total.items()):
         print(f"{count:8,} {name}")
     return int(total["waits needed, not noticed"] > 0)
