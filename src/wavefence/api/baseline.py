@@ -36,8 +36,9 @@ def key_of(finding: Finding, file: str) -> Key:
 class Baseline:
     """It counts, so one more of the same finding is new. Paths are stored relative to its folder."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, is_new: bool = False) -> None:
         self._path = path
+        self.is_new = is_new  # it is being written, so a check lists all that it is to accept
         self._known: Counter[Key] = Counter()
 
     def _stored_path(self, path: str) -> str:

@@ -15,6 +15,7 @@ from wavefence.formats.program import ReadOptions
 from wavefence.isa import kinds
 
 if TYPE_CHECKING:
+    from wavefence.api.baseline import Baseline
     from wavefence.api.drawing import Drawing
 
 
@@ -25,6 +26,7 @@ class Checked:
         self.path = path  # of the file; the report's also names the code object in it
         self.report = report
         self.drawings: list[Drawing] = []
+        self.in_baseline = 0  # findings that were left out for that reason
 
 
 def failure(unit: Unit, message: str) -> Checked:
@@ -57,6 +59,7 @@ class Checker(NamedTuple):
     options: ReadOptions
     selection: Selection = EVERY_RULE
     draws: bool = False
+    baseline: "Baseline | None" = None
 
     def check(self, unit: Unit) -> Checked:
         """Raises WavefenceError if the unit cannot be read."""
@@ -67,7 +70,7 @@ class Checker(NamedTuple):
             wanted = Filter(self.selection, unit)
             check = check_function if unit.handle is None or self.draws else check_binary_function
             for function in program.functions():
-                found = [each for each in check(function) if wanted.keeps(each)]
+                found = [each for each in check(function) if wanted.keeps(each.rule, each.site)]
                 found.sort(key=lambda each: (each.site.address, each.site.line))
                 findings = [describe(each, function, program) for each in found]
                 report.findings += findings
@@ -81,6 +84,8 @@ class Checker(NamedTuple):
                 function.release()
                 HOUSEKEEPER.note_done(count)
             report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
+            if self.baseline is not None and not self.baseline.is_new:
+                checked.in_baseline = self.baseline.remove_known(report)
             return checked
 
     def attempt(self, unit: Unit) -> Checked:

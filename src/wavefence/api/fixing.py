@@ -100,7 +100,7 @@ class Fixer:
 
     def _is_fault(self, finding: Finding) -> bool:
         strict = self._strict or finding.rule.name in self._strict_rules
-        return is_fault(finding.severity, strict) and self._filter.keeps(finding)
+        return is_fault(finding.severity, strict) and self._filter.keeps(finding.rule, finding.site)
 
     def _repairs(self, function: Function, program: Program) -> list[Edit]:
         """For the faults of the first checker that has any."""

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-from wavefence.check.finding import Finding
+from wavefence.code.instruction import Site
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
+from wavefence.rules.rule import Rule
 
 _IGNORE: Final = r"(?:;|//|/\*|#).*?\bwavefence:\s*ignore\b(?![-(=])(?:\s*\[([^\]]*)\]?)?"
 
@@ -72,9 +73,8 @@ class Filter:
         self._unit = unit
         self._ignores: dict[str, dict[int, list[str]]] = {}
 
-    def keeps(self, finding: Finding) -> bool:
-        rule, site = finding.rule.name, finding.site
-        if not self._selection.has(rule):
+    def keeps(self, rule: Rule, site: Site) -> bool:
+        if not self._selection.has(rule.name):
             return False
         if not site.line:
             return True
@@ -82,7 +82,8 @@ class Filter:
         places = (
             [(origin.file, site.line), *origin.expanded_from] if origin else [(self._unit.path, site.line)]
         )
-        return not any(_matches(rule, each) for file, line in places for each in self._patterns(file, line))
+        patterns = [each for file, line in places for each in self._patterns(file, line)]
+        return not any(_matches(rule.name, each) for each in patterns)
 
     def _patterns(self, file: str, line: int) -> list[str]:
         if file not in self._ignores:

@@ -1,5 +1,6 @@
 """A broken rule, with its cause and its repair."""
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.code.edit import Edit
@@ -10,6 +11,8 @@ from wavefence.rules.rule import Rule
 ERROR: Final = "error"
 WARNING: Final = "warning"
 NOTE: Final = "note"
+
+Keeps = Callable[[Rule, Site], bool]  # whether a finding of this rule is wanted at this instruction
 
 
 class Finding:

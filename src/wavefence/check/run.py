@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from wavefence.check.clauses import check_clauses
-from wavefence.check.finding import Finding
+from wavefence.check.finding import Finding, Keeps
 from wavefence.check.hazards import check_hazards
 from wavefence.check.lds import check_lds
 from wavefence.check.sequences import check_sequences
@@ -54,12 +54,13 @@ def _findings(checker: Callable[[Function], list[Finding]], function: Function) 
     return on_feasible_paths(function, checker, findings)
 
 
-def findings_by_checker(function: Function) -> list[list[Finding]]:
-    return [_once_each(_findings(checker, function)) for checker in CHECKERS] if function.blocks else []
+def findings_by_checker(function: Function, keeps: Keeps | None = None) -> list[list[Finding]]:
+    found = [_once_each(_findings(checker, function)) for checker in CHECKERS] if function.blocks else []
+    return [[each for each in findings if not keeps or keeps(each.rule, each.site)] for findings in found]
 
 
-def check_function(function: Function) -> list[Finding]:
-    return [finding for findings in findings_by_checker(function) for finding in findings]
+def check_function(function: Function, keeps: Keeps | None = None) -> list[Finding]:
+    return [finding for findings in findings_by_checker(function, keeps) for finding in findings]
 
 
 def with_upkeep(function: Function, edits: list[Edit]) -> list[Edit]:

@@ -68,7 +68,7 @@ def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
         return None
     from wavefence.api.baseline import Baseline
 
-    baseline = Baseline(arguments.write_baseline or arguments.baseline)
+    baseline = Baseline(arguments.write_baseline or arguments.baseline, is_new=bool(arguments.write_baseline))
     if arguments.write_baseline:
         baseline.refuse_to_replace_other_files()
     else:
@@ -79,19 +79,20 @@ def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
 class _Run:
     """Takes each unit's result through the baseline to the report and the exit status."""
 
-    def __init__(self, arguments: SimpleNamespace) -> None:
+    def __init__(self, arguments: SimpleNamespace, baseline: "Baseline | None") -> None:
         self._arguments = arguments
-        self._baseline = _baseline(arguments)
+        self._baseline = baseline
         self._writer = _writer(arguments)
         self._totals = Totals()
         self._status = CLEAN
 
     def add(self, checked: Checked) -> None:
         report = checked.report
-        if self._baseline is not None:
-            if self._arguments.write_baseline:
-                self._baseline.add(report)
-            self._totals.in_baseline += self._baseline.remove_known(report)
+        self._totals.in_baseline += checked.in_baseline
+        if self._baseline is not None and self._baseline.is_new:
+            self._baseline.add(report)
+            self._totals.in_baseline += len(report.findings)
+            report.findings = []
         if report.error is not None:
             print(error_text(report, style_for(sys.stderr, self._arguments.color)), file=sys.stderr)
         self._writer.add(checked)
@@ -109,8 +110,9 @@ class _Run:
 def main(words: list[str]) -> int:
     arguments = _parse(words)
     selection = Selection(arguments.select, arguments.ignore)
-    checker = Checker(options.read_options(arguments), selection, draws=arguments.format == "html")
-    run = _Run(arguments)
+    reading, baseline = options.read_options(arguments), _baseline(arguments)
+    checker = Checker(reading, selection, arguments.format == "html", baseline)
+    run = _Run(arguments, baseline)
     units = find_units(arguments.operands, arguments.exclude)
     # JSON and its like leave a line open, which the bar would wipe out.
     has_room = arguments.format in ("text", "github") or not sys.stdout.isatty()
