@@ -107,7 +107,7 @@ def test_a_json_report_serves_as_a_baseline():
     ("content", "complaint"),
     [
         (None, "there is no such baseline"),
-        ("", "this is not a baseline"),
+        ("{}", "this is not a baseline"),
         (b"\xff\xfe\xfd", "this is not a baseline"),
         ("[]", "this is not a baseline"),
         ('{"version": 1, "findings": [{"rule": 1}]}', "this is not a baseline"),

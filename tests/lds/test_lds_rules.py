@@ -63,8 +63,8 @@ TWINS = {
     "read, barrier, write": ("gfx942", f"""
         ds_read_b32 v3, v2 | {{/s_waitcnt lgkmcnt(0)}} | s_barrier {AT_REUSE}
         ds_write_b32 v1, v0"""),
-    "a read of a wave's own bytes, or of unknown ones": ("gfx942", f"""
-        ds_read_b32 v4, v9 | ds_read_b32 v3, v{{2/1}} | s_barrier {AT_REUSE}
+    "a read of a wave's own bytes": ("gfx942", f"""
+        ds_read_b32 v3, v{{2/1}} | s_barrier {AT_REUSE}
         ds_write_b32 v1, v0"""),
     "a read of the buffer that DMA fills next": ("gfx950", f"""
         s_mov_b32 s9, s8
@@ -170,6 +170,11 @@ def twin(name, is_faulty, work_items=0):
 @pytest.mark.parametrize("name", TWINS)
 def test_twins(name, work_items, is_faulty):
     assert_as_marked(*twin(name, is_faulty, work_items))
+
+
+def test_a_read_of_unknown_bytes_at_a_barrier_is_undecided():
+    body = "ds_read_b32 v4, v9 | s_barrier ; warning lds-undecided | ds_write_b32 v1, v0"
+    assert_as_marked(kernel(START + body, 0), "gfx942")
 
 
 def exchange(read, mark=""):

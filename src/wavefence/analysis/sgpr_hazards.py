@@ -4,6 +4,7 @@ The state is two sets that grow at joins: the SGPR pairs that a VALU may have re
 such pairs that may be pending. A block is always run as if what it needs were there.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.code.dataflow import Problem, solve
@@ -20,6 +21,8 @@ _ENTRY_CONVENTIONS: Final = (
     "amdgpu_hs", "amdgpu_ls",
 )  # fmt: skip
 _CONTROL: Final = kinds.CALL | kinds.RETURN | kinds.INDIRECT_BRANCH
+
+Waived = Callable[[Site], int]  # the pending writes for which no wait will be added before a site
 
 
 def number_attribute(function: Function, name: str, default: int) -> int:
@@ -71,7 +74,8 @@ class State:
 class SgprHazards(Problem[State]):
     """After a solver has run it, `needs` holds what each block needs."""
 
-    def __init__(self, function: Function, culling: Culling) -> None:
+    def __init__(self, function: Function, culling: Culling, waived: Waived | None = None) -> None:
+        self._waived = waived
         self.needs: list[list[Need]] = [[] for _ in function.blocks]
         self.read_at_end = [0] * len(function.blocks)  # on any run of the block
         self.pending_at_end = [0] * len(function.blocks)
@@ -145,7 +149,7 @@ class SgprHazards(Problem[State]):
                 met = state.pending if part.leaves else _run_reads(part, state)
                 if met or cull:
                     needs.append(Need(position, met, cull, quiet_from))
-                    state.pending &= ~rules.settled_with(met)
+                    state.pending &= ~self._settled(block, position, met)
                 if self._culling.at_boundaries and part.leaves:
                     state.read = 0
                 elif part.is_call:
@@ -164,6 +168,11 @@ class SgprHazards(Problem[State]):
         self.read_at_end[block.index] |= state.read
         self.pending_at_end[block.index] |= state.pending
         return state
+
+    def _settled(self, block: Block, position: int, met: int) -> int:
+        waived = self._waived
+        left = 0 if waived is None else met & waived(block.sites[min(position, len(block.sites) - 1)])
+        return left | rules.settled_with(met & ~left)
 
     def _culls_at(self, wait: Site, state: State) -> bool:
         if state.read.bit_count() < 2 * self._culling.memory_wait_threshold:
@@ -200,18 +209,18 @@ def _run_writes(part: Part, state: State) -> bool:
     return added
 
 
-def exact_needs(function: Function, culling: Culling) -> SgprHazards:
+def exact_needs(function: Function, culling: Culling, waived: Waived | None = None) -> SgprHazards:
     """Needs that are each real on some path, and that together leave none.
 
     Whether an SALU read settles writes depends on what has been read. So writes that seemed to be
     pending on an early trip round a loop may not be, and the answer is worked out again once the
     read pairs are known.
     """
-    first = SgprHazards(function, culling)
+    first = SgprHazards(function, culling, waived)
     incoming = solve(function, first)
     if not any(first.needs):
         return first
-    second = SgprHazards(function, culling)
+    second = SgprHazards(function, culling, waived)
     for index, state in enumerate(incoming):
         if state is not None:
             second.read_at_start[index] |= state.read

@@ -2,35 +2,104 @@
 
 import json
 import os
+import sys
 from collections import Counter
 from typing import Any, Final, NamedTuple
 
-from wavefence.api.results import FileReport, Finding
+from wavefence.api import results
+from wavefence.api.results import FileReport
+from wavefence.check.finding import Finding, Keeps
+from wavefence.check.run import check_function, every_fault
+from wavefence.code.function import Function
+from wavefence.code.instruction import Origin, Site
 from wavefence.errors import InputError
 from wavefence.formats import files
+from wavefence.formats.program import Program
 
 VERSION: Final = 1
 _HEAD_SIZE: Final = 64
+_EVERY_PLACE: Final = "every_place"  # set where each entry stands for one place, and none was left out
+
+_Place = tuple[str, Origin | None, int, int]
 
 
-class Key(NamedTuple):
-    file: str
+Key = tuple[str, ...]
+
+
+class Entry(NamedTuple):
     function: str
     rule: str
-    severity: str
     instruction: str
     producer: str
 
 
-def _key(file: str, function: str, rule: str, severity: str, texts: list[str]) -> Key:
+def _key(function: str, rule: str, texts: list[str]) -> Entry:
     """`texts` are those of a finding's steps."""
     producer = texts[0] if len(texts) > 1 else ""
-    return Key(file, function, rule, severity, " ".join(texts[-1].split()), " ".join(producer.split()))
+    return Entry(function, rule, " ".join(texts[-1].split()), " ".join(producer.split()))
 
 
-def key_of(finding: Finding, file: str) -> Key:
-    texts = [step.text for step in finding.steps]
-    return _key(file, finding.function, finding.rule, finding.severity, texts)
+def key_of(finding: results.Finding, file: str) -> Key:
+    """What tells a finding apart from others, wherever its line has moved."""
+    key = _key(finding.function, finding.rule, [step.text for step in finding.steps])
+    return file, key.function, key.rule, finding.severity, key.instruction, key.producer
+
+
+def _place(finding: Finding, site: Site) -> _Place:
+    """One finding may stand for places that break other rules of its group."""
+    return finding.rule.name.partition("-")[0], site.origin, site.line, site.address
+
+
+class Accepted:
+    """What a baseline accepts in one program. Each entry is used up by the finding that it covers."""
+
+    def __init__(self, program: Program, keeps: Keeps, baseline: "Baseline", file: str) -> None:
+        self._program = program
+        self._keeps = keeps
+        self._accepts_all = baseline.is_new
+        self._left = Counter(baseline.counts.get(file, ()))
+        self._group_sizes = baseline.group_sizes.get(file, {})
+        self._functions = {key.function for key in self._left}
+        self.covered = 0
+
+    def _key_of(self, finding: Finding, function: Function) -> Entry:
+        sites = [site for site, _ in finding.steps[:1]] + [finding.site]
+        return _key(function.name, finding.rule.name, [self._program.text_at(site) for site in sites])
+
+    def _use_up(self, key: Entry) -> bool:
+        if self._left[key] <= 0:
+            return False
+        self._left[key] -= 1
+        self.covered += 1
+        return True
+
+    def _covered_groups(self, function: Function, found: list[Finding]) -> set[_Place]:
+        """The places of each finding that an entry names by its first place, unless there are more now."""
+        places: set[_Place] = set()
+        for finding in found:
+            key = self._key_of(finding, function)
+            if finding.count <= self._group_sizes.get(key, 0) and self._use_up(key):
+                places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
+        return places
+
+    def new_findings(self, function: Function, found: list[Finding]) -> list[Finding]:
+        """`found` is what a check without the baseline gave. It may have hidden more."""
+        if self._accepts_all:
+            return every_fault(function, self._keeps)
+        if function.name not in self._functions:
+            return found
+        grouped = self._covered_groups(function, found)
+        waived: set[tuple[str, Site]] = set()
+        new: set[tuple[str, Site]] = set()
+        for fault in every_fault(function, self._keeps):
+            is_known = _place(fault, fault.site) in grouped or self._use_up(self._key_of(fault, function))
+            (waived if is_known else new).add((fault.rule.name, fault.site))
+        if not new:
+            return []
+        waived -= new
+        return check_function(
+            function, lambda rule, site: (rule.name, site) not in waived and self._keeps(rule, site)
+        )
 
 
 class Baseline:
@@ -39,28 +108,23 @@ class Baseline:
     def __init__(self, path: str, is_new: bool = False) -> None:
         self._path = path
         self.is_new = is_new  # it is being written, so a check lists all that it is to accept
-        self._known: Counter[Key] = Counter()
+        self.counts: dict[str, Counter[Entry]] = {}  # by file
+        # A report, or a baseline without `every_place`, names a finding that stands for several places
+        # by the first. These are how many places each such finding may have.
+        self.group_sizes: dict[str, dict[Entry, int]] = {}
+        self._added: Counter[tuple[str, Entry, str]] = Counter()
 
     def _stored_path(self, path: str) -> str:
         return os.path.relpath(path, os.path.dirname(os.path.abspath(self._path))).replace(os.sep, "/")
 
+    def for_program(self, program: Program, keeps: Keeps) -> Accepted:
+        return Accepted(program, keeps, self, self._stored_path(program.name))
+
     def add(self, report: FileReport) -> None:
         file = self._stored_path(report.path)
-        self._known.update(key_of(finding, file) for finding in report.findings)
-
-    def remove_known(self, report: FileReport) -> int:
-        """Take the known findings out of the report, and say how many there were."""
-        file = self._stored_path(report.path)
-        met: Counter[Key] = Counter()
-        new = []
         for finding in report.findings:
-            key = key_of(finding, file)
-            met[key] += 1
-            if met[key] > self._known[key]:
-                new.append(finding)
-        known = len(report.findings) - len(new)
-        report.findings = new
-        return known
+            key = _key(finding.function, finding.rule, [step.text for step in finding.steps])
+            self._added[file, key, finding.severity] += 1
 
     def refuse_to_replace_other_files(self) -> None:
         """`--write-baseline *.s` would take the first source for the baseline's name."""
@@ -69,8 +133,11 @@ class Baseline:
             raise InputError("this is not a baseline, so --write-baseline will not replace it", self._path)
 
     def write(self) -> None:
-        entries = [{**key._asdict(), "count": count} for key, count in sorted(self._known.items())]
-        text = json.dumps({"version": VERSION, "findings": entries}, indent=1)
+        entries = [
+            {"file": file, **key._asdict(), "severity": severity, "count": count}
+            for (file, key, severity), count in sorted(self._added.items())
+        ]
+        text = json.dumps({"version": VERSION, _EVERY_PLACE: True, "findings": entries}, indent=1)
         files.write_bytes(self._path, text.encode() + b"\n")
 
     def read(self) -> None:
@@ -85,14 +152,31 @@ class Baseline:
             if "files" in stored:
                 self._add_json_report(stored["files"])
             else:
-                for entry in stored["findings"]:
-                    self._known[Key(*[entry[name] for name in Key._fields])] += entry["count"]
+                self._add_entries(stored["findings"], stored.get(_EVERY_PLACE, False))
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"this is not a baseline: {error.msg.lower()}", self._path, error.lineno
+            ) from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise InputError("this is not a baseline; make one with --write-baseline", self._path) from None
+
+    def _accept(self, file: str, key: Entry, count: int, group_size: int) -> None:
+        self.counts.setdefault(file, Counter())[key] += count
+        sizes = self.group_sizes.setdefault(file, {})
+        sizes[key] = max(group_size, sizes.get(key, 0))
+
+    def _add_entries(self, entries: list[dict[str, Any]], has_every_place: bool) -> None:
+        for number, entry in enumerate(entries, 1):
+            wrong = [name for name in ("file", *Entry._fields) if not isinstance(entry.get(name), str)]
+            if wrong or not isinstance(entry.get("count"), int):
+                message = f"this is not a baseline: finding {number} has no proper '{[*wrong, 'count'][0]}'"
+                raise InputError(message, self._path)
+            key = Entry(*[entry[name] for name in Entry._fields])
+            self._accept(entry["file"], key, entry["count"], 0 if has_every_place else sys.maxsize)
 
     def _add_json_report(self, entries: list[dict[str, Any]]) -> None:
         for entry in entries:
             file = self._stored_path(entry["path"])
             for each in entry["findings"]:
-                texts = [step["text"] for step in each["steps"]]
-                self._known[_key(file, each["function"], each["rule"], each["severity"], texts)] += 1
+                key = _key(each["function"], each["rule"], [step["text"] for step in each["steps"]])
+                self._accept(file, key, 1, int(each.get("count", 1)))

@@ -67,10 +67,15 @@ class Checker(NamedTuple):
             program = open_unit(unit, self.options)
             report = FileReport(program.name, program.gpu or None)
             checked = Checked(unit.path, report)
-            wanted = Filter(self.selection, unit)
-            check = check_function if unit.handle is None or self.draws else check_binary_function
+            keeps = Filter(self.selection, unit).keeps
+            known = None if self.baseline is None else self.baseline.for_program(program, keeps)
             for function in program.functions():
-                found = [each for each in check(function) if wanted.keeps(each.rule, each.site)]
+                if unit.handle is None or self.draws:
+                    found = check_function(function, keeps)
+                else:
+                    found = check_binary_function(function, self.selection.left_out)
+                if known is not None and found:
+                    found = known.new_findings(function, found)
                 found.sort(key=lambda each: (each.site.address, each.site.line))
                 findings = [describe(each, function, program) for each in found]
                 report.findings += findings
@@ -84,8 +89,7 @@ class Checker(NamedTuple):
                 function.release()
                 HOUSEKEEPER.note_done(count)
             report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
-            if self.baseline is not None and not self.baseline.is_new:
-                checked.in_baseline = self.baseline.remove_known(report)
+            checked.in_baseline = 0 if known is None else known.covered
             return checked
 
     def attempt(self, unit: Unit) -> Checked:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Final
 
 from wavefence.code.instruction import Site
@@ -9,7 +10,8 @@ from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
 from wavefence.rules.rule import Rule
 
-_IGNORE: Final = r"(?:;|//|/\*|#).*?\bwavefence:\s*ignore\b(?![-(=])(?:\s*\[([^\]]*)\]?)?"
+_COMMENT: Final = r";|//|/\*|#"
+_IGNORE: Final = r"\bwavefence:\s*ignore\b(?:\s*\[([^\]]*)\]?|([^;]*))"
 
 
 def _matches(rule: str, pattern: str) -> bool:
@@ -42,14 +44,26 @@ class Selection:
     """With nothing selected, every rule is."""
 
     def __init__(self, select: Iterable[str] = (), ignore: Iterable[str] = ()) -> None:
-        self._selected = rules_matching(select)
-        self._ignored = rules_matching(ignore)
+        selected = rules_matching(select)
+        self.left_out = rules_matching(ignore) | (rules_matching(["*"]) - selected if selected else set())
 
     def has(self, rule: str) -> bool:
-        return rule not in self._ignored and (not self._selected or rule in self._selected)
+        return rule not in self.left_out
 
 
 EVERY_RULE: Final = Selection()
+
+
+def _named_rules(rest: str) -> list[str]:
+    """What follows a bare `ignore`: nothing, a reason, or names whose brackets were forgotten."""
+    from wavefence.rules.catalog import all_rules
+
+    if re.match(r"-\w", rest):  # another word, such as `ignore-next`
+        return []
+    names = [rule.name for rule in all_rules()]
+    groups = {name.partition("-")[0] for name in names}
+    words = list(takewhile(lambda word: word.partition("-")[0] in groups, re.findall(r"[\w*?-]+", rest)))
+    return words or ([] if rest.lstrip()[:1] in ("(", "=", "{", "<") else ["*"])
 
 
 def _ignores_by_line(unit: Unit) -> dict[int, list[str]]:
@@ -59,9 +73,10 @@ def _ignores_by_line(unit: Unit) -> dict[int, list[str]]:
         return {}
     ignores: dict[int, list[str]] = {}
     for number, line in lines.items():
-        comment = re.search(_IGNORE, line)
-        if comment:
-            ignores[number] = ["*"] if comment[1] is None else _split([comment[1]])
+        comment = re.search(_COMMENT, line)
+        for ignore in re.finditer(_IGNORE, line[comment.end() :]) if comment else []:
+            named = _named_rules(ignore[2]) if ignore[1] is None else _split([ignore[1]])
+            ignores.setdefault(number, []).extend(named)
     return ignores
 
 

@@ -7,6 +7,7 @@ how waves take turns, and never what they compute.
 from typing import Final
 
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.edit import REPLACE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
@@ -33,18 +34,22 @@ def clause_starts(function: Function) -> list[tuple[Block, int]]:
     return list(found.values())
 
 
-def check_clauses(function: Function) -> list[Finding]:
+def check_clauses(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     findings: list[Finding] = []
     for block, position in clause_starts(function):
-        faults = _Clause(function, block, position).faults()
-        if faults:
+        faults = _Clause(function, block, position, waivers).faults()
+        faults = [each for each in faults if waivers.reports(each.rule, each.site)]
+        if waivers.lists_all:
+            findings += faults
+        elif faults:
             findings.append(min(faults, key=lambda fault: _WORST_FIRST.index(fault.severity)))
     return findings
 
 
 class _Clause:
-    def __init__(self, function: Function, block: Block, position: int) -> None:
+    def __init__(self, function: Function, block: Block, position: int, waivers: Waivers) -> None:
         self._function = function
+        self._waivers = waivers
         self._target = function.target
         self._block = block
         self._start = block.sites[position]
@@ -56,7 +61,7 @@ class _Clause:
         self._sound = 0  # how many of them a repaired clause keeps
 
     def faults(self) -> list[Finding]:
-        """All up to the first error."""
+        """All up to the first error that is not waived."""
         faults: list[Finding] = []
         if self._length == 1:
             return [
@@ -74,7 +79,10 @@ class _Clause:
             fault = self._judge(site, name)
             if fault is not None:
                 faults.append(fault)
-            if faults and ERROR in [each.severity for each in faults[-2:]]:
+            if any(
+                each.severity == ERROR and not self._waivers.waives(each.rule, each.site)
+                for each in faults[-2:]
+            ):
                 return faults
             self._add(site, name)
         return faults + self._overrun() if self._seen < self._length else faults

@@ -28,6 +28,11 @@ class Finding:
         self.path: list[Block] = []  # from the producer's block to the site's
         self.edits: list[Edit] = []  # the least repair; none if we know of no safe one
         self.count = 1  # how many places this one finding stands for
+        self.also_at: list[Site] = []  # the others
+
+    def add_place(self, site: Site) -> None:
+        self.count += 1
+        self.also_at.append(site)
 
     def may_depend_on_branches(self) -> bool:
         """Whether it is a fault with a producer, which some paths may lack."""

@@ -3,15 +3,17 @@
 from typing import Final
 
 from wavefence.analysis.hazard_llvm22 import is_skipped, reaches
-from wavefence.analysis.hazard_table import Facts, Row, table_for
+from wavefence.analysis.hazard_search import Search, Walk
+from wavefence.analysis.hazard_table import Facts, Row, Table, table_for
 from wavefence.analysis.hazards import Sweep
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.function import Function
+from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
 from wavefence.isa.registers import registers_in
 from wavefence.rules.hazards.remedies import depctr_wait, s_nops, stricter
-from wavefence.rules.hazards.row import CERTAIN, CHECK, DISPUTED, UNDECIDED, Fault
+from wavefence.rules.hazards.row import CERTAIN, CHECK, DISPUTED, UNDECIDED, Fault, Hazard
 from wavefence.rules.hazards.sides import NO_OPERANDS, PIPELINE, RESULTS, Side
 from wavefence.rules.hazards.terms import NEVER, longest_nop, wait_states
 from wavefence.rules.rule import Rule
@@ -19,17 +21,38 @@ from wavefence.rules.rule import Rule
 _SEVERITIES: Final = {CERTAIN: ERROR, UNDECIDED: WARNING, DISPUTED: NOTE}
 
 
-def check_hazards(function: Function) -> list[Finding]:
-    checker = _Checker(function)
+def check_hazards(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
+    checker = _Checker(function, waivers)
     checker.run()
     return checker.findings
 
 
+class _WaivedSearch(Search):
+    """Passes over a producer on the paths that have met a waived consumer of it."""
+
+    def __init__(self, table: Table, code: list[list[Site]], reach: list[int]) -> None:
+        super().__init__(table, code, reach)
+        self.waived_in: dict[tuple[Rule, Site], set[Block]] = {}
+
+    def _meet(self, hazard: Hazard, site: Site, consumer: Instruction, shared: int, walk: Walk) -> bool:
+        blocks = self.waived_in.get((hazard.rule, site)) if self.waived_in else None
+        if blocks is None or blocks.isdisjoint(walk.blocks()):
+            return super()._meet(hazard, site, consumer, shared, walk)
+        self.met_producer = True
+        walk.units ^= shared
+        return True
+
+
 class _Checker(Sweep):
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, waivers: Waivers) -> None:
         table = table_for(function.target, CHECK)
         code = [block.sites.copy() for block in function.blocks]
-        super().__init__(function, table, code, reaches(table, function))
+        reach = reaches(table, function)
+        super().__init__(function, table, code, reach)
+        self._waivers = waivers
+        self._waived_search = _WaivedSearch(table, code, reach)
+        if not waivers.is_empty:
+            self.search = self._waived_search
         self.findings: list[Finding] = []
         self._edits: list[Edit] = []
         self._repairs = False  # whether the edits are also made in the copy
@@ -65,15 +88,20 @@ class _Checker(Sweep):
         hazard = fault.hazard
         site = self._real(self.sites[self.position])
         producer = None if fault.producer is None else self._real(fault.producer)
+        is_waived = self._waivers.waives(hazard.rule, site)
         # Only errors are taken as repaired, lest a repair that is never made should hide one.
-        self._repairs = fault.grade == CERTAIN
-        if not self._repairs:
+        self._repairs = fault.grade == CERTAIN and not is_waived
+        if is_waived and fault.producer is not None:
+            self._waived_search.waived_in.setdefault((hazard.rule, fault.producer), set()).add(self.block)
+        if not self._waivers.reports(hazard.rule, site):
+            return
+        if fault.grade != CERTAIN and not is_waived:
             if (hazard.rule, producer or site) in self._reported:
                 return
             self._reported.add((hazard.rule, producer or site))
-        if fault.grade == DISPUTED and hazard.rule in self._notes:
-            self._notes[hazard.rule].count += 1  # an idiom, which the first place stands for
-            return
+            if fault.grade == DISPUTED and hazard.rule in self._notes:
+                self._notes[hazard.rule].add_place(site)  # an idiom, which the first place stands for
+                return
         finding = Finding(hazard.rule, _SEVERITIES[fault.grade], site, _message(fault, self.consumer))
         if producer is not None:
             finding.producer = producer

@@ -1,15 +1,17 @@
 """Accesses to LDS that are not waited for in time, as findings."""
 
-from wavefence.analysis.lds.clashes import Clash
+from wavefence.analysis.lds.clashes import Clash, rule_for
 from wavefence.analysis.lds.stages import find_clashes
 from wavefence.analysis.waits.flow import WaitFlow
 from wavefence.check.finding import ERROR, WARNING, Finding
 from wavefence.check.waits.repairs import WaitRepairs
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.edit import Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.rules import lds
+from wavefence.rules.rule import Rule
 from wavefence.rules.waits.instructions import no_wait, tighten
 
 
@@ -20,12 +22,16 @@ def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:
     return repairs.edits_for(clash.place.block, clash.place.position, wait)
 
 
+def _rule(clash: Clash) -> Rule:
+    return rule_for(clash.place, clash.access, clash.write) if clash.is_sure else lds.UNDECIDED
+
+
 def _describe(clash: Clash) -> Finding:
     is_barrier = clash.place is not clash.access
     roles = clash.write.use.roles
     pending = "a DMA to LDS" if roles & lds.FILLS else "an LDS write" if roles & lds.WRITES else "an LDS read"
+    rule = rule_for(clash.place, clash.access, clash.write)
     if is_barrier:
-        rule = lds.REUSE if roles == lds.READS else lds.BARRIER
         site = clash.access.site
         place = f"line {site.line}" if site.line else f"{site.address:#x}"
         verb = "overwrite" if rule is lds.REUSE else "read"
@@ -34,13 +40,11 @@ def _describe(clash: Clash) -> Finding:
             f"and another wave {verb + 's' if clash.is_sure else 'may ' + verb} those bytes at {place}"
         )
     else:
-        rule = lds.DMA if roles & lds.FILLS else lds.COPY
         action = "read" if clash.access.use.roles & lds.READS else "written"
         which = "the same bytes" if clash.is_sure else "what may be the same bytes"
         earlier = "a DMA to" if rule is lds.DMA else pending + " of"
         message = f"LDS is {action} while {earlier} {which} may still be in flight"
-    rule = rule if clash.is_sure else lds.UNDECIDED
-    finding = Finding(rule, ERROR if clash.is_sure else WARNING, clash.place.site, message)
+    finding = Finding(_rule(clash), ERROR if clash.is_sure else WARNING, clash.place.site, message)
     finding.producer = clash.write.site
     finding.path = clash.path
     younger = clash.counts[clash.write.use.queues[0]]
@@ -51,16 +55,18 @@ def _describe(clash: Clash) -> Finding:
 
 def _one_finding(clashes: list[Clash], repairs: WaitRepairs) -> Finding:
     finding = _describe(clashes[0])
-    finding.count = len(clashes)
+    for clash in clashes[1:]:
+        finding.add_place(clash.place.site)
     finding.edits = list(dict.fromkeys([edit for clash in clashes for edit in _edits(clash, repairs)]))
     return finding
 
 
-def check_lds(function: Function) -> list[Finding]:
+def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     """In MIR the memory operands tell which accesses meet, and the wait rules go by those."""
-    clashes = [] if function.is_mir else find_clashes(function)
-    if not clashes:
-        return []
+    clashes = [] if function.is_mir else find_clashes(function, waivers.waives)
+    clashes = [clash for clash in clashes if waivers.reports(_rule(clash), clash.place.site)]
+    if not clashes or waivers.lists_all:
+        return [_describe(clash) for clash in clashes]
     causes: dict[Site | Block, list[Clash]] = {}  # a barrier, or a run of accesses
     for clash in [each for each in clashes if each.is_sure]:
         causes.setdefault(clash.place.block if clash.place is clash.access else clash.place.site, []).append(

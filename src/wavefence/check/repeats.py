@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.check.finding import Finding
+from wavefence.check.finding import Finding, Keeps
 from wavefence.check.run import check_function
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction
@@ -10,7 +10,7 @@ from wavefence.code.memo import memo
 from wavefence.isa.target import Target
 
 # All that the checkers can see of a function in a binary, but for where it starts.
-_Identity = tuple[Target, tuple[int, ...]]
+_Identity = tuple[Target, frozenset[str], tuple[int, ...]]
 
 _bodies: Final[dict[tuple[Instruction, ...], int]] = memo({})
 _clean: Final[dict[_Identity, None]] = memo({})
@@ -18,7 +18,7 @@ _clean: Final[dict[_Identity, None]] = memo({})
 _faulty: Final[dict[tuple[_Identity, int, str], list[Finding]]] = memo({})
 
 
-def _identity(function: Function, start: int) -> _Identity:
+def _identity(function: Function, start: int, left_out: frozenset[str]) -> _Identity:
     numbers = [
         int(function.is_entry),
         int(not function.name),
@@ -34,7 +34,7 @@ def _identity(function: Function, start: int) -> _Identity:
         numbers.append(len(block.successors))
         for successor in block.successors:
             numbers.append(successor.index)
-    return function.target, tuple(numbers)
+    return function.target, left_out, tuple(numbers)
 
 
 def _detach_paths(findings: list[Finding]) -> None:
@@ -48,18 +48,19 @@ def _detach_paths(findings: list[Finding]) -> None:
         finding.path = [starts[block] for block in finding.path]
 
 
-def check_binary_function(function: Function) -> list[Finding]:
+def check_binary_function(function: Function, left_out: frozenset[str]) -> list[Finding]:
     """The findings may be those of an earlier function: they are for describing, not for editing."""
+    keeps: Keeps | None = (lambda rule, site: rule.name not in left_out) if left_out else None
     if function.gaps or not function.blocks or not function.blocks[0].sites:
-        return check_function(function)
+        return check_function(function, keeps)
     start = function.blocks[0].sites[0].address
-    identity = _identity(function, start)
+    identity = _identity(function, start, left_out)
     if identity in _clean:
         return []
     placed = (identity, start, "\0".join([block.label for block in function.blocks if block.predecessors]))
     findings = _faulty.get(placed)
     if findings is None:
-        findings = check_function(function)
+        findings = check_function(function, keeps)
         if findings:
             _detach_paths(findings)
             _faulty[placed] = findings

@@ -9,21 +9,24 @@ from wavefence.check.hazards import check_hazards
 from wavefence.check.lds import check_lds
 from wavefence.check.sequences import check_sequences
 from wavefence.check.waits import check_waits
+from wavefence.check.waivers import Waivers
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 
+Checker = Callable[[Function, Waivers], list[Finding]]
 
-def _check_sgpr_hazards(function: Function) -> list[Finding]:
+
+def _check_sgpr_hazards(function: Function, waivers: Waivers) -> list[Finding]:
     if function.target.generation < 12:
         return []
     from wavefence.check.sgpr_hazards import check_sgpr_hazards
 
-    return check_sgpr_hazards(function)
+    return check_sgpr_hazards(function, waivers)
 
 
 # In the order of repair: what an earlier one adds may be all that a later one needs.
-CHECKERS: Final[list[Callable[[Function], list[Finding]]]] = [
+CHECKERS: Final[list[Checker]] = [
     check_waits,
     check_lds,
     check_sequences,
@@ -42,25 +45,37 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
     return list(distinct.values())
 
 
-def _findings(checker: Callable[[Function], list[Finding]], function: Function) -> list[Finding]:
+def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Finding]:
     """LLVM takes every path as possible, so MIR and `--compat=llvm22` do too."""
-    findings = checker(function)
+
+    def reported(code: Function) -> list[Finding]:
+        return [each for each in checker(code, waivers) if waivers.reports(each.rule, each.site)]
+
+    findings = reported(function)
     if function.is_mir or function.target.llvm22 or checker not in _BLIND_TO_BRANCHES:
         return findings
     if not any(finding.may_depend_on_branches() for finding in findings):
         return findings
     from wavefence.check.paths import on_feasible_paths
 
-    return on_feasible_paths(function, checker, findings)
+    return on_feasible_paths(function, reported, findings)
+
+
+def _by_checker(function: Function, waivers: Waivers) -> list[list[Finding]]:
+    return [_once_each(_findings(each, function, waivers)) for each in CHECKERS] if function.blocks else []
 
 
 def findings_by_checker(function: Function, keeps: Keeps | None = None) -> list[list[Finding]]:
-    found = [_once_each(_findings(checker, function)) for checker in CHECKERS] if function.blocks else []
-    return [[each for each in findings if not keeps or keeps(each.rule, each.site)] for findings in found]
+    return _by_checker(function, Waivers(keeps))
 
 
 def check_function(function: Function, keeps: Keeps | None = None) -> list[Finding]:
     return [finding for findings in findings_by_checker(function, keeps) for finding in findings]
+
+
+def every_fault(function: Function, keeps: Keeps | None) -> list[Finding]:
+    """One finding for each place that a baseline must accept, since none is taken as repaired."""
+    return [each for findings in _by_checker(function, Waivers(keeps, lists_all=True)) for each in findings]
 
 
 def with_upkeep(function: Function, edits: list[Edit]) -> list[Edit]:

@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.check.finding import ERROR, WARNING, Finding
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, build
@@ -72,7 +73,8 @@ def _next_vgpr_use(block: Block, position: int) -> Site | None:
     return None
 
 
-def _check_release(function: Function, block: Block, position: int) -> list[Finding]:
+def _check_release(function: Function, block: Block, position: int, waivers: Waivers) -> list[Finding]:
+    findings: list[Finding] = []
     release = block.sites[position]
     user = _next_vgpr_use(block, position) if catalog.RELEASED_USE.applies(function.target) else None
     if user is not None:
@@ -80,19 +82,21 @@ def _check_release(function: Function, block: Block, position: int) -> list[Find
         finding.producer = release
         finding.steps = [(release, "releases them")]
         finding.edits = [Edit(REPLACE, release, [])]  # s_endpgm releases them too
-        return [finding]
+        findings.append(finding)
+        if not waivers.waives(finding.rule, user):
+            return findings
     if catalog.RELEASE_NOP.applies(function.target) and not _follows_nop(block, position):
         message = "no s_nop comes before the VGPRs are released"
         finding = Finding(catalog.RELEASE_NOP, WARNING, release, message)
         finding.edits = [Edit(INSERT_BEFORE, release, [build("S_NOP", 0)])]
-        return [finding]
-    return []
+        findings.append(finding)
+    return findings
 
 
-def check_sequences(function: Function) -> list[Finding]:
+def check_sequences(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     findings = _check_entry(function) if catalog.ENTRY_SEQUENCE.applies(function.target) else []
     for block in function.blocks if catalog.RELEASE.applies(function.target) else []:
         for position, site in enumerate(block.sites):
             if site.instruction.kind & kinds.SOPP and effects.releases_vgprs(site.instruction):
-                findings += _check_release(function, block, position)
+                findings += _check_release(function, block, position, waivers)
     return findings

@@ -11,7 +11,8 @@ from wavefence.analysis.sgpr_hazards import (
     culls_at_boundaries,
     exact_needs,
 )
-from wavefence.check.finding import ERROR, WARNING, Finding
+from wavefence.check.finding import ERROR, WARNING, Finding, Keeps
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Site, build
@@ -173,18 +174,41 @@ def _repair(block: Block, need: Need, target: Target) -> list[Edit]:
     return [insertion] + offsets_after_wait(block.sites, need.position)
 
 
-def check_sgpr_hazards(function: Function) -> list[Finding]:
+def _finding(
+    causes: list[_Cause], block: Block, position: int, solved: SgprHazards, tracer: _Tracer
+) -> Finding:
+    first, falls_off = causes[0], position == len(block.sites)
+    message = _message(first, block, position, solved.parts[block.index][position].leaves)
+    severity = WARNING if falls_off else ERROR  # what follows a shader may not read it
+    finding = Finding(first.hazard.rule, severity, block.sites[-1 if falls_off else position], message)
+    finding.producer = first.producer
+    finding.steps = [step for cause in causes for step in cause.steps()]
+    finding.path = tracer.path(block, position, first.fact)
+    return finding
+
+
+def _writes_where(holds: Keeps, site: Site) -> int:
+    return sum([hazard.writes for hazard in HAZARDS if holds(hazard.rule, site)])
+
+
+def check_sgpr_hazards(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     """A write that is met on several branches gives one finding, which repairs them all."""
     if not has_sgpr_hazards(function.target):
         return []
-    solved = exact_needs(function, Culling(culls_at_boundaries(function), NEVER))
+    solved = exact_needs(
+        function,
+        Culling(culls_at_boundaries(function), NEVER),
+        lambda site: _writes_where(waivers.waives, site),
+    )
     tracer = _Tracer(solved)
-    findings: dict[tuple[Site, bool], Finding] = {}
+    findings: list[Finding] = []
+    by_producer: dict[tuple[Site, bool], Finding] = {}
     seen: set[Site] = set()  # a subroutine's sites occur once for each call
     for block in function.blocks:
         for need in solved.needs[block.index]:
             falls_off = need.position == len(block.sites)
             site = block.sites[-1 if falls_off else need.position]
+            need.writes &= _writes_where(waivers.reports, site)
             if not need.writes or (site in seen and not falls_off):
                 continue
             seen.add(site)
@@ -193,20 +217,12 @@ def check_sgpr_hazards(function: Function) -> list[Finding]:
                 for hazard in HAZARDS
                 if need.writes & hazard.writes
             ]
-            first = causes[0]
-            finding = findings.get((first.producer, falls_off))
-            if finding is None:
-                message = _message(
-                    first, block, need.position, solved.parts[block.index][need.position].leaves
-                )
-                severity = WARNING if falls_off else ERROR  # what follows a shader may not read it
-                finding = findings[first.producer, falls_off] = Finding(
-                    first.hazard.rule, severity, site, message
-                )
-                finding.producer = first.producer
-                finding.steps = [step for cause in causes for step in cause.steps()]
-                finding.path = tracer.path(block, need.position, first.fact)
-            else:
-                finding.count += 1
-            finding.edits += _repair(block, need, function.target)
-    return list(findings.values())
+            for group in [[cause] for cause in causes] if waivers.lists_all else [causes]:
+                key = (group[0].producer, falls_off)
+                if key in by_producer and not waivers.lists_all:
+                    by_producer[key].add_place(site)
+                else:
+                    by_producer[key] = _finding(group, block, need.position, solved, tracer)
+                    findings.append(by_producer[key])
+                by_producer[key].edits += _repair(block, need, function.target)
+    return findings

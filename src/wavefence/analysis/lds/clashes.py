@@ -1,5 +1,7 @@
 """The places where LDS is used while a write to the same bytes, or a read of them, may be in flight."""
 
+from collections.abc import Callable
+
 from wavefence.analysis.lds.flight import QUEUES, Flight, Pending, Point
 from wavefence.analysis.lds.footprints import MAYBE, MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
 from wavefence.analysis.lds.judge import Judge
@@ -8,7 +10,17 @@ from wavefence.code.dataflow import solve
 from wavefence.code.function import Block
 from wavefence.code.instruction import Site
 from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.rules import lds
 from wavefence.rules.lds import READS, TENSOR_QUEUE, WRITES
+from wavefence.rules.rule import Rule
+
+Waives = Callable[[Rule, Site], bool]
+
+
+def rule_for(place: Point, access: Point, pending: Point) -> Rule:
+    if place is not access:
+        return lds.REUSE if pending.use.roles == READS else lds.BARRIER
+    return lds.DMA if pending.use.roles & lds.FILLS else lds.COPY
 
 
 class Clash:
@@ -30,11 +42,18 @@ def _counts_for(queues: Queues, bits: int) -> list[int]:
 class _Search(Flight):
     """Finds the clashes of some kinds, and goes on after each as if it had been repaired."""
 
-    def __init__(self, judge: Judge, limits: list[int], ways: int, earlier: list[Clash]) -> None:
+    def __init__(
+        self, judge: Judge, limits: list[int], ways: int, earlier: list[Clash], waives: Waives
+    ) -> None:
         super().__init__(judge.points, limits)
         self._judge = judge
         self._ways = ways
-        self._repairs = {clash.place.site: clash.counts for clash in earlier}
+        self._waives = waives
+        self._repairs = {
+            clash.place.site: clash.counts
+            for clash in earlier
+            if not waives(rule_for(clash.place, clash.access, clash.write), clash.place.site)
+        }
         self._at: dict[Point, tuple[Block, Queues]] = {}  # what is in flight at a place
         self._needs: dict[Point, dict[Point, int]] = {}  # for a place, the writes that each access needs
 
@@ -50,7 +69,14 @@ class _Search(Flight):
     def _need(self, place: Point, access: Point, bits: int, state: Pending) -> None:
         needs = self._needs.setdefault(place, {})
         needs[access] = needs.get(access, 0) | bits
-        state.wait(_counts_for(state.queues, bits))
+        pending = self._judge.writes[bits.bit_length() - 1]
+        if not self._waives(
+            lds.UNDECIDED if self._ways & MAYBE else rule_for(place, access, pending), place.site
+        ):
+            state.wait(_counts_for(state.queues, bits))
+        elif place is access:
+            for queue in range(QUEUES):
+                state.queues.release(queue, bits, 0)
 
     def access(self, block: Block, point: Point, state: Pending) -> None:
         footprint = point.footprint
@@ -85,9 +111,10 @@ class _Search(Flight):
             self._need(point, point, bits, state)
 
     def overwrite(self, point: Point, state: Pending) -> None:
-        if point.footprint is not None and self._ways & OTHER_WAVE:
+        ways = self._ways & (OTHER_WAVE | MAYBE_OTHER)
+        if point.footprint is not None and ways:
             for barrier, unpublished in state.unpublished.items():
-                bits = self._judge.writes_met(point.footprint, unpublished & self._judge.reads, OTHER_WAVE)
+                bits = self._judge.writes_met(point.footprint, unpublished & self._judge.reads, ways)
                 if bits:
                     self._need(barrier, point, bits, state)
 
@@ -130,15 +157,15 @@ class _Search(Flight):
         return [last]
 
 
-def some_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
+def some_clashes(judge: Judge, limits: list[int], waives: Waives) -> list[Clash]:
     """In one search. It finds a clash if there is any, but does not say how sure that is."""
-    return _Search(judge, limits, OWN_WAVE | OTHER_WAVE | MAYBE, []).clashes()
+    return _Search(judge, limits, OWN_WAVE | OTHER_WAVE | MAYBE, [], waives).clashes()
 
 
-def graded_clashes(judge: Judge, limits: list[int]) -> list[Clash]:
+def graded_clashes(judge: Judge, limits: list[int], waives: Waives) -> list[Clash]:
     """The doubtful ones come last, lest their repairs should hide a sure one."""
-    clashes = _Search(judge, limits, OWN_WAVE | OTHER_WAVE, []).clashes()
+    clashes = _Search(judge, limits, OWN_WAVE | OTHER_WAVE, [], waives).clashes()
     at_barriers = [clash for clash in clashes if clash.place is not clash.access]
     if 0 < len(at_barriers) < len(clashes):  # a barrier's need shows late, but its repair may serve others
-        clashes = at_barriers + _Search(judge, limits, OWN_WAVE, at_barriers).clashes()
-    return clashes + _Search(judge, limits, MAYBE, clashes).clashes() if judge.has_doubts else clashes
+        clashes = at_barriers + _Search(judge, limits, OWN_WAVE, at_barriers, waives).clashes()
+    return clashes + _Search(judge, limits, MAYBE, clashes, waives).clashes() if judge.has_doubts else clashes

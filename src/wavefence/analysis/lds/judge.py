@@ -113,8 +113,9 @@ class Judge:
         return ways if self._judges_barriers else ways & OWN_WAVE
 
     def _ways_to_overwrite(self, read: Footprint, write: Footprint) -> int:
-        """Reads are left in flight at barriers so often that only a sure meeting counts."""
-        if not read.is_comparable(write) or read.is_masked or write.is_masked:
+        if not read.is_comparable(write):
+            return MAYBE_OTHER
+        if read.is_masked or write.is_masked:
             return 0
         pair = _lowest_bits(read.waves, 2) | _lowest_bits(write.waves, 2)
         ways = meeting(read, write, _ALL_WAVES if self._is_sized else pair)

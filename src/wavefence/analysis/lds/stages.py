@@ -10,14 +10,14 @@ from typing import Final
 from wavefence.analysis.facts.slices import Slice, Writes, branches_of
 from wavefence.analysis.facts.terms import Terms
 from wavefence.analysis.lds.addresses import Addresses, looks_at
-from wavefence.analysis.lds.clashes import Clash, graded_clashes, some_clashes
+from wavefence.analysis.lds.clashes import Clash, Waives, graded_clashes, some_clashes
 from wavefence.analysis.lds.flight import Exposure, Point, points_of
 from wavefence.analysis.lds.judge import Judge
 from wavefence.code.dataflow import solve
 from wavefence.code.function import Function
 from wavefence.rules.lds import SYNCHRONIZES_OTHERWISE, lds_uses
 
-_Search = Callable[[Judge, list[int]], list[Clash]]
+_Search = Callable[[Judge, list[int], Waives], list[Clash]]
 
 _USUAL_ITEMS: Final = 256  # the most that are considered where the size of the group is not stated
 _DEFAULT_LIMIT: Final = 1024  # what compilers state when they were told nothing
@@ -32,9 +32,11 @@ def _suspects(function: Function, points: list[list[Point]], with_all_writes: bo
     return [point for each in points for point in each if point.bit & bits or point in exposure.accesses]
 
 
-def _judged(search: _Search, addresses: Addresses, points: list[list[Point]], is_sized: bool) -> list[Clash]:
+def _judged(
+    search: _Search, addresses: Addresses, points: list[list[Point]], is_sized: bool, waives: Waives
+) -> list[Clash]:
     judge = Judge(addresses, points, is_sized)
-    clashes = search(judge, lds_uses(addresses.function).limits)
+    clashes = search(judge, lds_uses(addresses.function).limits, waives)
     judge.graph.release()
     addresses.release()
     return clashes
@@ -54,7 +56,7 @@ def _handed_over(rough: list[Clash], found: list[Clash], addresses: Addresses) -
     return [clash for clash, waves in zip(left, pairs, strict=True) if all(waves) and not waves[0] & waves[1]]
 
 
-def find_clashes(function: Function) -> list[Clash]:
+def find_clashes(function: Function, waives: Waives) -> list[Clash]:
     points = points_of(function)
     is_sized = 0 < function.most_work_items < _DEFAULT_LIMIT
     suspects = _suspects(function, points, not is_sized) if points else []
@@ -65,7 +67,7 @@ def find_clashes(function: Function) -> list[Clash]:
     writes = Writes(function, exec_spoils_vectors=False)
     bare = Slice(writes, looks_at(suspects, wave32, False), {})
     addresses = Addresses(writes, terms, bare, {}, bare)
-    rough = _judged(some_clashes, addresses, points, is_sized)
+    rough = _judged(some_clashes, addresses, points, is_sized, waives)
     if not rough or addresses.overflowed:
         return _doubted(rough)
     branches = branches_of(function)
@@ -74,7 +76,7 @@ def find_clashes(function: Function) -> list[Clash]:
     )
     if addresses.overflowed:
         return _doubted(rough)
-    found = _judged(graded_clashes, addresses, points, is_sized)
+    found = _judged(graded_clashes, addresses, points, is_sized, waives)
     if any(point.use.roles & SYNCHRONIZES_OTHERWISE for each in points for point in each):
         _doubted(found)
     elif addresses.is_vague:  # then some of the paths that were followed may be impossible

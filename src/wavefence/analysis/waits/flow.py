@@ -213,7 +213,10 @@ class WaitFlow(Problem[FlowState]):
             if need.is_saturated and isinstance(counted, InFlight):
                 counted.retire_saturated(need)
             elif not self.is_doubtful(need):  # `fix` leaves a warning, so it must not hide an error
-                counted.apply(need.counter, need.count)
+                self.go_on_after(self._block, self._position, need, counted)
+
+    def go_on_after(self, block: Block, position: int, need: Need, counted: WaitState) -> None:
+        counted.apply(need.counter, need.count)
 
     def _play_roles(self, instruction: Instruction, effect: Effect, state: FlowState) -> None:
         roles = effect.roles

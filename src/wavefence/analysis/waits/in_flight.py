@@ -54,6 +54,9 @@ class InFlight(WaitState):
         need.is_saturated = age >= limit
         return need
 
+    def queue_of(self, need: Need) -> int:
+        return need.event_bits.bit_length() - 1
+
     def needs_for(self, counter: int, units: int) -> list[Need]:
         needs: list[Need] = []
         for event in self.model.events_of[counter]:

@@ -56,6 +56,12 @@ class Queues:
         if count < len(entries):
             self.replace(queue, entries[len(entries) - count :])
 
+    def release(self, queue: int, units: int, age: int) -> None:
+        """The entries of this age and older stay in flight, but no longer guard these units."""
+        entries = self.entries[queue]
+        older = len(entries) - age
+        self.replace(queue, [entry & ~units for entry in entries[:older]] + entries[older:])
+
     def replace(self, queue: int, entries: list[int]) -> None:
         self.entries[queue] = entries
         self._owned |= 1 << queue

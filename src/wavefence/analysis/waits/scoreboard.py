@@ -52,6 +52,9 @@ class Scoreboard(WaitState):
     def _may_count_early(self, counter: int) -> bool:
         return counter <= counters.DS and self.queues.watched & events.EARLY_FLAT != 0
 
+    def queue_of(self, need: Need) -> int:
+        return _ALU_SOURCES if need.event_bits == events.ALU_SOURCES.bit else need.counter
+
     def needs_for(self, counter: int, units: int) -> list[Need]:
         units &= self.queues.units[counter]
         if not units:

@@ -86,6 +86,16 @@ class WaitState(ABC):
     def settle(self, effect: Effect) -> None:
         """The instruction has had its waits and is about to issue."""
 
+    @abstractmethod
+    def queue_of(self, need: Need) -> int:
+        """The queue that holds what an instruction's registers wait for."""
+
+    def release(self, need: Need, units: int) -> None:
+        """Stop guarding these units of the operation that is waited for, without retiring anything."""
+        queue = self.queue_of(need)
+        if self.queues.units[queue] & need.units:
+            self.queues.release(queue, units, self.queues.age(queue, need.units))
+
     def is_near(self, effect: Effect) -> bool:
         """A quick test: false means that the instruction's registers need nothing."""
         return self.queues.watched & effect.touches != 0

@@ -1,26 +1,32 @@
 """Missing waits, and the other rules of wait insertion, as findings."""
 
-from wavefence.analysis.waits.flow import Fault, WaitFlow
+from wavefence.analysis.waits.flow import WaitFlow
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
 from wavefence.check.waits.findings import Reporter
 from wavefence.check.waits.indexed import index_doubts
+from wavefence.check.waits.waived import WaivedFlow
+from wavefence.check.waivers import NO_WAIVERS, Waivers
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 
 
-def _findings(flow: WaitFlow, faults: list[Fault]) -> list[Finding]:
-    reporter = Reporter(flow)
-    for fault in faults:
+def _solved(function: Function, flat_is_global: bool, waivers: Waivers) -> tuple[WaitFlow, list[Finding]]:
+    flow = (
+        WaitFlow(function, flat_is_global)
+        if waivers.is_empty
+        else WaivedFlow(function, flat_is_global, waivers)
+    )
+    reporter = Reporter(flow, waivers)
+    for fault in flow.solve():
         reporter.add(fault)
-    return reporter.findings
+    return flow, reporter.findings
 
 
-def _add_flat_doubts(function: Function, sure: list[Finding]) -> list[Finding]:
+def _add_flat_doubts(function: Function, sure: list[Finding], waivers: Waivers) -> list[Finding]:
     """Add the faults that arise only if a flat address lies in LDS or scratch."""
-    flow = WaitFlow(function, flat_is_global=False)
     sure_at: dict[Site, Finding] = {finding.site: finding for finding in sure if finding.severity == ERROR}
     doubts: list[Finding] = []
-    for finding in _findings(flow, flow.solve()):
+    for finding in _solved(function, False, waivers)[1]:
         if finding.severity != ERROR:
             continue
         if finding.site not in sure_at:
@@ -33,19 +39,22 @@ def _add_flat_doubts(function: Function, sure: list[Finding]) -> list[Finding]:
     if function.target.generation >= 9 or not doubts:
         return sure + doubts
     # These GPUs have no global instructions, so nearly every flat address is a global one.
-    doubts[0].severity = NOTE
+    for doubt in doubts:
+        doubt.severity = NOTE
+    if waivers.lists_all:
+        return sure + doubts
+    doubts[0].also_at += [site for doubt in doubts[1:] for site in [doubt.site] + doubt.also_at]
     doubts[0].count = len(doubts)
     return sure + doubts[:1]
 
 
-def _check_named_registers(function: Function) -> list[Finding]:
-    flow = WaitFlow(function, flat_is_global=True)
-    findings = _findings(flow, flow.solve())
-    return _add_flat_doubts(function, findings) if flow.met_unknown_flat else findings
+def _check_named_registers(function: Function, waivers: Waivers) -> list[Finding]:
+    flow, findings = _solved(function, True, waivers)
+    return _add_flat_doubts(function, findings, waivers) if flow.met_unknown_flat else findings
 
 
-def check_waits(function: Function) -> list[Finding]:
-    findings = _check_named_registers(function)
+def check_waits(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
+    findings = _check_named_registers(function, waivers)
     if function.indexed_sites:
-        findings += index_doubts(function, findings, _check_named_registers)
+        findings += index_doubts(function, findings, lambda widened: _check_named_registers(widened, waivers))
     return findings

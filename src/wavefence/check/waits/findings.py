@@ -8,6 +8,7 @@ from wavefence.analysis.waits.state import Need
 from wavefence.analysis.waits.trace import Trace, last_before, trace_back
 from wavefence.check.finding import ERROR, NOTE, WARNING, Finding
 from wavefence.check.waits.repairs import WaitRepairs
+from wavefence.check.waivers import Waivers
 from wavefence.code.edit import INSERT_BEFORE, Edit
 from wavefence.code.instruction import Instruction, Site, build
 from wavefence.isa import kinds
@@ -70,7 +71,8 @@ def _producer_remark(need: Need, trace: Trace, event: Event) -> str:
 
 
 class Reporter:
-    def __init__(self, flow: WaitFlow) -> None:
+    def __init__(self, flow: WaitFlow, waivers: Waivers) -> None:
+        self._waivers = waivers
         self.findings: list[Finding] = []
         self._flow = flow
         self._repairs = WaitRepairs(flow)
@@ -78,6 +80,8 @@ class Reporter:
         self._has_entry_finding = False
 
     def add(self, fault: Fault) -> None:
+        if fault.rule is not None and not self._waivers.reports(fault.rule, fault.site):
+            return
         if fault.rule is catalog.CALLEE_ENTRY:
             self._add_callee_entry(fault)
         elif fault.rule is catalog.VCCZ:
@@ -139,9 +143,11 @@ class Reporter:
                 self.findings.remove(earlier)
 
     def _add_needs(self, fault: Fault) -> None:
-        strictest: dict[int, Need] = {}
+        strictest: dict[int | Rule, Need] = {}
         for need in sorted(fault.needs, key=lambda each: (each.is_saturated, each.count)):
-            strictest.setdefault(need.counter, need)
+            rule = need.rule(self._flow.model)
+            if self._waivers.reports(rule, fault.site):
+                strictest.setdefault(rule if self._waivers.lists_all else need.counter, need)
         position = self._repair_position(fault)
         wait = no_wait()
         added: list[Finding] = []
@@ -152,13 +158,15 @@ class Reporter:
             tighten(wait, need.counter, need.count)
             loose = self._repairs.wait_to_lower(fault.block, position, need.counter)
             key = (loose, need.rule(self._flow.model))
-            if loose is not None and key in self._by_loose_wait:  # one loose wait is one cause
-                self._by_loose_wait[key].count += 1
+            # One loose wait is one cause.
+            if loose is not None and key in self._by_loose_wait and not self._waivers.lists_all:
+                self._by_loose_wait[key].add_place(fault.site)
                 continue
             finding = self._by_loose_wait[key] = self._describe(fault, need)
             if self._flow.is_doubtful(need) and self._is_repeat(finding):
                 continue
-            if finding.producer is None or all(finding.producer is not each.producer for each in added):
+            is_new = all(finding.producer is not each.producer for each in added)
+            if is_new or finding.producer is None or self._waivers.lists_all:
                 added.append(finding)
         edits = self._repairs.edits_for(fault.block, position, wait)
         for finding in added:
@@ -168,7 +176,9 @@ class Reporter:
     def _is_repeat(self, finding: Finding) -> bool:
         """Invalidates come in runs, and one wait serves them all."""
         last = self.findings[-1] if self.findings else None
-        return last is not None and last.rule is finding.rule and last.producer is finding.producer
+        if last is None or self._waivers.lists_all:
+            return False
+        return last.rule is finding.rule and last.producer is finding.producer
 
     def _repair_position(self, fault: Fault) -> int:
         """The s_nop before a release must stay there."""

@@ -96,6 +96,7 @@ OWED_VISIBLE: Final = marker(14)
 REPEATABLE: Final = marker(16)  # a replay of anything but an atomic
 WRITES_BACK: Final = marker(17)  # a cache, for others to see
 _FIRST_SLOT: Final = 24
+MARKS: Final = sum([marker(number) for number in range(_FIRST_SLOT)])
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
 
 
