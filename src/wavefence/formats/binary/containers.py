@@ -3,18 +3,26 @@
 Source: Clang's "Clang Offload Bundler", the sections on the binary layout and on compression.
 """
 
+import os
+import re
 import struct
+from collections.abc import Iterable
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.binary import elf
-from wavefence.formats.binary.sources import GIB, Inflated, Memory, Source, Window
+from wavefence.formats.binary import archives, coff, elf
+from wavefence.formats.binary.offloading import read_offload_binary
+from wavefence.formats.binary.reader import (
+    BITCODE_MAGICS,
+    BUNDLE_MAGIC,
+    COMPRESSED_MAGIC,
+    HEAD_SIZE,
+    OFFLOAD_MAGIC,
+    is_bundle,
+    is_coff,
+)
+from wavefence.formats.binary.sources import GIB, Inflated, Memory, Source, Window, map_file
 
-BUNDLE_MAGIC: Final = b"__CLANG_OFFLOAD_BUNDLE__"
-COMPRESSED_MAGIC: Final = b"CCOB"
-_ARCHIVE_MAGIC: Final = b"!<arch>\n"
-_ARCHIVE_HEADER: Final = "16s32x10s2s"
-_ARCHIVE_HEADER_SIZE: Final = 60
 DEEPEST_NESTING: Final = 8
 MOST_CODE_OBJECTS: Final = 1 << 16
 LARGEST_INFLATED_OBJECT: Final = 2 * GIB
@@ -22,6 +30,9 @@ _LONGEST_ENTRY_NAME: Final = 4096
 # After the magic, version and method: the sizes packed (not in version 1) and inflated, and a hash.
 _COMPRESSED_HEADERS: Final = {1: "<8xI8x", 2: "<8xII8x", 3: "<8xQQ8x"}
 _PADDING_STEP: Final = 4096
+# Bitcode ends with a string table, which has its symbols, its sections and its triple in plain text.
+_GPU_NAMES: Final = (b"amdgcn", b"amdgpu", b".hip_fatbin", b".llvm.offloading")
+_OTHER_TRIPLE: Final = rb"-(?:pc|unknown|apple|nvidia|w64|none)-|-linux-"
 
 # The way to a code object: (offset, size) to take a part, and INFLATE.
 Route = tuple[tuple[int, int], ...]
@@ -33,6 +44,7 @@ class Member:
         self.label = label  # empty if it is the whole file
         self.route = route
         self.problem = problem  # why this part of the file could not be read
+        self.file = ""  # where the route starts, if a thin archive leads to another file
 
 
 def _inflate(source: Source) -> tuple[Inflated, int]:
@@ -63,11 +75,21 @@ def follow(source: Source, route: Route) -> Source:
 def _skip_padding(source: Source, offset: int) -> int:
     while offset < source.size:
         piece = source.head(offset, _PADDING_STEP)
-        rest = piece.lstrip(b"\0")
+        rest = piece.lstrip(b"\0\n")  # Darwin's archives pad with newlines
         offset += len(piece) - len(rest)
         if rest:
             break
     return offset
+
+
+def _may_be_for_gpu(bitcode: Source) -> bool:
+    content = bitcode.fetch(0, bitcode.size)
+    return any(name in content for name in _GPU_NAMES) or not re.search(_OTHER_TRIPLE, content)
+
+
+def _require_shallow(depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise InputError(f"its bundles are nested more than the limit of {DEEPEST_NESTING} deep")
 
 
 class _Search:
@@ -75,42 +97,52 @@ class _Search:
         self.members: list[Member] = []
         self._entries = 0
 
-    def file(self, source: Source) -> None:
-        if source.head(0, len(_ARCHIVE_MAGIC)) == _ARCHIVE_MAGIC:
-            self._archive(source)
-        elif source.head(0, 4) == elf.MAGIC:
-            self._object(source, (), "")
-        else:
-            self._bundles(source, (), 0)
+    def file(self, source: Source, route: Route, label: str, depth: int) -> None:
+        """A whole file, or a member of an archive. `label` is for one that is itself the code."""
+        _require_shallow(depth)
+        head = source.head(0, HEAD_SIZE)
+        if head.startswith(archives.MAGIC):
+            for offset, size in archives.members(source):
+                member = Window(source, offset, size, "a member of the archive")
+                self.file(member, route + ((offset, size),), "member", depth + 1)
+        elif head.startswith(archives.THIN_MAGIC):
+            raise InputError("a thin archive only lists other files, so it must be given by its own path")
+        elif head.startswith(elf.MAGIC):
+            if elf.is_for_gpu(source):
+                self.members.append(Member(label, route, ""))
+            elif elf.is_elf64(source):
+                self._host(source, elf.Elf(source).sections, route)
+        elif head.startswith(BITCODE_MAGICS):
+            if _may_be_for_gpu(source):
+                self.members.append(Member(label, route, ""))
+        elif is_coff(head):
+            self._host(source, coff.sections_of(source), route)
+        elif is_bundle(head) or not depth:
+            self._bundles(source, route, depth)
 
-    def _archive(self, source: Source) -> None:
-        """A static library: each member has a header with its name and size, and is padded to be even."""
-        offset = len(_ARCHIVE_MAGIC)
-        while offset < source.size:
-            name, digits, ending = struct.unpack(
-                _ARCHIVE_HEADER, source.read(offset, _ARCHIVE_HEADER_SIZE, "a member's header")
-            )
-            if ending != b"`\n" or not digits.strip().isdigit():
-                raise InputError("corrupt archive: a member's header has no size")
-            offset, size = offset + _ARCHIVE_HEADER_SIZE, int(digits)
-            # BSD's long names stand before the content.
-            skipped = int(name[3:]) if name.startswith(b"#1/") and name[3:].strip().isdigit() else 0
-            member = Window(source, offset + skipped, size - skipped, "a member of the archive")
-            if member.head(0, 4) == elf.MAGIC:
-                self._object(member, ((offset + skipped, member.size),), "member")
-            offset += size + size % 2
+    def thin_archive(self, source: Source, folder: str) -> None:
+        for name in dict.fromkeys(archives.thin_members(source)):
+            path, first = os.path.join(folder, name), len(self.members)
+            try:
+                if not os.path.isfile(path):
+                    raise InputError("the thin archive lists this file, but it is not there")
+                self.file(map_file(path), (), "", 1)
+            except InputError as error:
+                self.members.append(Member("", (), error.message))
+            for member in self.members[first:]:
+                member.file = path
+                member.label = f"{name}:{member.label}" if member.label else name
 
-    def _object(self, source: Source, route: Route, label: str) -> None:
-        if elf.is_for_gpu(source):
-            self.members.append(Member(label, route, ""))
-        elif elf.is_elf64(source):
-            host = elf.Elf(source)
-            for section in host.sections:
+    def _host(self, source: Source, sections: Iterable[elf.Section | coff.Section], route: Route) -> None:
+        for section in sections:
+            is_entry = section.name.startswith(BUNDLE_MAGIC.decode())  # of an object built with -fgpu-rdc
+            if section.size and (is_entry or section.name.startswith((".hip_fatbin", ".llvm.offloading"))):
+                content = Window(source, section.offset, section.size, f"section {section.name}")
                 inside = route + ((section.offset, section.size),)
-                if section.name == ".hip_fatbin" and section.size:
-                    self._bundles(host.content(section), inside, 1)
-                elif section.name.startswith(BUNDLE_MAGIC.decode()):  # an object built with -fgpu-rdc
-                    self._entry(host.content(section), section.name[len(BUNDLE_MAGIC) :], inside, 1)
+                if is_entry:
+                    self._entry(content, section.name[len(BUNDLE_MAGIC) :], inside, 1)
+                else:
+                    self._bundles(content, inside, 1)
 
     def _bundles(self, source: Source, route: Route, depth: int) -> None:
         """A linker puts the bundles of all its inputs one after another."""
@@ -124,9 +156,10 @@ class _Search:
 
     def _bundle(self, source: Source, route: Route, depth: int) -> int:
         """Returns how many bytes it takes."""
-        if depth > DEEPEST_NESTING:
-            raise InputError(f"its bundles are nested more than the limit of {DEEPEST_NESTING} deep")
+        _require_shallow(depth)
         head = source.head(0, len(BUNDLE_MAGIC))
+        if head.startswith(OFFLOAD_MAGIC):
+            return self._offload_binary(source, route, depth)
         if head.startswith(COMPRESSED_MAGIC):
             inflated, header_size = _inflate(source)
             self._bundle(inflated, route + (_INFLATE,), depth + 1)
@@ -141,14 +174,26 @@ class _Search:
                 end = max(end, offset + size)
         return end
 
-    def _index(self, source: Source) -> tuple[list[tuple[int, int, str]], int]:
-        """Each entry's offset, size and name, and where this list of them ends."""
-        count = int.from_bytes(source.read(len(BUNDLE_MAGIC), 8, "the bundle's header"), "little")
-        self._entries += max(count, 1)
+    def _offload_binary(self, source: Source, route: Route, depth: int) -> int:
+        self._count(1)
+        image, size = read_offload_binary(source)
+        if image.size and (not image.triple or "amd" in image.triple):
+            content = Window(source, image.offset, image.size, "the offload binary's image")
+            name = f"{image.triple}-{image.arch}"
+            self._entry(content, name, route + ((image.offset, image.size),), depth)
+        return size
+
+    def _count(self, entries: int) -> None:
+        self._entries += entries
         if self._entries > MOST_CODE_OBJECTS:
             raise InputError(
                 f"it is corrupt, or has more than the limit of {MOST_CODE_OBJECTS:,} bundle entries"
             )
+
+    def _index(self, source: Source) -> tuple[list[tuple[int, int, str]], int]:
+        """Each entry's offset, size and name, and where this list of them ends."""
+        count = int.from_bytes(source.read(len(BUNDLE_MAGIC), 8, "the bundle's header"), "little")
+        self._count(max(count, 1))
         entries: list[tuple[int, int, str]] = []
         position = len(BUNDLE_MAGIC) + 8
         for _ in range(count):
@@ -166,18 +211,21 @@ class _Search:
         return entries, position
 
     def _entry(self, source: Source, name: str, route: Route, depth: int) -> None:
-        if source.head(0, len(BUNDLE_MAGIC)).startswith((BUNDLE_MAGIC, COMPRESSED_MAGIC)):
+        if is_bundle(source.head(0, HEAD_SIZE)):
             self._bundle(source, route, depth + 1)
         elif not name.startswith("host-") and "-nvptx" not in name:
             start = name.find("-gfx")
             self.members.append(Member(name[start + 1 :], route, ""))
 
 
-def find_members(source: Source) -> list[Member]:
+def find_members(source: Source, path: str = "") -> list[Member]:
     """Damage ends the list with a member that says so, which leaves those before it to be checked."""
     search = _Search()
     try:
-        search.file(source)
+        if path and source.head(0, len(archives.THIN_MAGIC)) == archives.THIN_MAGIC:
+            search.thin_archive(source, os.path.dirname(os.path.realpath(path)))
+        else:
+            search.file(source, (), "", 0)
     except InputError as error:
         search.members.append(Member("", (), error.message))
     labels = [member.label for member in search.members]

@@ -6,18 +6,38 @@ from wavefence.errors import InputError
 from wavefence.formats.program import Program, ReadOptions
 
 HEAD_SIZE: Final = 24  # how much of a file `is_binary` needs
-_MAGICS: Final = (b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"!<arch>\n")
+BUNDLE_MAGIC: Final = b"__CLANG_OFFLOAD_BUNDLE__"
+COMPRESSED_MAGIC: Final = b"CCOB"
+OFFLOAD_MAGIC: Final = b"\x10\xff\x10\xad"
+BITCODE_MAGICS: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_MAGICS: Final = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n", BUNDLE_MAGIC, OFFLOAD_MAGIC, *BITCODE_MAGICS)
+_COFF_MACHINES: Final = (b"\x64\x86", b"\x64\xaa")  # x86-64 and AArch64
+_BIG_COFF_CLASS: Final = b"\xc7\xa1\xba\xd1"
+
+
+def is_coff(head: bytes) -> bool:
+    """Whether it is a Windows object, plain or made with /bigobj, or a Windows program or library."""
+    if head.startswith(_COFF_MACHINES):
+        return head[16:18] == b"\0\0"  # no optional header
+    if head.startswith(b"\0\0\xff\xff"):
+        return head[12:16] == _BIG_COFF_CLASS
+    return head.startswith(b"MZ") and b"\0" in head[:HEAD_SIZE]
+
+
+def is_bundle(head: bytes) -> bool:
+    is_compressed = head.startswith(COMPRESSED_MAGIC) and head[5:6] == b"\0"
+    return is_compressed or head.startswith((BUNDLE_MAGIC, OFFLOAD_MAGIC))
 
 
 def is_binary(head: bytes) -> bool:
-    """Whether a file that starts so is ELF, an offload bundle or a static library."""
-    return head.startswith(_MAGICS) or (head.startswith(b"CCOB") and head[5:6] == b"\0")
+    """Whether a file that starts so is a code object, or of a kind that may hold some."""
+    return head.startswith(_MAGICS) or is_bundle(head) or is_coff(head)
 
 
 class Handle(NamedTuple):
     """Where one code object is. It is small and can be pickled, to be opened in another process."""
 
-    path: str
+    path: str  # for a member of a thin archive, that member's own
     name: str  # the path, and in a container the target too: `librocrand.so(gfx90a:xnack-)`
     route: tuple[tuple[int, int], ...]
     problem: str  # if set, it stands for a damaged part of the file, and opening it raises that
@@ -28,9 +48,9 @@ def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
     from wavefence.formats.binary.containers import find_members
     from wavefence.formats.binary.sources import Memory, map_file
 
-    members = find_members(map_file(path) if content is None else Memory(content))
+    members = find_members(map_file(path), path) if content is None else find_members(Memory(content))
     return [
-        Handle(path, f"{path}({each.label})" if each.label else path, each.route, each.problem)
+        Handle(each.file or path, f"{path}({each.label})" if each.label else path, each.route, each.problem)
         for each in members
     ]
 

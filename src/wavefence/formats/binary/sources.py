@@ -121,6 +121,8 @@ class Inflated(Source):
         try:
             self._piece = self._stream.decompress(feed)
         except self._error as error:
+            if "not enough memory" in str(error):  # zstd's words
+                raise MemoryError from None
             raise InputError(f"the compressed bundle is corrupt: {error}") from None
         if self._piece_start + len(self._piece) > self.size:
             raise InputError("the compressed bundle is corrupt: it inflates to more than its header says")
