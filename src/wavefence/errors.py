@@ -56,9 +56,20 @@ class FixError(WavefenceError):
     """No repair that checks clean could be made."""
 
 
+# How LLVM, C++, Python, the C library and the dynamic loader say so.
+_NO_MEMORY = (
+    "out of memory", "bad_alloc", "MemoryError", "Cannot allocate memory", "failed to map segment",
+    "cannot map zero-fill pages", "can't start new thread",
+)  # fmt: skip
+
+
+def tells_of_no_memory(complaint: str) -> bool:
+    return any(words in complaint for words in _NO_MEMORY)
+
+
 def describe_crash(error: Exception) -> str:
     """One line for an exception that was not raised on purpose."""
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or tells_of_no_memory(str(error)):
         return "there is not enough memory"
     import traceback
 

@@ -1,11 +1,14 @@
 """What a sweep of a folder takes, skips and survives."""
 
 import os
+from pathlib import Path
 
 import pytest
 from binary_files import assemble, bundle, function
 from command_line import CLEAN, END, FAULT, FAULTY, json_report, run, write
 from support import mir
+
+import wavefence
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -66,7 +69,10 @@ def test_links_are_followed_once():
     os.symlink("..", "d/real/loop")
     os.symlink("../outside", "d/more")
     os.symlink("nowhere", "d/broken.s")
-    assert checked() == ["real/a.s", "more/b.s"]
+    os.symlink("nowhere", "d/broken.txt")
+    os.symlink("someone@editor", "d/.#lock.s")
+    assert checked() == ["real/a.s", "broken.s", "more/b.s"]
+    assert run("check", "d").err.startswith("d/broken.s: error: cannot read it")
 
 
 def test_exclude_takes_names_and_paths_but_spares_what_was_named():
@@ -80,3 +86,69 @@ def test_a_folder_without_code_does_not_pass():
     write("d/README", "nothing")
     result = run("check", "d")
     assert (result.status, result.err) == (2, "d: error: this folder holds no AMD GPU code\n")
+
+
+def skipped(*words):
+    return {
+        os.path.relpath(each["path"], "d"): each["reason"] for each in json_report("d", *words)["skipped"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("k.s", "k:\n.long 0xdc508000, 0x027f0000\n.long 0x68060502\n.long 0xbf810000\n"),
+        ("k.S", '#include "elsewhere.h"\n'),
+        ("k.s", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"),
+        ("k.mir", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"),
+        ("k.s", ".macro add\n.long 0xdc508000, 0x027f0000, 0x68060502, 0xbf810000\n.endm\nadd\n"),
+        ("k.s", "/* never closed\n" + FAULTY),
+        ("k.inc", FAULTY),
+        ("k.txt", "# a comment\n" + FAULTY),
+        ("k.txt", '.include "macros.inc"\nPROLOGUE\n' + FAULTY),
+        pytest.param("k.txt", ".set a_long_name_for_a_symbol, 1\n" * 2100 + FAULTY, id="late"),
+    ],
+)
+def test_what_may_be_gpu_code_is_not_passed_over(llvm, name, content):
+    write("d/ok.s", CLEAN)
+    write(f"d/{name}", content)
+    assert checked("--mcpu=gfx942") == [name, "ok.s"]
+    assert run("check", "d", "--mcpu=gfx942").status != 0
+
+
+def test_sources_for_other_processors_are_counted():
+    others = {
+        "arm.S": "#include <asm/linkage.h>\nENTRY(f)\n\tstp x29, x30, [sp, #-16]!\n",
+        "nasm.asm": "section .text\r\nstart: MOV eax, 1\r\n",
+        "riscv.s": "f:\n\taddi sp, sp, -16\n",
+        "x86.mir": "---\nname: f\nbody: |\n  bb.0:\n    RET 0, $eax\n",
+        "x86.s": "f:\n\tpushq %rbp\n",
+    }
+    for name, content in (others | {"ok.s": CLEAN, "z.s": "; to do\n", "README": "text"}).items():
+        write(f"d/{name}", content)
+    assert skipped() == dict.fromkeys(others, "it is for another processor") | {"z.s": "it is empty"}
+    assert json_report("d")["summary"]["skipped"] == 6
+    summary = "nothing found in 1 file (4 instructions); 6 skipped"
+    assert run("check", "d") == (0, summary + "\n", "")
+    assert str(wavefence.check(Path("d"))) == summary
+    assert [each.path for each in wavefence.sweep(["d"]).skipped] == [f"d/{name}" for name in skipped()]
+
+
+def test_what_a_checked_source_includes_is_checked_only_there(llvm):
+    write("d/main.s", '.include "body.s"\n; .include "old.s"\n.if 0\n.include "other.s"\n.endif\n' + END)
+    write("d/inc/body.s", '.include "load.inc"\nv_add_u32 v3, v2, v2\n')
+    write("d/inc/load.inc", FAULT.splitlines()[0])
+    write("d/old.s", CLEAN)
+    write("d/other.s", CLEAN)
+    flags = ["--mcpu=gfx942", "-Id/inc"]
+    assert checked(*flags) == ["main.s", "old.s", "other.s"]
+    assert skipped(*flags) == dict.fromkeys(["inc/body.s", "inc/load.inc"], "it is included by d/main.s")
+    assert json_report("d", *flags)["summary"]["findings"]["error"] == 1
+    assert "inc/body.s" in checked(*flags, "--exclude=main.s")
+    assert "inc/body.s" in checked(*flags, "d/inc/body.s")
+
+
+def test_sources_that_include_each_other_are_not_all_skipped(llvm):
+    write("d/a.s", '.include "b.s"\n' + CLEAN)
+    write("d/b.s", '.include "a.s"\n' + END)
+    assert checked() == ["a.s"]

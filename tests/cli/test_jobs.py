@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 
@@ -55,8 +56,9 @@ def test_a_worker_that_dies_costs_only_the_file_that_it_had(program, monkeypatch
     paths = [write(f"{number:02}.s", MACRO if number in (1, 9) else FAULTY) for number in range(20)]
     done = subprocess.run([program, "check", "-j2", *paths], capture_output=True, text=True, timeout=120)
     assert done.returncode == 2
+    ending = "signal 9, as happens when there is not enough memory"
     assert done.stderr.splitlines() == [
-        f"{path}: error: the process that was checking it died with signal 9" for path in ("01.s", "09.s")
+        f"{path}: error: the process that was checking it died with {ending}" for path in ("01.s", "09.s")
     ]
     assert done.stdout.endswith("18 errors in 18 files (54 instructions); 2 more could not be read\n")
 
@@ -82,6 +84,57 @@ def test_ctrl_c_leaves_no_process_no_file_and_no_traceback(words, program, workd
         assert process.communicate(timeout=120)[0] == b""  # which ends only once no worker holds the pipe
     assert process.returncode == 130
     assert sorted(workdir.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "number", "send"),
+    [
+        ("check a.s", signal.SIGTERM, os.kill),
+        ("check -j2 a.s b.s", signal.SIGTERM, os.kill),
+        ("check -j2 a.s b.s", signal.SIGHUP, os.killpg),
+        ("fix a.s -o out", signal.SIGHUP, os.kill),
+    ],
+)
+def test_termination_leaves_no_process_and_no_file(words, number, send, program, workdir, monkeypatch):
+    pretend_assembler(monkeypatch, f"exec > {workdir}/alive; echo; exec sleep 600")
+    os.mkfifo("alive")
+    os.mkdir("scratch")
+    monkeypatch.setenv("TMPDIR", str(workdir / "scratch"))
+    write("a.s", MACRO)
+    write("b.s", CLEAN)
+    before = sorted(workdir.rglob("*"))
+    with (
+        subprocess.Popen(
+            [program, *words.split()],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        ) as process,
+        open("alive", "rb", buffering=0) as alive,
+    ):
+        assert alive.read(1) == b"\n"
+        send(process.pid, number)
+        assert process.communicate(timeout=120)[0] == b""
+        assert select.select([alive], [], [], 60)[0] and alive.read(1) == b""  # the assembler is gone
+    assert process.returncode == -number
+    assert sorted(workdir.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'LLVM ERROR: out of memory' >&2; exit 134",
+        "kill -9 $$",
+        "echo 'failed to map segment' >&2; exit 127",
+    ],
+)
+def test_llvm_without_memory_is_not_taken_for_an_old_one(llvm, script, program, monkeypatch):
+    write("k.co", assemble(function("f", END)))
+    pretend_assembler(monkeypatch, script)
+    done = subprocess.run([program, "check", "k.co"], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert "there is not enough memory" in done.stderr
 
 
 def test_a_terminal_gets_a_progress_bar_that_is_gone_at_the_end(program):

@@ -87,3 +87,44 @@ def test_bad_settings_are_refused_by_name(content, complaint):
     status, out, err = run("check", write("a.s", FAULTY))
     assert (status, out) == (2, "")
     assert f"wavefence.toml: error: {complaint}" in err
+
+
+@pytest.mark.parametrize("jobs", ["-j1", "-j2"])
+@pytest.mark.parametrize("paths", [["p"], ["p/a.s", "p/sub/deep/b.s"]])
+def test_each_file_takes_its_nearest_settings_and_no_others(paths, jobs):
+    write("p/wavefence.toml", 'mcpu = "gfx90a"\nignore = ["wait"]\nexclude = ["b.s"]')
+    write("p/sub/pyproject.toml", '[tool.wavefence]\nmcpu = "gfx942"\nexclude = ["c.s"]')
+    for name in ("a.s", "b.s", "sub/c.s", "sub/deep/b.s"):
+        write(f"p/{name}", FAULT + END)
+    files = json_report(*paths, jobs)["files"]
+    assert [(each["path"], each["mcpu"], len(each["findings"])) for each in files] == [
+        ("p/a.s", "gfx90a", 0),
+        ("p/sub/deep/b.s", "gfx942", 1),
+    ]
+
+
+def test_strict_and_the_baseline_are_those_of_the_file():
+    write("p/lax/a.s", WARNED)
+    write("p/strict/wavefence.toml", 'strict = true\nbaseline = "known.json"')
+    write("p/strict/old.s", FAULTY)
+    assert run("check", "p/strict", "--write-baseline=p/strict/known.json").status == 0
+    assert run("check", "p").status == 0
+    write("p/strict/a.s", WARNED)
+    assert run("check", "p").status == 1
+
+
+def test_bad_settings_further_down_stop_the_run_before_its_report():
+    write("p/a.s", FAULTY)
+    write("p/sub/wavefence.toml", "mcpu = ")
+    status, out, err = run("check", "p", "--format=json")
+    assert (status, out) == (2, "")
+    assert "sub/wavefence.toml: error: this is not TOML" in err
+
+
+def test_a_gpu_that_is_overruled_is_named_once():
+    paths = [write(f"{name}.s", FAULTY) for name in "abc"]
+    warning = "a.s: warning: it is for gfx942, which overrules mcpu=gfx90a"
+    assert run("check", *paths, "--mcpu=gfx90a:xnack-").err == warning + " (likewise 2 more files)\n"
+    assert run("check", *paths, "--mcpu=gfx942:xnack-").err == ""
+    write("wavefence.toml", 'mcpu = "gfx90a"')
+    assert run("check", "a.s").err == run("explain", "a.s:3").err == warning + "\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
 from wavefence.api.checking import Checker, failure
-from wavefence.api.discovery import find_units
+from wavefence.api.discovery import Found, Scope, find_units
 from wavefence.api.engine import LOCK
 from wavefence.api.reading import make_options
 from wavefence.api.results import FileReport, FixResult, Report
@@ -63,9 +63,11 @@ def _path_of(source: os.PathLike[str]) -> str:
     return os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path
 
 
-def _units(source: Source) -> list[Unit]:
-    if isinstance(source, os.PathLike):
-        return find_units([_path_of(source)])
+def _find(paths: list[str], checker: Checker) -> Found:
+    return find_units(paths, lambda folder: Scope(include=checker.options.include_folders))
+
+
+def _units(source: str | bytes) -> list[Unit]:
     if isinstance(source, bytes | bytearray | memoryview):
         return required_units(_NO_NAME, bytes(source))
     if not isinstance(source, str):
@@ -88,7 +90,10 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[Options]) -
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
     checker = _checker(mcpu, options)
-    return Report([checker.check(unit).report for unit in _units(source)])
+    found = (
+        _find([_path_of(source)], checker) if isinstance(source, os.PathLike) else Found(_units(source), [])
+    )
+    return Report([checker.check(unit).report for unit in found.units], found.skipped)
 
 
 def fix(
@@ -164,7 +169,7 @@ def sweep(
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
     checker = _checker(mcpu, options)
-    units = find_units(_several(paths))
+    units, skipped = _find(_several(paths), checker)
     if executor is None:
-        return Report([_report_on(checker, unit) for unit in units])
-    return Report(list(_reports_from(executor, checker, units)))
+        return Report([_report_on(checker, unit) for unit in units], skipped)
+    return Report(list(_reports_from(executor, checker, units)), skipped)

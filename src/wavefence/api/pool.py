@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Final, Generic, TypeVar
 
+from wavefence.llvm import signals
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -19,7 +21,8 @@ Result = TypeVar("Result")
 _LONGEST_RUN: Final = 32
 _RUNS_PER_WORKER: Final = 4
 _MOST_AHEAD: Final = 1024  # results that wait in memory for an earlier one
-_SECONDS_TO_END: Final = 2
+_SECONDS_TO_END: Final = 10
+_KILLED: Final = 9
 # A fork starts with all that is imported already.
 _Process: Final = (
     multiprocessing.get_context("fork").Process if sys.platform == "linux" else multiprocessing.Process
@@ -27,24 +30,33 @@ _Process: Final = (
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """So that Ctrl-C cannot reach a new worker before it has chosen to ignore that."""
+def _signals_blocked() -> Iterator[None]:
+    """So that none reaches a new worker while it still has its parent's handlers."""
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, *signals.TERMINATING})
     try:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def _reset_signals() -> None:
+    """Ctrl-C is left to the parent, which ends its workers with SIGTERM."""
+    signals.own_process()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in signals.TERMINATING:
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.TERMINATING)
+
+
 def _serve(
     work: Callable[[Item], Result], items: list[Item], pipe: Connection, others: list[Connection]
 ) -> None:
-    # The parent ends us, with a signal that becomes an exception so that temporary files are removed.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _reset_signals()
     for other in others:  # while we hold these, nobody would notice that the parent is gone
         other.close()
     with suppress(EOFError, ConnectionError):
@@ -58,7 +70,7 @@ class _Worker:
         self.owed: deque[int] = deque()
         self.pipe, theirs = multiprocessing.Pipe()
         self._process = _Process(target=_serve, args=(work, items, theirs, [self.pipe, *others]), daemon=True)
-        with _interrupts_held():
+        with _signals_blocked():
             self._process.start()
         theirs.close()
 
@@ -67,15 +79,20 @@ class _Worker:
         with suppress(ConnectionError):  # its death is noticed when its answer is due
             self.pipe.send(indexes)
 
-    def end(self) -> str:
-        """Returns how it ended."""
+    def stop(self) -> None:
         self.pipe.close()
         if self.owed:
             self._process.terminate()
+
+    def end(self) -> str:
+        """Waits for one that was stopped or has died, and returns how it ended."""
+        self.pipe.close()
         self._process.join(_SECONDS_TO_END)
         self._process.kill()
         self._process.join()
         status = self._process.exitcode or 0
+        if status == -_KILLED:
+            return f"signal {_KILLED}, as happens when there is not enough memory"
         return f"signal {-status}" if status < 0 else f"exit status {status}"
 
 
@@ -99,15 +116,19 @@ class Pool(Generic[Item, Result]):
 
     def results(self) -> Generator[Result, None, None]:
         """In the order of the items. Closing the generator ends the workers."""
-        try:
-            for index in range(len(self._items)):
-                while index not in self._results:
-                    self._hand_out(index + _MOST_AHEAD)
-                    self._collect()
-                yield self._results.pop(index)
-        finally:
-            for worker in self._workers:
-                worker.end()
+        with signals.unwinding():
+            try:
+                for index in range(len(self._items)):
+                    while index not in self._results:
+                        self._hand_out(index + _MOST_AHEAD)
+                        self._collect()
+                    yield self._results.pop(index)
+            finally:
+                with signals.deferred():
+                    for worker in self._workers:
+                        worker.stop()
+                    for worker in self._workers:
+                        worker.end()
 
     def _hand_out(self, limit: int) -> None:
         while self._waiting and len(self._workers) < self._size:

@@ -87,11 +87,20 @@ class FileReport(Record):
         return INCOMPLETE if self.unchecked else CLEAN
 
 
+class Skipped(Record):
+    """A source in a folder that was not checked on its own."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        self.path = path
+        self.reason = reason
+
+
 class Report(Record):
     """The results for a source: one entry in `files` for a text, and one for each code object."""
 
-    def __init__(self, files: list[FileReport]) -> None:
+    def __init__(self, files: list[FileReport], skipped: list[Skipped] | None = None) -> None:
         self.files = files
+        self.skipped = skipped or []
 
     @property
     def findings(self) -> list[Finding]:

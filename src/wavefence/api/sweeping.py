@@ -7,6 +7,7 @@ from typing import Final
 from wavefence.api.checking import Checked, Checker, failure
 from wavefence.formats.load import Unit
 
+Task = tuple[Checker, Unit]
 _BYTES_WORTH_A_POOL: Final = 256 << 10  # less is done before the processes would have started
 
 
@@ -23,16 +24,21 @@ def _is_much(units: list[Unit]) -> bool:
     return False
 
 
-def _lost(unit: Unit, ending: str) -> Checked:
-    return failure(unit, f"the process that was checking it died with {ending}")
+def _attempt(task: Task) -> Checked:
+    checker, unit = task
+    return checker.attempt(unit)
 
 
-def check_all(checker: Checker, units: list[Unit], jobs: int) -> Generator[Checked, None, None]:
+def _lost(task: Task, ending: str) -> Checked:
+    return failure(task[1], f"the process that was checking it died with {ending}")
+
+
+def check_all(tasks: list[Task], jobs: int) -> Generator[Checked, None, None]:
     """In order. With `jobs` 0, all cores are used if that pays."""
-    if len(units) > 1 and not jobs and _is_much(units):
+    if len(tasks) > 1 and not jobs and _is_much([unit for _, unit in tasks]):
         jobs = _core_count()
-    if len(units) < 2 or jobs < 2:
-        return (checker.attempt(unit) for unit in units)
+    if len(tasks) < 2 or jobs < 2:
+        return (_attempt(task) for task in tasks)
     from wavefence.api.pool import Pool
 
-    return Pool(checker.attempt, _lost, units, jobs).results()
+    return Pool(_attempt, _lost, tasks, jobs).results()

@@ -2,17 +2,20 @@
 
 import os
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checked, Checker
-from wavefence.api.discovery import find_units
-from wavefence.api.results import CLEAN, worst_status
+from wavefence.api.discovery import Scope, find_units
+from wavefence.api.results import CLEAN, Skipped, worst_status
 from wavefence.api.selection import Selection
 from wavefence.api.sweeping import check_all
 from wavefence.cli import options
+from wavefence.cli.overruling import Overruled
 from wavefence.cli.parser import Parser
-from wavefence.cli.settings import apply_settings
+from wavefence.cli.settings import Settings
+from wavefence.formats.load import Unit
 from wavefence.lazy import load
 from wavefence.report.progress import Progress
 from wavefence.report.terminal import style_for
@@ -51,7 +54,6 @@ def _parse(words: list[str]) -> SimpleNamespace:
     options.add_colour_option(parser)
     arguments = parser.parse_args(words)
     arguments.exclude = [os.path.abspath(each) if "/" in each else each for each in arguments.exclude]
-    apply_settings(arguments, arguments.operands)
     return arguments
 
 
@@ -63,69 +65,108 @@ def _writer(arguments: SimpleNamespace) -> Writer:
     return writer
 
 
-def _baseline(arguments: SimpleNamespace) -> "Baseline | None":
-    if not (arguments.write_baseline or arguments.baseline):
+def _new_baseline(path: str | None) -> "Baseline | None":
+    if not path:
         return None
     from wavefence.api.baseline import Baseline
 
-    baseline = Baseline(arguments.write_baseline or arguments.baseline, is_new=bool(arguments.write_baseline))
-    if arguments.write_baseline:
-        baseline.refuse_to_replace_other_files()
-    else:
-        baseline.read()
+    baseline = Baseline(path, is_new=True)
+    baseline.refuse_to_replace_other_files()
     return baseline
 
 
-class _Run:
-    """Takes each unit's result through the baseline to the report and the exit status."""
+def _known_baseline(path: str | None) -> "Baseline | None":
+    if not path:
+        return None
+    from wavefence.api.baseline import Baseline
 
-    def __init__(self, arguments: SimpleNamespace, baseline: "Baseline | None") -> None:
-        self._arguments = arguments
-        self._baseline = baseline
+    baseline = Baseline(path)
+    baseline.read()
+    return baseline
+
+
+class _Checkers:
+    """One for each settings file that some unit takes."""
+
+    def __init__(self, settings: Settings, new_baseline: "Baseline | None") -> None:
+        self._settings = settings
+        self._new_baseline = new_baseline
+        self._made: dict[str, Checker] = {}
+
+    def scope_of(self, folder: str) -> Scope:
+        arguments = self._settings.of(folder)
+        return Scope(arguments.exclude, arguments.include)
+
+    def for_unit(self, unit: Unit) -> tuple[Checker, bool]:
+        """Also whether its warnings are failures."""
+        folder = os.path.dirname(unit.path)
+        file, arguments = self._settings.file_for(folder), self._settings.of(folder)
+        if file not in self._made:
+            selection = Selection(arguments.select, arguments.ignore)
+            reading = options.read_options(arguments)
+            baseline = self._new_baseline or _known_baseline(arguments.baseline)
+            self._made[file] = Checker(reading, selection, arguments.format == "html", baseline)
+        return self._made[file], arguments.strict
+
+
+class _Run:
+    """Takes each unit's result to the report, the exit status and the baseline that is being written."""
+
+    def __init__(self, arguments: SimpleNamespace, new_baseline: "Baseline | None") -> None:
+        self._colour = arguments.color
+        self._new_baseline = new_baseline
         self._writer = _writer(arguments)
         self._totals = Totals()
+        self._overruled = Overruled()
         self._status = CLEAN
 
-    def add(self, checked: Checked) -> None:
+    def add(self, checked: Checked, checker: Checker, strict: bool) -> None:
         report = checked.report
         self._totals.in_baseline += checked.in_baseline
-        if self._baseline is not None and self._baseline.is_new:
-            self._baseline.add(report)
+        if self._new_baseline is not None:
+            self._new_baseline.add(report)
             self._totals.in_baseline += len(report.findings)
             report.findings = []
         if report.error is not None:
-            print(error_text(report, style_for(sys.stderr, self._arguments.color)), file=sys.stderr)
+            print(error_text(report, style_for(sys.stderr, self._colour)), file=sys.stderr)
+        self._overruled.add(report.path, report.mcpu, checker.options.mcpu)
         self._writer.add(checked)
         sys.stdout.flush()
         self._totals.add(report)
-        self._status = worst_status(self._status, report.exit_status(self._arguments.strict))
+        self._status = worst_status(self._status, report.exit_status(strict))
 
-    def finish(self) -> int:
+    def finish(self, skipped: list[Skipped]) -> int:
+        self._totals.skipped = len(skipped)
+        self._writer.skip(skipped)
         self._writer.finish(self._totals)
-        if self._baseline is not None and self._arguments.write_baseline:
-            self._baseline.write()
+        sys.stdout.flush()
+        self._overruled.warn()
+        if self._new_baseline is not None:
+            self._new_baseline.write()
         return self._status
 
 
 def main(words: list[str]) -> int:
-    arguments = _parse(words)
-    selection = Selection(arguments.select, arguments.ignore)
-    reading, baseline = options.read_options(arguments), _baseline(arguments)
-    checker = Checker(reading, selection, arguments.format == "html", baseline)
-    run = _Run(arguments, baseline)
-    units = find_units(arguments.operands, arguments.exclude)
+    given = _parse(words)
+    settings = Settings(given)
+    arguments = settings.shared_by(given.operands)  # for what concerns the whole run
+    new_baseline = _new_baseline(arguments.write_baseline)
+    checkers = _Checkers(settings, new_baseline)
+    units, skipped = find_units(arguments.operands, checkers.scope_of)
+    plans = [checkers.for_unit(unit) for unit in units]
+    tasks = [(checker, unit) for (checker, _), unit in zip(plans, units, strict=True)]
+    run = _Run(arguments, new_baseline)
     # JSON and its like leave a line open, which the bar would wipe out.
     has_room = arguments.format in ("text", "github") or not sys.stdout.isatty()
     progress = Progress(sys.stderr, len(units) if has_room else 0)
-    results = check_all(checker, units, arguments.jobs or 0)
     try:
-        progress.show(0)
-        for done, checked in enumerate(results, 1):
-            if sys.stdout.isatty() or checked.report.error is not None:
-                progress.clear()
-            run.add(checked)
-            progress.show(done)
+        with closing(check_all(tasks, arguments.jobs or 0)) as results:
+            progress.show(0)
+            for index, checked in enumerate(results):
+                if sys.stdout.isatty() or checked.report.error is not None:
+                    progress.clear()
+                run.add(checked, *plans[index])
+                progress.show(index + 1)
     finally:
         progress.clear()
-        results.close()
-    return run.finish()
+    return run.finish(skipped)

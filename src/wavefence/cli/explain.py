@@ -7,6 +7,7 @@ from wavefence.api.explaining import Explanation
 from wavefence.api.locating import Spot
 from wavefence.api.results import CLEAN, INCOMPLETE
 from wavefence.cli import options
+from wavefence.cli.overruling import warn_if_overruled
 from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
 from wavefence.report.explanation import explanation_lines
@@ -27,7 +28,9 @@ def main(words: list[str]) -> int:
     arguments = parser.parse_args(words)
     spot = Spot(arguments.operands[0], arguments.includer)
     apply_settings(arguments, [spot.path])
-    occurrences = spot.occurrences(options.read_options(arguments))
+    reading = options.read_options(arguments)
+    occurrences = spot.occurrences(reading)
+    warn_if_overruled(occurrences[0].program.name, occurrences[0].function.target.gpu, reading.mcpu)
     explanations = [
         Explanation(*each) for each in occurrences[: None if arguments.all else _MOST_OCCURRENCES]
     ]

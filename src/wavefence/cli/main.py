@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 
 from wavefence.errors import (
@@ -17,6 +18,7 @@ from wavefence.errors import (
     did_you_mean,
 )
 from wavefence.lazy import load
+from wavefence.llvm import signals
 from wavefence.report.terminal import printable
 
 _COMMANDS = {
@@ -41,6 +43,9 @@ def _dispatch(words: list[str]) -> int:
     # `--compat` may also stand before the command.
     leading = words[:2] if words[:1] == ["--compat"] else [w for w in words[:1] if w.startswith("--compat=")]
     command, *rest = words[len(leading) :] or [""]
+    if command == "fix":  # it also assembles its edits, in a temporary folder
+        with signals.unwinding():
+            return int(load("cli.fix", "main")(leading + rest))
     if command in _COMMANDS:
         return int(load("cli." + command, "main")(leading + rest))
     if command == "help" and rest:
@@ -105,6 +110,7 @@ def _tune_heap() -> None:
 def run() -> None:
     """The program's entry point."""
     _tune_heap()
+    signals.own_process()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
@@ -112,6 +118,11 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = main()
+    except signals.Terminated as ending:  # all is cleaned up, so the signal may now take its course
+        atexit._run_exitfuncs()
+        signal.signal(ending.number, signal.SIG_DFL)
+        signal.raise_signal(ending.number)
+        raise
     except Exception as error:  # Python's own status for this would pass for a finding
         print(printable(f"wavefence: error: {describe_crash(error)}"), file=sys.stderr)
         status = _BAD_USAGE_OR_INPUT

@@ -1,7 +1,6 @@
 """Settings from `wavefence.toml` or pyproject.toml's `[tool.wavefence]`, under those of the command line."""
 
 import os
-from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Final
 
@@ -25,29 +24,17 @@ _TYPE_NAMES: Final = {
 }
 
 
-def _folders_up_from(path: str) -> Iterator[str]:
-    yield path
-    while os.path.dirname(path) != path:
-        path = os.path.dirname(path)
-        yield path
-
-
 def _mentions_us(project: bytes) -> bool:
     """Most projects' files have nothing for us, and the parser takes long to import."""
     squeezed = project.translate(None, b"\"' \t")
     return b"tool.wavefence" in squeezed or (b"[tool]" in squeezed and b"\nwavefence" in squeezed)
 
 
-def _find(inputs: list[str]) -> str | None:
-    """The nearest above all the inputs, or else above the working folder."""
-    shared = os.path.commonpath([os.path.abspath(path) for path in inputs])
-    for folder in dict.fromkeys([*_folders_up_from(shared), *_folders_up_from(os.getcwd())]):
-        own, project = os.path.join(folder, "wavefence.toml"), os.path.join(folder, _PYPROJECT)
-        if os.path.isfile(own):
-            return own
-        if os.path.isfile(project) and _mentions_us(files.read_bytes(project)):
-            return project
-    return None
+def _file_in(folder: str) -> str:
+    own, project = os.path.join(folder, "wavefence.toml"), os.path.join(folder, _PYPROJECT)
+    if os.path.isfile(own):
+        return own
+    return project if os.path.isfile(project) and _mentions_us(files.read_bytes(project)) else ""
 
 
 def _is_valid(value: Any, kind: type) -> bool:
@@ -100,11 +87,8 @@ def _as_argument(key: str, value: Any, folder: str) -> Any:
     return os.path.relpath(os.path.join(folder, value)) if key == "baseline" else value
 
 
-def apply_settings(arguments: SimpleNamespace, inputs: list[str]) -> None:
+def _fill_in(arguments: SimpleNamespace, path: str) -> None:
     """Fill in what the command line left open. Lists add up, but `--select` overrides both lists of rules."""
-    path = None if arguments.no_config else arguments.config or _find(inputs)
-    if path is None:
-        return
     values = vars(arguments)
     overridden = ("select", "ignore") if values.get("select") else ()
     for key, stored in _read(path).items():
@@ -116,3 +100,48 @@ def apply_settings(arguments: SimpleNamespace, inputs: list[str]) -> None:
             values[name] = values[name] + value if key == "include" else value + values[name]
         elif values[name] is None or values[name] is False:
             values[name] = value
+
+
+class Settings:
+    """Each folder takes one settings file: the nearest above it, or else above the working folder."""
+
+    def __init__(self, arguments: SimpleNamespace) -> None:
+        self._arguments = arguments
+        self._nearest: dict[str, str] = {}
+        self._merged: dict[str, SimpleNamespace] = {}
+
+    def _above(self, folder: str) -> str:
+        passed: list[str] = []
+        while folder not in self._nearest:
+            found = _file_in(folder)
+            if found or os.path.dirname(folder) == folder:
+                self._nearest[folder] = found
+            else:
+                passed.append(folder)
+                folder = os.path.dirname(folder)
+        self._nearest.update(dict.fromkeys(passed, self._nearest[folder]))
+        return self._nearest[folder]
+
+    def file_for(self, folder: str) -> str:
+        """Empty if it takes none."""
+        if self._arguments.no_config:
+            return ""
+        return self._arguments.config or self._above(os.path.abspath(folder)) or self._above(os.getcwd())
+
+    def of(self, folder: str) -> SimpleNamespace:
+        """The command line's arguments, with that folder's settings under them."""
+        path = self.file_for(folder)
+        if path not in self._merged:
+            self._merged[path] = SimpleNamespace(**vars(self._arguments))
+            if path:
+                _fill_in(self._merged[path], path)
+        return self._merged[path]
+
+    def shared_by(self, inputs: list[str]) -> SimpleNamespace:
+        """Those of the folder that holds all the inputs."""
+        return self.of(os.path.commonpath([os.path.abspath(path) for path in inputs]))
+
+
+def apply_settings(arguments: SimpleNamespace, inputs: list[str]) -> None:
+    """For a command that reads one file."""
+    vars(arguments).update(vars(Settings(arguments).shared_by(inputs)))

@@ -62,6 +62,8 @@ class LlcRunner:
         lines = result.stderr.splitlines(keepends=True)
         sys.stderr.writelines([line for line in lines if result.status or line not in self._said])
         self._said.update(lines)
+        if result.status and not lines:  # or it has said why itself
+            result.require_memory(self.tool.name)
         if result.status:
             raise LlcFailure(result.status)
         return result.stdout

@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from wavefence.errors import InputError
+from wavefence.llvm import signals
 
 STANDARD_STREAM = "-"
 _PIECE_SIZE = 1 << 20
+_MOST_LINKS = 40
 
 
 def display_name(path: str) -> str:
@@ -60,32 +62,91 @@ def write_bytes(path: str, content: bytes) -> None:
 
 
 def write_pieces(path: str, content: Iterable[bytes]) -> None:
-    """Write all of it or nothing. A file that is there keeps its mode and owner, and a link stays a link."""
+    """Write all of it or nothing. A file that is there keeps its mode, owner, attributes and links."""
     if path == STANDARD_STREAM:
         sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()
         return
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null or a pipe
+        descriptor = _descriptor_named(path)
+        if descriptor is not None:  # opening it anew would empty a file that the shell appends to
+            sys.stdout.flush()
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.writelines(content)
+        elif os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null or a pipe
             with open(path, "wb") as device:
                 device.writelines(content)
         else:
-            _replace(os.path.realpath(path), content)
+            with signals.unwinding():
+                _replace(os.path.realpath(path), content)
     except OSError as error:
         raise InputError(f"cannot write it: {error.strerror}", path) from None
 
 
+def _descriptor_named(path: str) -> int | None:
+    """The open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) in ("/dev/fd", os.path.realpath("/proc/self/fd")):
+            return int(name) if os.path.lexists(path) else None
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+def _attributes(path: str) -> dict[str, bytes]:
+    """The extended ones, which include access control lists."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # not every file system has them
+            return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+    return {}
+
+
+def _make_alike(draft: str, path: str) -> bool:
+    """Give the draft the file's owner, mode and attributes, and say whether it can take its place."""
+    old, attributes = os.stat(path), _attributes(path)
+    with contextlib.suppress(AttributeError, OSError):  # not everywhere, and not for everyone
+        os.chown(draft, old.st_uid, old.st_gid)
+    os.chmod(draft, old.st_mode)
+    if sys.platform == "linux":
+        for name, value in attributes.items():
+            with contextlib.suppress(OSError):
+                os.setxattr(draft, name, value)
+    new = os.stat(draft)
+    has_owner = (new.st_uid, new.st_gid) == (old.st_uid, old.st_gid)
+    return old.st_nlink == 1 and has_owner and _attributes(draft) == attributes
+
+
+def _overwrite(path: str, content: bytes) -> None:
+    """For a file that a new one cannot stand in for. If this fails, the old content is put back."""
+
+    def put(data: bytes) -> None:
+        with open(path, "r+b") as file:
+            file.write(data)
+            file.truncate()
+            file.flush()
+            os.fsync(file.fileno())
+
+    old = read_bytes(path)
+    with signals.deferred():
+        try:
+            put(content)
+        except BaseException:
+            put(old)
+            raise
+
+
 def _replace(path: str, content: Iterable[bytes]) -> None:
     draft = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
-    old = os.stat(path) if os.path.exists(path) else None
-    if old and not os.access(path, os.W_OK):  # renaming would get round that
+    exists = os.path.exists(path)
+    if exists and not os.access(path, os.W_OK):  # renaming would get round that
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     try:
         with open(draft, "xb") as file:
-            if old:
-                with contextlib.suppress(AttributeError, OSError):  # not everywhere, and not for everyone
-                    os.chown(draft, old.st_uid, old.st_gid)
-                os.chmod(draft, old.st_mode)
+            if exists and not _make_alike(draft, path):
+                _overwrite(path, b"".join(content))
+                return
             file.writelines(content)
             file.flush()
             os.fsync(file.fileno())

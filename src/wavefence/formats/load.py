@@ -8,8 +8,10 @@ from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects, is_binary, open_code_object
 from wavefence.formats.program import Program, ReadOptions
+from wavefence.llvm import signals
 
 LARGEST_SOURCE: Final = 2 << 30
+_LFS_POINTER: Final = b"version https://git-lfs."
 _MARK: Final = "wavefence:"
 
 
@@ -84,10 +86,13 @@ def open_unit(unit: Unit, options: ReadOptions) -> Program:
     if unit.handle is not None:
         return open_code_object(unit.handle, options, unit.content)
     content = source_of(unit)
+    if content.startswith(_LFS_POINTER):
+        raise InputError("this is a Git LFS pointer, not the file; fetch that with git lfs pull", unit.path)
     if is_mir(content, unit.path):
         from wavefence.formats.mir.program import MirProgram
 
         return MirProgram(files.decode_text(content, unit.path), unit.path, options)
     from wavefence.formats.assembly.reader import read_assembly
 
-    return read_assembly(content, unit.path, options)
+    with signals.unwinding():  # macros are expanded in a temporary folder
+        return read_assembly(content, unit.path, options)

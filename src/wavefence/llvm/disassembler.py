@@ -9,15 +9,17 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from abc import ABC, abstractmethod
-from typing import Final
+from typing import IO, Final
 
 from wavefence.errors import LlvmError
-from wavefence.llvm.tools import ENVIRONMENT_VARIABLE, Tool, find_tool
+from wavefence.llvm.tools import ENVIRONMENT_VARIABLE, Result, Tool, complaint, find_tool
 
 # After this many crashes in one request, the bytes are taken not to be code and the rest is left.
 MOST_CRASHES: Final = 64
 _NOP: Final = 0xBF80_0000  # s_nop, on every GPU
+_NOT_LOADED: Final = 127  # the dynamic loader's exit status
 _PIECE_SIZE: Final = 1 << 16
 _LARGEST_BATCH: Final = 50_000  # fewer than there are different s_nops
 
@@ -41,6 +43,7 @@ class LibraryDisassembler(Disassembler):
     def __init__(self, library: str) -> None:
         self._library = library
         self._worker: subprocess.Popen[bytes] | None = None
+        self._complaints: IO[bytes] | None = None
         atexit.register(self.close)
 
     def close(self) -> None:
@@ -48,13 +51,23 @@ class LibraryDisassembler(Disassembler):
             self._worker.kill()
             with contextlib.suppress(OSError), self._worker:
                 self._worker = None
+        if self._complaints is not None:
+            self._complaints.close()
+
+    def _ending(self, worker: subprocess.Popen[bytes]) -> Result:
+        """Of a worker that has closed its output."""
+        assert self._complaints is not None
+        status = worker.wait()
+        self._complaints.seek(0)
+        return Result(status, b"", self._complaints.read().decode("utf-8", "replace"))
 
     def _start(self) -> subprocess.Popen[bytes]:
         script = os.path.join(os.path.dirname(__file__), "disassembler_worker.py")
         command = [sys.executable, "-I", "-S", script, self._library]
         try:
+            self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
             return subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._complaints
             )
         except OSError as error:
             raise LlvmError(f"cannot start a process for LLVM's disassembler: {error.strerror}") from None
@@ -76,6 +89,8 @@ class LibraryDisassembler(Disassembler):
             while missing and (piece := os.read(answers.fileno(), _PIECE_SIZE)):
                 pieces.append(piece)
                 missing -= piece.count(b"\n")
+            if missing:
+                self._ending(self._worker).require_memory("LLVM's disassembler")
         finally:
             if missing:
                 self.close()
@@ -110,6 +125,9 @@ class ToolDisassembler(Disassembler):
         )
         arguments = ["--disassemble", "-triple=amdgcn-amd-amdhsa", f"-mcpu={gpu}", f"-mattr={features}"]
         result = self._tool.run(arguments, request.encode())
+        result.require_memory(self._tool.name)
+        if result.status == _NOT_LOADED:
+            raise LlvmError(f"cannot run {self._tool.path}: {complaint(result)}")
         answers = result.stdout.decode("ascii", "replace").split(f"s_nop {count:#x}")[:-1]
         if len(answers) != len(encodings):
             return None

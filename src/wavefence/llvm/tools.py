@@ -4,9 +4,13 @@ import contextlib
 import os
 import re
 import sys
-from typing import Final
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Final
 
-from wavefence.errors import LlvmError
+from wavefence.errors import LlvmError, tells_of_no_memory
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 ENVIRONMENT_VARIABLE: Final = "WAVEFENCE_LLVM"
 DEFAULT_TIMEOUT: Final = 600.0  # seconds
@@ -37,6 +41,13 @@ class Result:
         self.stdout = stdout
         self.stderr = stderr
 
+    def require_memory(self, name: str) -> None:
+        """Raises LlvmError if it failed for want of memory, which says nothing about its input."""
+        if self.status == -_KILLED:
+            raise LlvmError(f"{name} was killed, as happens when there is not enough memory")
+        if self.status and tells_of_no_memory(self.stderr):
+            raise LlvmError(f"there is not enough memory to run {name}")
+
 
 def _limit(process: int, memory: int, output: int) -> None:
     if sys.platform == "linux":  # the only one with prlimit
@@ -62,6 +73,26 @@ class Tool:
         self.path = path
         self._version: str | None = None
 
+    @contextlib.contextmanager
+    def _started(
+        self, arguments: list[str], streams: int, cwd: str | None = None
+    ) -> Iterator["Popen[bytes]"]:
+        """A process that does not outlive the block. `streams` is for its standard input and output."""
+        from subprocess import PIPE, Popen
+
+        from wavefence.llvm import signals
+
+        command = [self.path, *arguments]
+        with signals.unwinding(), contextlib.ExitStack() as cleanup:
+            with signals.deferred():
+                try:
+                    process = Popen(command, stdin=streams, stdout=streams, stderr=PIPE, cwd=cwd)
+                except OSError as error:
+                    raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
+                cleanup.enter_context(process)
+                cleanup.callback(process.kill)
+            yield process
+
     def run(
         self,
         arguments: list[str],
@@ -71,17 +102,14 @@ class Tool:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> Result:
         """Run it, whatever its exit status. Put file names through `file_argument`."""
-        import subprocess
+        from subprocess import PIPE, TimeoutExpired
 
-        try:
-            done = subprocess.run(
-                [self.path, *arguments], input=stdin, capture_output=True, cwd=cwd, timeout=timeout
-            )
-        except subprocess.TimeoutExpired:
-            raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None
-        except OSError as error:
-            raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
-        return Result(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
+        with self._started(arguments, PIPE, cwd) as process:
+            try:
+                output, complaints = process.communicate(stdin, timeout)
+            except TimeoutExpired:
+                raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None
+        return Result(process.returncode, output, complaints.decode("utf-8", "replace"))
 
     def run_bounded(self, arguments: list[str], timeout: float, memory: int, output: int) -> Result:
         """For input that may expand without end. Its standard output is dropped.
@@ -89,28 +117,32 @@ class Tool:
         It is stopped once it has complained enough and, on Linux, at these bytes of memory or of any file.
         """
         import threading
-        from subprocess import DEVNULL, PIPE, Popen
+        from subprocess import DEVNULL
 
-        try:
-            process = Popen([self.path, *arguments], stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE)
-        except OSError as error:
-            raise LlvmError(f"cannot run {self.path}: {error.strerror}") from None
-        timer = threading.Timer(timeout, process.kill)
-        with process:
+        with self._started(arguments, DEVNULL) as process:
+            is_late = threading.Event()
+
+            def stop() -> None:
+                is_late.set()
+                process.kill()
+
+            timer = threading.Timer(timeout, stop)
             try:
                 timer.start()
                 _limit(process.pid, memory, output)
                 complaints = process.stderr.read(_MOST_COMPLAINTS) if process.stderr else b""
                 if len(complaints) < _MOST_COMPLAINTS and process.wait() == -_KILLED:
-                    raise LlvmError(f"{self.name} was stopped; it may run for {timeout:g} seconds")
+                    if is_late.is_set():
+                        raise LlvmError(f"{self.name} was stopped; it may run for {timeout:g} seconds")
+                    Result(-_KILLED, b"", "").require_memory(self.name)
             finally:
                 timer.cancel()
-                process.kill()
         return Result(process.returncode, b"", complaints.decode("utf-8", "replace"))
 
     def output(self, arguments: list[str], stdin: bytes = b"") -> bytes:
         """What it prints. A failure raises LlvmError with the tool's first complaint."""
         result = self.run(arguments, stdin)
+        result.require_memory(self.name)
         if result.status:
             raise LlvmError(f"{self.name} failed: {complaint(result)}")
         return result.stdout

@@ -9,6 +9,14 @@ from wavefence.report.terminal import Style
 _ROLES = {b"+": "good", b"-": "error", b"@": "note"}
 
 
+def _patchable(path: str) -> str:
+    """`patch` follows no link, and takes a name that is absolute or has `..` only in the root folder."""
+    if not os.path.isfile(path):
+        return path
+    real, here = os.path.realpath(path), os.path.join(os.getcwd(), "")
+    return real.removeprefix(here).replace(os.sep, "/")
+
+
 def _name_in_header(path: str) -> bytes:
     """An unusual name is quoted as in C, which `patch` and `git apply` read."""
     name = os.fsencode(path)
@@ -47,7 +55,7 @@ def patch_lines(before: bytes, after: bytes, original_lines: list[int], path: st
     if before == after:
         return []
     old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
-    lines = [b"%b %b\n" % (mark, _name_in_header(path)) for mark in (b"---", b"+++")]
+    lines = [b"%b %b\n" % (mark, _name_in_header(_patchable(path))) for mark in (b"---", b"+++")]
     for hunk in _Alignment(old, new, original_lines).get_grouped_opcodes():
         lines.append(b"@@ -%b +%b @@\n" % (_range(hunk[0][1], hunk[-1][2]), _range(hunk[0][3], hunk[-1][4])))
         for action, old_start, old_end, new_start, new_end in hunk:

@@ -4,6 +4,7 @@ import json
 from typing import Final, TextIO
 
 from wavefence.api.checking import Checked
+from wavefence.api.results import Skipped
 from wavefence.report.writer import JsonList, Totals, Writer
 
 VERSION: Final = 1
@@ -17,6 +18,12 @@ class JsonWriter(Writer):
 
     def add(self, checked: Checked) -> None:
         self._files.append(checked.report)
+
+    def skip(self, skipped: list[Skipped]) -> None:
+        self.stream.write('\n], "skipped": [')
+        entries = JsonList(self.stream)
+        for each in skipped:
+            entries.append(each)
 
     def finish(self, totals: Totals) -> None:
         self.stream.write(f'\n], "summary": {json.dumps(vars(totals))}}}\n')

@@ -132,5 +132,6 @@ def as_text(report: Report) -> str:
             print(error_text(file, Style()), file=stream)
         writer.add(Checked(file.path, file))
         totals.add(file)
+    totals.skipped = len(report.skipped)
     writer.finish(totals)
     return stream.getvalue().rstrip()

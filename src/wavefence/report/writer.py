@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TextIO
 
 from wavefence.api.checking import Checked
-from wavefence.api.results import FileReport, Place
+from wavefence.api.results import FileReport, Place, Skipped
 from wavefence.check.finding import ERROR, NOTE, WARNING
 from wavefence.report.terminal import counted
 
@@ -27,6 +27,7 @@ class Totals:
         self.in_baseline = 0
         self.not_fully_checked = 0
         self.unreadable = 0
+        self.skipped = 0
 
     def add(self, report: FileReport) -> None:
         self.files += 1
@@ -49,6 +50,7 @@ class Totals:
             "not fully checked": self.not_fully_checked,
             "more could not be read": self.unreadable,
             "known from the baseline": self.in_baseline,
+            "skipped": self.skipped,
         }
         ending = "".join(f"; {count:,} {remark}" for remark, count in remarks.items() if count)
         return f"{found or 'nothing found'} in {size}{ending}"
@@ -57,6 +59,9 @@ class Totals:
 class Writer(ABC):
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
+
+    def skip(self, skipped: list[Skipped]) -> None:  # noqa: B027
+        """Called once, before `finish`. Most formats give only the count, which is in the totals."""
 
     @abstractmethod
     def add(self, checked: Checked) -> None: ...

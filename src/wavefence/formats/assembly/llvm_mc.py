@@ -6,7 +6,7 @@ import signal
 import sys
 from typing import Final
 
-from wavefence.errors import InputError, LlvmError
+from wavefence.errors import InputError, LlvmError, tells_of_no_memory
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.shadow import Shadow
 from wavefence.formats.assembly.source import Source
@@ -25,8 +25,8 @@ _NO_VALUE: Final = "expected absolute expression"
 
 
 def _limit_reached(result: Result) -> str:
-    if "out of memory" in result.stderr or "bad_alloc" in result.stderr:
-        return f"assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
+    if tells_of_no_memory(result.stderr):
+        return f"llvm-mc ran out of memory; assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
     if sys.platform == "linux" and (result.status == -signal.SIGXFSZ or "File too large" in result.stderr):
         return f"a source may assemble to at most {LARGEST_OBJECT >> 20} MiB"
     return ""
