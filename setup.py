@@ -24,7 +24,7 @@ COLD_MODULES = {
     "check": "*_upkeep waits/indexed",
     "formats": "files load program",
     "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
-    "reader rewriting shadow target_id",
+    "portable reader rewriting shadow target_id variants",
     "formats/binary": "code_object containers elf fillers layout reader sources targets",
     "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",

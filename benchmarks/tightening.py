@@ -1,11 +1,13 @@
 """Waits and estimated stall cycles before and after --tighten: one row of the table in docs/tighten.md.
 
 LLVM IR is first compiled by llc, for a GPU drawn by --seed. Assembly goes through `fix`, and its result
-must check clean. Binaries are never patched, so they are tightened in memory.
+must check clean and assemble. Binaries are never patched, so they are tightened in memory.
 """
 
 import argparse
 import random
+import re
+import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -19,12 +21,22 @@ from wavefence.code.drafts import draft_of
 from wavefence.code.function import Function
 from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
+from wavefence.llvm.tools import find_tool
 from wavefence.passes.tighten import tighten
 
 
 def _functions(content: bytes, gpu: str) -> Iterator[Function]:
     for unit in units_of("input", content):
         yield from open_unit(unit, ReadOptions(gpu)).functions()
+
+
+def _assembles(content: bytes) -> bool:
+    """By llvm-mc itself, with the descriptor and metadata that `fix` leaves out when it reads."""
+    named = re.search(rb'amdgcn_target\s+"[^"]*?-(gfx\w+)', content)
+    flags = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={named[1].decode() if named else ''}", "-filetype=obj"]
+    done = subprocess.run([find_tool("llvm-mc").path, *flags, "-o", "-"], input=content, capture_output=True)
+    sys.stderr.write(done.stderr.decode()[:500] * (done.returncode != 0))
+    return done.returncode == 0
 
 
 def _pairs(path: Path, gpu: str, keep: Path | None) -> list[tuple[Function, Function]]:
@@ -39,6 +51,9 @@ def _pairs(path: Path, gpu: str, keep: Path | None) -> list[tuple[Function, Func
     tightened = wavefence.fix(repaired, gpu, tighten=True).content
     if not wavefence.check(tightened, gpu).ok:
         sys.exit(f"{path} does not check clean once tightened")
+    if path.suffix == ".s" and not _assembles(tightened):
+        sys.exit(f"{path} does not assemble once tightened")
+    print(f"{path.name}: {'tightened' if tightened != repaired else 'no change'}", file=sys.stderr)
     if keep and tightened != repaired:
         (keep / f"{path.stem}.{gpu}.s").write_bytes(tightened)
     return list(zip(_functions(repaired, gpu), _functions(tightened, gpu), strict=True))

@@ -44,7 +44,8 @@ CASES = {
     "before a repeat": f"{LOAD} / +{WAIT} / .rept 3 / {USE} / .endr",
     "before a repeat, for all its turns": f"{LOADS} / +{WAIT} / .irp r, v3, v4 / v_mov_b32 v2, \\r / .endr",
     "in the arm that runs": f"{LOAD} / .if 0 / {USE} / .else / +{WAIT} / {USE} / .endif",
-    "beside a word": f"{LOAD} / .long 0xbf8c0f71 / +{WAIT} / .long 0x7e040301",
+    "in place of a word": f"{LOAD} / .long 0xbf8c0f71 => {WAIT} / .long 0x7e040301",
+    "beside several words": f"{LOAD} / .long 0xbf800000, 0xbf8c0f71 / +{WAIT} / .long 0x7e040301",
     "through a macro": f".macro s_waitcnt a / .long 0xbf8c0f70 / .endm / {LOAD} / +{WAIT} / {USE}",
     "a nop at the call": (
         ".macro m s / global_load_dword v5, v0, \\s / .endm / "

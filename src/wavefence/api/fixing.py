@@ -1,26 +1,31 @@
 """Repairing a source file in rounds: check, edit the text, read it again, until it is clean."""
 
 import re
-from collections import Counter
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from wavefence.api.describing import describe_edit, describe_gap, place_of
 from wavefence.api.results import Change, FixResult, is_fault
 from wavefence.api.selection import Filter, Selection
 from wavefence.check.finding import WARNING, Finding
-from wavefence.check.run import check_function, findings_by_checker, repairs_for, with_upkeep
+from wavefence.check.run import findings_by_checker, repairs_for, with_upkeep
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, marked_lines, open_unit, source_of
-from wavefence.formats.program import Edited, Program, ReadOptions
+from wavefence.formats.program import Edited, EditRefused, Program, ReadOptions
+from wavefence.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from wavefence.formats.assembly.variants import Variants
 
 _MOST_ROUNDS: Final = 40
-_MOST_TIGHTENINGS: Final = 4
+_MOST_TIGHTENINGS: Final = 5
+_MOST_LISTED: Final = 8  # lines, in one note
 _KEEP: Final = r"\bwavefence:\s*keep\b"
 
 _Cause = tuple[str, str]  # a rule and a reason
+_Identity = tuple[str, *tuple[tuple[str, int], ...]]  # a rule, and a place and its calls before any edit
 _UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
 _MOVED: Final = "its offset must lead where it led"
 
@@ -46,7 +51,12 @@ class Fixer:
         self._path = unit.path
         self._options = options
         self._strict = strict
-        self._strict_rules: set[str] = set()  # those whose warnings tightening has added to
+        self._accepted: set[_Identity] = set()  # the source's own findings that the filter hides
+        self._warnings: list[Finding] = []  # of the latest check
+        self._old_warnings: set[_Identity] | None = None  # those from before tightening, once it starts
+        self._known_variants: Variants | None = None  # of the current text
+        self._cautions: list[tuple[int, str]] = []
+        self._left: dict[str, set[int]] = {}  # by reason, the lines of the waits that tightening left
         self._selection = selection
         self._filter = Filter(selection, Unit(self._path, self.content))
         self.original_lines: list[int] = []  # see `_original_lines`; empty until the first edit
@@ -69,9 +79,13 @@ class Fixer:
     def apply(self, program: Program, edits: list[Edit]) -> None:
         edited = program.edited(edits)
         self._record(edits, edited, program)
-        self.content = edited.content
-        self._filter = Filter(self._selection, Unit(self._path, self.content))
-        self.original_lines = _original_lines(edited.old_lines, self.original_lines)
+        self._set_text(edited.content, _original_lines(edited.old_lines, self.original_lines))
+
+    def _set_text(self, content: bytes, original_lines: list[int]) -> None:
+        self.content = content
+        self.original_lines = original_lines
+        self._filter = Filter(self._selection, Unit(self._path, content))
+        self._known_variants = None
 
     def _original_line(self, line: int) -> int:
         return self.original_lines[line] if self.original_lines else line
@@ -98,56 +112,131 @@ class Fixer:
             self._causes[edit] = function, causes.get(edit) or next(iter(inherited), _UPKEEP)
         return edits
 
-    def _is_fault(self, finding: Finding) -> bool:
-        strict = self._strict or finding.rule.name in self._strict_rules
-        return is_fault(finding.severity, strict) and self._filter.keeps(finding.rule, finding.site)
+    def _identity(self, rule: Rule, site: Site) -> _Identity:
+        origin = site.origin
+        places = [(origin.file, site.line), *origin.expanded_from] if origin else [(self._path, site.line)]
+        return rule.name, *[
+            (file, self._original_line(line) if file == self._path else line) for file, line in places
+        ]
 
-    def _repairs(self, function: Function, program: Program) -> list[Edit]:
+    def _keeps(self, rule: Rule, site: Site) -> bool:
+        """The filter hides what the source came with, and nothing that an edit has caused."""
+        if self._filter.keeps(rule, site):
+            return True
+        if self.content is self.original:
+            self._accepted.add(self._identity(rule, site))
+        return self._identity(rule, site) not in self._accepted
+
+    def _is_fault(self, finding: Finding) -> bool:
+        if finding.severity != WARNING or self._strict or self._old_warnings is None:
+            return is_fault(finding.severity, self._strict)
+        return self._identity(finding.rule, finding.site) not in self._old_warnings
+
+    def _variants(self, functions: list[Function]) -> "Variants | None":
+        from wavefence.formats.assembly.source import Source
+        from wavefence.formats.assembly.variants import Variants
+
+        if self._known_variants is None and not any(function.is_mir for function in functions):
+            self._known_variants = Variants(Source(self.content, self._path), self._options, functions)
+        return self._known_variants
+
+    def _port(self, faults: list[Finding], function: Function, variants: "Variants") -> None:
+        """Change their edits into ones that hold for every build, or else say that they may not."""
+        from wavefence.formats.assembly.fillers import is_wait
+        from wavefence.formats.assembly.portable import ported
+        from wavefence.formats.assembly.variants import outer_line
+
+        unsure: dict[Edit, bool] = {}
+        for fault in faults:
+            line = variants.between(fault.producer, fault.path, fault.site) if fault.producer else 0
+            for edit in fault.edits:
+                unsure[edit] = unsure.get(edit, False) or line != 0
+            if line and not all(is_wait(each) for edit in fault.edits for each in edit.instructions):
+                text = f"other builds may need more than this repair: see line {self._original_line(line)}"
+                self._cautions.append((self._original_line(outer_line(fault.site)), text))
+        made = {
+            edit: ported(edit, variants.statement_of(edit.site), is_unsure, function.target)
+            for edit, is_unsure in unsure.items()
+        }
+        for fault in faults:
+            fault.edits = [made[edit] for edit in fault.edits]
+
+    def _repairs(self, function: Function, program: Program, functions: list[Function]) -> list[Edit]:
         """For the faults of the first checker that has any."""
-        by_checker = (list(filter(self._is_fault, findings)) for findings in findings_by_checker(function))
-        faults = next(filter(None, by_checker), [])
-        edits = repairs_for(faults)
-        if faults and not edits:
-            place = place_of(faults[0].site, program)
-            raise FixError(f"{place.file}:{place.line}: there is no safe repair: {faults[0].message}")
+        by_checker = findings_by_checker(function, self._keeps)
+        self._warnings += [each for findings in by_checker for each in findings if each.severity == WARNING]
+        faults = next(filter(None, (list(filter(self._is_fault, findings)) for findings in by_checker)), [])
+        if not faults:
+            return []
         for fault in reversed(faults):
             for edit in fault.edits:
                 edit.needed_at = fault.site
+        variants = self._variants(functions)
+        if variants is not None:
+            self._port(faults, function, variants)
+        edits = repairs_for(faults)
+        if not edits:
+            place = place_of(faults[0].site, program)
+            raise FixError(f"{place.file}:{place.line}: there is no safe repair: {faults[0].message}")
         causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
         return self._planned({edit: causes[edit] for edit in edits}, function)
 
     def repair(self) -> tuple[Program, list[Function]]:
         for _ in range(_MOST_ROUNDS):
             program, functions = self.read()
-            edits = [edit for function in functions for edit in self._repairs(function, program)]
+            self._warnings = []
+            edits = [edit for function in functions for edit in self._repairs(function, program, functions)]
             if not edits:
                 return program, functions
             self.apply(program, edits)
         raise FixError(f"{self._path}: the repairs do not settle")
 
-    def _moves(self, function: Function, kept_lines: set[int]) -> list[Edit]:
-        from wavefence.passes.tighten import tighten
+    def _moves(self, functions: list[Function], fixed_lines: set[int]) -> list[Edit]:
+        """`fixed_lines`, counted in the user's file, are those whose code must keep its size."""
+        from wavefence.api.tightening import Planner
+        from wavefence.formats.assembly.variants import outer_line
 
-        sites = [site for block in function.blocks for site in block.sites]
-        kept = {site for site in sites if site.line in kept_lines or _is_expanded(site)}
-        moves = tighten(function, kept)
-        # One line of a macro stands for many places, each with counts of its own.
-        if any(_is_expanded(move.edit.site) for move in moves):
-            return []
-        return self._planned({move.edit: ("tighten", move.reason) for move in moves}, function)
+        lines = marked_lines(Unit(self._path, self.content))
+        marked = {number for number, line in lines.items() if re.search(_KEEP, line)}
+        now_fixed = {now for now, then in enumerate(self.original_lines) if then in fixed_lines}
+        planner = Planner(
+            self._variants(functions), marked, now_fixed if self.original_lines else fixed_lines
+        )
+        edits: list[Edit] = []
+        self._left = {}
+        for function in functions:
+            plan = planner.plan(function)
+            edits += self._planned({move.edit: ("tighten", move.reason) for move in plan.moves}, function)
+            for site, reason in plan.left.items():
+                self._left.setdefault(reason, set()).add(self._original_line(outer_line(site)))
+        return edits
 
     def tighten(self, program: Program, functions: list[Function]) -> None:
-        """Tighten code that is clean, and mend the hazards that the old waits had covered."""
+        """Tighten code that is clean, and mend the hazards that the old waits had covered.
+
+        A round that cannot be finished is taken back, since the code was right without it.
+        """
+        self._old_warnings = {self._identity(each.rule, each.site) for each in self._warnings}
+        fixed_lines: set[int] = set()
         for _ in range(_MOST_TIGHTENINGS):
-            lines = marked_lines(Unit(self._path, self.content))
-            kept_lines = {number for number, line in lines.items() if re.search(_KEEP, line)}
-            edits = [edit for function in functions for edit in self._moves(function, kept_lines)]
+            edits = self._moves(functions, fixed_lines)
             if not edits:
                 return
-            doubts = _warnings(functions)
-            self.apply(program, edits)
-            self._strict_rules.update(_warnings(self.read()[1]) - doubts)
-            program, functions = self.repair()
+            before = self.content, self.original_lines, self._warnings, len(self.changes), len(self._cautions)
+            try:
+                self.apply(program, edits)
+                program, functions = self.repair()
+            except FixError as error:
+                refused = error if isinstance(error, EditRefused) else EditRefused(self._path, 0, str(error))
+                more = {self._original_line(line) for line in refused.fixed_lines} - fixed_lines
+                line = self._original_line(refused.line) if refused.line else 0
+                self._set_text(before[0], before[1])
+                self._warnings = before[2]
+                del self.changes[before[3] :], self._cautions[before[4] :]
+                if not more:
+                    self._cautions.append((line, f"left the waits as they are: {refused.reason}"))
+                    return
+                fixed_lines |= more
 
     def run(self, tighten: bool) -> FixResult:
         program, functions = self.repair()
@@ -155,11 +244,18 @@ class Fixer:
             self.tighten(program, functions)
         return FixResult(self.content, sorted(self.changes, key=lambda change: (change.file, change.line)))
 
-
-def _is_expanded(site: Site) -> bool:
-    return site.origin is not None and site.origin.is_shared
-
-
-def _warnings(functions: list[Function]) -> Counter[str]:
-    findings = [finding for function in functions for finding in check_function(function)]
-    return Counter(finding.rule.name for finding in findings if finding.severity == WARNING)
+    def notes(self) -> list[tuple[int, str]]:
+        """After `run`: what was left undone, each with a line of the user's file, or 0."""
+        notes = set(self._cautions)
+        for reason, lines in self._left.items():
+            first, *others = sorted(lines)
+            listed = ", ".join(map(str, others[:_MOST_LISTED])) + ", ..." * (len(others) > _MOST_LISTED)
+            more = (
+                f"; likewise on {len(others)} more line{'s' * (len(others) > 1)} ({listed})" if others else ""
+            )
+            notes.add((first, f"left this wait alone: {reason}{more}"))
+        count = sum(each.count for each in self._warnings if self._filter.keeps(each.rule, each.site))
+        warnings = (
+            f"left {count} warning{'s' * (count > 1)}; --strict repairs {'them' if count > 1 else 'it'}"
+        )
+        return sorted(notes) + [(0, warnings)] * (count > 0)

@@ -63,4 +63,7 @@ def main(words: list[str]) -> int:
         rule = f" [{change.rule}]" if change.rule else ""
         line = f"{change.file}:{change.line}: {change.description}: {change.reason}{rule}"
         print(printable(line), file=sys.stderr)
+    for number, note in fixer.notes():
+        place = f"{unit.path}:{number}" if number else unit.path
+        print(printable(f"{place}: note: {note}"), file=sys.stderr)
     return 0

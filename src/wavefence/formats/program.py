@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from wavefence.code.edit import Edit
 from wavefence.code.function import Function, Gap
 from wavefence.code.instruction import Instruction, Site
+from wavefence.errors import FixError
 
 
 class ReadOptions:
@@ -35,6 +36,16 @@ class Edited:
         # Edits that were made elsewhere, such as at a macro's call. None if another edit covers one.
         self.made_as: dict[Edit, Edit | None] = {}
         self.moved_offsets: dict[int, str] = {}  # by old line, the statement that it now has
+
+
+class EditRefused(FixError):
+    """Edits that cannot be made because of what they would move."""
+
+    def __init__(self, file: str, line: int, reason: str) -> None:
+        super().__init__(f"{file}:{line}: cannot make the repair: {reason}")
+        self.line = line
+        self.reason = reason
+        self.fixed_lines: set[int] = set()  # those whose code must keep its size, if that is the reason
 
 
 class Program(ABC):

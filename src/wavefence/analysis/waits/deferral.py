@@ -20,6 +20,7 @@ from wavefence.rules.waits.effects import Effect, wait_model
 from wavefence.rules.waits.instructions import no_wait, tighten
 
 _DEBTS: Final = [0, events.OWED_VISIBLE, events.OWED]  # by what `ordering.needs_finished` says
+_FREED_BY_OTHERS: Final = (counters.EXP, counters.X)  # a wait for an instruction's result frees its sources
 
 
 class Due:
@@ -46,6 +47,7 @@ class Deferral(Problem[Ledger]):
         self.model = wait_model(function, flat_is_global=True)
         self.staying: dict[Site, list[int]] = {}  # for each movable wait, the counts that must stay there
         self.outgoing: dict[Block, InFlight] = {}
+        self.busy: set[Site] = set()  # the other waits, if they finish something that is counted
         self._movable = movable
         self._dues: list[list[Due]] = [[] for _ in function.blocks]
         self._demands: dict[Instruction, int] = {}
@@ -92,6 +94,8 @@ class Deferral(Problem[Ledger]):
             if staying[counter] == NO_WAIT:
                 _mark_owed(state.counted, counter, count)
             else:
+                if site not in self._movable and _has_older(state.counted, counter, count):
+                    self.busy.add(site)
                 state.counted.apply(counter, count)
             if count == 0:
                 state.uncounted &= ~(1 << counter)
@@ -110,6 +114,8 @@ class Deferral(Problem[Ledger]):
             # Code that waited at these is in debt there, and code that did not need not start to.
             elif need.drain is None or need.drain.rule not in (catalog.BARRIER, catalog.INVALIDATE):
                 needs.append(need)
+        if not self.function.is_mir:
+            needs = _within_debts(needs, counted)
         # A flat load that goes to LDS overtakes older loads of its VGPRs.
         if (
             effect.kind & kinds.FLAT
@@ -151,6 +157,23 @@ def _mark_owed(counted: InFlight, counter: int, count: int) -> None:
                 for entry in entries[:owed]
             ]
             counted.queues.replace(event.index, marked + entries[owed:])
+
+
+def _has_older(counted: InFlight, counter: int, count: int) -> bool:
+    return any(counted.queues.length(event.index) > count for event in counted.model.events_of[counter])
+
+
+def _within_debts(needs: list[Need], counted: InFlight) -> list[Need]:
+    """No more than the old waits did. The rest is on a path that cannot run, or was accepted as it is."""
+    limited: list[Need] = []
+    for need in needs if counted.queues.watched & events.OWED else []:
+        counts = [debt.count for debt in counted.needs_for(need.counter, events.OWED)]
+        if need.counter in _FREED_BY_OTHERS:
+            limited.append(need)
+        elif counts:
+            need.count = max(need.count, min(counts))
+            limited.append(need)
+    return limited
 
 
 def _debts(counted: InFlight, mark: int) -> list[Need]:

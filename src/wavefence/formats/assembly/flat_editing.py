@@ -61,6 +61,6 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
         reader.read()
         return _lay_out(reader.listing())
 
-    edited = settle(rewriter, _lay_out(listing), lay_out)
+    edited = settle(rewriter, _lay_out(listing), lay_out, listing.target)
     edited.made_as = dict.fromkeys(postponed)
     return edited

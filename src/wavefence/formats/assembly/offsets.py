@@ -14,7 +14,8 @@ from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.references import BRANCH_SCALE, Laid, Reference, find_references
 from wavefence.formats.assembly.rewriting import ADDED_AFTER, ADDED_BEFORE, Rewriter, shifted
 from wavefence.formats.listing.functions import PRELOAD_ENTRY
-from wavefence.formats.program import Edited
+from wavefence.formats.program import Edited, EditRefused
+from wavefence.isa.target import Target
 
 _MOST_ROUNDS: Final = 5  # a moved literal may grow, and so move others
 _BRANCH_RANGE: Final = range(-0x8000, 0x8000)
@@ -26,6 +27,7 @@ class _Refusal(Exception):
     def __init__(self, laid: Laid, reason: str) -> None:
         super().__init__(reason)
         self.line = next(filter(None, laid.lines), 0)
+        self.fixed_lines: set[int] = set()
 
 
 class _Landing:
@@ -95,7 +97,36 @@ class _Pairing:
                 raise _Refusal(before, f"'{before.instruction.text}' would become '{after.instruction.text}'")
             second = self._landings.get(before.address + PRELOAD_ENTRY) if before.has_second_entry else None
             if second and self._landings[before.address].addresses[0] + PRELOAD_ENTRY not in second.addresses:
-                raise _Refusal(before, f"it would move this kernel's second entry, {PRELOAD_ENTRY} bytes in")
+                refusal = _Refusal(
+                    before, f"it would move this kernel's second entry, {PRELOAD_ENTRY} bytes in"
+                )
+                refusal.fixed_lines = self._prologue_lines()
+                raise refusal
+
+    def _prologue_lines(self) -> set[int]:
+        lines: set[int] = set()
+        prologue = range(0)
+        for laid in self.old:
+            prologue = (
+                range(laid.address, laid.address + PRELOAD_ENTRY) if laid.has_second_entry else prologue
+            )
+            if laid.address in prologue:
+                lines.add(laid.lines[-1])
+        return lines
+
+    def confirm_accesses(self, reference: Reference) -> None:
+        """What is read at a further offset from an address must stay as far from it."""
+        start = reference.destination(self.old, reference.base, reference.holder)
+        if start is None:
+            return
+        for user, reach in reference.accesses:
+            first, last = [self._paired_at(start + each) for each in (min(reach.start, 0), max(reach[-1], 0))]
+            if len({self._shift(index) for index in self._paired[first : last + 1]}) > 1:
+                raise _Refusal(self.old[user], "this use of a PC-relative address would land elsewhere")
+
+    def _paired_at(self, address: int) -> int:
+        """The position in `_paired` of the last instruction that starts no later, or of the first."""
+        return max(bisect_right(self._paired, address, key=lambda index: self.old[index].address) - 1, 0)
 
     def error_of(self, reference: Reference, added: int) -> int:
         """What must be added to the operand, besides what has been already."""
@@ -112,8 +143,7 @@ class _Pairing:
         follows_label = now.value(position) != was.value(position)
         landing = self._landings.get(before)
         if landing is None:  # it leads to padding, to data or past the end
-            nearest = bisect_right(self._paired, before, key=lambda index: self.old[index].address)
-            if follows_label or after - before == self._shift(self._paired[max(nearest - 1, 0)]):
+            if follows_label or after - before == self._shift(self._paired[self._paired_at(before)]):
                 return 0
             raise _Refusal(was, "this offset leads to no instruction, so it cannot be moved")
         error = (
@@ -145,10 +175,12 @@ def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter, ad
     return {operand: error for operand, error in errors.items() if error}
 
 
-def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]]) -> Edited:
+def settle(
+    rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]], target: Target
+) -> Edited:
     """`lay_out` reads an edited file. Raises FixError."""
     name = rewriter.source.name
-    references, computed = find_references(old)
+    references, computed = find_references(old, target)
     added: _Amounts = {}
     try:
         for _ in range(_MOST_ROUNDS):
@@ -161,11 +193,15 @@ def settle(rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[
             added.update({operand: added.get(operand, 0) + error for operand, error in errors.items()})
             if not errors:
                 pairing.confirm()
+                for reference in references:
+                    pairing.confirm_accesses(reference)
                 edited = Edited(content, rewriter.old_lines)
                 edited.moved_offsets = {line: rewriter.at(line).text for line, _ in added}
                 return edited
     except _Refusal as refusal:
-        raise FixError(f"{name}:{refusal.line}: cannot make the repair: {refusal}") from None
+        refused = EditRefused(name, refusal.line, str(refusal))
+        refused.fixed_lines = refusal.fixed_lines
+        raise refused from None
     except InputError as error:
         raise FixError(f"{name}: the repaired text does not assemble ({error})") from None
     raise FixError(f"{name}: cannot make the repair: its offsets do not settle")

@@ -4,6 +4,7 @@ It goes into a macro's body if every expansion needs it, and otherwise at the ca
 that was named is changed.
 """
 
+import re
 from typing import Final
 
 from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
@@ -17,12 +18,19 @@ from wavefence.formats.assembly.rewriting import Rewrite, Rewriter
 from wavefence.formats.assembly.shadow import Place
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.tracing import Emission, Run
+from wavefence.formats.listing.sizes import encoded_size
 from wavefence.formats.program import Edited, ReadOptions
 from wavefence.isa import kinds, registers
 
 _FURTHEST_HOIST: Final = 1000  # instructions
+_ONE_WORD: Final = r"(?i)\.(?:long|int|4byte)\s+\d\w*"
 _FLOW: Final = kinds.BRANCH | kinds.CALL | kinds.RETURN | kinds.INDIRECT_BRANCH
 _COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.EXPORT | kinds.LDSDIR | kinds.LGKM_CNT
+
+
+def has_own_statement(run: Run) -> bool:
+    """Whether a one-word instruction that this makes is all that it makes."""
+    return not run.place.is_directive or re.fullmatch(_ONE_WORD, run.place.statement.text) is not None
 
 
 class _Code:
@@ -151,7 +159,8 @@ class _Placer:
     def _replacements(self, edit: Edit, index: int) -> list[_Spot]:
         """A stricter wait or a longer nop does as well after the old one as in its place."""
         old, run = edit.site.instruction, self.code.origins[index].run
-        spots = [] if run.place.is_directive else [_Spot(run, REPLACE, old, edit.instructions)]
+        is_whole = not run.place.is_directive or encoded_size(old, self._target) == 4
+        spots = [_Spot(run, REPLACE, old, edit.instructions)] if is_whole and has_own_statement(run) else []
         if self._is_stricter(old, edit.instructions):
             added = [fillers.addition(old, each, self._target) for each in edit.instructions]
             user = self.code.index_of(edit.needed_at) if edit.needed_at else -1
@@ -219,6 +228,6 @@ def edit_expanded(source: Source, assembled: Assembled, edits: list[Edit], optio
         edited = Source(content, source.name)
         return _Code(edited, Assembled(edited, options)).laid
 
-    result = settle(rewriter, placer.code.laid, lay_out)
+    result = settle(rewriter, placer.code.laid, lay_out, assembled.target)
     result.made_as = placed
     return result

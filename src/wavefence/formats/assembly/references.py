@@ -7,6 +7,7 @@ from wavefence.code.operand import IMMEDIATE, REGISTER, Operand
 from wavefence.formats.listing import roles
 from wavefence.isa import kinds
 from wavefence.isa.constants import signed
+from wavefence.isa.target import Target
 
 BRANCH_SCALE: Final = 4
 _WINDOW: Final = 256  # how far after s_getpc its offset is looked for
@@ -16,6 +17,7 @@ _MOVES: Final = ("S_MOV_B32", "S_MOV_B64")
 _CONSTANT_MAKERS: Final = (*_MOVES, "S_MOVK_I32", "S_ADD_U32", "S_ADD_I32")
 _BRANCHES: Final = (roles.BRANCH, roles.CONDITIONAL, roles.CALL, roles.FORK)
 _JUMPS: Final = (roles.JUMP, roles.INDIRECT_CALL)
+_FAR: Final = 1 << 32
 
 
 class Laid:
@@ -43,6 +45,9 @@ class Reference:
         self.base = base
         self.scale = scale  # bytes for each unit of the operand; 0 if the linker fills it in
         self.other_position = -1  # of a second constant that is added to it
+        self.accesses: list[
+            tuple[int, range]
+        ] = []  # who uses the address, and the bytes from it that it may read
 
     def destination(self, code: list[Laid], base: int, holder: int) -> int | None:
         value = code[holder].value(self.position)
@@ -67,10 +72,24 @@ def _low_half(units: int) -> int:
     return units & -units
 
 
+def _reach(instruction: Instruction, offset_unit: int) -> range:
+    """The bytes from an address that an instruction may come to through it."""
+    if not instruction.kind & (kinds.SMEM | kinds.VMEM):
+        return range(-_FAR, _FAR)  # it goes where it is not followed
+    offset = instruction.operand("offset")
+    start = signed(offset.value, 32) if offset.kind == IMMEDIATE else 0
+    is_exact = instruction.kind & kinds.SMEM and offset.kind == IMMEDIATE and instruction.writes
+    if not is_exact or "soffset" in instruction.opcode.positions:
+        return range(start, _FAR)  # an index is added, which has no sign
+    return range(start * offset_unit, start * offset_unit + 2 * instruction.writes.bit_count())
+
+
 class _AddressUses:
     """Follows the address from one s_getpc down the code, whatever the branches do."""
 
-    def __init__(self, code: list[Laid], base: int) -> None:
+    def __init__(self, code: list[Laid], base: int, target: Target) -> None:
+        self._offset_unit = 4 if target.generation < 8 else 1  # of a scalar load
+        self._accesses: list[tuple[int, range]] = []
         self.found: list[Reference] = []
         self.is_computed = False  # something that is not followed is added to it, or done with it
         self._base = base
@@ -79,9 +98,15 @@ class _AddressUses:
         self._made: dict[int, Reference] = {}  # constants in registers
         for at in range(base + 1, min(base + _WINDOW, len(code))):
             instruction = code[at].instruction
+            may_read_later = self._sums and not instruction.reads & self._sums
             self._step(instruction, at)
-            if self.found and instruction.kind & (kinds.NO_FALLTHROUGH | kinds.CALL):
+            if self.found and instruction.kind & (kinds.NO_FALLTHROUGH | kinds.CALL) and not may_read_later:
                 break
+        else:
+            if self._sums and base + _WINDOW < len(code):
+                self._accesses.append((base, range(_FAR)))
+        for reference in self.found:
+            reference.accesses = self._accesses if reference.scale else []
 
     def _step(self, instruction: Instruction, at: int) -> None:
         name, constants = instruction.opcode.name, _constants(instruction)
@@ -102,6 +127,11 @@ class _AddressUses:
             self._counter |= _low_half(result.units)
         elif uses_counter or (uses_sum and is_sum):
             self.is_computed |= roles.role_of(instruction.opcode) not in _JUMPS
+        elif uses_sum and name in _MOVES:
+            self._sums |= _low_half(result.units)
+        elif uses_sum:
+            if roles.role_of(instruction.opcode) not in _JUMPS:
+                self._accesses.append((at, _reach(instruction, self._offset_unit)))
         elif name in _CONSTANT_MAKERS and not instruction.reads:
             made = self._made[result.register.first] = Reference(at, constants[0], self._base, 1)
             made.other_position = constants[1] if len(constants) > 1 else -1
@@ -128,7 +158,7 @@ class _AddressUses:
         self.is_computed |= not made
 
 
-def find_references(code: list[Laid]) -> tuple[list[Reference], list[int]]:
+def find_references(code: list[Laid], target: Target) -> tuple[list[Reference], list[int]]:
     """Those that are followed, and the instructions whose address gets an offset that is not."""
     found: list[Reference] = []
     computed: list[int] = []
@@ -141,7 +171,7 @@ def find_references(code: list[Laid]) -> tuple[list[Reference], list[int]]:
         elif opcode.name == "S_ADD_PC_I64":
             computed.append(at)
         elif opcode.name == "S_GETPC_B64":
-            uses = _AddressUses(code, at)
+            uses = _AddressUses(code, at, target)
             found += uses.found
             computed += [at] if uses.is_computed else []
     return found, computed

@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
+from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
 from wavefence.code.instruction import Instruction
 from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
@@ -24,9 +24,12 @@ class Rewrite:
         self.before: list[str] = []
         self.text = statement.text  # empty to delete it
         self.after: list[str] = []
+        self.old_mnemonic = ""  # of a raw word that is replaced, whose comment may be its disassembly
 
     def apply(self, action: int, old: Instruction, new: list[Instruction], target: Target) -> None:
         texts = [spell(instruction, target) for instruction in new]
+        if action == REPLACE and self.statement.text.startswith("."):
+            self.old_mnemonic = old.text.partition(" ")[0]
         if action == INSERT_BEFORE:
             self.before += texts
         elif action == INSERT_AFTER:
@@ -72,6 +75,8 @@ class Rewriter:
         statement = rewrite.statement
         raw = self.source.raw(statement)
         head, tail = raw[: statement.start], raw[statement.end :]
+        if rewrite.old_mnemonic and "wavefence:" not in tail:
+            tail = re.sub(rf"^\s*(?:;|//)\s*{rewrite.old_mnemonic}\b[^\r;/]*", "", tail)
         is_last = statement.last == len(self.source.lines)  # so it has no line end of its own
         ending = "\r" if (self.source.lines[0] if is_last else raw).endswith("\r") else ""
         indent = re.sub(r"[^\t]", " ", head.rpartition("\n")[2])
@@ -139,6 +144,8 @@ def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> 
     """The statement for `new`, as like the one for `old` as it can be."""
     spelled = spell(new, target)
     before, after = old.operand("simm16"), new.operand("simm16")
+    if text.startswith("."):
+        return spelled
     if old.opcode is not new.opcode or len(new.opcode.slots) != 1 or after.kind != IMMEDIATE:
         return spelled
     if new.opcode.name in FIELDED_OPCODES:

@@ -1,46 +1,79 @@
 """`--tighten`: placing the waits that only protect registers as late and as loosely as is safe."""
 
+from typing import Final
+
 from wavefence.analysis.stalls import estimate
 from wavefence.analysis.waits.deferral import Deferral
 from wavefence.code.drafts import draft_of
+from wavefence.code.edit import REPLACE
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.passes.tighten.hoisting import first_trip_waits
 from wavefence.passes.tighten.rewriting import Move, moves_for
 from wavefence.rules.waits import effects
 from wavefence.rules.waits.effects import wait_model
-from wavefence.rules.waits.instructions import is_soft
+from wavefence.rules.waits.instructions import is_soft, no_wait
+
+_NOT_FOR_REGISTERS: Final = "it counts stores, or a caller's or other operations that cannot be followed"
 
 
-def _movable_waits(function: Function, kept: set[Site]) -> set[Site]:
-    """None where every access must be waited for, or where other waits lean on these."""
+class Plan:
+    def __init__(self, moves: list[Move], left: dict[Site, str]) -> None:
+        self.moves = moves
+        self.left = left  # the waits that it may not touch, each with the reason
+
+
+def counter_waits(function: Function) -> list[Site]:
+    forms = wait_model(function, flat_is_global=True).forms
+    sites = [site for block in function.blocks for site in block.sites]
+    found = [(site, forms.form_of(site.instruction)) for site in sites]
+    return [site for site, form in found if form and not (form.is_depctr or is_soft(site.instruction))]
+
+
+def _obstacle(function: Function) -> str:
+    """Why none of its waits may move, if that is so."""
     if function.target.has("precise-memory"):
-        return set()
+        return "precise memory needs a wait after every access"
     model = wait_model(function, flat_is_global=True)
-    movable: set[Site] = set()
-    for block in function.blocks:
-        for site in block.sites:
-            effect = model.effect(site.instruction, function.ir)
-            if effect.roles & effects.SETS_SCHEDULING_MODE:
-                return set()
-            form = effect.form
-            if form is not None and not (form.is_depctr or is_soft(site.instruction) or site in kept):
-                movable.add(site)
-    return movable
+    sites = [site for block in function.blocks for site in block.sites]
+    if any(
+        model.effect(site.instruction, function.ir).roles & effects.SETS_SCHEDULING_MODE for site in sites
+    ):
+        return "the waits of expert scheduling mode lean on the others"
+    return ""
 
 
-def tighten(function: Function, kept: set[Site]) -> list[Move]:
+def _without_idle(function: Function, moves: list[Move]) -> list[Move]:
+    """In a loop, a wait may fall due before it is known that another one does its job."""
+    added = [move for move in moves if move.edit.action != REPLACE]
+    if not added:
+        return moves
+    draft = draft_of(function, [move.edit for move in moves])
+    busy = {site.instruction for site in Deferral(draft, set()).busy}
+    idle = {move for move in added if busy.isdisjoint(move.edit.instructions)}
+    return [move for move in moves if move not in idle]
+
+
+def plan_for(function: Function, kept: set[Site]) -> Plan:
     """The changes to a function whose waits are right. They never raise its estimated stalls."""
-    movable = _movable_waits(function, kept)
-    if not movable:
-        return []
+    waits = [site for site in counter_waits(function) if site not in kept]
+    obstacle = _obstacle(function)
+    if obstacle or not waits:
+        return Plan([], dict.fromkeys(waits, obstacle))
+    movable = set(waits)
     deferral = Deferral(function, movable)
+    left = {site: _NOT_FOR_REGISTERS for site, counts in deferral.staying.items() if counts != no_wait()}
     plans = [moves_for(function, deferral, [])]
     hoisted, with_hoisted = first_trip_waits(function, deferral, movable)
     if hoisted:
         plans.insert(0, moves_for(function, with_hoisted, hoisted))
     budget = estimate(function).stall_cycles
-    for moves in plans:
+    for plan in plans:
+        moves = _without_idle(function, plan)
         if not moves or estimate(draft_of(function, [move.edit for move in moves])).stall_cycles <= budget:
-            return moves
-    return []
+            return Plan(moves, left)
+    return Plan([], dict.fromkeys(waits, "the changes to this function would raise its estimated stalls"))
+
+
+def tighten(function: Function, kept: set[Site]) -> list[Move]:
+    return plan_for(function, kept).moves

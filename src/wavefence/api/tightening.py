@@ -1,0 +1,119 @@
+"""Which waits of a source `--tighten` may touch, and why it leaves the others."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.code.edit import REPLACE
+from wavefence.code.function import Function
+from wavefence.code.instruction import Site
+from wavefence.formats.assembly.placement import has_own_statement
+from wavefence.formats.assembly.tracing import Emission
+from wavefence.formats.assembly.variants import Variants, outer_line
+from wavefence.passes.tighten import Plan, counter_waits, plan_for
+from wavefence.passes.tighten.borders import HAZARD_REACH, Border, opening_waits, waits_beside
+from wavefence.passes.tighten.rewriting import Move
+
+_MARKED: Final = "it is marked to be kept"
+_EXPANDED: Final = "its line is in a macro, a repeat or an included file, or has several instructions"
+_INTO_EXPANSION: Final = "it would have to move into a macro, a repeat, an included file or a line of words"
+_PROLOGUE: Final = "the prologue of a kernel that preloads arguments must keep its size"
+_SHARED: Final = "several functions run its line"
+_VARYING: Final = "its count, or the code around it, may differ in another build"
+_CALLED: Final = "it may be waiting for a caller's operations"
+
+
+def _is_expanded(site: Site) -> bool:
+    origin = site.origin
+    return isinstance(origin, Emission) and (
+        origin.run.caller is not None or not has_own_statement(origin.run)
+    )
+
+
+def _inner_sites(function: Function) -> set[Site]:
+    """Those before which no line can be added, as far as it is just for them."""
+    inner: set[Site] = set()
+    first: dict[int, Emission] = {}
+    sites = [site for block in function.blocks for site in block.sites]
+    for site in sites:
+        origin = site.origin
+        if isinstance(origin, Emission) and (
+            site.line not in first or origin.offset < first[site.line].offset
+        ):
+            first[site.line] = origin
+    for site in sites:
+        origin = site.origin
+        if isinstance(origin, Emission) and (origin.run.caller or origin.offset != first[site.line].offset):
+            inner.add(site)
+    return inner
+
+
+def _borders(function: Function, is_border: Callable[[Site], object], side: int = 0) -> list[Border]:
+    """The places before these sites, or after them for a `side` of 1."""
+    return [
+        (block, position + side)
+        for block in function.blocks
+        for position, site in enumerate(block.sites)
+        if is_border(site)
+    ]
+
+
+class Planner:
+    """`variants` is None for MIR, which has one build."""
+
+    def __init__(self, variants: Variants | None, marked_lines: set[int], fixed_lines: set[int]) -> None:
+        self._variants = variants
+        self._marked_lines = marked_lines
+        self._fixed_lines = fixed_lines
+
+    def _is_sure(self, site: Site) -> bool:
+        return self._variants is None or not self._variants.varies(site)
+
+    def _own_reason(self, site: Site) -> str:
+        if _is_expanded(site):
+            return _EXPANDED
+        if site.line in self._marked_lines:
+            return _MARKED
+        if site.line in self._fixed_lines:
+            return _PROLOGUE
+        return _SHARED if self._variants and self._variants.is_shared(site) else ""
+
+    def _kept(self, function: Function) -> dict[Site, str]:
+        waits = counter_waits(function)
+        kept: dict[Site, str] = {}
+        variants = self._variants
+        if variants is not None:
+            entries = _borders(function, variants.may_be_called)
+            kept |= dict.fromkeys(waits_beside(function, entries, 1, 0, self._is_sure), _CALLED)
+            if function.name and not variants.is_kernel(function):
+                kept |= dict.fromkeys(opening_waits(function), _CALLED)
+            borders = _borders(function, variants.before) + _borders(function, variants.after, 1)
+            for step in (1, -1):
+                kept |= dict.fromkeys(
+                    waits_beside(function, borders, step, HAZARD_REACH, self._is_sure), _VARYING
+                )
+        reasons = {site: self._own_reason(site) or kept.get(site, "") for site in waits}
+        return {site: reason for site, reason in reasons.items() if reason}
+
+    def plan(self, function: Function) -> Plan:
+        kept = self._kept(function)
+        inner = _inner_sites(function)
+
+        def is_closed(site: Site) -> bool:
+            return site in inner or outer_line(site) in self._fixed_lines
+
+        def misplaced(moves: list[Move]) -> set[Site]:
+            return {
+                move.edit.site for move in moves if move.edit.action != REPLACE and is_closed(move.edit.site)
+            }
+
+        plan = plan_for(function, set(kept))
+        # First only the waits that moved to such places are held back, and then all that might.
+        for is_target in (misplaced(plan.moves).__contains__, is_closed):
+            if misplaced(plan.moves):
+                held = waits_beside(function, _borders(function, is_target), -1, 0, self._is_sure)
+                kept = {site: _INTO_EXPANSION for site in counter_waits(function) if site in held} | kept
+                plan = plan_for(function, set(kept))
+        if misplaced(plan.moves):
+            plan = Plan([], dict.fromkeys(counter_waits(function), _INTO_EXPANSION))
+        plan.left |= kept
+        return plan

@@ -1,0 +1,280 @@
+"""Where another build of a source may have other code than the one that was read.
+
+Builds differ in their `--defsym`s and their GPU. The text alone says where that can matter, so
+the arms of a conditional that were not assembled count like the one that was.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from typing import Final
+
+from wavefence.code.function import Block, Function
+from wavefence.code.instruction import Site
+from wavefence.formats.assembly import directives
+from wavefence.formats.assembly.expressions import symbol_names
+from wavefence.formats.assembly.includes import include_path, sources_of
+from wavefence.formats.assembly.source import Source, Statement
+from wavefence.formats.assembly.tracing import Emission
+from wavefence.formats.program import ReadOptions
+
+_NAME: Final = r"(?<![\w.$])[A-Za-z_.$][\w.$]*"
+_PREDEFINED: Final = (".amdgcn.gfx_generation_", ".option.machine_version_")
+_KERNELS: Final = (".amdhsa_kernel", ".amdgpu_hsa_kernel")
+_EXPORTS: Final = (".globl", ".global", ".weak", ".type")
+_LAYS_OUT: Final = frozenset([".include", ".exitm", ".end", *directives.DATA, *directives.ALIGNMENTS])
+
+
+def outer_line(site: Site) -> int:
+    """The line of the named file that makes it: its own, or that of the outermost call or repeat."""
+    origin = site.origin
+    return origin.run.chain()[-1].place.statement.line if isinstance(origin, Emission) else site.line
+
+
+def has_symbolic_count(text: str) -> bool:
+    """Whether this is a wait or a nop whose operand names a symbol."""
+    words = text.split(None, 1)
+    if len(words) < 2 or not words[0].lower().startswith(("s_wait", "s_nop")):
+        return False
+    return any(name != "null" for name in symbol_names(words[1]))
+
+
+class _Block:
+    """An open conditional, repeat or macro."""
+
+    def __init__(self, word: str, line: int, varies: bool, name: str = "") -> None:
+        self.word = word
+        self.lines = [line]  # of its own directives so far
+        self.varies = varies
+        self.name = name
+        self.has_code = False
+
+
+class _Scan:
+    """One pass over the statements of a file, which adds to what is known of all files."""
+
+    def __init__(self, source: Source, facts: "_Facts") -> None:
+        self._source = source
+        self._facts = facts
+        self._open: list[_Block] = []
+        self._end_of_settings = ""
+        for statement in source.statements():
+            if statement.text or statement.labels:
+                self._read(statement)
+
+    def _owner(self, line: int) -> str:
+        """What varies if this line does: the macro, the included file or the outer line that has it."""
+        macro = next((block.name for block in self._open if block.name), "")
+        if macro or self._source is not self._facts.main:
+            return macro or f"file {self._source.name}"
+        repeats = [block.lines[0] for block in self._open if block.word in directives.REPEATS]
+        return f"line {repeats[0] if repeats else line}"
+
+    def _read(self, statement: Statement) -> None:
+        written, arguments = statement.split()
+        word = directives.canonical(written) if written.startswith(".") else ""
+        if self._end_of_settings:
+            self._end_of_settings = "" if word == self._end_of_settings else self._end_of_settings
+            return
+        self._end_of_settings = directives.METADATA_BLOCKS.get(word) or directives.DESCRIPTOR_BLOCKS.get(
+            word, ""
+        )
+        facts, line = self._facts, statement.line
+        makes_code = word in _LAYS_OUT or written in facts.macros or (written != "" and not word)
+        for block in self._open if makes_code or statement.labels else []:
+            block.has_code = True
+        for label in statement.labels:
+            facts.labels.setdefault(directives.unquoted(label), []).append((self._owner(line), self._arm()))
+        if makes_code:
+            self._read_code(statement, word, arguments)
+        elif word in directives.ASSIGNMENTS:
+            self._make_depend(
+                directives.first_name(arguments), re.findall(_NAME, arguments.partition(",")[2])
+            )
+        elif word in _KERNELS:
+            facts.kernels.add(directives.first_name(arguments))
+        elif word in _EXPORTS:
+            facts.exported.update(directives.names(arguments)[: 1 if word == ".type" else None])
+        else:
+            self._read_structure(word, arguments, line)
+
+    def _arm(self) -> tuple[str, int]:
+        lines = [block.lines[-1] for block in self._open if block.varies or block.name]
+        return (self._source.name, lines[-1]) if lines else ("", 0)
+
+    def _read_code(self, statement: Statement, word: str, arguments: str) -> None:
+        facts, owner = self._facts, self._owner(statement.line)
+        if word == ".include":
+            names = [f"file {include_path(arguments, self._source, facts.options)}"]
+        else:
+            names = re.findall(_NAME, statement.text)
+        facts.depends(owner, names)
+        facts.mentions.append((owner, self._arm(), names[1:]))
+        if has_symbolic_count(statement.text) or (word == ".fill" and symbol_names(arguments)):
+            facts.roots.add(owner)
+        if word == ".include" or (names and names[0] in facts.macros):
+            self._make_depend(f"call {names[0]}", names[1:])
+
+    def _make_depend(self, name: str, sources: list[str]) -> None:
+        """An assignment or a call also varies with the blocks around it, and the calls that lead to it."""
+        macros = [f"call {block.name}" for block in self._open if block.name]
+        self._facts.depends(name, [*sources, *macros, f"call file {self._source.name}"])
+        if any(block.varies for block in self._open):
+            self._facts.roots.add(name)
+
+    def _read_structure(self, word: str, arguments: str, line: int) -> None:
+        if word == ".macro":
+            name = directives.first_name(arguments)
+            if any(block.varies for block in self._open):
+                self._facts.roots.add(name)
+            self._open.append(_Block(word, line, False, name))
+        elif word == ".if" or word in directives.REPEATS:
+            is_list = word.startswith(".irp")
+            names = symbol_names(arguments)
+            self._open.append(_Block(word, line, word == ".if" or (not is_list and bool(names))))
+            if is_list:
+                self._facts.depends(self._owner(line), names)
+        elif word in (".else", ".elseif") and self._open:
+            self._open[-1].lines.append(line)
+        elif word in (".endif", ".endr", ".endm") and self._open:
+            block = self._open.pop()
+            if block.varies and block.has_code:
+                self._facts.roots.update([self._owner(each) for each in [*block.lines, line]])
+
+
+class _Facts:
+    """What varies between builds. Its keys are symbols, macros, `line N`, `file PATH` and `call NAME`."""
+
+    def __init__(self, main: Source, options: ReadOptions) -> None:
+        self.main = main
+        self.options = options
+        self.roots = {name for name, _ in options.symbols}
+        self.macros: set[str] = set()
+        self.kernels: set[str] = set()
+        self.exported: set[str] = set()
+        self.labels: dict[str, list[tuple[str, tuple[str, int]]]] = {}  # the owner and arm of each definition
+        self.mentions: list[tuple[str, tuple[str, int], list[str]]] = []
+        self._users: dict[str, list[str]] = {}
+
+    def depends(self, user: str, names: list[str]) -> None:
+        for name in names:
+            self._users.setdefault(name, []).append(user)
+
+    def varying(self) -> set[str]:
+        found = self.roots | {name for name in self._users if name.startswith(_PREDEFINED)}
+        pending = list(found)
+        while pending:
+            for user in self._users.get(pending.pop(), []):
+                if user not in found:
+                    found.add(user)
+                    pending.append(user)
+        return found
+
+
+def _line_of(owner: str) -> int:
+    return int(owner[5:]) if owner.startswith("line ") else 0
+
+
+class Variants:
+    """Raises InputError if an included file cannot be read."""
+
+    def __init__(self, source: Source, options: ReadOptions, functions: list[Function]) -> None:
+        facts = _Facts(source, options)
+        sources = sources_of(source, options)
+        for each in sources:
+            facts.macros.update(
+                [directives.first_name(found.split()[1]) for found in each.statements_of(".macro")]
+            )
+        for each in sources:
+            _Scan(each, facts)
+        self._facts = facts
+        self._statements: dict[int, Statement] = {}
+        self._users = Counter[int]()  # how many functions run each line
+        for function in functions:
+            self._users.update({outer_line(site) for block in function.blocks for site in block.sites})
+        self._code_lines = sorted(self._users)
+        varying = facts.varying()
+        self._lines = {_line_of(owner) for owner in varying} - {0}
+        self._sorted_lines = sorted(self._lines | self._joins(varying)) if self._lines else []
+        self._callable = sorted(
+            _line_of(owner)
+            for name in facts.exported - facts.kernels
+            for owner, _ in facts.labels.get(name, [])
+        )
+
+    def _joins(self, varying: set[str]) -> set[int]:
+        """The lines that another build may reach in another way, such as by a branch that only it has."""
+        facts = self._facts
+        lines: set[int] = set()
+        for owner, arm, names in facts.mentions:
+            line = _line_of(owner)
+            is_unreached = line != 0 and line not in self._users
+            for name in names:
+                for place, its_arm in facts.labels.get(name, []):
+                    if arm != its_arm or is_unreached or owner in varying:
+                        lines.add(_line_of(place))
+        for name, places in facts.labels.items():  # `1b` and `1f` go to whichever is nearest
+            lines.update([_line_of(place) for place, _ in places if name.isdigit()])
+        return lines - {0}
+
+    def _last_before(self, lines: list[int], line: int) -> int:
+        """The last of these lines from just after the code before this line, up to it. Else 0."""
+        at = bisect_right(lines, line)
+        before = bisect_left(self._code_lines, line)
+        start = self._code_lines[before - 1] if before else 0
+        return lines[at - 1] if at and lines[at - 1] > start else 0
+
+    def before(self, site: Site) -> int:
+        """A line at or just before this site where builds may differ, or 0."""
+        return self._last_before(self._sorted_lines, outer_line(site)) if self._sorted_lines else 0
+
+    def after(self, site: Site) -> int:
+        """A line at or just after this site where builds may differ, or 0."""
+        if not self._sorted_lines:
+            return 0
+        line = outer_line(site)
+        if line in self._lines:
+            return line
+        at, following = bisect_right(self._sorted_lines, line), bisect_right(self._code_lines, line)
+        if at == len(self._sorted_lines):
+            return 0
+        is_next = following == len(self._code_lines) or self._sorted_lines[at] < self._code_lines[following]
+        return self._sorted_lines[at] if is_next and self._sorted_lines[at] in self._lines else 0
+
+    def between(self, first: Site, path: list[Block], last: Site) -> int:
+        """A line where builds may differ in what runs between two sites, along a path of blocks. Else 0."""
+        sites = [site for block in path for site in block.sites] if self._sorted_lines else []
+        start = sites.index(first) + 1 if first in sites else 0
+        end = len(sites) - sites[::-1].index(last) if last in sites else len(sites)
+        return next(filter(None, [self._gap_before(site) for site in sites[start:end]]), 0)
+
+    def _gap_before(self, site: Site) -> int:
+        """As `before`, but not for a statement that varies only in its operands."""
+        line = outer_line(site)
+        is_single = not isinstance(site.origin, Emission) or site.origin.run.caller is None
+        found = self._last_before(self._sorted_lines, line)
+        if found == line and is_single and line in self._lines:
+            at = bisect_left(self._sorted_lines, line)
+            return self._last_before(self._sorted_lines[max(at - 1, 0) : at], line)
+        return found
+
+    def statement_of(self, site: Site) -> Statement:
+        if isinstance(site.origin, Emission):
+            return site.origin.run.place.statement
+        self._statements = self._statements or self._facts.main.by_line()
+        return self._statements[site.line]
+
+    def varies(self, site: Site) -> bool:
+        """Whether its own statement may be another in another build."""
+        return outer_line(site) in self._lines
+
+    def is_shared(self, site: Site) -> bool:
+        """Whether several functions run it."""
+        return self._users[outer_line(site)] > 1
+
+    def may_be_called(self, site: Site) -> bool:
+        """Whether it follows a global or function symbol that has no kernel descriptor."""
+        return self._last_before(self._callable, outer_line(site)) != 0
+
+    def is_kernel(self, function: Function) -> bool:
+        return function.name in self._facts.kernels
