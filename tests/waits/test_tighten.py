@@ -70,6 +70,11 @@ def test_a_plain_load_stays_behind_a_coherent_one():
     assert tightened(*lines) == lines
 
 
+def test_a_loop_gets_no_more_waits_unless_they_pay_and_the_rest_is_still_tightened():
+    loop = ["loop:", LOAD, OTHER_LOAD, DRAIN, READ, OTHER_READ, "s_cbranch_scc0 loop"]
+    assert tightened(*loop, LOAD, DRAIN, WORK, READ) == [*loop, LOAD, WORK, DRAIN, READ]
+
+
 def test_a_marked_wait_stays():
     lines = [LOAD, DRAIN + " ; wavefence: keep", WORK, READ]
     assert tightened(*lines) == lines

@@ -32,6 +32,7 @@ class Estimate:
         self.waits = 0
         self.stall_cycles = 0
         self.has_loops = False
+        self.in_loops: dict[Block, int] = {}  # the stall cycles of each block that is in a loop
 
 
 def _depth(loop: Loop | None) -> int:
@@ -95,7 +96,9 @@ def estimate(function: Function) -> Estimate:
             backlog = _slowest([left[each] for each in back or sources])
             lost, left[block] = _run_block(function, block, backlog, _ISSUE_CYCLES if depth else 0)
             if depth:
-                result.stall_cycles += lost * _TRIPS ** (depth - 1) * (1 if is_first_trip else _TRIPS - 1)
+                lost *= _TRIPS ** (depth - 1) * (1 if is_first_trip else _TRIPS - 1)
+                result.stall_cycles += lost
+                result.in_loops[block] = result.in_loops.get(block, 0) + lost
                 result.has_loops = True
             elif not is_first_trip:
                 result.stall_cycles += lost

@@ -1,11 +1,13 @@
 """`--tighten`: placing the waits that only protect registers as late and as loosely as is safe."""
 
+from collections import Counter
 from typing import Final
 
-from wavefence.analysis.stalls import estimate
+from wavefence.analysis.stalls import Estimate, estimate
 from wavefence.analysis.waits.deferral import Deferral
 from wavefence.code.drafts import draft_of
 from wavefence.code.edit import REPLACE
+from wavefence.code.flow import Loop, innermost_loops
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.passes.tighten.hoisting import first_trip_waits
@@ -48,31 +50,62 @@ def _without_idle(function: Function, moves: list[Move]) -> list[Move]:
     added = [move for move in moves if move.edit.action != REPLACE]
     if not added:
         return moves
-    draft = draft_of(function, [move.edit for move in moves])
-    busy = {site.instruction for site in Deferral(draft, set()).busy}
+    busy = {site.instruction for site in Deferral(_drafted(function, moves), set()).busy}
     idle = {move for move in added if busy.isdisjoint(move.edit.instructions)}
     return [move for move in moves if move not in idle]
 
 
+def _drafted(function: Function, moves: list[Move]) -> Function:
+    return draft_of(function, [move.edit for move in moves])
+
+
+def _plan(function: Function, movable: set[Site], budget: int) -> tuple[Plan, Function]:
+    """With waits before loops if that stays within the budget, and the function that it makes."""
+    deferral = Deferral(function, movable)
+    left = {site: _NOT_FOR_REGISTERS for site, counts in deferral.staying.items() if counts != no_wait()}
+    hoisted, with_hoisted = first_trip_waits(function, deferral, movable)
+    if hoisted:
+        moves = _without_idle(function, moves_for(function, with_hoisted, hoisted))
+        draft = _drafted(function, moves)
+        if estimate(draft).stall_cycles <= budget:
+            return Plan(moves, left), draft
+    moves = _without_idle(function, moves_for(function, deferral, []))
+    return Plan(moves, left), _drafted(function, moves)
+
+
+def _in_losing_loops(function: Function, before: Estimate, after: Estimate) -> set[Site]:
+    """The sites of the loops that would get more waits, which cost all that they save."""
+    loops = zip(function.blocks, innermost_loops(function), strict=True)
+    loop_of = {site: loop for block, loop in loops if loop is not None for site in block.sites}
+    cycles, sizes = Counter[Loop](), Counter[Loop]()
+    for sign, estimated in ((-1, before), (1, after)):
+        for block, lost in estimated.in_loops.items():
+            loop = next((loop_of[site] for site in block.sites if site in loop_of), None)
+            if loop is not None:
+                cycles[loop] += sign * lost
+                sizes[loop] += sign * len(block.sites)
+    return {site for site, loop in loop_of.items() if sizes[loop] > 0 and cycles[loop] >= 0}
+
+
 def plan_for(function: Function, kept: set[Site]) -> Plan:
     """The changes to a function whose waits are right. They never raise its estimated stalls."""
-    waits = [site for site in counter_waits(function) if site not in kept]
+    waits = {site for site in counter_waits(function) if site not in kept}
     obstacle = _obstacle(function)
     if obstacle or not waits:
         return Plan([], dict.fromkeys(waits, obstacle))
-    movable = set(waits)
-    deferral = Deferral(function, movable)
-    left = {site: _NOT_FOR_REGISTERS for site, counts in deferral.staying.items() if counts != no_wait()}
-    plans = [moves_for(function, deferral, [])]
-    hoisted, with_hoisted = first_trip_waits(function, deferral, movable)
-    if hoisted:
-        plans.insert(0, moves_for(function, with_hoisted, hoisted))
-    budget = estimate(function).stall_cycles
-    for plan in plans:
-        moves = _without_idle(function, plan)
-        if not moves or estimate(draft_of(function, [move.edit for move in moves])).stall_cycles <= budget:
-            return Plan(moves, left)
-    return Plan([], dict.fromkeys(waits, "the changes to this function would raise its estimated stalls"))
+    before = estimate(function)
+    plan, draft = _plan(function, waits, before.stall_cycles)
+    if not plan.moves:
+        return plan
+    after = estimate(draft)
+    losing = waits & _in_losing_loops(function, before, after)
+    if losing:
+        plan, draft = _plan(function, waits - losing, before.stall_cycles)
+        plan.left |= dict.fromkeys(losing, "more waits in its loop would cost all that they save")
+        after = estimate(draft)
+    if after.stall_cycles > before.stall_cycles:
+        return Plan([], dict.fromkeys(waits, "the changes to this function would raise its estimated stalls"))
+    return plan
 
 
 def tighten(function: Function, kept: set[Site]) -> list[Move]:
