@@ -91,12 +91,12 @@ class Inputs:
 
     def small_source(self) -> Path:
         path = self._folder / "small.s"
-        path.write_text("\n".join(SHAPES["straight code"](2)) + "\n")
+        path.write_text("\n".join(SHAPES["straight code"].lines(2)) + "\n")
         return path
 
     def shape(self, name: str, size: int) -> Path:
-        path = self._folder / f"{name.replace(' ', '-')}.{size}.s"
-        path.write_text("\n".join(SHAPES[name](size)) + "\n")
+        path = self._folder / f"{re.sub('[ ,.]+', '-', name)}.{size}.s"
+        path.write_text("\n".join(SHAPES[name].lines(size)) + "\n")
         return path
 
     def aiter(self) -> Path:

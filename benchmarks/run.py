@@ -13,6 +13,7 @@ from timing import Command, best_costs, cost_without_mapped_pages
 WAVEFENCE = Path(sys.executable).with_name("wavefence")
 _LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
 _GPUS = ["gfx803", "gfx942", "gfx1201"]
+_MOST_GROWTH = 15  # at ten times the size
 _PEER_COLUMNS = "work", "peer", "ours (s)", "peer (s)", "ratio", "bar", "ours (MiB)", "peer (MiB)"
 
 
@@ -66,13 +67,26 @@ def binaries(inputs: Inputs) -> None:
     _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", ["check", "-j1", inputs.aiter()], peer, 1, 3)
 
 
+def _growth_row(inputs: Inputs, name: str) -> None:
+    shape = SHAPES[name]
+    paths = [inputs.shape(name, size) for size in (1_000, 10_000)]
+    flags: Command = [f"--mcpu={shape.gpu}", f"--format={shape.report}"]
+    small, large = best_costs([[WAVEFENCE, "check", *flags, path] for path in paths], 3)
+    pairs = [
+        (small.cpu, large.cpu),
+        (small.peak_mib, large.peak_mib),
+        (small.output_bytes / 1e6, large.output_bytes / 1e6),
+    ]
+    cells = [each for less, more in pairs for each in (f"{more:.2f}", f"{more / less:.1f}")]
+    is_met = all(more <= _MOST_GROWTH * less for less, more in pairs)
+    _row(name, f"{instructions_in(paths[1]):,}", *cells, f"{_MOST_GROWTH}" + ("" if is_met else ", missed"))
+
+
 def scaling(inputs: Inputs) -> None:
-    _table("shape", "instructions", "seconds", "MiB", "at 10 times the size: seconds", "MiB")
+    """Each figure is of the larger size, and its ratio is to a tenth of that size."""
+    _table("shape", "instructions", "seconds", "ratio", "MiB", "ratio", "report (MB)", "ratio", "bar")
     for name in SHAPES:
-        paths = [inputs.shape(name, size) for size in (1_000, 10_000)]
-        small, large = best_costs([[WAVEFENCE, "check", "--mcpu=gfx942", path] for path in paths], 3)
-        figures = [each for cost in (small, large) for each in (f"{cost.cpu:.2f}", round(cost.peak_mib))]
-        _row(name, f"{instructions_in(paths[0]):,}", *figures)
+        _growth_row(inputs, name)
 
 
 def cores(inputs: Inputs) -> None:

@@ -1,6 +1,8 @@
-"""gfx942 assembly of any size, in the shapes that can make an analysis grow faster than its input."""
+"""Assembly of any size, in the shapes that can make an analysis grow faster than its input."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 
 def _work(number: int) -> list[str]:
@@ -38,17 +40,61 @@ def _deep_loops(size: int) -> list[str]:
     return [*opening, *closing, "s_endpgm"]
 
 
-def _kernels(size: int) -> list[str]:
+def _kernels(size: int, are_typed: bool = True) -> list[str]:
     lines = []
     for number in range(size // 2):
-        lines += [f".type k{number},@function", f"k{number}:", *_work(number), *_work(number + 1), "s_endpgm"]
+        lines += [f".type k{number},@function"] * are_typed
+        lines += [f"k{number}:", *_work(number), *_work(number + 1), "s_endpgm"]
     return lines
 
 
-# At size 10,000: 500,000 instructions, 10,000 blocks, loops 1,000 deep, and 5,000 kernels.
-SHAPES: dict[str, Callable[[int], list[str]]] = {
-    "straight code": _straight,
-    "blocks": _blocks,
-    "nested loops": _deep_loops,
-    "kernels": _kernels,
+def _skipped_uses(size: int, test: str) -> list[str]:
+    """Every use is a finding, whose path goes past all the branches before it."""
+    loads = size // 50
+    lines = [f"global_load_dword v{8 + number}, v[0:1], off offset:{4 * number}" for number in range(loads)]
+    for number in range(size // 5):
+        lines += [test.format(number=number), f"s_cbranch_scc1 .Lskip{number}"]
+        lines += [f"v_add_f32 v4, v{8 + number % loads}, v4", f".Lskip{number}:"]
+    return [*lines, "s_endpgm"]
+
+
+def _long_comment(size: int) -> list[str]:
+    comment = ";" * (size * 3 // 2) + " wavefence: ignore[wait-vmcnt]"
+    return ["global_load_dword v1, v[2:3], off", f"v_mov_b32 v2, v1 {comment}", "s_endpgm"]
+
+
+def _parameter_loads(size: int) -> list[str]:
+    """The hazard's distance is in VALU instructions, so its window never closes."""
+    loads = ["lds_param_load v1, attr0.x wait_vdst:1"] * size
+    return ["v_mov_b32 v2, v1", "v_mov_b32 v3, v4", *loads, "s_endpgm"]
+
+
+def _remedies_in_a_loop(size: int) -> list[str]:
+    hazards = ["v_readfirstlane_b32 s4, v1", "v_readlane_b32 s5, v2, s4"] * (size * 10)
+    return [".Lloop:", *hazards, "s_sub_u32 s0, s0, 1", "s_cbranch_scc0 .Lloop", "s_endpgm"]
+
+
+class Shape(NamedTuple):
+    lines: Callable[[int], list[str]]
+    gpu: str = "gfx942"
+    report: str = "text"
+
+
+_skipped_freely = partial(_skipped_uses, test="s_getreg_b32 s4, hwreg(HW_REG_HW_ID)\ns_cmp_eq_u32 s4, 0")
+
+# docs/speed.md says what each is at size 10,000.
+SHAPES = {
+    "straight code": Shape(_straight),
+    "blocks": Shape(_blocks),
+    "nested loops": Shape(_deep_loops),
+    "kernels": Shape(_kernels),
+    "kernels with no .type": Shape(partial(_kernels, are_typed=False)),
+    "long comment": Shape(_long_comment),
+    "skipped uses": Shape(_skipped_freely),
+    "skipped uses, SARIF": Shape(_skipped_freely, report="sarif"),
+    "skipped uses, JSON": Shape(_skipped_freely, report="json"),
+    "skipped uses, HTML": Shape(_skipped_freely, report="html"),
+    "skipped uses, related branches": Shape(partial(_skipped_uses, test="s_cmp_lg_u32 s4, {number}")),
+    "parameter loads": Shape(_parameter_loads, gpu="gfx1100"),
+    "remedies in a loop": Shape(_remedies_in_a_loop),
 }

@@ -16,10 +16,13 @@ Command = Sequence[str | Path]
 _STOPWATCH = """
 import os, sys, time
 start = time.perf_counter()
-silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence), 0)
+source, sink = os.pipe()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, sink, 1)])
+os.close(sink)
+size = sum(map(len, iter(lambda: os.read(source, 1 << 16), b"")))
+_, status, usage = os.wait4(child, 0)
 wall = time.perf_counter() - start
-print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss, size)
 """
 _KIB_PER_MIB = 1024
 _SAMPLE_SECONDS = 0.05
@@ -30,6 +33,7 @@ class Cost:
     cpu: float  # user and system seconds, of all its processes
     wall: float
     peak_mib: float  # the largest resident set of any one process
+    output_bytes: int
 
 
 def cost_of(command: Command) -> Cost:
@@ -37,10 +41,10 @@ def cost_of(command: Command) -> Cost:
     done = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _STOPWATCH, *command], capture_output=True, text=True
     )
-    status, cpu, wall, peak_kib = map(float, done.stdout.split())
+    status, cpu, wall, peak_kib, output_bytes = map(float, done.stdout.split())
     if status not in ((0, 1, 3) if "check" in command else (0,)):
         raise SystemExit(f"{command[0]} {command[1]} failed:\n{done.stderr[:2000]}")
-    return Cost(cpu, wall, peak_kib / _KIB_PER_MIB)
+    return Cost(cpu, wall, peak_kib / _KIB_PER_MIB, int(output_bytes))
 
 
 def best_costs(commands: list[Command], repeats: int, by: str = "cpu") -> list[Cost]:
@@ -77,4 +81,4 @@ def cost_without_mapped_pages(command: Command) -> Cost:
     finally:
         is_done.set()
         sampler.join()
-    return Cost(cost.cpu, cost.wall, max(samples))
+    return Cost(cost.cpu, cost.wall, max(samples), cost.output_bytes)
