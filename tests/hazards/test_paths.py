@@ -81,3 +81,20 @@ def test_a_hazard_that_lasts(text):
         return instruction.opcode.name in ("V_NOP_e32", "S_WAITCNT_DEPCTR")
 
     agree(text, "gfx1010,-xnack", "BUFFER_LOAD", "S_MOV_B32", is_safe_after)
+
+
+@pytest.mark.parametrize("between", ["s_nop 0", "s_cbranch_scc1 .L{0} | .L{0}:"])
+def test_a_window_stays_open_over_any_number_of_parameter_loads(between):
+    load = "lds_param_load v1, attr0.x wait_vdst:{}"
+    harmless = [f"{load.format(1)} | {between.format(number)}" for number in range(40)]
+    start = " | ".join(["v_mov_b32 v2, v1", "v_mov_b32 v3, v4", *harmless])
+    assert not check_hazards(kernel(start, "gfx1100"))
+    (finding,) = check_hazards(kernel(f"{start} | {load.format(2)}", "gfx1100"))
+    assert finding.site.instruction.operand("waitvdst").value == 2
+    assert finding.producer.instruction.opcode.name.startswith("V_MOV")
+
+
+def test_a_long_loop_is_searched_from_its_true_end():
+    body = " | ".join([BUFFER_LOAD, *["s_mov_b32 s9, 0"] * 3000, LANE])
+    (finding,) = check_hazards(kernel(f".L0: | {body} | s_cbranch_scc1 .L0", "gfx900"))
+    assert finding.site.line < finding.producer.line

@@ -163,8 +163,11 @@ class FirstPath:
             block, ticks = stack.pop()
             if block.index not in entered:
                 entered.add(block.index)
-                sites = sweep.code[block.index]
-                ticks = self._go_back(row, consumer, units, trip, sites, len(sites), ticks, limit)
+                set_aside = sweep.search.set_aside if block is sweep.block else []
+                for sites in set_aside + [sweep.code[block.index]]:
+                    ticks = self._go_back(row, consumer, units, trip, sites, len(sites), ticks, limit)
+                    if ticks == _FAR:
+                        break
                 if ticks < limit:
                     stack += [(earlier, ticks) for earlier in reversed(block.predecessors)]
         return trip

@@ -14,6 +14,7 @@ from wavefence.rules.hazards.row import FOUND, GONE, HARMLESS, Fault, Hazard, Pa
 from wavefence.rules.hazards.terms import WAIT_STATES
 
 _NO_PROGRESS: Final[Progress] = ()
+_LONG_RUN: Final = 16  # instructions
 
 # A row's index, a block's, and the state of a walk at that block's end.
 Arrival = tuple[int, int, int, int, int, Progress]
@@ -48,6 +49,19 @@ class Walk:
         return blocks
 
 
+class Inert:
+    """Instructions in a row that mean nothing to some hazard. An edit among them moves the last."""
+
+    def __init__(self, sites: list[Site], start: int, end: int) -> None:
+        self.start = start
+        self.end = end
+        self._first = sites[start]
+        self._last = sites[end - 1]
+
+    def is_in(self, sites: list[Site], end: int) -> bool:
+        return self.end <= end and sites[self.start] is self._first and sites[self.end - 1] is self._last
+
+
 class Search:
     """`code` holds each block's sites. Blocks before the consumer's must no longer change."""
 
@@ -59,19 +73,58 @@ class Search:
         self.met_producer = False  # by the last search, at fault or not
         self._dead_ends: set[Arrival] = set()
         self._leads_to: dict[Arrival, Fault] = {}
+        self._harmless: dict[Instruction, set[Arrival]] = {}  # to a consumer, though producers lie there
+        self._inert: dict[tuple[int, Block], Inert] = {}
+        self.set_aside: list[list[Site]] = []  # the end of the consumer's block, last piece first
 
     def worst(self, row: Row, consumer: Facts, block: Block, position: int) -> Fault | None:
         pattern = row.hazard.pattern
         progress = _NO_PROGRESS if pattern is None else pattern.start(consumer.instruction)
         walk = Walk(block, consumer.units(row.consumer), progress)
         self.met_producer = pattern is not None and not row.is_lasting
-        if self._go_back(row, consumer.instruction, walk, position) and block.predecessors:
+        sites = self._code[block.index]
+        end = self._past_inert(row, block, position)
+        if self._go_back(row, consumer.instruction, walk, sites, end) and block.predecessors:
             self._cross_blocks(row, consumer.instruction, walk)
         worst = self._worst
         self._worst = None
         return worst
 
+    def _past_inert(self, row: Row, block: Block, end: int) -> int:
+        """Where a walk back from `end` first meets something. A clock that stands still sets it no bound."""
+        if row.hazard.clock is WAIT_STATES or row.hazard.pattern is not None or end < _LONG_RUN:
+            return end
+        sites = self._code[block.index]
+        known = self._inert.get((row.index, block))
+        if known is not None and not known.is_in(sites, end):
+            known = None
+        start = end
+        while start:
+            if known is not None and start == known.end:
+                start = known.start
+                continue
+            facts = self._table.facts(sites[start - 1].instruction)
+            if (facts.marks | facts.produces | facts.hides | facts.clears) & row.bit or facts.ticks[
+                row.clock
+            ]:
+                break
+            start -= 1
+        if end - start >= _LONG_RUN:
+            self._inert[row.index, block] = Inert(sites, start, end)
+        return start
+
+    def _go_through(self, row: Row, consumer: Instruction, walk: Walk, current: Block) -> bool:
+        if walk.block is current:
+            for piece in self.set_aside:
+                if not self._go_back(row, consumer, walk, piece, len(piece)):
+                    return False
+        sites = self._code[walk.block.index]
+        is_final = walk.block.index < current.index
+        end = self._past_inert(row, walk.block, len(sites)) if is_final else len(sites)
+        return self._go_back(row, consumer, walk, sites, end)
+
     def _cross_blocks(self, row: Row, consumer: Instruction, first: Walk) -> None:
+        harmless = self._harmless.get(consumer)
         seen: set[Arrival] = set()
         walks = [first]
         for walk in walks:
@@ -79,17 +132,22 @@ class Search:
                 arrival = (row.index, block.index, walk.ticks, walk.marks, walk.units, walk.progress)
                 if arrival in seen or arrival in self._dead_ends:
                     continue
+                if harmless is not None and arrival in harmless:
+                    self.met_producer = True
+                    continue
                 seen.add(arrival)
                 earlier = walk.into(block, arrival)
                 if arrival in self._leads_to:
                     self._worst = self._leads_to[arrival]
-                elif self._go_back(row, consumer, earlier, len(self._code[block.index])):
+                elif self._go_through(row, consumer, earlier, first.block):
                     walks.append(earlier)
                 if row.is_lasting and self._worst is not None:
                     self._remember(earlier, self._worst, first.block)
                     return
         if row.is_lasting or not (self.met_producer or row.hazard.clock is WAIT_STATES):
             self._dead_ends.update(seen)  # remedies only ever clear, so this stays true
+        elif self._worst is None and row.hazard.clock is not WAIT_STATES and row.hazard.pattern is None:
+            self._harmless.setdefault(consumer, set()).update(seen)
 
     def _remember(self, found: Walk, fault: Fault, current: Block) -> None:
         walk: Walk | None = None if self._table.is_for_check else found  # a finding needs its own path
@@ -97,12 +155,11 @@ class Search:
             self._leads_to[walk.arrival] = fault
             walk = walk.later
 
-    def _go_back(self, row: Row, consumer: Instruction, walk: Walk, end: int) -> bool:
-        """Read the walk's block from `end` to its start, and say whether the walk goes on."""
+    def _go_back(self, row: Row, consumer: Instruction, walk: Walk, sites: list[Site], end: int) -> bool:
+        """Read some of the walk's block, from `end` to the start, and say whether the walk goes on."""
         pattern = row.hazard.pattern
         if pattern is not None:
-            return self._match_back(row, pattern, consumer, walk, end)
-        sites = self._code[walk.block.index]
+            return self._match_back(row, pattern, consumer, walk, sites, end)
         reach = self._reaches[row.index]
         bit = row.bit
         for position in range(end - 1, -1, -1):
@@ -134,8 +191,9 @@ class Search:
         walk.units ^= shared
         return True
 
-    def _match_back(self, row: Row, pattern: Pattern, consumer: Instruction, walk: Walk, end: int) -> bool:
-        sites = self._code[walk.block.index]
+    def _match_back(
+        self, row: Row, pattern: Pattern, consumer: Instruction, walk: Walk, sites: list[Site], end: int
+    ) -> bool:
         for position in range(end - 1, -1, -1):
             site = sites[position]
             facts = self._table.facts(site.instruction)

@@ -60,7 +60,9 @@ class Sweep(Editor):
         for block in self.function.blocks:
             self._enter(block)
             sites = self.sites
-            later = self._set_aside() if len(sites) > 2 * _PIECE else []
+            later = self.search.set_aside
+            if len(sites) > 2 * _PIECE:
+                later += self._set_aside()
             while self.position < len(sites):
                 if later and self.position + _PIECE > len(sites):
                     sites += later.pop()
@@ -87,10 +89,6 @@ class Sweep(Editor):
 
     def _set_aside(self) -> list[list[Site]]:
         """Take the end off a long block, last piece first, lest every insertion should move it all."""
-        index = self.block.index
-        for block in self.function.blocks[: index + 1]:
-            if [each for each in block.predecessors if each.index >= index]:
-                return []  # a search may come round a loop to this block's end
         for row in self.table.rows:
             self._exposed_units(row)  # while the function is whole
         starts = range(_PIECE, len(self.sites), _PIECE)
