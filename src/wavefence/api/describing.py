@@ -5,11 +5,12 @@ from typing import Final
 from wavefence.api.results import Finding, Place, Step, Unchecked
 from wavefence.check import finding as internal
 from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.function import Function, Gap
+from wavefence.code.function import Block, Function, Gap
 from wavefence.code.instruction import NO_ADDRESS, Site
 from wavefence.formats.program import Program
 
 _MOST_EDITS: Final = 8  # that are spelled out for one finding
+_PATH_END: Final = 16  # blocks that are kept at each end of a long path
 
 
 def place_of(site: Site, program: Program) -> Place:
@@ -37,6 +38,24 @@ def describe_edit(
     return f"insert {text} {'before' if edit.action == INSERT_BEFORE else 'after'} {where}"
 
 
+def shown_blocks(path: list[Block]) -> tuple[list[Block], list[Block]]:
+    """The blocks that a path enters: all and none, or for a long path, its first and its last."""
+    if len(path) <= 3 * _PATH_END:
+        return [block for block in path[1:] if block.sites], []
+    first, last = path[1 : 1 + _PATH_END], path[-_PATH_END:]
+    return [block for block in first if block.sites], [block for block in last if block.sites]
+
+
+def _starts(path: list[Block], program: Program) -> list[Place]:
+    """Where a path is abridged, the next place is a step that says so."""
+    first, last = shown_blocks(path)
+    starts = [place_of(block.sites[0], program) for block in first + last]
+    if last:
+        remark = f"path abridged: {len(path) - 1 - 2 * _PATH_END:,} blocks before this are left out"
+        starts[len(first)] = Step(starts[len(first)], program.text_at(last[0].sites[0]), remark)
+    return starts
+
+
 def describe(found: internal.Finding, function: Function, program: Program) -> Finding:
     site = found.site
     place = place_of(site, program)
@@ -53,6 +72,10 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]
     if found.producer is not None:
         finding.producer = place_of(found.producer, program)
-        starts = [place_of(block.sites[0], program) for block in found.path[1:] if block.sites]
-        finding.path = [finding.producer, *starts] + ([] if starts[-1:] == [place] else [place])
+        starts = _starts(found.path, program)
+        is_there = any(
+            (each.file, each.line, each.address) == (place.file, place.line, place.address)
+            for each in starts[-1:]
+        )
+        finding.path = [finding.producer, *starts] + ([] if is_there else [place])
     return finding

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from wavefence.analysis.waits.operations import OperationFlow, Span
-from wavefence.api.describing import place_of
+from wavefence.api.describing import place_of, shown_blocks
 from wavefence.api.results import Finding
 from wavefence.check import finding as internal
 from wavefence.code.function import Function
@@ -79,7 +79,8 @@ class _Layout:
 
     def links(self, found: internal.Finding, finding: Finding) -> Links:
         steps = [self.site_rows.get(site, -1) for site, _ in [*found.steps, (found.site, "")]]
-        starts = [self.block_rows[block.index] for block in found.path[1:] if block.sites]
+        first, last = shown_blocks(found.path)
+        starts = [self.block_rows[block.index] for block in first + last]
         return Links(finding, steps, starts)
 
 

@@ -10,6 +10,7 @@ from typing import Final
 
 from wavefence.analysis.facts.doubts import Doubts, Edge
 from wavefence.analysis.facts.feasible import feasible_paths
+from wavefence.analysis.facts.prefixes import Prefix, Prefixes
 from wavefence.analysis.facts.routes import Route, Routes
 from wavefence.analysis.facts.slices import Branch, Writes, branches_of
 from wavefence.analysis.facts.unfolding import Copy, function_of, size_of
@@ -28,13 +29,6 @@ def _place(finding: Finding) -> _Place:
     return finding.site, finding.rule.name
 
 
-def _goes_along(copy: Copy, path: list[Block]) -> bool:
-    reached = {copy}
-    for block in path[1:]:
-        reached = {each for earlier in reached for each in earlier.successors if each.block is block}
-    return bool(reached)
-
-
 class _Split:
     """A function with a copy of each block for every state in which some branches may leave it."""
 
@@ -42,14 +36,28 @@ class _Split:
         self.paths = feasible_paths(writes, branches)
         self._routes = routes
         self._copies: dict[Block, list[Copy]] = {}
+        self._reached: dict[Copy, dict[Prefix, set[Copy]]] = {}  # from a copy, along each path
         self._heads: dict[Copy, Route] = {self.paths.copies[0]: routes.start}
         for copy in self.paths.copies:
             self._copies.setdefault(copy.block, []).append(copy)
 
-    def _start_of(self, path: list[Block]) -> Copy | None:
-        return next((each for each in self._copies.get(path[0], []) if _goes_along(each, path)), None)
+    def _goes_along(self, copy: Copy, path: Prefix) -> bool:
+        ends = self._reached.setdefault(copy, {})
+        known, rest = path.since(lambda each: each in ends)
+        reached = {copy} if known is None else ends[known]
+        for prefix in rest:
+            if reached and prefix.before is not None:
+                block = prefix.block
+                reached = {each for earlier in reached for each in earlier.successors if each.block is block}
+            ends[prefix] = reached
+        return bool(reached)
 
-    def head_for(self, path: list[Block]) -> Route | None:
+    def _start_of(self, path: Prefix) -> Copy | None:
+        return next(
+            (each for each in self._copies.get(path.path[0], []) if self._goes_along(each, path)), None
+        )
+
+    def head_for(self, path: Prefix) -> Route | None:
         """A route to the path's start, from which the path can be taken."""
         copy = self._start_of(path)
         way: list[Copy] = []
@@ -60,30 +68,37 @@ class _Split:
             return None
         route = self._heads[copy]
         for each in reversed(way):
-            route = self._heads[each] = self._routes.along(route, [each.block])
+            route = self._heads[each] = self._routes.into(route, each.block)
         return route
 
     def check(self, checker: Checker) -> list[Finding]:
         function, copies = self.paths.as_function()
         findings = checker(function)
+        prefixes = Prefixes()
+        originals: dict[Prefix, list[Block]] = {}  # a path of the original blocks that starts so
         for finding in findings:
-            finding.path = [copies[block.index].block for block in finding.path]
+            if finding.path:
+                known, rest = prefixes.of(finding.path).since(lambda each: each in originals)
+                finding.path = [] if known is None else originals[known][: known.length]
+                for prefix in rest:
+                    finding.path.append(copies[prefix.block.index].block)
+                    originals[prefix] = finding.path
         return findings
 
-    def around(self, path: list[Block], without: frozenset[Edge]) -> Function:
+    def around(self, path: Prefix, without: frozenset[Edge]) -> Function:
         """Just the other ways from the path's start to its end."""
         reached = [self._start_of(path) or self.paths.copies[0]]
         graph: dict[Copy, list[Copy]] = {}
         sources: dict[Copy, list[Copy]] = {reached[0]: []}
         for copy in reached:
-            goes_on = copy.block is not path[-1] or not graph
+            goes_on = copy.block is not path.block or not graph
             graph[copy] = [
                 each for each in copy.successors if goes_on and (copy.block, each.block) not in without
             ]
             for each in graph[copy]:
                 reached += [] if each in sources else [each]
                 sources.setdefault(each, []).append(copy)
-        useful = {copy for copy in reached if copy.block is path[-1]} | {reached[0]}
+        useful = {copy for copy in reached if copy.block is path.block} | {reached[0]}
         pending = list(useful)
         while pending:
             new = {each for each in sources[pending.pop()] if each not in useful}
@@ -112,15 +127,22 @@ class _Refinement:
         self._routes = Routes(self._writes, branches)
         self._doubts = Doubts(self._writes, branches)
         self._followed: set[Block] = set()
+        self._prefixes = Prefixes()
+        self._paths: dict[Finding, Prefix] = {}
         self._split = _Split(self._writes, {}, self._routes)
         self._trials: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
         self._allowance = 2 * size_of(function) + _TRIAL_ALLOWANCE
 
     def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
-        return {each: self._split.head_for(each.path) for each in findings if each.may_depend_on_branches()}
+        self._paths = {
+            each: self._paths.get(each) or self._prefixes.of(each.path)
+            for each in findings
+            if each.may_depend_on_branches()
+        }
+        return {each: self._split.head_for(path) for each, path in self._paths.items()}
 
     def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
-        routes = [(head, self._routes.along(head, each.path[1:])) for each, head in heads.items() if head]
+        routes = [(head, self._routes.along(head, self._paths[each])) for each, head in heads.items() if head]
         wanted = self._followed | self._doubts.to_follow(routes, self._followed)
         if wanted == self._followed or self._split.paths.is_vague:  # more would only be forgotten
             return False
@@ -133,15 +155,15 @@ class _Refinement:
 
     def _is_certain(self, finding: Finding, head: Route) -> bool:
         """A fault that also arises with its doubtful branches going the other way is certain too."""
-        route = self._routes.along(head, finding.path[1:])
-        if self._doubts.is_contradicted(head, route, self._followed):
+        route = self._routes.along(head, self._paths[finding])
+        if self._doubts.is_contradicted(head, route):
             return False
         edges = self._doubts.detour(head, route, finding.path)
         if not edges:
             return edges is not None
         key = (finding.path[0], finding.path[-1], edges)
         if key not in self._trials and self._allowance > 0:
-            trial = self._split.around(finding.path, edges)
+            trial = self._split.around(self._paths[finding], edges)
             self._allowance -= size_of(trial)
             self._trials[key] = {_place(each) for each in self._checker(trial) if each.severity == ERROR}
         return _place(finding) in self._trials.get(key, set())
@@ -156,6 +178,7 @@ class _Refinement:
             if None in heads.values():
                 found = self._split.check(self._checker)
                 heads = self._heads(found)
+        self._doubts.settle(self._followed)
         for finding, head in heads.items():
             if finding.severity == ERROR and head is not None and not self._is_certain(finding, head):
                 finding.severity = WARNING

@@ -9,6 +9,7 @@ from typing import Final, TextIO
 
 from wavefence.api.checking import Checked
 from wavefence.api.drawing import Drawing, Links
+from wavefence.api.results import Step
 from wavefence.report.terminal import printable
 from wavefence.report.writer import Totals, Writer, location, position
 
@@ -41,7 +42,7 @@ def _finding(links: Links) -> dict[str, object]:
             for row, step in zip(links.steps, finding.steps, strict=True)
         ],
         "path": [
-            {"row": row, "place": position(place)}
+            {"row": row, "place": position(place) + (f" ({place.remark})" if isinstance(place, Step) else "")}
             for row, place in zip(links.path, finding.path[1:], strict=False)
         ],
     }

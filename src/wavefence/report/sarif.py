@@ -11,7 +11,7 @@ from urllib.parse import quote
 from wavefence import __version__
 from wavefence.api.baseline import Key, key_of
 from wavefence.api.checking import Checked
-from wavefence.api.results import Finding, Place
+from wavefence.api.results import Finding, Place, Step
 from wavefence.report.writer import JsonList, Totals, Writer
 from wavefence.rules.catalog import all_rules
 
@@ -48,7 +48,10 @@ def _result(finding: Finding, checked: Checked) -> Json:
         "occurrenceCount": finding.count,
     }
     if finding.path:
-        way = [{"location": _location(place, checked)} for place in finding.path]
+        way = [
+            {"location": _location(place, checked, place.remark if isinstance(place, Step) else "")}
+            for place in finding.path
+        ]
         result["codeFlows"] = [{"threadFlows": [{"locations": way}]}]
     return result
 

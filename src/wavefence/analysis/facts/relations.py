@@ -95,9 +95,12 @@ class Shape:
         others = [each for each in target.predecessors if each is not source]
         return all(self._above.dominates(target, each) for each in [end] + others)
 
-    def rejoins(self, block: Block, onward: list[Block]) -> bool:
-        """Whether all ways out of the block come to one of some others."""
-        return any(each is not block and self._below.dominates(each, block) for each in onward)
+    def rejoins(self, block: Block, path: list[Block], start: int) -> bool:
+        """Whether all ways out of the block come to another that is on the path from `start` on."""
+        for at in range(start, len(path)):
+            if path[at] is not block and self._below.dominates(path[at], block):
+                return True
+        return False
 
     def leaves_loop(self, block: Block) -> bool:
         return self._loop_left_by(block) is not None

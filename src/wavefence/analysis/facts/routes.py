@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.analysis.facts.feasible import FeasiblePaths
+from wavefence.analysis.facts.prefixes import Prefix
 from wavefence.analysis.facts.slices import Branch, Slice, Writes
 from wavefence.analysis.facts.terms import Term, Terms
 from wavefence.analysis.facts.unfolding import ALL_WAVES, Copy, State
@@ -26,18 +27,23 @@ class Route:
         self.subjects: list[Term] = []  # the unknowns that it tested
         self.is_guess = False  # it could have gone the other way
         self.is_impossible = False  # it could only have gone the other way
-        self._last_branch: Route | None = None if before is None else before._latest_branch()
+        self.last_branch: Route | None = None if before is None else before.latest_branch()
+        self.last_guess: Route | None = None if before is None else before.latest_guess()
+        self.ends: dict[Prefix, Route] = {}  # of the paths that start here
 
-    def _latest_branch(self) -> "Route | None":
-        return self if self.is_branch else self._last_branch
+    def latest_branch(self) -> "Route | None":
+        return self if self.is_branch else self.last_branch
 
-    def branches(self, head: "Route") -> list["Route"]:
-        """The links that a conditional branch leads to, latest first: all since `head`, and some more."""
+    def latest_guess(self) -> "Route | None":
+        return self if self.is_guess else self.last_guess
+
+    def recent_branches(self) -> list["Route"]:
+        """The last links that a conditional branch leads to, latest first."""
         found: list[Route] = []
-        link = self._latest_branch()
-        while link is not None and link.length > head.length - _HORIZON:
+        link = self.latest_branch()
+        while link is not None and link.length > self.length - _HORIZON:
             found.append(link)
-            link = link._last_branch
+            link = link.last_branch
         return found
 
     @property
@@ -53,12 +59,18 @@ class Routes:
         self._runner = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
         self.start = Route(function.blocks[0], None, [State({}, {}, ALL_WAVES)])
 
-    def along(self, route: Route, blocks: list[Block]) -> Route:
-        for block in blocks:
-            known = route.onward.get(block)
-            if known is None:
-                known = route.onward[block] = self._extended(route, block)
-            route = known
+    def into(self, route: Route, block: Block) -> Route:
+        known = route.onward.get(block)
+        if known is None:
+            known = route.onward[block] = self._extended(route, block)
+        return known
+
+    def along(self, head: Route, path: Prefix) -> Route:
+        """`head` leads to the path's first block."""
+        known, rest = path.since(lambda each: each in head.ends)
+        route = head if known is None else head.ends[known]
+        for each in rest:
+            route = head.ends[each] = head if each.before is None else self.into(route, each.block)
         return route
 
     def _extended(self, route: Route, block: Block) -> Route:
