@@ -32,6 +32,7 @@ def test_code_is_told_by_its_content_and_comes_in_order(llvm):
         "generator.py": f'TEXT = """\n{FAULT}"""\n',
         "x86.s": '.include "x86.s"\nmovl %eax, %ebx\nret\n',
         "macros.inc": FAULT,
+        ".gitignore": ".venv\nbuild/\nimage_cache\n",
         "picture.png": b"\x89PNG\0\0",
         "empty.s": "",
         ".git/a.s": FAULTY,

@@ -33,6 +33,7 @@ _COMMENT: Final = re.compile(
 _STATEMENT: Final = re.compile(
     rb"\.[a-z]|#\s*include|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE
 )
+_OPENING: Final = rb"\.(?:amd\w+|text|section|include|macro|set|equ|globa?l|protected|p2align|if\w*)(?:\s|$)"
 _INCLUDE_OR_BLOCK: Final = _LINE_START + (
     rb'(?:([.#])[ \t]*include[ \t]*["<]([^">\n\0]+)|\.(if|macro|rep|irp)|\.end(?:if|m|r))'
 )
@@ -105,6 +106,6 @@ def looks_like_ours(path: str, head: bytes) -> bool:
     macros = re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS)
     plain = [line for line in lines if _STATEMENT.match(line) or line.split()[0] in macros]
     # After a directive, the other lines may be calls of macros from elsewhere.
-    if not lines or not (len(plain) == len(lines) or re.match(rb"\.[a-z_]+(?:\s|$)", lines[0])):
+    if not lines or not (len(plain) == len(lines) or re.match(_OPENING, lines[0])):
         return False
     return has_our_line or _AMDGPU_LINE.search(source_of(Unit(path))) is not None
