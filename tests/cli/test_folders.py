@@ -33,6 +33,7 @@ def test_code_is_told_by_its_content_and_comes_in_order(llvm):
         "x86.s": '.include "x86.s"\nmovl %eax, %ebx\nret\n',
         "macros.inc": FAULT,
         ".gitignore": ".venv\nbuild/\nimage_cache\n",
+        "header.h": "#include <a.h>\n" * 20 + "using\n  global_iterator it;\n",
         "picture.png": b"\x89PNG\0\0",
         "empty.s": "",
         ".git/a.s": FAULTY,

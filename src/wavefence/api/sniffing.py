@@ -30,9 +30,7 @@ _COMMENT: Final = re.compile(
     rb"/\*.*?(?:\*/|\Z)|(?:;|//)[^\r\n]*|\A\xef\xbb\xbf|^[ \t]*#(?![ \t]*include\b)[^\r\n]*",
     re.DOTALL | re.MULTILINE,
 )
-_STATEMENT: Final = re.compile(
-    rb"\.[a-z]|#\s*include|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE
-)
+_STATEMENT: Final = re.compile(rb"\.[a-z]|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE)
 _OPENING: Final = rb"\.(?:amd\w+|text|section|include|macro|set|equ|globa?l|protected|p2align|if\w*)(?:\s|$)"
 _INCLUDE_OR_BLOCK: Final = _LINE_START + (
     rb'(?:([.#])[ \t]*include[ \t]*["<]([^">\n\0]+)|\.(if|macro|rep|irp)|\.end(?:if|m|r))'
@@ -102,7 +100,9 @@ def looks_like_ours(path: str, head: bytes) -> bool:
     if not has_our_line and len(head) < HEAD_SIZE:
         return False
     code = _COMMENT.sub(b"", head.partition(b".amdgpu_metadata")[0])
-    lines = [line.strip() for line in code.splitlines() if line.strip()][:_TELLING_LINES]
+    lines = [line.strip() for line in code.splitlines() if line.strip()[:1] not in (b"", b"#")][
+        :_TELLING_LINES
+    ]
     macros = re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS)
     plain = [line for line in lines if _STATEMENT.match(line) or line.split()[0] in macros]
     # After a directive, the other lines may be calls of macros from elsewhere.
