@@ -161,6 +161,23 @@ def test_a_repair_holds_for_every_build(sketch):
     assert fixed(text.replace("WAIT\n", ""), GPU) == text.replace("WAIT", WAIT)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        f".if !X / s_cbranch_scc1 3 / .endif / {LOAD} / {USE}",
+        f"s_cbranch_scc1 3 / {LOAD} / .if X / {USE} / .else / {WORK} / .endif",
+    ],
+)
+def test_an_offset_that_would_be_wrong_in_another_build_is_refused(code):
+    with pytest.raises(wavefence.FixError, match="wrong in another build"):
+        wavefence.fix(source(DEFAULT, code, "s_endpgm"), GPU)
+
+
+def test_an_offset_moves_with_an_edit_in_its_own_arm():
+    text = source(f".if 1 / s_cbranch_scc1 3 / {LOAD} / {USE} / .endif / s_endpgm")
+    assert "s_cbranch_scc1 4" in fixed(text, GPU)
+
+
 def test_a_repair_that_may_not_hold_for_other_builds_says_so():
     hazard = f"v_readfirstlane_b32 s4, v0 / .if X / {WORK} / .endif / buffer_load_dword v2, off, s[0:3], s4"
     assert "other builds may need more" in run(source(DEFAULT, hazard, "s_endpgm"), tighten=False)[1]

@@ -8,7 +8,7 @@ from wavefence.api.results import Change, FixResult, is_fault
 from wavefence.api.selection import Filter, Selection
 from wavefence.check.finding import WARNING, Finding
 from wavefence.check.run import findings_by_checker, repairs_for, with_upkeep
-from wavefence.code.edit import Edit
+from wavefence.code.edit import REPLACE, Edit
 from wavefence.code.function import Function
 from wavefence.code.instruction import Site
 from wavefence.errors import FixError, InputError, UncheckedError
@@ -78,6 +78,14 @@ class Fixer:
 
     def apply(self, program: Program, edits: list[Edit]) -> None:
         edited = program.edited(edits)
+        made = [edited.made_as.get(edit, edit) for edit in edits]
+        resized = [
+            each.site.line for each in made if each and (each.action, len(each.instructions)) != (REPLACE, 1)
+        ]
+        variants = self._known_variants
+        line = variants.broken_offset(resized, list(edited.moved_offsets)) if variants and resized else 0
+        if line:
+            raise EditRefused(self._path, line, "this offset would be wrong in another build; use a label")
         self._record(edits, edited, program)
         self._set_text(edited.content, _original_lines(edited.old_lines, self.original_lines))
 

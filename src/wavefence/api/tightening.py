@@ -13,7 +13,6 @@ from wavefence.passes.tighten import Plan, counter_waits, plan_for
 from wavefence.passes.tighten.borders import HAZARD_REACH, Border, opening_waits, waits_beside
 from wavefence.passes.tighten.rewriting import Move
 
-_MARKED: Final = "it is marked to be kept"
 _EXPANDED: Final = "its line is in a macro, a repeat or an included file, or has several instructions"
 _INTO_EXPANSION: Final = "it would have to move into a macro, a repeat, an included file or a line of words"
 _PROLOGUE: Final = "the prologue of a kernel that preloads arguments must keep its size"
@@ -71,8 +70,6 @@ class Planner:
     def _own_reason(self, site: Site) -> str:
         if _is_expanded(site):
             return _EXPANDED
-        if site.line in self._marked_lines:
-            return _MARKED
         if site.line in self._fixed_lines:
             return _PROLOGUE
         return _SHARED if self._variants and self._variants.is_shared(site) else ""
@@ -95,6 +92,7 @@ class Planner:
         return {site: reason for site, reason in reasons.items() if reason}
 
     def plan(self, function: Function) -> Plan:
+        marked = {site for site in counter_waits(function) if site.line in self._marked_lines}
         kept = self._kept(function)
         inner = _inner_sites(function)
 
@@ -106,14 +104,14 @@ class Planner:
                 move.edit.site for move in moves if move.edit.action != REPLACE and is_closed(move.edit.site)
             }
 
-        plan = plan_for(function, set(kept))
+        plan = plan_for(function, marked.union(kept))
         # First only the waits that moved to such places are held back, and then all that might.
         for is_target in (misplaced(plan.moves).__contains__, is_closed):
             if misplaced(plan.moves):
                 held = waits_beside(function, _borders(function, is_target), -1, 0, self._is_sure)
                 kept = {site: _INTO_EXPANSION for site in counter_waits(function) if site in held} | kept
-                plan = plan_for(function, set(kept))
+                plan = plan_for(function, marked.union(kept))
         if misplaced(plan.moves):
             plan = Plan([], dict.fromkeys(counter_waits(function), _INTO_EXPANSION))
-        plan.left |= kept
+        plan.left = {site: reason for site, reason in (plan.left | kept).items() if site not in marked}
         return plan

@@ -20,6 +20,7 @@ from wavefence.formats.program import ReadOptions
 
 _NAME: Final = r"(?<![\w.$])[A-Za-z_.$][\w.$]*"
 _PREDEFINED: Final = (".amdgcn.gfx_generation_", ".option.machine_version_")
+_NUMERIC_BRANCH: Final = r"(?i)s_c?branch\w*\s+[-+]?(?:0x[0-9a-f]+|\d+)"
 _KERNELS: Final = (".amdhsa_kernel", ".amdgpu_hsa_kernel")
 _EXPORTS: Final = (".globl", ".global", ".weak", ".type")
 _LAYS_OUT: Final = frozenset([".include", ".exitm", ".end", *directives.DATA, *directives.ALIGNMENTS])
@@ -109,6 +110,11 @@ class _Scan:
         else:
             names = re.findall(_NAME, statement.text)
         facts.depends(owner, names)
+        arms = [block.lines[-1] for block in self._open if block.varies]
+        if arms and self._source is facts.main:
+            facts.arms[statement.line] = arms
+            if re.fullmatch(_NUMERIC_BRANCH, statement.text) and not any(block.name for block in self._open):
+                facts.numeric_branches.append(statement.line)
         facts.mentions.append((owner, self._arm(), names[1:]))
         if has_symbolic_count(statement.text) or (word == ".fill" and symbol_names(arguments)):
             facts.roots.add(owner)
@@ -154,6 +160,8 @@ class _Facts:
         self.exported: set[str] = set()
         self.labels: dict[str, list[tuple[str, tuple[str, int]]]] = {}  # the owner and arm of each definition
         self.mentions: list[tuple[str, tuple[str, int], list[str]]] = []
+        self.arms: dict[int, list[int]] = {}  # by line of code, where the arms that it is in start
+        self.numeric_branches: list[int] = []  # the lines of those in an arm
         self._users: dict[str, list[str]] = {}
 
     def depends(self, user: str, names: list[str]) -> None:
@@ -192,6 +200,7 @@ class Variants:
         self._users = Counter[int]()  # how many functions run each line
         for function in functions:
             self._users.update({outer_line(site) for block in function.blocks for site in block.sites})
+        self._assembled = {site.line for each in functions for block in each.blocks for site in block.sites}
         self._code_lines = sorted(self._users)
         varying = facts.varying()
         self._lines = {_line_of(owner) for owner in varying} - {0}
@@ -257,6 +266,18 @@ class Variants:
             at = bisect_left(self._sorted_lines, line)
             return self._last_before(self._sorted_lines[max(at - 1, 0) : at], line)
         return found
+
+    def broken_offset(self, edited_lines: list[int], moved_lines: list[int]) -> int:
+        """The line of a numeric offset that these edits may leave wrong in another build, or 0.
+
+        One that was not assembled was not moved. One that was moved needs the edits in all its builds.
+        """
+        arms = self._facts.arms
+        unseen = [line for line in self._facts.numeric_branches if line not in self._assembled]
+        needed = {arm for line in edited_lines for arm in arms.get(line, [])}
+        return next(
+            iter(unseen + [line for line in moved_lines if not needed.issubset(arms.get(line, []))]), 0
+        )
 
     def statement_of(self, site: Site) -> Statement:
         if isinstance(site.origin, Emission):
