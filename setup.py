@@ -22,9 +22,10 @@ HOT_PACKAGES = ["isa", "code", "rules", "analysis", "passes", "check", "formats"
 COLD_MODULES = {
     "analysis": "hazard_windows reserved stalls waits/purpose",
     "check": "*_upkeep waits/indexed",
+    "code": "metadata",
     "formats": "files load program",
     "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
-    "portable reader rewriting shadow target_id variants",
+    "portable preprocessor reader rewriting shadow target_id variants",
     "formats/binary": "code_object containers elf fillers layout reader sources targets",
     "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",
@@ -65,6 +66,7 @@ def extensions() -> list[Extension]:
 
     # The build has none of the run-time dependencies, and judging our types is CI's job.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
+    flags.append("--disable-error-code=import-untyped")
     built = mypycify(
         [*flags, *hot_modules()], opt_level="2", debug_level="0", multi_file=True, group_name="wavefence._hot"
     )

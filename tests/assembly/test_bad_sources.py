@@ -49,8 +49,6 @@ def test_a_bad_statement_is_named_with_its_line(no_llvm, statement, problem):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (b"", "no code"),
-        (b"\n; nothing\n/* at all */\n", "no code"),
         (b"\x89PNG\r\n\x1a\n\0\0", "binary file"),
         (b"s_endpgm\n", "give it with --mcpu"),
         (source('.amdgcn_target "amdgcn---gfx942"', LOAD, USE, "s_branch x").encode(), "in.s:4"),

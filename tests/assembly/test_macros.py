@@ -120,7 +120,8 @@ def test_directives_newer_than_the_assembler_and_free_metadata_are_passed_over()
 
 @pytest.mark.parametrize("head", ["", ".if 1 / .endif"])
 def test_the_size_of_a_group_comes_from_the_metadata(head):
-    metadata = ".amdgpu_metadata / - .symbol: k.kd /   .max_flat_workgroup_size: 64 / .end_amdgpu_metadata"
+    kernels = "amdhsa.kernels: / - .symbol: k.kd /   .max_flat_workgroup_size: 64"
+    metadata = f".amdgpu_metadata / {kernels} / .end_amdgpu_metadata"
     descriptor = ".amdhsa_kernel k / .amdhsa_next_free_vgpr 1 / .amdhsa_next_free_sgpr 1 / .end_amdhsa_kernel"
     (function,) = functions(source(head, "k: s_endpgm / .rodata", descriptor, metadata), "gfx900")
     assert function.most_work_items == 64

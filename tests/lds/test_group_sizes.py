@@ -6,7 +6,6 @@ import pytest
 from marked_kernels import faults, kernel
 
 import wavefence
-from wavefence.formats.group_sizes import group_sizes_in_note, group_sizes_in_text
 
 SOURCE = """
 kernel __attribute__((reqd_work_group_size(SIZE, 1, 1))) void pass_on(global int *out) {
@@ -34,17 +33,3 @@ def test_a_copy_that_overtakes_only_the_second_wave_s_read_needs_a_second_wave(s
     body = """global_wb | v_nop | v_lshlrev_b32 v1, 2, v0 | v_or_b32 v2, 0x80, v1
         ds_load_b32 v3, v1 | global_load_async_to_lds_b32 v2, v1, s[4:5]"""
     assert [each.rule for each in faults(kernel(body, size), "gfx1250")] == expected
-
-
-def test_each_kernel_gets_its_own_size():
-    text = """
-      - .symbol: 'first.kd'
-        .max_flat_workgroup_size: 64
-      - { .max_flat_workgroup_size: 512, .symbol: second.kd }
-    """
-    assert group_sizes_in_text(text) == {"first": 64, "second": 512}
-
-
-def test_sizes_that_cannot_be_matched_to_kernels_are_not_used():
-    assert group_sizes_in_text(".symbol: a.kd\n.symbol: b.kd\n.max_flat_workgroup_size: 64") == {}
-    assert group_sizes_in_note(b"\xb8.max_flat_workgroup_size\xcd\x01") == {}

@@ -11,11 +11,12 @@ from wavefence.formats.program import ReadOptions
 
 @pytest.fixture(params=["text", "binary"])
 def read(request):
-    def functions(source, gpu="gfx900"):
+    def functions(source, gpu="gfx900", unreached=False):
         if request.param == "text":
             unit = Unit("test.s", textwrap.dedent(source).encode())
         else:
             (unit,) = units_of("test.o", assemble(source, gpu))
-        return list(open_unit(unit, ReadOptions(mcpu=gpu)).functions())
+        found = open_unit(unit, ReadOptions(mcpu=gpu)).functions()
+        return [each for each in found if unreached or not each.is_unreached]
 
     return functions

@@ -4,6 +4,7 @@ from typing import Final
 
 from wavefence.code.instruction import Site
 from wavefence.code.ir import IrView
+from wavefence.code.metadata import KernelMetadata
 from wavefence.isa.target import Target
 
 _NO_IR: Final = IrView()
@@ -38,14 +39,19 @@ class Gap:
         self.file = file  # if not the file that was named
 
 
+NO_INSTRUCTION: Final = "this file has no instruction in it"  # the reason of a gap
+
+
 class Function:
     def __init__(self, name: str, target: Target) -> None:
         self.name = name
         self.target = target
         self.blocks: list[Block] = []  # in layout order; the first is the entry
         self.is_entry = True  # a kernel or shader, not a function that is called
+        self.is_unreached = False  # no symbol leads to it, so what is in flight at its start is a guess
         self.gaps: list[Gap] = []
         self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
+        self.metadata: KernelMetadata | None = None  # of a kernel in assembly or a binary
         self.most_work_items = 0  # in a work-group, if the file says
         self.reserved_vgprs = 0  # by a kernel's descriptor, if any; exact on gfx90a to gfx950 and gfx1250
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
@@ -63,7 +69,9 @@ class Function:
         """A copy that is yet to be given its code."""
         copy = Function(self.name, self.target)
         copy.is_entry = self.is_entry
+        copy.is_unreached = self.is_unreached
         copy.indexed_sites = self.indexed_sites
+        copy.metadata = self.metadata
         copy.most_work_items = self.most_work_items
         copy.reserved_vgprs = self.reserved_vgprs
         copy.is_mir = self.is_mir

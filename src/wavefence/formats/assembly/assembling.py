@@ -4,13 +4,13 @@ import re
 import tempfile
 from typing import Final
 
-from wavefence.code.function import Gap
+from wavefence.code.function import NO_INSTRUCTION, Gap
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import read_rows
 from wavefence.formats.assembly.llvm_mc import Assembler
 from wavefence.formats.assembly.phrasebook import Phrasebook
-from wavefence.formats.assembly.shadow import Shadow
+from wavefence.formats.assembly.shadow import METADATA_SECTION, Shadow
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import required_target
 from wavefence.formats.assembly.tracing import Trace
@@ -19,7 +19,6 @@ from wavefence.formats.binary.decoder import OLDEST_DISASSEMBLED, Decoder, why_u
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
-from wavefence.formats.group_sizes import group_sizes_in_text
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.llvm.tools import find_tool
@@ -48,8 +47,10 @@ class Assembled:
         self._trace = Trace(read_rows(elf), copies.places)
         self._refuse_undefined(copies.declared)
         self._add_plain_functions(copies)
-        self._add_group_sizes(sources)
         self.gaps = self._code_among_data(copies.macros)
+        if not self.gaps and not self.listing().finish():
+            self.gaps.append(Gap(NO_INSTRUCTION))
+        self._add_metadata(copies)
 
     def _code_among_data(self, macros: set[str]) -> list[Gap]:
         names = [section.name for section in self._layout.file.sections if not section.is_code]
@@ -78,12 +79,14 @@ class Assembled:
                 symbol.is_tentative = True
                 layout.symbols[address] = symbol
 
-    def _add_group_sizes(self, sources: list[Source]) -> None:
-        """The metadata was not assembled. Of several blocks, it is not known which would have been."""
-        described = [each for each in sources for _ in each.statements_of(".amdgpu_metadata")]
-        sizes = group_sizes_in_text(described[0].text) if len(described) == 1 else {}
-        for symbol in self._layout.symbols.values():
-            symbol.most_work_items = sizes.get(symbol.name, 0)
+    def _add_metadata(self, copies: Shadow) -> None:
+        file = self._layout.file
+        for section in file.sections:
+            if section.name == METADATA_SECTION:
+                metadata = copies.metadata(file.content(section).fetch(0, section.size))
+                self.gaps += metadata.gaps
+                for symbol in self._layout.symbols.values():
+                    symbol.metadata = metadata.kernels.get(symbol.name)
 
     def _refuse_undefined(self, declared: set[str]) -> None:
         """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it.

@@ -7,10 +7,12 @@ REPEATS: Final = frozenset([".rept", ".rep", ".irp", ".irpc"])
 # These make code that only an assembler can spell out. Each that opens a block has its end here.
 EXPANDING_BLOCKS: Final = {".macro": ".endm", ".if": ".endif", **dict.fromkeys(REPEATS, ".endr")}
 EXPANDING: Final = frozenset([".include", ".altmacro", ".subsection"])
+KERNEL_METADATA: Final = ".amdgpu_metadata"
+SHADER_METADATA: Final = ".amdgpu_pal_metadata"
 # Blocks of settings or YAML, in which no statement is an instruction.
 METADATA_BLOCKS: Final = {
-    ".amdgpu_metadata": ".end_amdgpu_metadata",
-    ".amdgpu_pal_metadata": ".end_amdgpu_pal_metadata",
+    KERNEL_METADATA: ".end_amdgpu_metadata",
+    SHADER_METADATA: ".end_amdgpu_pal_metadata",
     ".amd_amdgpu_hsa_metadata": ".end_amd_amdgpu_hsa_metadata",
     ".amdgpu_code_object_metadata": ".end_amdgpu_code_object_metadata",
 }

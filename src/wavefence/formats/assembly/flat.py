@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wavefence.code.function import Gap
+from wavefence.code.function import NO_INSTRUCTION, Gap
 from wavefence.code.instruction import Instruction, Site
 from wavefence.code.operand import BLOCK, SYMBOL, Operand
 from wavefence.errors import InputError
@@ -12,7 +12,6 @@ from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_nam
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.assembly.outline import Kernel, Outline
 from wavefence.formats.assembly.source import Source, Statement, before_comment
-from wavefence.formats.group_sizes import group_sizes_in_text
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
@@ -57,6 +56,7 @@ class FlatReader:
         self._last_label = ""
         self._declared = set(directives.LOADER_SYMBOLS)
         self._local_labels: dict[str, int] = {}  # how often each number has been a label
+        self._padding = 0  # how many sites
         self._macros: set[str] = set()
         self._unknowable: set[str] = set()  # symbols that a part which was left out may set
 
@@ -84,6 +84,7 @@ class FlatReader:
     def _read_statement_at(self, number: int) -> None:
         statement = self._source.statement(number)
         self._next = statement.last + 1
+        self._source.refuse_open_string(statement)
         try:
             self._read_statement(statement)
         except InputError as error:
@@ -91,6 +92,14 @@ class FlatReader:
                 raise error.at(self._source.name, statement.line) from None
             self._section.break_off(None)  # it may use a macro or a symbol that was left out
         self._parser.catch_up()
+
+    def gaps(self) -> list[Gap]:
+        """Those of the whole file, once it is read."""
+        gaps = self._outline.metadata.gaps
+        if self.obstacle is not None:
+            return [self.obstacle] + gaps
+        sites = sum([len(section.sites) for section in self._outline.sections.values()])
+        return gaps if sites > self._padding else gaps + [Gap(NO_INSTRUCTION)]
 
     def listing(self) -> Listing:
         for instruction in self._parser.symbolic:
@@ -124,7 +133,8 @@ class FlatReader:
             )
         self._labels[name] = line
         self._last_label = name
-        self._section.mark().label = name
+        mark = self._section.mark()
+        mark.label, mark.line = name, line
 
     def _local_label(self, found: re.Match[str]) -> str:
         return f".L{found[1]}${self._local_labels.get(found[1], 0) + int(found[2] == 'f')}"
@@ -162,6 +172,8 @@ class FlatReader:
             self._leave_out(name, arguments, line)
         elif name in (".error", ".err", ".abort"):
             raise InputError(f"{name} {arguments}".strip())
+        elif name == ".size":
+            self._outline.sized[directives.first_name(arguments)] = line
         elif name == ".end":
             self._next = len(self._source.lines) + 1
         else:
@@ -216,6 +228,7 @@ class FlatReader:
             return False
         instruction = self._parser.parse(_PADDING[word])
         self._section.sites += [Site(instruction, line) for _ in range(count)]
+        self._padding += max(count, 0)
         return True
 
     def _block(self, opener: str, closer: str) -> list[str]:
@@ -229,12 +242,10 @@ class FlatReader:
 
     def _read_settings(self, opener: str, arguments: str) -> None:
         if opener in directives.METADATA_BLOCKS:
+            first = self._next
             lines = self._block(opener, directives.METADATA_BLOCKS[opener])
-            self._outline.group_sizes.update(group_sizes_in_text("\n".join(lines)))
-            for line in lines:
-                if ".wavefront_size:" in line:
-                    size = line.partition(".wavefront_size:")[2].strip()
-                    self._outline.metadata_wave_sizes.add(32 if size.startswith(("32", "0x20")) else 64)
+            if opener in (directives.KERNEL_METADATA, directives.SHADER_METADATA):
+                self._outline.metadata.add_yaml(self._source.without_comments(first, len(lines)), first - 1)
             return
         name = directives.first_name(arguments) or self._last_label
         kernel = self._outline.kernels.setdefault(name, Kernel())

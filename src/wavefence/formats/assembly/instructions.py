@@ -16,6 +16,7 @@ from wavefence.formats.assembly.expressions import Scanner, Symbols
 from wavefence.formats.assembly.matching import find_match
 from wavefence.formats.assembly.recipes import Recipe
 from wavefence.formats.assembly.tokens import Token, TokenReader
+from wavefence.formats.flag_operands import with_flag_sources
 from wavefence.isa import syntax
 from wavefence.isa.syntax import Form
 from wavefence.isa.target import Target
@@ -193,7 +194,7 @@ class InstructionParser:
             if match is None:
                 raise self._mismatch(mnemonic, given)
             recipe = node.recipe = Recipe(match, given, self.target)
-        instruction = recipe.build(given)
+        instruction = with_flag_sources(recipe.build(given), self.target)
         if recipe.wave_size:
             self.wave_sizes[instruction] = recipe.wave_size
         if recipe.has_symbol:

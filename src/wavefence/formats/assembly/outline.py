@@ -9,6 +9,7 @@ from wavefence.code.operand import IMPLICIT
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop, with_same_text
+from wavefence.formats.metadata import Metadata
 from wavefence.isa import kinds, registers
 from wavefence.isa.target import Target
 
@@ -22,6 +23,7 @@ class Mark:
     def __init__(self, position: int) -> None:
         self.position = position
         self.label = ""
+        self.line = 0  # of the label
         self.alignment = 0
         self.stop: Stop | None = None
 
@@ -79,10 +81,10 @@ class Outline:
         self.sections: dict[str, Section] = {}
         self.functions: set[str] = set()
         self.kernels: dict[str, Kernel] = {}
+        self.sized: dict[str, int] = {}  # the line of each symbol's `.size`
         self.exported: set[str] = set()
         self.referenced: set[str] = set()
-        self.metadata_wave_sizes: set[int] = set()
-        self.group_sizes: dict[str, int] = {}
+        self.metadata = Metadata()
         self._wave_sizes = wave_sizes
         self._other_wave: dict[Instruction, Instruction] = {}
         self.section = self._previous = self._section_named(".text", "")
@@ -122,7 +124,7 @@ class Outline:
         for symbol in listing.symbols:
             if symbol.name in self.kernels:
                 symbol.is_kernel = True
-                symbol.most_work_items = self.group_sizes.get(symbol.name, 0)
+                symbol.metadata = self.metadata.kernels.get(symbol.name)
                 symbol.reserved_vgprs = self.kernels[symbol.name].settings.get(".amdhsa_next_free_vgpr", 0)
                 symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
                 symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
@@ -131,6 +133,7 @@ class Outline:
     def _add_section(self, listing: Listing, section: Section) -> None:
         start = len(listing.sites)
         added = 0
+        function = ""
         for mark in section.marks:
             listing.sites += section.sites[added : mark.position]
             added = mark.position
@@ -139,7 +142,10 @@ class Outline:
             elif mark.alignment:
                 listing.align(mark.alignment)
             elif mark.label in self.functions or mark.label in self.kernels:
-                listing.add_function(mark.label, self.target)
+                # Compilers let a function fall off its end where that is unreachable, or leads to an epilog.
+                has_ended = self.sized.get(function, mark.line) < mark.line
+                listing.add_function(mark.label, self.target, len(listing.sites) > start and not has_ended)
+                function = mark.label
             else:
                 self._add_label(listing, mark.label, len(listing.sites) == start)
         listing.sites += section.sites[added:]
@@ -171,7 +177,7 @@ class Outline:
             sizes.append(
                 size or (0 if is_asked else self._implied_wave_size(listing.sites[symbol.place : end]))
             )
-        known = set() if is_asked else {size for size in sizes if size} | self.metadata_wave_sizes
+        known = set() if is_asked else {size for size in sizes if size} | self.metadata.wave_sizes
         usual = min(known) if len(known) == 1 else 32 if self.target.wave32 else 64
         for symbol, end, size in zip(symbols, ends, sizes, strict=False):
             symbol.target = self.target.with_wave_size((size or usual) == 32)

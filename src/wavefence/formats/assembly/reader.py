@@ -1,26 +1,26 @@
 """An assembly file as a `Program`. LLVM is asked only for what needs an assembler."""
 
 from collections.abc import Iterator
-from typing import Final
 
 from wavefence.code.edit import Edit
-from wavefence.code.function import Function, Gap
+from wavefence.code.function import NO_INSTRUCTION, Function, Gap
 from wavefence.code.instruction import Instruction, Site
-from wavefence.errors import InputError, LlvmError
+from wavefence.errors import FixError, InputError, LlvmError
 from wavefence.formats.assembly.flat import FlatReader
+from wavefence.formats.assembly.preprocessor import preprocessor_gaps
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import find_target, required_target
+from wavefence.formats.files import STANDARD_STREAM, display_name
 from wavefence.formats.listing.functions import read_functions
-from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.isa.target import Target
 
-_PREPROCESSOR_WORDS: Final = ("#include", "#define ", "#define\t", "#ifdef", "#ifndef", "#endif")
-
 
 class FlatProgram(Program):
-    def __init__(self, source: Source, listing: Listing, options: ReadOptions) -> None:
+    def __init__(self, source: Source, reader: FlatReader, options: ReadOptions) -> None:
+        listing = reader.listing()
         super().__init__(source.name, listing.target.gpu)
+        self.gaps += reader.gaps()
         self._source = source
         self._listing = listing
         self._options = options
@@ -42,12 +42,24 @@ class FlatProgram(Program):
         return edit_flat(self._source, self._listing, edits, self._options)
 
 
-def _preprocessor_gaps(source: Source) -> list[Gap]:
-    """The assembler takes these lines for comments, though their author may not."""
-    for number, line in enumerate(source.lines if "#" in source.text else [], 1):
-        if line.find("#") >= 0 and line.lstrip().startswith(_PREPROCESSOR_WORDS):
-            return [Gap(f"{line.split()[0]} is for the C preprocessor; check the output of that", number)]
-    return []
+class EmptyProgram(Program):
+    """A file of blank lines, comments and labels, which need not name a GPU."""
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        super().__init__(name, options.mcpu)
+        self.gaps.append(Gap(NO_INSTRUCTION))
+
+    def functions(self) -> Iterator[Function]:
+        return iter([])
+
+    def text_at(self, site: Site) -> str:
+        return site.instruction.text
+
+    def spell(self, instruction: Instruction, function: Function) -> str:
+        return instruction.text
+
+    def edited(self, edits: list[Edit]) -> Edited:
+        raise FixError(f"{self.name}: {NO_INSTRUCTION}")
 
 
 def _expanded(source: Source, options: ReadOptions) -> Program:
@@ -67,15 +79,13 @@ def _read(source: Source, target: Target, options: ReadOptions) -> Program:
             raise error from None
     obstacle = reader.obstacle
     if obstacle is None:
-        return FlatProgram(source, reader.listing(), options)
+        return FlatProgram(source, reader, options)
     try:
         return _expanded(source, options)
     except LlvmError as error:
         obstacle.reason = f"{obstacle.reason}: {error}"
     reader.read(past_obstacles=True)
-    program = FlatProgram(source, reader.listing(), options)
-    program.gaps.append(obstacle)
-    return program
+    return FlatProgram(source, reader, options)
 
 
 def _target_of(source: Source, options: ReadOptions) -> Target:
@@ -91,8 +101,10 @@ def read_assembly(content: bytes, name: str, options: ReadOptions) -> Program:
     """Raises InputError. Where LLVM is needed and missing, the program has a gap that says so."""
     source = Source(content, name)
     if not any(statement.text for statement in source.statements()):
-        raise InputError("this file has no code in it", name)
-    gaps = _preprocessor_gaps(source)
+        if name == display_name(STANDARD_STREAM):  # whatever was to write to it has failed
+            raise InputError("this file has no code in it", name)
+        return EmptyProgram(name, options)
+    gaps = preprocessor_gaps(source)
     try:
         program = _read(source, _target_of(source, options), options)
     except InputError as error:

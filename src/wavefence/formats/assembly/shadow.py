@@ -6,6 +6,7 @@ The copies also count their own expansion, and stop at the limits.
 """
 
 import os
+import re
 from typing import Final
 
 from wavefence.errors import InputError
@@ -14,6 +15,7 @@ from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.includes import include_path
 from wavefence.formats.assembly.source import Source, Statement
 from wavefence.formats.files import encode_text
+from wavefence.formats.metadata import Metadata
 from wavefence.formats.program import ReadOptions
 
 DEEPEST_NESTING: Final = 100  # of macros and includes
@@ -50,6 +52,8 @@ _MAKES_NO_CODE: Final = (
 _LEFT_OUT: Final = directives.DEBUG_LINES | frozenset([*directives.TARGET_IDS, ".prefalign"])
 _LEFT_OUT_PREFIXES: Final = (".cfi_", ".hsa_code_object_", ".amdgpu_", ".end_amdgpu_")
 _STILL_NEEDED: Final = (".amdgpu_hsa_kernel", ".amdgpu_lds")
+METADATA_SECTION: Final = ".wavefence.metadata"
+_NO_PARAMETER: Final = r'"|\\(?![A-Za-z_@+(])'
 _NEEDED_SETTINGS: Final = (*directives.SETTINGS, "next_free_", "accum_offset", "user_sgpr_")
 
 
@@ -115,6 +119,7 @@ class Shadow:
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
         self.macros: set[str] = set()
         self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
+        self._metadata_line = 0  # that which the copy of a block of metadata has come to
         self.main = paths[0]
         for source in sources:
             self.macros.update(
@@ -151,10 +156,15 @@ class Shadow:
                 if written.startswith(".") and written not in self.macros
                 else ""
             )
+            if settings not in directives.METADATA_BLOCKS:
+                source.refuse_open_string(statement)
             if settings or word in directives.METADATA_BLOCKS or word in directives.DESCRIPTOR_BLOCKS:
                 copied = [] if settings else [f"{label}:" for label in statement.labels]
                 settings, opened_on = (settings, opened_on) if settings else (word, statement.line)
-                copied += _copy_setting(statement.text, word, settings)
+                if settings == directives.KERNEL_METADATA:
+                    copied += self._copy_metadata(Place(source, statement, settings), word, opened_on)
+                else:
+                    copied += _copy_setting(statement.text, word, settings)
                 settings = "" if word.startswith(".end_amd") else settings
             else:
                 copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
@@ -171,6 +181,33 @@ class Shadow:
         number = len(self.places) + LABEL + 1
         self.places[number] = place
         return _mark(number)
+
+    def _copy_metadata(self, place: Place, word: str, opened_on: int) -> list[str]:
+        """As strings, so that conditions and macro arguments apply to it but llvm-mc does not judge it."""
+        if place.statement.line == opened_on:
+            self._metadata_line = place.statement.last + 1
+            mark = self._marked(place)
+            return [mark, mark, f'.pushsection {METADATA_SECTION},""', f'.asciz "{len(self.places) + LABEL}"']
+        if word.startswith(".end_amd"):
+            return [".byte 0", ".popsection"]
+        text = place.statement.code.replace("\n", " ").rstrip()
+        escaped = re.sub(
+            _NO_PARAMETER if self._blocks else r'["\\]', lambda found: f"\\{ord(found[0]):03o}", text
+        )
+        skipped, self._metadata_line = place.statement.first - self._metadata_line, place.statement.first
+        return [f".fill {skipped}, 1, 10", f'.ascii "{escaped}"']  # a line feed for each line, blank ones too
+
+    def metadata(self, content: bytes) -> Metadata:
+        """From the content of the section in which the copies left it."""
+        metadata = Metadata()
+        parts = content.decode("utf-8", "replace").split("\0")
+        for number, block in zip(parts[::2], parts[1::2], strict=False):
+            place = self.places.get(int(number)) if number.isdecimal() else None
+            if place is None:
+                metadata.add_gap("it has a null character")
+            else:
+                metadata.add_yaml(block, place.statement.line, place.source.name)
+        return metadata
 
     def _copy(self, place: Place, word: str, arguments: str, lengths: dict[int, int]) -> list[str]:
         """`word` is empty unless the statement is a directive."""

@@ -9,7 +9,7 @@ from wavefence.formats.files import decode_text, encode_text, wide_encoding
 
 _MARK: Final = "\ufeff"
 # Patterns that many files never need are left for `re` to compile on first use.
-_NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*"""
+_NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*|["]"""
 _NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"(?:[^"\\]|\\.)*")\s*"""  # with a macro's parameters
 _LABEL: Final = _NAME + ":(?!:)"
 _ASSIGNMENT: Final = _NAME + "=(?!=)"
@@ -35,6 +35,8 @@ class Statement:
     def __init__(self, first: int, last: int, code: str) -> None:
         self.first = first  # lines count from 1
         self.last = last
+        self.code = code  # with its indent and its labels
+        self.has_open_string = False
         self.labels: list[str] = []
         start = 0
         found = re.match(_LABEL, code) if _may_have_label(code) else None
@@ -123,6 +125,10 @@ class Source:
             if found is None or found[0] in (";", "//"):
                 parts.append(line[at : found.start() if found else len(line)])
                 return Statement(first, last, "".join(parts))
+            if found[0] == '"':
+                statement = Statement(first, last, "".join(parts) + line[at:])
+                statement.has_open_string = statement.text != ""
+                return statement
             if found[1]:
                 parts.append(line[at : found.end()])
                 at = found.end()
@@ -140,6 +146,24 @@ class Source:
                 close = line.find("*/")
             parts.append(" " * (close + 2 - at))
             at = close + 2
+
+    def refuse_open_string(self, statement: Statement) -> None:
+        """llvm-mc would read on past the line's end, and may then never stop."""
+        if statement.has_open_string:
+            raise InputError("this string is never closed", self.name, statement.last)
+
+    def without_comments(self, first: int, count: int) -> str:
+        """So many lines, as the assembler hands them to its reader of YAML."""
+        text = "\n".join(self.lines[first - 1 : first - 1 + count])
+        if ";" not in text and "/" not in text:
+            return text
+        parts: list[str] = []
+        number = first
+        while number < first + count:
+            statement = self.statement(number)
+            parts.append(statement.code)
+            number = statement.last + 1
+        return "\n".join(parts)
 
     def statements(self) -> Iterator[Statement]:
         number = 1

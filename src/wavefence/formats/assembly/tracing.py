@@ -3,10 +3,11 @@
 from bisect import bisect_right
 from typing import Final
 
-from wavefence.code.instruction import NO_ADDRESS, Origin, Site
+from wavefence.code.instruction import NO_ADDRESS, Site
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.line_table import Row
 from wavefence.formats.assembly.shadow import Place
+from wavefence.formats.listing.linear import SourceOrigin
 
 _MNEMONICS: Final = ("s_", "v_", "ds_", "buffer_", "tbuffer_", "flat_", "global_", "scratch_", "image_")
 
@@ -27,11 +28,11 @@ class Run:
         return runs
 
 
-class Emission(Origin):
+class Emission(SourceOrigin):
     """The origin of the one instruction at some offset in a section."""
 
     def __init__(self, run: Run, section: str, offset: int, calls: list[tuple[str, int]]) -> None:
-        super().__init__(run.place.source.name, calls)
+        super().__init__(run.place.source.name, calls, run.place.is_directive)
         self.is_shared = run.caller is not None or run.place.is_directive
         self.run = run
         self.section = section

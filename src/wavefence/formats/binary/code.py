@@ -16,6 +16,7 @@ from wavefence.formats.listing.linear import (
     STOP,
     FunctionSymbol,
     Listing,
+    SourceOrigin,
     Stop,
     gap_at,
     with_same_text,
@@ -90,6 +91,36 @@ class BinaryListing(Listing):
             self._sweeps, self._firsts, self._whole, self._strays = [], [], {}, {}
         return self.position_at(symbol.place)
 
+    def extents(self) -> list[tuple[int, int]]:
+        return self._code.extents()
+
+    def place_of(self, position: int) -> int:
+        return self.address_of(position)
+
+    def step(self, place: int, position: int, end: int) -> tuple[int, int]:
+        """Data may decode as an instruction that takes in the start of the code after it."""
+        following = self.address_of(min(position + 1, len(self.sites) - 1))
+        for address in range(place + 4, following, 4):
+            if address in self._code.labels:
+                following = address
+                break
+        following = max(following, place + 4)
+        return following, self.position_at(following) if following < end else NOWHERE
+
+    def is_blank(self, start: int, end: int) -> bool:
+        region = self._code.region_at(start)
+        if region is None:
+            return True
+        content = self._code.file.content(region.section)
+        return _is_all_padding(content.fetch(region.offset + start - region.address, (end - start) & ~3))
+
+    def is_filler(self, place: int) -> bool:
+        return self.is_blank(place, place + 4)
+
+    def is_spelled_out(self, position: int) -> bool:
+        origin = self.sites[position].origin
+        return isinstance(origin, SourceOrigin) and not origin.is_directive
+
     def start_address(self, symbol: FunctionSymbol) -> int:
         return symbol.place
 
@@ -134,6 +165,7 @@ class BinaryListing(Listing):
         end = declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
         sweep = Sweep(self._decoder(), region, code, code + PADDING, range(end), len(self.sites))
         self._add(sweep, NOWHERE)
+        self.stops[sweep.end].next_function = self._code.function_after(region)
         return sweep
 
     def _sweep_stray(self, whole: Sweep, start: int) -> Sweep:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.code.edit import Edit
-from wavefence.code.function import Function, Gap
+from wavefence.code.function import NO_INSTRUCTION, Function, Gap
 from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.spelling import spell
@@ -53,6 +53,10 @@ class CodeObject(Program):
         if not self.gpu:
             return f"it is for a GPU that wavefence does not know (EF_AMDGPU_MACH {machine:#x})"
         layout = Layout(file, file_target(file, self.gpu, options))
+        self.gaps += layout.metadata.gaps
+        is_member = self.name.endswith(")")  # see `Handle.name`; a library may have some with only data
+        if not is_member and not BinaryListing(layout).finish():
+            return NO_INSTRUCTION
         reason = why_undecodable(layout.target) if layout.symbols else ""
         if not reason:
             self._layout = layout

@@ -20,10 +20,11 @@ _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
 _MOST_SHARING: Final = 64
-_MOST_NOTES: Final = 4  # sections of them
+_NOTE_HEADER_SIZE: Final = 12
 
 # Types of symbol.
 UNTYPED: Final = 0
+OBJECT: Final = 1
 FUNCTION: Final = 2
 SECTION: Final = 3
 HSA_KERNEL: Final = 10  # code object version 2
@@ -145,8 +146,22 @@ class Elf:
     def of_type(self, *types: str) -> list[Section]:
         return [section for section in self.sections if section.type in types]
 
-    def notes(self) -> bytes:
-        return b"".join([self._whole(section) for section in self.of_type("SHT_NOTE")[:_MOST_NOTES]])
+    def notes(self, owner: bytes, kind: int) -> list[bytes]:
+        """The content of each such note. One that its section cuts off comes out short."""
+        found: list[bytes] = []
+        sections = self.of_type("SHT_NOTE")
+        if sum([section.size for section in sections]) > self._source.size:
+            raise InputError("corrupt ELF file: its notes overlap")
+        for section in sections:
+            content, at = self._whole(section), 0
+            while at + _NOTE_HEADER_SIZE <= len(content):
+                name_size, size, note_kind = struct.unpack_from("<III", content, at)
+                name_at = at + _NOTE_HEADER_SIZE
+                at = name_at + name_size + -name_size % 4
+                if note_kind == kind and content[name_at : name_at + name_size].rstrip(b"\0") == owner:
+                    found.append(content[at : at + size])
+                at += size + -size % 4
+        return found
 
     def symbols(self) -> list[Symbol]:
         """Those of the full table, or of the dynamic one if the file is stripped."""

@@ -1,13 +1,17 @@
 """Where the functions and labels of a code object are, from its symbols alone."""
 
 from bisect import bisect_right
+from typing import Final
 
 from wavefence.errors import InputError
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.targets import Descriptor
-from wavefence.formats.group_sizes import group_sizes_in_note
-from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, FunctionSymbol
+from wavefence.formats.listing.coverage import Coverage
+from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, is_private
+from wavefence.formats.metadata import Metadata
 from wavefence.isa.target import Target
+
+_NT_AMDGPU_METADATA: Final = 32
 
 
 class Region:
@@ -26,14 +30,19 @@ class Layout:
 
     def __init__(self, file: elf.Elf, target: Target) -> None:
         self.file = file
-        self.target = target
         self.symbols: dict[int, FunctionSymbol] = {}
         self.addresses: dict[str, int] = {}  # of all symbols in code
         self.labels: dict[int, str] = {}
         self._bases: dict[elf.Section, int] = {}
         self._regions: dict[int, Region] = {}
+        self._objects: list[tuple[int, int]] = []  # the ranges that symbols declare to be data
         self._headers: set[int] = set()  # regions that are not code, before version 2 kernels
-        self._group_sizes = group_sizes_in_note(file.notes())
+        self.metadata = Metadata()
+        for note in file.notes(b"AMDGPU", _NT_AMDGPU_METADATA):
+            self.metadata.add_messagepack(note)
+        if target.has_two_wave_sizes and len(self.metadata.wave_sizes) == 1:
+            target = target.with_wave_size(32 in self.metadata.wave_sizes)
+        self.target = target
         self._place_sections()
         symbols = file.symbols()
         self.relocations = file.code_relocations(symbols)
@@ -90,7 +99,11 @@ class Layout:
             descriptor = symbol if symbol.type == elf.HSA_KERNEL else descriptors.get(symbol.name)
             if descriptor is not None or symbol.type == elf.FUNCTION:
                 self._add_function(symbol, section, descriptor)
+            elif symbol.type == elf.OBJECT:
+                self._objects.append((address + -address % 4, address + symbol.size + -symbol.size % 4))
             elif symbol.type == elf.UNTYPED and 0 <= symbol.offset < section.size and symbol.offset % 4 == 0:
+                if is_private(self.labels.get(address, "")) and address not in self.symbols:
+                    self.labels[address] = symbol.name
                 self.labels.setdefault(address, symbol.name)
                 if symbol.is_global and address not in self.symbols:
                     self.symbols[address] = FunctionSymbol(symbol.name, self.target, address)
@@ -115,7 +128,7 @@ class Layout:
             return
         function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
         function.is_kernel = descriptor is not None
-        function.most_work_items = self._group_sizes.get(symbol.name, 0)
+        function.metadata = self.metadata.kernels.get(symbol.name)
         function.reserved_vgprs = descriptor.reserved_vgprs if descriptor else 0
         function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
         self.symbols[address] = function
@@ -131,6 +144,29 @@ class Layout:
             for symbol in self.symbols.values():
                 if not symbol.is_kernel:
                     symbol.target = target
+
+    def extents(self) -> list[tuple[int, int]]:
+        """The ranges of addresses that may hold code. None spans two regions."""
+        data = Coverage()
+        for start, end in self._objects:
+            data.add(start & ~3, end & ~3)
+        found: list[tuple[int, int]] = []
+        for address in self._starts:
+            last = address if address in self._headers else address + (self._regions[address].size & ~3)
+            start = data.first_uncovered(address)
+            while start < last:
+                found.append((start, data.first_covered(start, last)))
+                start = data.first_uncovered(found[-1][1])
+        return found
+
+    def function_after(self, region: Region) -> int:
+        """The address of the function that a region runs on into, unless its size says that it ends."""
+        end = region.address + region.size
+        following = self._regions.get(end)
+        is_adjacent = (
+            following is not None and following.section is region.section and end not in self._headers
+        )
+        return end if is_adjacent and not 0 < region.declared_size <= region.size else NOWHERE
 
     def region_at(self, address: int) -> Region | None:
         index = bisect_right(self._starts, address) - 1

@@ -26,8 +26,6 @@ _MACHINES: Final = """
 _HSA: Final = 64
 _TRIPLES: Final = {_HSA: HSA_TRIPLE, 65: "amdgcn-amd-amdpal", 66: "amdgcn-mesa-mesa3d"}
 _SETTINGS: Final = {2: "-", 3: "+"}  # 0 is unsupported and 1 is either
-# MessagePack for this key with the values 32 and 64.
-_WAVE_SIZE_NOTES: Final = {32: b"\xaf.wavefront_size\x20", 64: b"\xaf.wavefront_size\x40"}
 
 
 def gpu_of(elf: Elf) -> str:
@@ -48,15 +46,9 @@ def _header_features(elf: Elf) -> list[str]:
 def file_target(elf: Elf, gpu: str, options: ReadOptions) -> Target:
     """For code that has no kernel descriptor. What the file says comes after `--mattr`, so it wins."""
     features = [options.mattr] + _header_features(elf)
-    target = get_target(
+    return get_target(
         gpu, ",".join(filter(None, features)), _TRIPLES.get(elf.os_abi, "amdgcn--"), options.llvm22
     )
-    if target.has_two_wave_sizes:
-        notes = elf.notes()
-        sizes = [size for size, note in _WAVE_SIZE_NOTES.items() if note in notes]
-        if len(sizes) == 1:
-            return target.with_wave_size(sizes[0] == 32)
-    return target
 
 
 class Descriptor:

@@ -4,9 +4,10 @@ from typing import Final
 
 from wavefence.code.function import Block, Function
 from wavefence.code.instruction import Instruction, Site
+from wavefence.code.operand import Operand
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.contexts import Context, Exit, Node
-from wavefence.formats.listing.linear import NOWHERE, gap_at, site_with, with_same_text
+from wavefence.formats.listing.linear import gap_at, site_with, with_same_text
 from wavefence.formats.listing.walk import RETURN_ADDRESS, Walk
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import opcode
@@ -123,6 +124,8 @@ class BlockBuilder:
         site = block.sites[-1]
         pointer = site.instruction.operand("src0")
         symbol = self._walk.symbol
+        if symbol.is_unreached and self._goes_back(way_out, pointer):
+            return
         if symbol.is_kernel or not symbol.name or way_out.successors:
             self._gap(end, "cannot tell where this jump goes")
             return
@@ -148,24 +151,37 @@ class BlockBuilder:
                     return True
         return False
 
+    def _goes_back(self, way_out: Exit, pointer: Operand) -> bool:
+        """Whether unreached code leaves as an unused subroutine does, for whoever would have entered it."""
+        if way_out.successors:
+            return False
+        if pointer.register is RETURN_ADDRESS:  # with a name, it is a function of the calling convention
+            return not self._walk.symbol.name
+        return way_out.to_function or self._is_given(pointer.units)
+
+    def _is_given(self, units: int) -> bool:
+        """Whether these registers are read before anything writes them."""
+        for block in self._function.blocks:
+            for site in block.sites:
+                if (site.instruction.reads | site.instruction.writes) & units:
+                    return site.instruction.reads & units != 0
+        return False
+
     def _opens_like_a_callee(self) -> bool:
         """The calling convention has a function wait first of all, which a kernel has no cause to."""
         return self._listing.sites[self._walk.entry].instruction.opcode.name.startswith("S_WAIT")
 
     def _note_unreached(self) -> None:
-        """Dead code is harmless, unless a jump to an unknown address may lead there after all."""
+        """Other code is checked on its own, which is not enough if a jump from here may lead to it."""
+        if self._assumed is None or self._walk.symbol.is_unreached:
+            return
         sites = self._listing.sites
         position = self._walk.entry
-        while True:
-            stop = self._listing.stops.get(position)
-            if stop is not None:
-                if stop.resume == NOWHERE or stop.gap is None:
-                    return
-                self._walk.gaps[position] = stop.gap
-            elif self._reached.get(position, 0) > position:
+        while position not in self._listing.stops:
+            if self._reached.get(position, 0) > position:
                 position = self._reached[position]
-                continue
-            elif self._assumed is not None and sites[position].instruction.opcode.name not in _PADDING:
+            elif sites[position].instruction.opcode.name in _PADDING:
+                position += 1
+            else:
                 self._gap(position, "only a jump or call to an unknown address can reach this code")
-                self._assumed = None
-            position += 1
+                return

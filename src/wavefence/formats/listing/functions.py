@@ -11,6 +11,7 @@ from typing import Final
 from wavefence.code.function import Function
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.blocks import BlockBuilder
+from wavefence.formats.listing.coverage import Coverage, unreached_entries
 from wavefence.formats.listing.high_vgprs import name_high_vgprs
 from wavefence.formats.listing.indexing import name_indexed_registers, open_image_addresses
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
@@ -28,8 +29,10 @@ def _is_reached(walk: Walk, position: int) -> bool:
     return any(start <= position <= walk.runs.end_of(start) for start in _starts(walk))
 
 
-def _walk(listing: Listing, symbol: FunctionSymbol) -> Walk:
-    walk = Walk(listing, symbol, [listing.enter(symbol)])
+def _walk(listing: Listing, symbol: FunctionSymbol, coverage: Coverage | None = None) -> Walk:
+    """Nothing can enter unreached code that has no name, so it brings nothing to the code that it joins."""
+    boundary = coverage if symbol.is_unreached and not symbol.name else None
+    walk = Walk(listing, symbol, [listing.enter(symbol)], boundary)
     walk.run()
     if symbol.preloads_arguments and not symbol.target.has("gfx1250-insts"):
         # Firmware that preloads skips the prologue. LLVM's leads to that second entry; Tensile's does not.
@@ -59,10 +62,14 @@ class _Uses:
                 self.absorbed.update([each for each in tentative[first:last] if each is not symbol])
 
 
-def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
-    walk = _walk(listing, symbol)
+def _function(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> Function:
+    walk = _walk(listing, symbol, coverage)
+    for start, end in walk.spans():
+        coverage.add(start, end)
     function = BlockBuilder(walk).build()
-    function.most_work_items = symbol.most_work_items
+    function.is_unreached = symbol.is_unreached
+    function.metadata = symbol.metadata
+    function.most_work_items = symbol.metadata.most_work_items() if symbol.metadata is not None else 0
     function.reserved_vgprs = symbol.reserved_vgprs
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
         name_high_vgprs(function)
@@ -75,16 +82,43 @@ def _function(listing: Listing, symbol: FunctionSymbol) -> Function:
     return function
 
 
+def _named_entries(
+    listing: Listing, symbols: list[FunctionSymbol], coverage: Coverage
+) -> list[FunctionSymbol]:
+    """The labels that nothing reaches, not even from another such label further down."""
+    trial = coverage.copy()
+    named: list[FunctionSymbol] = []
+    places: list[int] = []
+    absorbed: set[FunctionSymbol] = set()
+    for entry in unreached_entries(listing, symbols, trial):
+        for start, end in _walk(listing, entry, trial).spans():
+            trial.add(start, end)
+            absorbed.update(named[bisect_left(places, start) : bisect_left(places, end)])
+        if entry.name:
+            named.append(entry)
+            places.append(entry.place)
+    return [entry for entry in named if entry not in absorbed]
+
+
 def read_functions(listing: Listing) -> Iterator[Function]:
-    """Blocks that nothing reaches are left out. A conditional branch's first successor is its target."""
+    """Those with symbols, then the code that none of them runs. A conditional branch's first successor is
+    its target.
+    """
     symbols = listing.finish()
+    coverage = Coverage()
     uses: _Uses | None = None
     for symbol in symbols:
-        function = _function(listing, symbol)
-        if len(symbols) > 1 and (symbol.is_tentative or (function.is_entry and not symbol.is_kernel)):
+        if len(symbols) > 1 and symbol.is_tentative:
             uses = uses or _Uses(listing, symbols)
             if symbol in uses.absorbed:
                 continue
-            function.is_entry = function.is_entry and symbol not in uses.called
+        function = _function(listing, symbol, coverage)
+        if len(symbols) > 1 and function.is_entry and not symbol.is_kernel:
+            uses = uses or _Uses(listing, symbols)
+            function.is_entry = symbol not in uses.called
         if function.blocks[0].sites or len(function.blocks) > 1 or function.gaps:
             yield function
+    for entry in _named_entries(listing, symbols, coverage):
+        yield _function(listing, entry, coverage)
+    for entry in unreached_entries(listing, symbols, coverage):
+        yield _function(listing, entry, coverage)

@@ -4,7 +4,8 @@ from bisect import bisect_left
 from typing import Final
 
 from wavefence.code.function import Gap
-from wavefence.code.instruction import Instruction, Site
+from wavefence.code.instruction import Instruction, Origin, Site
+from wavefence.code.metadata import KernelMetadata
 from wavefence.code.operand import Operand
 from wavefence.formats.listing.sizes import encoded_size
 from wavefence.isa.opcodes import opcode
@@ -19,6 +20,15 @@ _EXTERNAL_SPACING: Final = 256
 STOP: Final = Instruction(opcode("S_CODE_END"), [])
 
 
+def is_padding(instruction: Instruction) -> bool:
+    return instruction.opcode.name in ("S_NOP", "S_CODE_END")
+
+
+def is_private(label: str) -> bool:
+    """Whether it is no label at all, or one that the assembler leaves out of an object."""
+    return not label or label.startswith(".L")
+
+
 class FunctionSymbol:
     """With no name, it stands for code that comes before any symbol."""
 
@@ -28,9 +38,18 @@ class FunctionSymbol:
         self.place = place  # a position, or whatever the listing's `enter` makes one of
         self.is_kernel = False  # it has a kernel descriptor, so it is an entry point for certain
         self.is_tentative = not name  # it is a function only if no other runs its code
-        self.most_work_items = 0  # in a work-group, if the file says
+        self.is_unreached = False  # it is no symbol, but the start of code that no function runs
+        self.metadata: KernelMetadata | None = None
         self.reserved_vgprs = 0  # as in `Function`
         self.preloads_arguments = False  # the hardware may enter it 256 bytes in
+
+
+class SourceOrigin(Origin):
+    """The origin of bytes that were assembled from a source."""
+
+    def __init__(self, file: str, expanded_from: list[tuple[str, int]], is_directive: bool) -> None:
+        super().__init__(file, expanded_from)
+        self.is_directive = is_directive
 
 
 class Stop:
@@ -39,6 +58,7 @@ class Stop:
     def __init__(self, gap: Gap | None, resume: int) -> None:
         self.gap = gap
         self.resume = resume  # the position where flow goes on, or NOWHERE
+        self.next_function = NOWHERE  # the address of one that flow runs on into, if it is not decoded yet
 
 
 class Listing:
@@ -64,11 +84,13 @@ class Listing:
 
     def add_label(self, name: str) -> None:
         self.labels[name] = len(self.sites)
-        self.label_at.setdefault(len(self.sites), name)
+        known = self.label_at.get(len(self.sites))
+        if known is None or (is_private(known) and not is_private(name)):
+            self.label_at[len(self.sites)] = name
 
-    def add_function(self, name: str, target: Target) -> FunctionSymbol:
-        """A label that is a function symbol. Code before it does not run on into it."""
-        self.end_section()
+    def add_function(self, name: str, target: Target, is_run_into: bool = False) -> FunctionSymbol:
+        """A label that is a function symbol."""
+        self.end_section(is_run_into)
         self.add_label(name)
         symbol = self._symbol_at[len(self.sites)] = FunctionSymbol(name, target, len(self.sites))
         self.symbols.append(symbol)
@@ -82,14 +104,14 @@ class Listing:
         """The next site starts at a multiple of this many bytes. Only numeric offsets care."""
         self._alignments[len(self.sites)] = max(boundary, self._alignments.get(len(self.sites), 1))
 
-    def end_section(self) -> None:
-        """The code so far does not run on into what is added next."""
+    def end_section(self, runs_on: bool = False) -> None:
+        """What is added next belongs to another function."""
         start = self._run_start
         if start == len(self.sites):
             return
         if start not in self._symbol_at:
             self.symbols.append(FunctionSymbol("", self.target, start))
-        self.add_stop(Stop(None, NOWHERE))
+        self.add_stop(Stop(None, len(self.sites) + 1 if runs_on else NOWHERE))
         self._run_start = len(self.sites)
 
     # The rest is what the flow builder asks. A binary, which decodes on demand, has its own answers.
@@ -106,6 +128,30 @@ class Listing:
     def enter(self, symbol: FunctionSymbol) -> int:
         """The position of a symbol's first site. Positions from before need not stay valid."""
         return symbol.place
+
+    def extents(self) -> list[tuple[int, int]]:
+        """The ranges of places that hold code, in order."""
+        return [(0, len(self.sites))]
+
+    def place_of(self, position: int) -> int:
+        """Like a symbol's place, this stays valid after `enter`."""
+        return position
+
+    def step(self, place: int, position: int, end: int) -> tuple[int, int]:
+        """The place of the next site, and its position if that place is before `end`."""
+        return place + 1, position + 1
+
+    def is_blank(self, start: int, end: int) -> bool:
+        """Whether these places can be seen to hold no code without decoding them."""
+        return end == start + 1 and start in self.stops
+
+    def is_filler(self, place: int) -> bool:
+        """Whether the bytes here are padding, whatever they decode as."""
+        return False
+
+    def is_spelled_out(self, position: int) -> bool:
+        """Whether the source has a mnemonic here, so that this is certainly no data."""
+        return True
 
     def start_address(self, symbol: FunctionSymbol) -> int:
         return self.address_of(symbol.place)

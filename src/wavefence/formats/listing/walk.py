@@ -12,6 +12,7 @@ from wavefence.code.instruction import Instruction
 from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.contexts import Context, Exit, Node
+from wavefence.formats.listing.coverage import Coverage
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
 from wavefence.formats.listing.resuming import DecidingRegisters
 from wavefence.formats.listing.sizes import encoded_size
@@ -31,7 +32,12 @@ _NO_VALUES: Final = Values({})
 
 
 class Walk:
-    def __init__(self, listing: Listing, symbol: FunctionSymbol, entries: list[int]) -> None:
+    """Outside its subroutines, it ends where it comes to code that is in `boundary`."""
+
+    def __init__(
+        self, listing: Listing, symbol: FunctionSymbol, entries: list[int], boundary: Coverage | None = None
+    ) -> None:
+        self._boundary = boundary
         self.listing = listing
         self.symbol = symbol
         self.entries = entries
@@ -58,6 +64,23 @@ class Walk:
                     break
                 self._deciding = deciding.live
                 self._walk()
+
+    def spans(self) -> list[tuple[int, int]]:
+        """The ranges of places that it runs, or stops at with a gap."""
+        listing = self.listing
+        starts: dict[int, int] = {}  # by the end of each run
+        for context in self.contexts:
+            for start in context.nodes:
+                end = self.runs.end_of(start)
+                starts[end] = min(start, starts.get(end, start))
+        return [
+            (listing.place_of(start), listing.place_of(end if self._is_plain_stop(end) else end + 1))
+            for end, start in starts.items()
+        ]
+
+    def _is_plain_stop(self, position: int) -> bool:
+        stop = self.listing.stops.get(position)
+        return stop is not None and stop.gap is None
 
     def _walk(self) -> None:
         self._must_restart = True
@@ -113,12 +136,25 @@ class Walk:
             self._must_restart = True
 
     def _link(self, way_out: Exit, context: Context, position: int, values: Values) -> None:
+        boundary = self._boundary if context.parent is None else None
+        if boundary is not None and boundary.has(self.listing.place_of(position)):
+            return
         node = self._reach(context, position, values)
         if node not in way_out.successors:
             way_out.successors.append(node)
 
+    def _cut_at_boundary(self, start: int, boundary: Coverage) -> None:
+        for position in range(start + 1, self.runs.end_of(start) + 1):
+            if boundary.has(self.listing.place_of(position)):
+                self.runs.cut_before(position)
+                if len(self.contexts) > 1:  # a subroutine may have been through it as one run
+                    self._must_restart = True
+                return
+
     def _visit(self, node: Node) -> None:
         context = node.context
+        if self._boundary is not None and context.parent is None:
+            self._cut_at_boundary(node.start, self._boundary)
         sites = self.listing.sites
         end = self.runs.end_of(node.start)
         values = node.values
@@ -155,6 +191,8 @@ class Walk:
         if stop is not None:
             if stop.gap is not None:
                 self.gaps[end] = stop.gap
+            if stop.next_function != NOWHERE:
+                stop.resume = self.listing.position_at(stop.next_function)
             if stop.resume != NOWHERE:
                 self._link(way_out, context, stop.resume, values)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.function import Function, Gap
+from wavefence.code.function import NO_INSTRUCTION, Function, Gap
 from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError
 from wavefence.formats.files import encode_text
+from wavefence.formats.flag_operands import with_flag_sources
 from wavefence.formats.mir.lexing import masked, without_comments
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
@@ -30,7 +31,12 @@ class MirProgram(Program):
         ]
         self._lines = text.split("\n")
         super().__init__(name, self._functions[0].target.gpu if self._functions else options.mcpu)
+        if not any(block.sites for function in self._functions for block in function.blocks):
+            self.gaps.append(Gap(NO_INSTRUCTION))
         for function in self._functions:
+            for block in function.blocks:
+                for site in block.sites:
+                    site.instruction = with_flag_sources(site.instruction, function.target)
             gap = None if function.setting("noVRegs") == "true" else _first_virtual_register(function)
             if gap is not None:
                 function.gaps.append(gap)
