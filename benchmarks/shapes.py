@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+_ANY_TEST = "s_getreg_b32 s4, hwreg(HW_REG_MODE)\ns_cmp_eq_u32 s4, 0"  # related to no other
+
 
 def _work(number: int) -> list[str]:
     """Two loads, a wait for the older, and its use. The younger stays in flight."""
@@ -58,6 +60,14 @@ def _skipped_uses(size: int, test: str) -> list[str]:
     return [*lines, "s_endpgm"]
 
 
+def _skipped_overwrites(size: int) -> list[str]:
+    """The same for a hazard that lasts until something clears it."""
+    lines = ["buffer_load_dword v1, off, s[8:11], 0"]
+    for number in range(size // 5):
+        lines += [_ANY_TEST, f"s_cbranch_scc1 .Lskip{number}", "s_mov_b32 s8, 0", f".Lskip{number}:"]
+    return [*lines, "s_endpgm"]
+
+
 def _long_comment(size: int) -> list[str]:
     comment = ";" * (size * 3 // 2) + " wavefence: ignore[wait-vmcnt]"
     return ["global_load_dword v1, v[2:3], off", f"v_mov_b32 v2, v1 {comment}", "s_endpgm"]
@@ -80,7 +90,7 @@ class Shape(NamedTuple):
     report: str = "text"
 
 
-_skipped_freely = partial(_skipped_uses, test="s_getreg_b32 s4, hwreg(HW_REG_HW_ID)\ns_cmp_eq_u32 s4, 0")
+_skipped_freely = partial(_skipped_uses, test=_ANY_TEST)
 
 # docs/speed.md says what each is at size 10,000.
 SHAPES = {
@@ -95,6 +105,7 @@ SHAPES = {
     "skipped uses, JSON": Shape(_skipped_freely, report="json"),
     "skipped uses, HTML": Shape(_skipped_freely, report="html"),
     "skipped uses, related branches": Shape(partial(_skipped_uses, test="s_cmp_lg_u32 s4, {number}")),
+    "skipped overwrites": Shape(_skipped_overwrites, gpu="gfx1010"),
     "parameter loads": Shape(_parameter_loads, gpu="gfx1100"),
     "remedies in a loop": Shape(_remedies_in_a_loop),
 }

@@ -98,3 +98,10 @@ def test_a_long_loop_is_searched_from_its_true_end():
     body = " | ".join([BUFFER_LOAD, *["s_mov_b32 s9, 0"] * 3000, LANE])
     (finding,) = check_hazards(kernel(f".L0: | {body} | s_cbranch_scc1 .L0", "gfx900"))
     assert finding.site.line < finding.producer.line
+
+
+def test_each_finding_far_from_its_producer_has_its_own_whole_path():
+    skips = [f"s_cbranch_scc1 .L{number} | s_mov_b32 s8, 0 | .L{number}:" for number in range(150)]
+    function = kernel(" | ".join(["buffer_load_dword v1, off, s[8:11], 0", *skips]), "gfx1010")
+    paths = [[block.index for block in finding.path] for finding in check_hazards(function)]
+    assert paths == [[*range(0, 2 * number + 1, 2), 2 * number + 1] for number in range(150)]

@@ -15,6 +15,7 @@ from wavefence.rules.hazards.terms import WAIT_STATES
 
 _NO_PROGRESS: Final[Progress] = ()
 _LONG_RUN: Final = 16  # instructions
+_NEARBY: Final = 100  # blocks; within so many, a finding names the nearest producer
 
 # A row's index, a block's, and the state of a walk at that block's end.
 Arrival = tuple[int, int, int, int, int, Progress]
@@ -72,7 +73,7 @@ class Search:
         self._worst: Fault | None = None
         self.met_producer = False  # by the last search, at fault or not
         self._dead_ends: set[Arrival] = set()
-        self._leads_to: dict[Arrival, Fault] = {}
+        self._leads_to: dict[Arrival, tuple[Fault, int]] = {}  # and how much of its path lies before
         self._harmless: dict[Instruction, set[Arrival]] = {}  # to a consumer, though producers lie there
         self._inert: dict[tuple[int, Block], Inert] = {}
         self.set_aside: list[list[Site]] = []  # the end of the consumer's block, last piece first
@@ -137,8 +138,8 @@ class Search:
                     continue
                 seen.add(arrival)
                 earlier = walk.into(block, arrival)
-                if arrival in self._leads_to:
-                    self._worst = self._leads_to[arrival]
+                if arrival in self._leads_to and (len(walks) > _NEARBY or not self._table.is_for_check):
+                    self._worst = self._recalled(earlier, arrival)
                 elif self._go_through(row, consumer, earlier, first.block):
                     walks.append(earlier)
                 if row.is_lasting and self._worst is not None:
@@ -149,11 +150,27 @@ class Search:
         elif self._worst is None and row.hazard.clock is not WAIT_STATES and row.hazard.pattern is None:
             self._harmless.setdefault(consumer, set()).update(seen)
 
+    def _recalled(self, walk: Walk, arrival: Arrival) -> Fault:
+        known, before = self._leads_to[arrival]
+        if not self._table.is_for_check:
+            return known
+        fault = Fault(known.hazard, known.producer, known.shared, known.there, known.needed)
+        fault.grade, fault.doubt = known.grade, known.doubt
+        fault.path = known.path[:before] + walk.blocks()
+        return fault
+
     def _remember(self, found: Walk, fault: Fault, current: Block) -> None:
-        walk: Walk | None = None if self._table.is_for_check else found  # a finding needs its own path
+        hazard = fault.hazard
+        if self._table.is_for_check and (
+            hazard.doubts or hazard.meets is not None or hazard.needs is not None
+        ):
+            return  # another consumer may get another finding
+        before = len(fault.path) - len(found.blocks())
+        walk: Walk | None = found
         while walk is not None and walk.arrival is not None and walk.block.index < current.index:
-            self._leads_to[walk.arrival] = fault
+            self._leads_to[walk.arrival] = (fault, before)
             walk = walk.later
+            before += 1
 
     def _go_back(self, row: Row, consumer: Instruction, walk: Walk, sites: list[Site], end: int) -> bool:
         """Read some of the walk's block, from `end` to the start, and say whether the walk goes on."""

@@ -112,7 +112,8 @@ class Shape:
             seen = {block}
             bound_for_it = [block]
             for later in bound_for_it:
-                for earlier in later.predecessors:
+                known = None if later is block else self._deciders.get(later)  # all before it was read then
+                for earlier in later.predecessors if known is None else known:
                     if earlier not in seen:
                         seen.add(earlier)
                         (bound_for_it if self._below.dominates(block, earlier) else deciders).append(earlier)
