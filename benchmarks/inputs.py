@@ -22,7 +22,7 @@ _LARGEST_IR = 200_000
 _SOURCE_INSTRUCTIONS = 40_000
 _MIR_BODY = re.compile(r"^body:.*?^\.\.\.$", re.MULTILINE | re.DOTALL)
 _MIR_INSTRUCTION = re.compile(r"^ {4,}(?!successors|liveins|BUNDLE|\})\S", re.MULTILINE)
-_INSTRUCTION = re.compile(r"^\s*(?:s|v|ds|buffer|global|flat|scratch)_\w+(?![\w:])", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s*(?:s|v|l?ds|buffer|global|flat|scratch)_\w+(?![\w:])", re.MULTILINE)
 
 
 def llvm(name: str) -> str:
