@@ -51,6 +51,12 @@ def test_tightening_leaves_a_wait_that_another_build_may_need(code):
     assert "may differ in another build" in notes
 
 
+def test_a_wait_stays_for_code_that_only_another_build_reaches():
+    code = f".if !X / s_branch other / .endif / {WAIT} / {FAR} / join: / {WAIT} / {USE} / s_endpgm"
+    text = source(DEFAULT, code, f"other: / {FAR} / {LOAD} / s_branch join")
+    assert run(text)[0] == text
+
+
 def test_a_symbol_from_the_command_line_varies():
     text = source(LOAD, WAIT, "v_mov_b32 v9, v[R]", USE, "s_endpgm")
     assert run(text, symbols=(("R", 5),))[0] == text
