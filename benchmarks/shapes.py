@@ -69,7 +69,7 @@ def _skipped_overwrites(size: int) -> list[str]:
 
 
 def _long_comment(size: int) -> list[str]:
-    comment = ";" * (size * 3 // 2) + " wavefence: ignore[wait-vmcnt]"
+    comment = ";" * (size * 3 // 2) + " wavefence: this is no directive"
     return ["global_load_dword v1, v[2:3], off", f"v_mov_b32 v2, v1 {comment}", "s_endpgm"]
 
 
