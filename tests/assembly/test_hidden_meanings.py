@@ -40,6 +40,13 @@ def test_an_open_string_is_refused_with_its_line(llvm, before, line):
     assert raised.value.line == 3
 
 
+@pytest.mark.parametrize("token", ["'", "'a", "0x"])
+def test_a_bad_token_on_the_last_line_is_refused(llvm, token):
+    with pytest.raises(InputError) as raised:
+        read_assembly(f".if 1\n.endif\nx y = {token}".encode(), "k.s", OPTIONS)
+    assert raised.value.line == 3
+
+
 @pytest.mark.parametrize("line", ['s_nop 0 ; 5"', '# 5"', 'a: # 5"', '/* " */', "s_mov_b32 s0, '\"'"])
 def test_a_quote_in_a_comment_or_a_character_opens_no_string(line):
     assert read_assembly(f"{line}\ns_endpgm".encode(), "k.s", OPTIONS).gaps == []

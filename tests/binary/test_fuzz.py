@@ -95,6 +95,6 @@ def test_any_tangle_of_jumps_gives_well_formed_functions(bodies):
         for number, body in enumerate(bodies)
     )
     found = functions(assemble(source, "gfx900"))
-    assert len(found) == len(bodies)
+    assert sum(not code.is_unreached for code in found) == len(bodies)
     for code in found:
         assert_well_formed(code)

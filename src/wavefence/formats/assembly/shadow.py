@@ -141,7 +141,8 @@ class Shadow:
                 f".set {_TURNS}, 1",
                 *[f".set {each}, 0" for each in (_CLOCK, _WORK, _DEPTH, _FILLED)],
             ]
-            end: list[str] = []
+            # After a bad token in its last statement, llvm-mc may never stop looking for that one's end.
+            end = [f".set {_DEPTH}, 0"] * 2
         else:
             copy, end = _entering(len(statements)), _leaving()
         lines = [1] * len(copy)
