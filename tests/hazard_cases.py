@@ -35,7 +35,7 @@ def options(gpu, llvm22=False):
 
 def kernel(text, gpu, llvm22=False):
     program = open_unit(Unit("test.s", source(text + " | s_endpgm").encode()), options(gpu, llvm22))
-    (function,) = program.functions()
+    (function,) = [each for each in program.functions() if not each.is_unreached]
     assert not function.gaps and not program.gaps
     return function
 

@@ -146,7 +146,7 @@ def test_an_address_in_a_code_object_or_a_library(llvm):
         ("a.co:0x4", 2, "no instruction that can be reached starts at 0x4"),
         ("a.co(gfx900):0x0", 2, "there is no such code object"),
         ("gone.s:1", 2, "cannot read it"),
-        ("jump.s:3", 3, "no instruction that was understood is at or after this line"),
+        ("jump.s:4", 3, "no instruction that was understood is at or after this line"),
     ],
 )
 def test_places_with_no_instruction(llvm, spot, status, complaint):

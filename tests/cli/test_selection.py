@@ -136,7 +136,7 @@ def test_comments_count_in_any_encoding_and_with_any_line_end(encoding, ending):
     saved(FAULTY.replace("v2, v2", "v2, v2 ; wavefence: ignore"))
     assert run("check", "folder").status == 0
     early = CLEAN.replace("vmcnt(0)", "vmcnt(0) ; wavefence: keep\ns_mov_b32 s9, 0")
-    assert run("fix", "--tighten", saved(early)) == (0, "", "")
+    assert run("fix", "--tighten", saved(early))[:2] == (0, "")
 
 
 @pytest.mark.parametrize("comment", ["ignore(hazard)", "ignore=hazard"])

@@ -47,6 +47,7 @@ class Fixer:
         self.original = source_of(unit)
         self.content = self.original
         self.changes: list[Change] = []
+        self.gpu = ""  # of the source, once it is read
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._path = unit.path
         self._options = options
@@ -66,6 +67,7 @@ class Fixer:
         try:
             program = open_unit(Unit(self._path, self.content), self._options)
             functions = list(program.functions())
+            self.gpu = program.gpu
         except InputError as error:
             if self.content is self.original:
                 raise

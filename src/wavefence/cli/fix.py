@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from wavefence.api.fixing import Fixer
 from wavefence.api.selection import Selection
 from wavefence.cli import options
+from wavefence.cli.overruling import warn_if_overruled
 from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
 from wavefence.errors import UsageError
@@ -52,6 +53,7 @@ def main(words: list[str]) -> int:
     unit = required_units(arguments.operands[0])[0]
     fixer = Fixer(unit, reading, arguments.strict, selection)
     result = fixer.run(arguments.tighten)
+    warn_if_overruled(unit.path, fixer.gpu, reading.mcpu)
     if arguments.output:
         files.write_bytes(arguments.output, result.content)
     elif not arguments.in_place:
