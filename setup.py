@@ -16,22 +16,21 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src/wavefence")
-HOT_PACKAGES = ["isa", "code", "rules", "analysis", "passes", "check", "formats"]
+HOT_PACKAGES = ["isa", "ir", "graph", "values", "checkers", "formats", "repair", "llc"]
 # These are tables, or run once for each file, finding or repair. Compiling them would double the build's
 # time for no gain. A class and its base class must be on the same side.
 COLD_MODULES = {
-    "analysis": "hazard_windows reserved stalls waits/purpose",
-    "check": "*_upkeep waits/indexed",
-    "code": "metadata",
+    "ir": "kernel",
+    "checkers": "catalog order/model order/tables waits/indexed waits/purpose waits/rules",
+    "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "files load program",
     "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
     "portable preprocessor reader rewriting shadow target_id variants",
     "formats/binary": "code_object containers elf fillers layout reader sources targets",
     "formats/listing": "resuming",
     "formats/mir": "delay_spelling inline_asm program",
-    "passes": "base registry tighten/* waits/profiling",
-    "rules": "catalog memory_model/model memory_model/tables waits/catalog",
-    "rules/hazards": "exports families shift64",
+    "repair": "*_upkeep borders hoisting rewriting stalls tighten",
+    "llc": "driver/* passes/base passes/registry passes/waits/profiling verifier/reserved verifier/verify",
 }
 WANTED = os.environ.get("WAVEFENCE_COMPILE", "")
 
@@ -40,6 +39,7 @@ def hot_modules() -> list[str]:
     patterns = [f"{folder}/{name}.py" for folder, names in COLD_MODULES.items() for name in names.split()]
     cold = {path for pattern in patterns for path in SOURCE.glob(pattern)}
     paths = [path for package in HOT_PACKAGES for path in (SOURCE / package).rglob("*.py")]
+    paths.append(SOURCE / "context.py")
     return sorted(str(path) for path in paths if path not in cold and path.name != "__init__.py")
 
 

@@ -16,13 +16,13 @@ from pathlib import Path
 from inputs import COMPARED_GPUS, compiled_for
 
 import wavefence
-from wavefence.analysis.stalls import estimate
-from wavefence.code.drafts import draft_of
-from wavefence.code.function import Function
 from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
+from wavefence.graph.drafts import draft_of
+from wavefence.ir.function import Function
 from wavefence.llvm.tools import find_tool
-from wavefence.passes.tighten import tighten
+from wavefence.repair.stalls import estimate
+from wavefence.repair.tighten import tighten
 
 
 def _functions(content: bytes, gpu: str) -> Iterator[Function]:

@@ -2,8 +2,8 @@
 
 import random
 
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
-from wavefence.code.instruction import Site
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
+from wavefence.ir.instruction import Site
 
 _EXEC = "implicit $exec"
 _FLOAT = "implicit $mode, implicit $exec"

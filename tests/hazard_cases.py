@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from wavefence.analysis.hazard_search import Search
-from wavefence.analysis.hazard_table import table_for
-from wavefence.check.hazards import check_hazards
+from wavefence.checkers.hazards.check import check_hazards
+from wavefence.checkers.hazards.search import Search
+from wavefence.checkers.hazards.table import table_for
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
 
@@ -30,7 +30,7 @@ def source(text):
 
 def options(gpu, llvm22=False):
     name, _, features = gpu.partition(",")
-    return ReadOptions(name, features, llvm22=llvm22)
+    return ReadOptions(name, features, llvm_version=22 * llvm22)
 
 
 def kernel(text, gpu, llvm22=False):

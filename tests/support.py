@@ -3,9 +3,9 @@
 import re
 import textwrap
 
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
 from wavefence.formats.mir.reader import MirOptions, read_mir
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
 
 
 def mir(body, header="", ir="", entry=True):
@@ -21,7 +21,7 @@ def mir(body, header="", ir="", entry=True):
 
 
 def mir_function(text, gpu, mattr="", llvm22=False):
-    return read_mir(text, "test.mir", MirOptions(gpu, mattr, llvm22=llvm22)).functions[0].code
+    return read_mir(text, "test.mir", MirOptions(gpu, mattr, llvm_version=22 * llvm22)).functions[0].code
 
 
 def body_lines(text):

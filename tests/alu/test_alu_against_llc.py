@@ -6,11 +6,11 @@ import pytest
 from alu_programs import random_mir
 from support import bodies
 
-from wavefence.check.sgpr_hazards import check_sgpr_hazards
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
+from wavefence.checkers.sgpr_hazards.check import check_sgpr_hazards
 from wavefence.formats.mir.reader import MirOptions, read_mir
-from wavefence.passes.sgpr_hazards import WaitSgprHazards
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
+from wavefence.llc.passes.sgpr_hazards import WaitSgprHazards
 
 SGPR = "amdgpu-wait-sgpr-hazards"
 DELAY = "amdgpu-insert-delay-alu"

@@ -4,13 +4,13 @@ import pytest
 from alu_programs import apply_edits
 from support import mir, mir_function
 
-from wavefence.check.delay_upkeep import keep_delays_true
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.instruction import build
 from wavefence.formats.mir.writer import spell
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.instruction import build
 from wavefence.isa import kinds
 from wavefence.isa.delay_fields import unpack_delay
-from wavefence.passes.delay_alu import InsertDelayAlu
+from wavefence.llc.passes.delay_alu import InsertDelayAlu
+from wavefence.repair.delay_upkeep import keep_delays_true
 
 SHORT = {
     "valu": "$vgpr0 = V_MOV_B32_e32 $vgpr0, implicit $exec",

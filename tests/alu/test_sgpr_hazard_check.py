@@ -2,9 +2,9 @@ import pytest
 from alu_programs import apply_edits, random_mir
 from support import mir, mir_function
 
-from wavefence.check.sgpr_hazards import check_sgpr_hazards
-from wavefence.code.edit import INSERT_BEFORE, REPLACE
+from wavefence.checkers.sgpr_hazards.check import check_sgpr_hazards
 from wavefence.formats.mir.reader import MirOptions, read_mir
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE
 
 READ = "$vgpr0 = V_MOV_B32_e32 $sgpr0, implicit $exec"
 SALU_READ = "$sgpr9 = S_MOV_B32 $sgpr0"

@@ -35,8 +35,6 @@ MIR = mir("""
 
 
 def test_the_package_has_what_it_exports_and_is_typed():
-    import wavefence.check.run  # an internal package with the name of a public function
-
     assert all(callable(getattr(wavefence, name)) and name in dir(wavefence) for name in wavefence.__all__)
     assert not hasattr(wavefence, "Checker")
     assert files("wavefence").joinpath("py.typed").is_file()

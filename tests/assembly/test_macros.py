@@ -124,7 +124,7 @@ def test_the_size_of_a_group_comes_from_the_metadata(head):
     metadata = f".amdgpu_metadata / {kernels} / .end_amdgpu_metadata"
     descriptor = ".amdhsa_kernel k / .amdhsa_next_free_vgpr 1 / .amdhsa_next_free_sgpr 1 / .end_amdhsa_kernel"
     (function,) = functions(source(head, "k: s_endpgm / .rodata", descriptor, metadata), "gfx900")
-    assert function.most_work_items == 64
+    assert function.kernel.most_work_items == 64
 
 
 def test_a_kernel_for_code_object_version_2_is_read():

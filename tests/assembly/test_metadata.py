@@ -3,10 +3,10 @@
 import pytest
 from binary_files import assemble, kernel
 
-from wavefence.code.metadata import KernelArgument, KernelMetadata
 from wavefence.formats.load import Unit, open_unit, units_of
 from wavefence.formats.metadata import Metadata
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.kernel import KernelArgument, KernelMetadata
 
 CODE = kernel("k", "s_endpgm")
 BLOCK = """.amdgpu_metadata
@@ -48,7 +48,7 @@ def test_every_field_is_read(llvm, form):
     }.get(form, CODE + plain)
     program = program_of(assemble(content, "gfx900") if form == "object" else content)
     (function,) = program.functions()
-    assert (function.metadata, function.most_work_items, program.gaps) == (EXPECTED, 128, [])
+    assert (function.kernel.metadata, function.kernel.most_work_items, program.gaps) == (EXPECTED, 128, [])
 
 
 @pytest.mark.parametrize("ending", ["", ".if 1\n.endif\n"])

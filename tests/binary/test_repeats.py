@@ -3,7 +3,7 @@
 from binary_files import assemble, function
 
 import wavefence
-from wavefence.code.memo import forget_all
+from wavefence.ir.memo import forget_all
 
 FAULTY = """
     global_load_dword v2, v[0:1], off

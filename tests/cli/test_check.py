@@ -198,5 +198,5 @@ def test_a_small_check_imports_nothing_heavy(program):
     heavy = (
         "argparse dataclasses difflib inspect json multiprocessing pathlib shutil subprocess tempfile tomllib"
     )
-    assert "wavefence.check.run" in imported
-    assert imported.isdisjoint([*heavy.split(), "elftools", "wavefence.passes", "wavefence.rules.catalog"])
+    assert "wavefence.checkers.registry" in imported
+    assert imported.isdisjoint([*heavy.split(), "elftools", "wavefence.llc", "wavefence.checkers.catalog"])

@@ -9,8 +9,8 @@ import re
 from command_line import run
 
 import wavefence
-from wavefence.rules.catalog import all_rules
-from wavefence.rules.rule import Rule
+from wavefence.checkers.catalog import all_rules
+from wavefence.checkers.rule import Rule
 
 
 def listed(*words):
@@ -27,7 +27,7 @@ def test_every_rule_is_listed_once_with_its_gpus_and_source():
 
 def test_no_rule_is_missing_from_the_catalog():
     for module in pkgutil.walk_packages(wavefence.__path__, "wavefence."):
-        if module.name.startswith(("wavefence.rules.", "wavefence.check.")):
+        if module.name.startswith("wavefence.checkers."):
             importlib.import_module(module.name)
     defined = {each.name for each in gc.get_objects() if type(each) is Rule}
     assert defined - set(listed()) == {"mfma-padding"}  # an option of llc, which finds no fault

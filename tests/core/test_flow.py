@@ -7,17 +7,18 @@ from pathlib import Path
 import pytest
 
 import wavefence
-from wavefence.code.flow import dominators, innermost_loops, post_dominators, reverse_post_order
-from wavefence.code.function import Function
+from wavefence.context import Context
+from wavefence.graph.flow import dominators, innermost_loops, post_dominators, reverse_post_order
+from wavefence.ir.function import Function
 from wavefence.isa.target import get_target
 
 # A compiled class cannot be subclassed from here, so the solver is taken from its source.
-DATAFLOW = runpy.run_path(str(Path(wavefence.__file__).parent / "code" / "dataflow.py"))
+DATAFLOW = runpy.run_path(str(Path(wavefence.__file__).parent / "graph" / "dataflow.py"))
 Problem, solve = DATAFLOW["Problem"], DATAFLOW["solve"]
 
 
 def graph(edges):
-    function = Function("f", get_target("gfx900"))
+    function = Function("f", get_target("gfx900"), Context())
     blocks = [function.add_block() for _ in edges]
     for block, targets in zip(blocks, edges, strict=True):
         for target in targets:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from wavefence.code.instruction import Site, build, bundle_kind
-from wavefence.code.memo import forget_all, memo
-from wavefence.code.operand import ABSENT, define, use
+from wavefence.ir.instruction import Site, build, bundle_kind
+from wavefence.ir.memo import forget_all, memo
+from wavefence.ir.operand import ABSENT, define, use
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import find_opcode, opcode
 from wavefence.isa.registers import EXEC, VCC, named

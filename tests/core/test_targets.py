@@ -111,7 +111,7 @@ def test_mattr_applies_in_order():
 
 
 def test_compat_swaps_newer_features_for_quirks():
-    default, compatible = get_target("gfx1250"), get_target("gfx1250", llvm22=True)
+    default, compatible = get_target("gfx1250"), get_target("gfx1250", llvm_version=22)
     assert default.has("requires-initial-unclause-vmem") and not default.has("llvm22-early-release")
     assert compatible.has("llvm22-early-release") and not compatible.has("requires-initial-unclause-vmem")
 

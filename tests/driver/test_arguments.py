@@ -2,9 +2,9 @@ import pytest
 from support import mir
 
 from wavefence.cli.main import main
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.pipeline import make_plan
 from wavefence.errors import UsageError
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.pipeline import make_plan
 
 
 @pytest.mark.parametrize(

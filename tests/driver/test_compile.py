@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from wavefence.cli.main import main
-from wavefence.driver.corrections import add_to_each
 from wavefence.errors import LlvmError
-from wavefence.passes.registry import PASS_NAMES
+from wavefence.llc.driver.corrections import add_to_each
+from wavefence.llc.passes.registry import PASS_NAMES
 
 IR = Path(__file__).parent / "ir"
 ATOMICS = IR / "atomics.ll"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pytest
 from support import mir
 
-from wavefence.driver import run_passes as driver
-from wavefence.driver.arguments import LlcArguments
 from wavefence.errors import InputError
+from wavefence.llc.driver import run_passes as driver
+from wavefence.llc.driver.arguments import LlcArguments
 
 CALL = "$sgpr30_sgpr31 = SI_CALL undef $sgpr4_sgpr5, 0, csr_amdgpu"
 

@@ -9,16 +9,16 @@ import pytest
 from hazard_cases import CASES, broken_rows, kernel
 from support import bodies
 
-from wavefence.check.hazards import check_hazards
-from wavefence.code.operand import INDEXED, MASK
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
+from wavefence.checkers.hazards.check import check_hazards
+from wavefence.checkers.hazards.row import PASS
+from wavefence.checkers.hazards.rules.families import hazards_of
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
+from wavefence.ir.operand import INDEXED, MASK
 from wavefence.isa import kinds
 from wavefence.isa.target import get_target, gpu_names
-from wavefence.rules.hazards.families import hazards_of
-from wavefence.rules.hazards.row import PASS
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
 
 NAME = "post-RA-hazard-rec"
 MIXTURES = 50
@@ -81,7 +81,7 @@ def random_mir(gpu):
 
 def functions_in(text, gpu, llvm22=False):
     name, _, features = gpu.partition(",")
-    options = MirOptions(name, features, "amdgcn", llvm22=llvm22)
+    options = MirOptions(name, features, "amdgcn", llvm_version=22 * llvm22)
     return [function.code for function in read_mir(text, "test.mir", options).functions]
 
 
@@ -111,5 +111,5 @@ def test_the_default_pass_leaves_no_error_or_warning(gpu):
 def test_the_programs_break_every_row_that_llc_has():
     functions = [function for gpu in GPUS for function in functions_in(random_mir(gpu), gpu, llvm22=True)]
     broken = {row for function in functions for row in broken_rows(function, PASS)}
-    rows = {row for gpu in gpu_names() for row in hazards_of(get_target(gpu, llvm22=True))}
+    rows = {row for gpu in gpu_names() for row in hazards_of(get_target(gpu, llvm_version=22))}
     assert [row.rule for row in rows - broken if row.serves & PASS] == []

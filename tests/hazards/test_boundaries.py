@@ -3,14 +3,14 @@
 import pytest
 from hazard_cases import CASES, broken_rows, findings, kernel, verdicts
 
-from wavefence.check.hazards import check_hazards
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE
-from wavefence.code.instruction import Site
+from wavefence.checkers.hazards.check import check_hazards
+from wavefence.checkers.hazards.row import CHECK, PASS
+from wavefence.checkers.hazards.rules.families import all_hazards
+from wavefence.checkers.hazards.rules.one_instruction import no_remedy
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE
+from wavefence.ir.instruction import Site
 from wavefence.isa.opcodes import opcode
-from wavefence.passes.hazards import ResolveHazards
-from wavefence.rules.hazards.families import all_hazards
-from wavefence.rules.hazards.one_instruction import no_remedy
-from wavefence.rules.hazards.row import CHECK, PASS
+from wavefence.llc.passes.hazards import ResolveHazards
 
 REPAIRABLE = {row for row in all_hazards() if row.remedy is not no_remedy}
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule}-{case.gpu}-{case.needed}")

@@ -27,7 +27,7 @@ from hazard_cases import (
 )
 
 import wavefence
-from wavefence.code.edit import INSERT_BEFORE, REPLACE
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE
 
 
 def edits(finding):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import wavefence
-from wavefence.rules.hazards.one_instruction import ROWS
+from wavefence.checkers.hazards.rules.one_instruction import ROWS
 
 TWINS = [
     ("mad64-overlap", "error", "gfx1100", "v_mad_u64_u32 v[{0:1/1:2}], null, s8, s2, v[1:2]"),

@@ -5,8 +5,8 @@ from hazard_cases import BUFFER_LOAD, LANE, findings, kernel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wavefence.check.hazards import check_hazards
-from wavefence.passes.hazards import ResolveHazards
+from wavefence.checkers.hazards.check import check_hazards
+from wavefence.llc.passes.hazards import ResolveHazards
 
 BLOCKS = 5
 

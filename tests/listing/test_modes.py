@@ -3,7 +3,7 @@
 import pytest
 from binary_files import function
 
-from wavefence.check.waits import check_waits
+from wavefence.checkers.waits.check import check_waits
 from wavefence.isa.registers import SGPR_UNITS, VGPR_UNITS, registers_in
 
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from memory_programs import memory_file
 
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
 
 LEGALIZER, BUNDLER, CLAUSES = "si-memory-legalizer", "si-post-ra-bundler", "si-insert-hard-clauses"
 

@@ -4,7 +4,7 @@ import pytest
 from support import mir, mir_function, run_pass
 
 from wavefence.formats.mir.writer import spell
-from wavefence.passes.bundles import finalize_bundle
+from wavefence.llc.passes.bundles import finalize_bundle
 
 CLAUSES = "si-insert-hard-clauses"
 
@@ -12,7 +12,7 @@ CLAUSES = "si-insert-hard-clauses"
 def finalized(body):
     function = mir_function(mir(body), "gfx1100")
     sites = function.blocks[0].sites
-    return [spell(site.instruction) for site in [finalize_bundle(sites, function.ir), *sites]]
+    return [spell(site.instruction) for site in [finalize_bundle(sites, function.mir.ir), *sites]]
 
 
 def load(result, address="$vgpr100_vgpr101", memory=""):

@@ -6,12 +6,12 @@ import pytest
 from memory_programs import memory_file
 from support import mir, mir_function
 
-from wavefence.check.clause_upkeep import keep_clauses_true
-from wavefence.check.clauses import check_clauses
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.instruction import Site, build
+from wavefence.checkers.clauses.check import check_clauses
 from wavefence.formats.mir.reader import MirOptions, read_mir
-from wavefence.passes.clauses import InsertHardClauses
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.instruction import Site, build
+from wavefence.llc.passes.clauses import InsertHardClauses
+from wavefence.repair.clause_upkeep import keep_clauses_true
 
 # Programs are written as words. A number is an s_clause that covers so many instructions.
 LINES = {

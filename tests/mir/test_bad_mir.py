@@ -8,10 +8,10 @@ import pytest
 from mir_samples import SAMPLES
 from support import mir
 
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
 from wavefence.errors import InputError
-from wavefence.passes.registry import PASS_NAMES
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
+from wavefence.llc.passes.registry import PASS_NAMES
 
 FIRST_LINE = 7  # of the instructions in `mir`'s body
 

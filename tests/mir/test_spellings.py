@@ -44,15 +44,19 @@ def test_references_in_the_header_are_renumbered():
 
 def test_the_header_and_the_ir_reach_the_function():
     function = mir_function(SAMPLES["flow-style header"], "gfx1100")
-    assert (function.is_entry, function.setting("hasCalls"), function.setting("Calls")) == (True, "true", "")
+    assert (function.is_entry, function.mir.setting("hasCalls"), function.mir.setting("Calls")) == (
+        True,
+        "true",
+        "",
+    )
     function = mir_function(SAMPLES["quoted name"], "gfx1100")
-    assert (function.name, function.calling_convention) == ("it's", "amdgpu_ps")
+    assert (function.name, function.mir.calling_convention) == ("it's", "amdgpu_ps")
 
 
 def test_a_function_s_own_target_comes_first():
     ir = 'define void @f() #0 { ret void }\nattributes #0 = { "target-cpu"="gfx1030" optnone }'
     function = mir_function(mir("S_ENDPGM 0", ir=ir), "gfx900", "+wavefrontsize64")
-    assert (function.target.gpu, function.target.wave32, function.optimized) == ("gfx1030", False, False)
+    assert (function.target.gpu, function.target.wave32, function.mir.optimized) == ("gfx1030", False, False)
 
 
 def test_edges_lines_and_bundles():

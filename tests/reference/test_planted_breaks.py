@@ -16,7 +16,7 @@ def test_every_break_still_fits_the_source():
 
 def test_a_break_that_no_longer_fits_is_an_error():
     with pytest.raises(LookupError, match="'stale' needs `no such text` once"):
-        Break("stale", "rules/waits/events.py", "gfx9", "no such text", "").applied(PACKAGE)
+        Break("stale", "checkers/waits/events.py", "gfx9", "no such text", "").applied(PACKAGE)
 
 
 def test_a_break_is_caught(capsys):

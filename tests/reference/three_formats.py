@@ -1,9 +1,9 @@
 """One batch as assembly, as MIR without memory operands and as a binary must get the same findings."""
 
-from wavefence.code.operand import symbol
 from wavefence.formats.load import open_unit, required_units
 from wavefence.formats.mir.writer import spell
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.operand import symbol
 from wavefence.isa import kinds
 from wavefence.isa.target import get_target
 from wavefence.llvm.tools import find_tool

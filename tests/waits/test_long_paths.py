@@ -8,10 +8,10 @@ from assembly_sources import functions
 from command_line import run, write
 
 import wavefence
-from wavefence.analysis.facts.prefixes import Prefixes
-from wavefence.analysis.waits.flow import WaitFlow
-from wavefence.analysis.waits.trace import _Tracer
-from wavefence.code.function import Block
+from wavefence.checkers.waits.flow import WaitFlow
+from wavefence.checkers.waits.trace import _Tracer
+from wavefence.ir.function import Block
+from wavefence.values.prefixes import Prefixes
 
 BRANCHES = 150
 REMARK = f"path abridged: {BRANCHES + 1 - 32} blocks before this are left out"

@@ -8,8 +8,8 @@ from support import bodies
 from wait_programs import SETTINGS, random_file
 
 import wavefence
-from wavefence.driver.arguments import LlcArguments
-from wavefence.driver.run_passes import run_passes
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.run_passes import run_passes
 
 PASS = "si-insert-waitcnts"
 

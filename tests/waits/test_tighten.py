@@ -4,9 +4,9 @@ import pytest
 from support import mir, run_pass
 
 import wavefence
-from wavefence.analysis.stalls import estimate
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
+from wavefence.repair.stalls import estimate
 
 LOAD = "global_load_dword v2, v[0:1], off"
 OTHER_LOAD = "global_load_dword v3, v[0:1], off"

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import wavefence
-from wavefence.rules.waits.catalog import RULES
+from wavefence.checkers.waits.rules import RULES
 
 LOAD = "global_load_dword v2, v[0:1], off"
 OTHER_LOAD = "global_load_dword v3, v[0:1], off"

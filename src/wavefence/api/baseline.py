@@ -6,15 +6,15 @@ import sys
 from collections import Counter
 from typing import Any, Final, NamedTuple
 
-from wavefence.api import results
-from wavefence.api.results import FileReport
-from wavefence.check.finding import Finding, Keeps
-from wavefence.check.run import check_function, every_fault
-from wavefence.code.function import Function
-from wavefence.code.instruction import Origin, Site
+from wavefence import results
+from wavefence.checkers.finding import Finding, Keeps
+from wavefence.checkers.registry import check_function, every_fault
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.program import Program
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Origin, Site
+from wavefence.results import FileReport
 
 VERSION: Final = 1
 _HEAD_SIZE: Final = 64

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wavefence.api.describing import describe, describe_gap
 from wavefence.api.engine import HOUSEKEEPER, LOCK
-from wavefence.api.results import FileReport, Place, Unchecked
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
-from wavefence.check.repeats import check_binary_function
-from wavefence.check.run import check_function
-from wavefence.code.function import Function
+from wavefence.checkers.registry import check_function
+from wavefence.checkers.repeats import check_binary_function
 from wavefence.errors import InputError, WavefenceError, describe_crash
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import Function
 from wavefence.isa import kinds
+from wavefence.results import FileReport, Place, Unchecked
 
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline

@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from wavefence.api.results import Finding, Place, Step, Unchecked
-from wavefence.check import finding as internal
-from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.function import Block, Function, Gap
-from wavefence.code.instruction import NO_ADDRESS, Site
+from wavefence.checkers import finding as internal
 from wavefence.formats.program import Program
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.function import Block, Function, Gap
+from wavefence.ir.instruction import NO_ADDRESS, Site
+from wavefence.results import Finding, Place, Step, Unchecked
 
 _MOST_EDITS: Final = 8  # that are spelled out for one finding
 _PATH_END: Final = 16  # blocks that are kept at each end of a long path

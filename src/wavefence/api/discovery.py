@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from wavefence.api.results import Skipped
 from wavefence.errors import InputError
 from wavefence.formats.load import Unit, required_units
+from wavefence.results import Skipped
 
 
 class Scope(NamedTuple):

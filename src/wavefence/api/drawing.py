@@ -4,14 +4,14 @@ import os
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from wavefence.analysis.waits.operations import OperationFlow, Span
 from wavefence.api.describing import place_of, shown_blocks
-from wavefence.api.results import Finding
-from wavefence.check import finding as internal
-from wavefence.code.function import Function
-from wavefence.code.instruction import Site
+from wavefence.checkers import finding as internal
+from wavefence.checkers.waits.operations import OperationFlow, Span
 from wavefence.formats.program import Program
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
 from wavefence.isa.wait_fields import counter_name
+from wavefence.results import Finding
 
 
 class Bar(NamedTuple):

@@ -6,7 +6,7 @@ import sys
 from _thread import RLock
 from typing import Final
 
-from wavefence.code.memo import forget_all
+from wavefence.ir.memo import forget_all
 
 # The caches and the pipe to the disassembler are not made for threads, which would gain nothing
 # on work that holds the interpreter. A fork waits too, so that no child gets them half changed.

@@ -2,22 +2,22 @@
 
 from typing import Final, NamedTuple
 
-from wavefence.analysis.hazard_windows import OpenWindow, open_windows
-from wavefence.analysis.sgpr_hazards import pending_before
-from wavefence.analysis.waits.operations import Operation, OperationFlow
 from wavefence.api.describing import describe, describe_gap, place_of
-from wavefence.api.results import Step
 from wavefence.api.wait_uses import uses_of_wait
-from wavefence.check.run import check_function
-from wavefence.check.waits.findings import noun_for
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Site
+from wavefence.checkers.hazards.sides import PIPELINE
+from wavefence.checkers.hazards.terms import NEVER
+from wavefence.checkers.hazards.windows import OpenWindow, open_windows
+from wavefence.checkers.registry import check_function
+from wavefence.checkers.sgpr_hazards import rules as sgpr_hazards
+from wavefence.checkers.sgpr_hazards.flow import pending_before
+from wavefence.checkers.waits.findings import noun_for
+from wavefence.checkers.waits.operations import Operation, OperationFlow
 from wavefence.formats.program import Program
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Site
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import registers_in
-from wavefence.rules import sgpr_hazards
-from wavefence.rules.hazards.sides import PIPELINE
-from wavefence.rules.hazards.terms import NEVER
+from wavefence.results import Step
 
 # These are the program's business only in some modes, so they are named only when they hold something.
 _RARE_COUNTERS: Final = (counters.VA_VDST, counters.VM_VSRC, counters.ASYNC, counters.TENSOR)

@@ -4,17 +4,18 @@ import re
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api.describing import describe_edit, describe_gap, place_of
-from wavefence.api.results import Change, FixResult, is_fault
 from wavefence.api.selection import Filter, Selection
-from wavefence.check.finding import WARNING, Finding
-from wavefence.check.run import findings_by_checker, repairs_for, with_upkeep
-from wavefence.code.edit import REPLACE, Edit
-from wavefence.code.function import Function
-from wavefence.code.instruction import Site
+from wavefence.checkers.finding import WARNING, Finding
+from wavefence.checkers.registry import findings_by_checker
+from wavefence.checkers.rule import Rule
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, marked_lines, open_unit, source_of
 from wavefence.formats.program import Edited, EditRefused, Program, ReadOptions
-from wavefence.rules.rule import Rule
+from wavefence.ir.edit import REPLACE, Edit
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
+from wavefence.repair.edits import repairs_for, with_upkeep
+from wavefence.results import Change, FixResult, is_fault
 
 if TYPE_CHECKING:
     from wavefence.formats.assembly.variants import Variants

@@ -7,11 +7,11 @@ from fnmatch import fnmatch
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api import sniffing
-from wavefence.api.results import Skipped
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import is_binary
 from wavefence.formats.load import Unit, source_of, units_of
+from wavefence.results import Skipped
 
 if TYPE_CHECKING:
     from wavefence.api.discovery import Scope

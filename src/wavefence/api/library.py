@@ -9,11 +9,11 @@ from wavefence.api.checking import Checker, failure
 from wavefence.api.discovery import Found, Scope, find_units
 from wavefence.api.engine import LOCK
 from wavefence.api.reading import make_options
-from wavefence.api.results import FileReport, FixResult, Report
 from wavefence.api.selection import Selection
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
 from wavefence.formats.load import Unit, required_units, source_of
+from wavefence.results import FileReport, FixResult, Report
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -119,8 +119,8 @@ def run_passes(
     source: Source, passes: Sequence[str], mcpu: str | None = None, *, flags: Sequence[str] = ()
 ) -> str:
     """Return MIR after these passes, as `wavefence llc -run-pass` prints it. `flags` are llc's."""
-    from wavefence.driver import run_passes as driver
-    from wavefence.driver.arguments import LlcArguments
+    from wavefence.llc.driver import run_passes as driver
+    from wavefence.llc.driver.arguments import LlcArguments
 
     unit = _one_unit(source)
     text = files.decode_text(source_of(unit), unit.path).removeprefix("\ufeff")

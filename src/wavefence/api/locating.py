@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from wavefence.code.function import Block, Function, Gap
-from wavefence.code.instruction import Site
 from wavefence.errors import InputError, UncheckedError, UsageError
 from wavefence.formats.load import Unit, open_unit, required_units
 from wavefence.formats.program import Program, ReadOptions
+from wavefence.ir.function import Block, Function, Gap
+from wavefence.ir.instruction import Site
 
 
 class Occurrence(NamedTuple):

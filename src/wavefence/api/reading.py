@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from wavefence.errors import InputError, UsageError
 from wavefence.formats.program import ReadOptions
+from wavefence.isa.compat import VERSIONS
 from wavefence.isa.target import get_target
 
 
@@ -15,8 +16,8 @@ def make_options(
     compat: str | None = None,
 ) -> ReadOptions:
     """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
-    if compat not in (None, "llvm22"):
-        raise UsageError(f"compat takes llvm22, not '{compat}'")
+    if compat not in (None, *VERSIONS):
+        raise UsageError(f"compat takes {' or '.join(VERSIONS)}, not '{compat}'")
     gpu, *modes = (mcpu or "").split(":")
     if not all(mode.endswith(("+", "-")) for mode in modes):
         raise UsageError(f"each mode in '{mcpu}' must end in + or -")
@@ -27,4 +28,4 @@ def make_options(
         raise UsageError(error.message) from None
     features = [mode[-1] + mode[:-1] for mode in modes] + [each for each in mattr if each]
     symbols = tuple((defsym or {}).items())
-    return ReadOptions(gpu, ",".join(features), tuple(include), symbols, compat is not None)
+    return ReadOptions(gpu, ",".join(features), tuple(include), symbols, VERSIONS.get(compat or "", 0))

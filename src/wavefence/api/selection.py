@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Final
 
-from wavefence.code.instruction import Site
+from wavefence.checkers.rule import Rule
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
-from wavefence.rules.rule import Rule
+from wavefence.ir.instruction import Site
 
 _COMMENT: Final = r";|//|/\*|#"
 _IGNORE: Final = r"\bwavefence:\s*ignore\b(?:\s*\[([^\]]*)\]?|([^;]*))"
@@ -29,7 +29,7 @@ def rules_matching(patterns: Iterable[str]) -> frozenset[str]:
     """Raises UsageError for a pattern that matches no rule."""
     found: set[str] = set()
     for pattern in _split(patterns):
-        from wavefence.rules.catalog import all_rules
+        from wavefence.checkers.catalog import all_rules
 
         names = [rule.name for rule in all_rules()]
         exact = {pattern}.intersection(names)
@@ -56,7 +56,7 @@ EVERY_RULE: Final = Selection()
 
 def _named_rules(rest: str) -> list[str]:
     """What follows a bare `ignore`: nothing, a reason, or names whose brackets were forgotten."""
-    from wavefence.rules.catalog import all_rules
+    from wavefence.checkers.catalog import all_rules
 
     if re.match(r"-\w", rest):  # another word, such as `ignore-next`
         return []

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.code.edit import REPLACE
-from wavefence.code.function import Function
-from wavefence.code.instruction import Site
 from wavefence.formats.assembly.placement import has_own_statement
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.assembly.variants import Variants, outer_line
-from wavefence.passes.tighten import Plan, counter_waits, plan_for
-from wavefence.passes.tighten.borders import HAZARD_REACH, Border, opening_waits, waits_beside
-from wavefence.passes.tighten.rewriting import Move
+from wavefence.ir.edit import REPLACE
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
+from wavefence.repair.borders import HAZARD_REACH, Border, opening_waits, waits_beside
+from wavefence.repair.rewriting import Move
+from wavefence.repair.tighten import Plan, counter_waits, plan_for
 
 _EXPANDED: Final = "its line is in a macro, a repeat or an included file, or has several instructions"
 _INTO_EXPANSION: Final = "it would have to move into a macro, a repeat, an included file or a line of words"

@@ -2,17 +2,17 @@
 
 from typing import Final
 
-from wavefence.analysis.waits.deferral import Deferral
-from wavefence.analysis.waits.purpose import Purpose, purposes_of
-from wavefence.check.finding import NOTE
-from wavefence.check.run import check_function
-from wavefence.code.drafts import draft_of
-from wavefence.code.edit import REPLACE, Edit
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site
+from wavefence.checkers.finding import NOTE
+from wavefence.checkers.registry import check_function
+from wavefence.checkers.waits import events
+from wavefence.checkers.waits.effects import wait_model
+from wavefence.checkers.waits.purpose import Purpose, purposes_of
+from wavefence.graph.drafts import draft_of
+from wavefence.ir.edit import REPLACE, Edit
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa.wait_fields import DEPCTR_FIELDS, NO_WAIT, counter_name, idle_depctr
-from wavefence.rules.waits import events
-from wavefence.rules.waits.effects import wait_model
+from wavefence.repair.deferral import Deferral
 
 _MOST_REPAIRS: Final = 8
 _NOP_COUNT_MASK: Final = 0xF

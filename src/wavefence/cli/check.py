@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checked, Checker
 from wavefence.api.discovery import Scope, find_units
-from wavefence.api.results import CLEAN, Skipped, worst_status
 from wavefence.api.selection import Selection
 from wavefence.api.sweeping import check_all
 from wavefence.cli import options
@@ -21,6 +20,7 @@ from wavefence.report.progress import Progress
 from wavefence.report.terminal import style_for
 from wavefence.report.text import MOST_SHOWN, TextWriter, error_text
 from wavefence.report.writer import Totals, Writer
+from wavefence.results import CLEAN, Skipped, worst_status
 
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline

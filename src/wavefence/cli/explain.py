@@ -5,13 +5,13 @@ from typing import Final
 
 from wavefence.api.explaining import Explanation
 from wavefence.api.locating import Spot
-from wavefence.api.results import CLEAN, INCOMPLETE
 from wavefence.cli import options
 from wavefence.cli.overruling import warn_if_overruled
 from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
 from wavefence.report.explanation import explanation_lines
 from wavefence.report.terminal import style_for
+from wavefence.results import CLEAN, INCOMPLETE
 
 _MOST_OCCURRENCES: Final = 3
 

@@ -8,6 +8,7 @@ from wavefence.api.reading import make_options
 from wavefence.cli.parser import Parser
 from wavefence.errors import UsageError
 from wavefence.formats.program import ReadOptions
+from wavefence.isa.compat import VERSIONS
 from wavefence.isa.target import is_feature
 from wavefence.report.terminal import printable
 
@@ -17,7 +18,7 @@ def add_target_options(parser: Parser, mcpu_help: str) -> None:
     parser.add_argument(
         "--mattr", "-mattr", action="append", default=[], metavar="+A,-B", help="features, as for llvm-mc"
     )
-    parser.add_argument("--compat", choices=["llvm22"], help="apply just LLVM 22's rules, bugs included")
+    parser.add_argument("--compat", choices=list(VERSIONS), help="apply just LLVM 22's rules, bugs included")
 
 
 def add_reading_options(parser: Parser) -> None:

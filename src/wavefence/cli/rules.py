@@ -6,13 +6,14 @@ from types import SimpleNamespace
 
 from wavefence.api.reading import make_options
 from wavefence.api.selection import Selection
+from wavefence.checkers.catalog import rules_by_kind
+from wavefence.checkers.rule import Rule
 from wavefence.cli import options
 from wavefence.cli.parser import Parser
+from wavefence.isa.compat import VERSIONS
 from wavefence.report import rules as listing
 from wavefence.report.json_report import VERSION
 from wavefence.report.terminal import style_for
-from wavefence.rules.catalog import rules_by_kind
-from wavefence.rules.rule import Rule
 
 
 def _wanted(arguments: SimpleNamespace) -> dict[str, list[Rule]]:
@@ -22,21 +23,23 @@ def _wanted(arguments: SimpleNamespace) -> dict[str, list[Rule]]:
     def is_wanted(rule: Rule) -> bool:
         if given.mcpu:
             return selection.has(rule.name) and listing.applies_to(
-                rule, given.mcpu, given.mattr, given.llvm22
+                rule, given.mcpu, given.mattr, given.llvm_version
             )
-        return selection.has(rule.name) and not (given.llvm22 and not listing.gpus_of(rule, llvm22=True))
+        return selection.has(rule.name) and not (
+            given.llvm_version and not listing.gpus_of(rule, llvm_version=given.llvm_version)
+        )
 
     kinds = {kind: list(filter(is_wanted, rules)) for kind, rules in rules_by_kind().items()}
     return {kind: rules for kind, rules in kinds.items() if rules}
 
 
-def _as_json(wanted: dict[str, list[Rule]], llvm22: bool) -> str:
+def _as_json(wanted: dict[str, list[Rule]], llvm_version: int) -> str:
     entries = [
         {
             "rule": rule.name,
             "kind": kind,
             "summary": rule.summary,
-            "gpus": listing.gpus_of(rule, llvm22),
+            "gpus": listing.gpus_of(rule, llvm_version),
             "source": rule.source,
         }
         for kind, rules in wanted.items()
@@ -46,13 +49,18 @@ def _as_json(wanted: dict[str, list[Rule]], llvm22: bool) -> str:
 
 
 def _as_text(wanted: dict[str, list[Rule]], arguments: SimpleNamespace) -> str:
-    style, llvm22 = style_for(sys.stdout, arguments.color), bool(arguments.compat)
+    style, llvm_version = style_for(sys.stdout, arguments.color), VERSIONS.get(arguments.compat, 0)
     lines = []
     for kind, rules in wanted.items():
         lines += [] if arguments.operands else [style(f"# {kind}", "note"), ""]
         for rule in rules:
-            every_gpu = ", ".join(listing.gpus_of(rule, llvm22)) if rule.name in arguments.operands else ""
-            lines += [*listing.rule_lines(rule, every_gpu or listing.gpu_ranges(rule, llvm22), style), ""]
+            every_gpu = (
+                ", ".join(listing.gpus_of(rule, llvm_version)) if rule.name in arguments.operands else ""
+            )
+            lines += [
+                *listing.rule_lines(rule, every_gpu or listing.gpu_ranges(rule, llvm_version), style),
+                "",
+            ]
     return "\n".join(lines).rstrip() or f"no such rule applies to {arguments.mcpu or 'LLVM 22'}"
 
 
@@ -67,7 +75,7 @@ def main(words: list[str]) -> int:
     if arguments.format == "markdown":
         print(listing.as_markdown(wanted))
     elif arguments.format == "json":
-        print(_as_json(wanted, bool(arguments.compat)))
+        print(_as_json(wanted, VERSIONS.get(arguments.compat, 0)))
     else:
         print(_as_text(wanted, arguments))
     return 0

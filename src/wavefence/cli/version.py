@@ -4,7 +4,7 @@ import platform
 from importlib.machinery import EXTENSION_SUFFIXES
 
 from wavefence import __version__
-from wavefence.code import instruction
+from wavefence.ir import instruction
 from wavefence.llvm.tools import describe_llvm
 
 

@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import IMPLICIT, use
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import IMPLICIT, use
 from wavefence.isa import registers
 from wavefence.isa.target import Target
 

@@ -4,6 +4,7 @@ import os
 import re
 from typing import Final, NamedTuple
 
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects, is_binary, open_code_object
@@ -80,7 +81,7 @@ def is_mir(content: bytes, name: str) -> bool:
     )
 
 
-def open_unit(unit: Unit, options: ReadOptions) -> Program:
+def open_unit(unit: Unit, options: ReadOptions, context: Context | None = None) -> Program:
     if unit.problem:
         raise InputError(unit.problem, unit.path)
     if unit.handle is not None:

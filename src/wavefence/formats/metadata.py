@@ -6,8 +6,8 @@ Source: LLVM's AMDGPUUsage, "Code Object Metadata".
 import re
 from typing import Any, Final
 
-from wavefence.code.function import Gap
-from wavefence.code.metadata import KernelArgument, KernelMetadata
+from wavefence.ir.function import Gap
+from wavefence.ir.kernel import KernelArgument, KernelMetadata
 
 _DEEPEST: Final = 64
 _OCTAL: Final = r"0[0-7]+"

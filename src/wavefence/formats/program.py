@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from wavefence.code.edit import Edit
-from wavefence.code.function import Function, Gap
-from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError
+from wavefence.ir.edit import Edit
+from wavefence.ir.function import Function, Gap
+from wavefence.ir.instruction import Instruction, Site
 
 
 class ReadOptions:
@@ -18,13 +18,13 @@ class ReadOptions:
         mattr: str = "",
         include_folders: tuple[str, ...] = (),
         symbols: tuple[tuple[str, int], ...] = (),
-        llvm22: bool = False,
+        llvm_version: int = 0,
     ) -> None:
         self.mcpu = mcpu
         self.mattr = mattr
         self.include_folders = include_folders
         self.symbols = symbols
-        self.llvm22 = llvm22
+        self.llvm_version = llvm_version
 
 
 class Edited:

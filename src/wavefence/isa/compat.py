@@ -14,6 +14,9 @@ NEWER_FEATURES: Final = {
 # Where LLVM 22 is unsafe, or more careful than the hardware needs. Only `--compat=llvm22` turns
 # these on.
 LLVM22_QUIRKS: Final = {
+    "llvm22-one-wave": "one wave is judged alone, and its asynchronous copies are left to the program",
+    "llvm22-all-paths": "every path is taken as possible",
+    "llvm22-wait-rules": "the wait rules are those that LLVM 22 knows",
     "llvm22-dma-on-lgkmcnt": "global_load_lds counts on lgkmcnt (llvm#179305)",
     "llvm22-uncounted-cache-control": "buffer_wbl2 and buffer_inv skip vmcnt (llvm#178316, llvm#220694)",
     "llvm22-early-release": "VGPR release ignores scratch stores on a back edge (llvm#178401)",
@@ -31,3 +34,7 @@ LLVM22_QUIRKS: Final = {
     "llvm22-one-vcc-writer": "a pending VALU write of VCC hides an SALU one on another path or half",
     "llvm22-unreached-sgpr-reads": "a VALU read that no path makes can excuse a wait for an SGPR",
 }
+
+# By the LLVM version that `--compat` names.
+QUIRKS: Final = {22: LLVM22_QUIRKS}
+VERSIONS: Final = {f"llvm{version}": version for version in QUIRKS}

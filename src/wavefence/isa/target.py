@@ -43,12 +43,12 @@ def _disable(features: set[str], name: str) -> None:
             _disable(features, other)
 
 
-def _resolve_features(own: list[str], requests: list[str], llvm22: bool) -> set[str]:
+def _resolve_features(own: list[str], requests: list[str], llvm_version: int) -> set[str]:
     features: set[str] = set()
     for name in own:
         _enable(features, name)
-    if llvm22:
-        features.update(compat.LLVM22_QUIRKS)
+    if llvm_version:
+        features.update(compat.QUIRKS[llvm_version])
     else:
         features.update(name for name, marker in compat.NEWER_FEATURES.items() if marker in features)
     if any(request.lstrip("+") in _WAVE_SIZES for request in requests):
@@ -63,7 +63,7 @@ def _resolve_features(own: list[str], requests: list[str], llvm22: bool) -> set[
 class Target:
     """Get one from `get_target`, which shares them, so that they can key caches."""
 
-    def __init__(self, gpu: str, mattr: str, triple: str, llvm22: bool) -> None:
+    def __init__(self, gpu: str, mattr: str, triple: str, llvm_version: int) -> None:
         row = _GPUS.find(gpu)
         if row is None:
             raise InputError(f"unknown GPU '{gpu}'{did_you_mean(gpu, gpu_names())}")
@@ -71,12 +71,12 @@ class Target:
         self.mattr = mattr
         self.triple = triple
         self.os = (triple + "--").split("-")[2]  # amdhsa, amdpal, mesa3d or another
-        self.llvm22 = llvm22
+        self.llvm_version = llvm_version  # whose rules alone apply, or 0
         # The ISA version decides encodings, and the generation decides behaviour.
         major, minor, stepping = row[1].split(".")
         self.version = (int(major), int(minor), int(stepping))
         requests = [request for request in mattr.lower().replace(" ", "").split(",") if request]
-        self.features = frozenset(_resolve_features(row[3].split(), requests, llvm22))
+        self.features = frozenset(_resolve_features(row[3].split(), requests, llvm_version))
         generations = [number for name, number in _GENERATIONS.items() if name in self.features]
         self.generation = max(generations, default=7 if self.os == "amdhsa" else 6)
         self.wave32 = self.generation >= 10 and "wavefrontsize64" not in self.features
@@ -91,12 +91,12 @@ class Target:
         """Whether a feature is on, by its name in `-mattr` or in `isa.compat`."""
         if feature in self.features:
             return True
-        if not is_feature(feature) and feature not in compat.LLVM22_QUIRKS:
+        if not is_feature(feature) and not any(feature in each for each in compat.QUIRKS.values()):
             raise KeyError(feature)
         return False
 
     def with_features(self, mattr: str) -> "Target":
-        return get_target(self.gpu, f"{self.mattr},{mattr}", self.triple, self.llvm22)
+        return get_target(self.gpu, f"{self.mattr},{mattr}", self.triple, self.llvm_version)
 
     @property
     def has_two_wave_sizes(self) -> bool:
@@ -124,13 +124,13 @@ class Target:
         return f"<{self.gpu} {self.mattr}>"
 
 
-_targets: Final[dict[tuple[str, str, str, bool], Target]] = {}
+_targets: Final[dict[tuple[str, str, str, int], Target]] = {}
 
 
-def get_target(gpu: str, mattr: str = "", triple: str = HSA_TRIPLE, llvm22: bool = False) -> Target:
+def get_target(gpu: str, mattr: str = "", triple: str = HSA_TRIPLE, llvm_version: int = 0) -> Target:
     """Features that LLVM 22 does not know are ignored, as LLVM ignores them."""
-    key = (gpu, mattr, triple, llvm22)
+    key = (gpu, mattr, triple, llvm_version)
     target = _targets.get(key)
     if target is None:
-        target = _targets[key] = Target(gpu, mattr, triple, llvm22)
+        target = _targets[key] = Target(gpu, mattr, triple, llvm_version)
     return target

@@ -3,11 +3,11 @@
 from typing import Final
 
 from wavefence.api.checking import Checked
-from wavefence.api.results import Place
-from wavefence.check.finding import ERROR, NOTE, WARNING
+from wavefence.checkers.finding import ERROR, NOTE, WARNING
 from wavefence.report.terminal import Style, printable
 from wavefence.report.text import finding_lines
 from wavefence.report.writer import Totals, Writer, location
+from wavefence.results import Place
 
 _COMMANDS: Final = {ERROR: "error", WARNING: "warning", NOTE: "notice"}
 _IN_MESSAGE: Final = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

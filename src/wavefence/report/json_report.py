@@ -4,8 +4,8 @@ import json
 from typing import Final, TextIO
 
 from wavefence.api.checking import Checked
-from wavefence.api.results import Skipped
 from wavefence.report.writer import JsonList, Totals, Writer
+from wavefence.results import Skipped
 
 VERSION: Final = 1
 

@@ -5,9 +5,9 @@ from functools import cache
 from itertools import groupby
 from typing import Final
 
+from wavefence.checkers.rule import Rule
 from wavefence.isa.target import get_target, gpu_names
 from wavefence.report.terminal import Style
-from wavefence.rules.rule import Rule
 
 # A rule may hold only in a mode that is not a GPU's default.
 _MODES: Final = ("", "+wavefrontsize64")
@@ -23,19 +23,19 @@ def _gpus_in_order() -> list[str]:
     return sorted(gpu_names(), key=lambda gpu: (_is_generic(gpu), get_target(gpu).version))
 
 
-def applies_to(rule: Rule, gpu: str, mattr: str = "", llvm22: bool = False) -> bool:
+def applies_to(rule: Rule, gpu: str, mattr: str = "", llvm_version: int = 0) -> bool:
     modes = [mattr] if mattr else _MODES
-    return any(rule.applies(get_target(gpu, mode, llvm22=llvm22)) for mode in modes)
+    return any(rule.applies(get_target(gpu, mode, llvm_version=llvm_version)) for mode in modes)
 
 
-def gpus_of(rule: Rule, llvm22: bool = False) -> list[str]:
-    return [gpu for gpu in _gpus_in_order() if applies_to(rule, gpu, llvm22=llvm22)]
+def gpus_of(rule: Rule, llvm_version: int = 0) -> list[str]:
+    return [gpu for gpu in _gpus_in_order() if applies_to(rule, gpu, llvm_version=llvm_version)]
 
 
-def gpu_ranges(rule: Rule, llvm22: bool = False) -> str:
+def gpu_ranges(rule: Rule, llvm_version: int = 0) -> str:
     """Such as `gfx908, gfx1010 to gfx1036`. A generic target has the rules of the GPUs that it runs on."""
     real = [gpu for gpu in _gpus_in_order() if not _is_generic(gpu)]
-    runs = [list(run) for has, run in groupby(real, set(gpus_of(rule, llvm22)).__contains__) if has]
+    runs = [list(run) for has, run in groupby(real, set(gpus_of(rule, llvm_version)).__contains__) if has]
     if runs == [real]:
         return "all"
     spelled = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(run) for run in runs]

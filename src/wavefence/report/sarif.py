@@ -11,9 +11,9 @@ from urllib.parse import quote
 from wavefence import __version__
 from wavefence.api.baseline import Key, key_of
 from wavefence.api.checking import Checked
-from wavefence.api.results import Finding, Place, Step
+from wavefence.checkers.catalog import all_rules
 from wavefence.report.writer import JsonList, Totals, Writer
-from wavefence.rules.catalog import all_rules
+from wavefence.results import Finding, Place, Step
 
 _SCHEMA: Final = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

@@ -5,10 +5,10 @@ from collections import Counter
 from typing import Final, TextIO
 
 from wavefence.api.checking import Checked
-from wavefence.api.results import FileReport, Finding, Place, Report, Step
-from wavefence.check.finding import ERROR
+from wavefence.checkers.finding import ERROR
 from wavefence.report.terminal import Style, counted, printable
 from wavefence.report.writer import Totals, Writer, location, position
+from wavefence.results import FileReport, Finding, Place, Report, Step
 
 MOST_SHOWN: Final = 50
 _MOST_GAPS_PER_FILE: Final = 10

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import TextIO
 
 from wavefence.api.checking import Checked
-from wavefence.api.results import FileReport, Place, Skipped
-from wavefence.check.finding import ERROR, NOTE, WARNING
+from wavefence.checkers.finding import ERROR, NOTE, WARNING
 from wavefence.report.terminal import counted
+from wavefence.results import FileReport, Place, Skipped
 
 
 def position(place: Place) -> str:

@@ -4,7 +4,6 @@ import re
 import tempfile
 from typing import Final
 
-from wavefence.code.function import NO_INSTRUCTION, Gap
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import read_rows
@@ -21,6 +20,7 @@ from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import Memory
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import NO_INSTRUCTION, Gap
 from wavefence.llvm.tools import find_tool
 
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
@@ -86,7 +86,7 @@ class Assembled:
                 metadata = copies.metadata(file.content(section).fetch(0, section.size))
                 self.gaps += metadata.gaps
                 for symbol in self._layout.symbols.values():
-                    symbol.metadata = metadata.kernels.get(symbol.name)
+                    symbol.kernel.metadata = metadata.kernels.get(symbol.name)
 
     def _refuse_undefined(self, declared: set[str]) -> None:
         """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it.

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wavefence.code.edit import Edit
-from wavefence.code.function import Function
-from wavefence.code.instruction import Instruction, Site
 from wavefence.formats.assembly.assembling import Assembled
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
+from wavefence.ir.edit import Edit
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction, Site
 
 
 class ExpandedProgram(Program):

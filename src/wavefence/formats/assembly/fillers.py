@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
+from wavefence.ir.instruction import Instruction
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import Field
 

@@ -3,9 +3,6 @@
 import re
 from typing import Final
 
-from wavefence.code.function import NO_INSTRUCTION, Gap
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import BLOCK, SYMBOL, Operand
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
@@ -14,6 +11,9 @@ from wavefence.formats.assembly.outline import Kernel, Outline
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import NO_INSTRUCTION, Gap
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import BLOCK, SYMBOL, Operand
 from wavefence.isa.target import Target
 
 # The words that compilers pad code with.

@@ -2,8 +2,6 @@
 
 from bisect import bisect_right
 
-from wavefence.code.edit import Edit
-from wavefence.code.operand import BLOCK, SYMBOL
 from wavefence.errors import FixError
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.flat import FlatReader
@@ -14,6 +12,8 @@ from wavefence.formats.assembly.source import Source
 from wavefence.formats.listing.label_sums import label_sum
 from wavefence.formats.listing.linear import STOP, Listing
 from wavefence.formats.program import Edited, ReadOptions
+from wavefence.ir.edit import Edit
+from wavefence.ir.operand import BLOCK, SYMBOL
 from wavefence.isa.constants import signed
 
 

@@ -8,7 +8,6 @@ import re
 from functools import lru_cache
 from typing import Final
 
-from wavefence.code.instruction import Instruction, build
 from wavefence.errors import InputError, did_you_mean
 from wavefence.formats.assembly import tokens
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
@@ -17,6 +16,7 @@ from wavefence.formats.assembly.matching import find_match
 from wavefence.formats.assembly.recipes import Recipe
 from wavefence.formats.assembly.tokens import Token, TokenReader
 from wavefence.formats.flag_operands import with_flag_sources
+from wavefence.ir.instruction import Instruction, build
 from wavefence.isa import syntax
 from wavefence.isa.syntax import Form
 from wavefence.isa.target import Target

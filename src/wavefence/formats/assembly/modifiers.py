@@ -5,10 +5,10 @@ Source: LLVM's "Syntax of AMDGPU Instruction Modifiers".
 
 from typing import Final
 
-from wavefence.code.operand import Operand, immediate, symbol
 from wavefence.errors import InputError
 from wavefence.formats.assembly.bit_fields import read_choice
 from wavefence.formats.assembly.expressions import END, Scanner
+from wavefence.ir.operand import Operand, immediate, symbol
 from wavefence.isa.target import Target
 
 # Bare words that set bits, by the slot that has those bits.

@@ -8,13 +8,13 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import REGISTER
 from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.references import BRANCH_SCALE, Laid, Reference, find_references
 from wavefence.formats.assembly.rewriting import ADDED_AFTER, ADDED_BEFORE, Rewriter, shifted
 from wavefence.formats.listing.functions import PRELOAD_ENTRY
 from wavefence.formats.program import Edited, EditRefused
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import REGISTER
 from wavefence.isa.target import Target
 
 _MOST_ROUNDS: Final = 5  # a moved literal may grow, and so move others

@@ -3,13 +3,13 @@
 import re
 from typing import Final
 
-from wavefence.code.function import Gap
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import IMPLICIT
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop, with_same_text
 from wavefence.formats.metadata import Metadata
+from wavefence.ir.function import Gap
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import IMPLICIT
 from wavefence.isa import kinds, registers
 from wavefence.isa.target import Target
 
@@ -124,8 +124,10 @@ class Outline:
         for symbol in listing.symbols:
             if symbol.name in self.kernels:
                 symbol.is_kernel = True
-                symbol.metadata = self.metadata.kernels.get(symbol.name)
-                symbol.reserved_vgprs = self.kernels[symbol.name].settings.get(".amdhsa_next_free_vgpr", 0)
+                symbol.kernel.metadata = self.metadata.kernels.get(symbol.name)
+                symbol.kernel.reserved_vgprs = self.kernels[symbol.name].settings.get(
+                    ".amdhsa_next_free_vgpr", 0
+                )
                 symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
                 symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
         return listing

@@ -7,8 +7,6 @@ that was named is changed.
 import re
 from typing import Final
 
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError
 from wavefence.formats.assembly import fillers
 from wavefence.formats.assembly.assembling import Assembled
@@ -20,6 +18,8 @@ from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.tracing import Emission, Run
 from wavefence.formats.listing.sizes import encoded_size
 from wavefence.formats.program import Edited, ReadOptions
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa import kinds, registers
 
 _FURTHEST_HOIST: Final = 1000  # instructions

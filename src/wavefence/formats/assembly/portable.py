@@ -1,10 +1,10 @@
 """Makes a repair that is right for the build that was checked right for the other builds too."""
 
-from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.formats.assembly import fillers
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.rewriting import Rewrite
 from wavefence.formats.assembly.source import Statement
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.isa.target import Target
 
 

@@ -3,8 +3,8 @@
 import re
 from typing import Final
 
-from wavefence.code.function import Gap
 from wavefence.formats.assembly.source import Source
+from wavefence.ir.function import Gap
 
 _PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
 _SPACE: Final = r"(?:[ \t]|/\*(?:[^*]|\*(?!/))*\*/)*"

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from wavefence.code.edit import Edit
-from wavefence.code.function import NO_INSTRUCTION, Function, Gap
-from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError, InputError, LlvmError
 from wavefence.formats.assembly.flat import FlatReader
 from wavefence.formats.assembly.preprocessor import preprocessor_gaps
@@ -13,6 +10,9 @@ from wavefence.formats.assembly.target_id import find_target, required_target
 from wavefence.formats.files import STANDARD_STREAM, display_name
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
+from wavefence.ir.edit import Edit
+from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
+from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa.target import Target
 
 

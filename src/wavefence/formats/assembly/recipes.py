@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import BLOCK, IMMEDIATE, IMPLICIT, Operand, define, immediate, use
 from wavefence.errors import InputError
 from wavefence.formats.assembly import modifiers, tokens
 from wavefence.formats.assembly.matching import NO_SLOT, Match, modifiers_slot
 from wavefence.formats.assembly.tokens import Token
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import BLOCK, IMMEDIATE, IMPLICIT, Operand, define, immediate, use
 from wavefence.isa import kinds, registers, syntax
 from wavefence.isa.constants import real_bits, signed
 from wavefence.isa.opcodes import Opcode, find_opcode

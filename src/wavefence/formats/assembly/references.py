@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import IMMEDIATE, REGISTER, Operand
 from wavefence.formats.listing import roles
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import IMMEDIATE, REGISTER, Operand
 from wavefence.isa import kinds
 from wavefence.isa.constants import signed
 from wavefence.isa.target import Target

@@ -3,12 +3,12 @@
 import re
 from typing import Final
 
-from wavefence.code.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
 from wavefence.formats.assembly.source import Source, Statement
 from wavefence.formats.assembly.spelling import spell
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import IMMEDIATE
 from wavefence.isa.target import Target
 
 # Where a line of the new text came from, if not from a line of the old.

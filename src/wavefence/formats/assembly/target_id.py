@@ -19,7 +19,7 @@ def _from_processor(processor: str, triple: str, options: ReadOptions) -> Target
     for setting in settings:
         sign = "-" if setting.endswith("-") else "+"
         features.append(sign + setting.strip(":+").replace("-", ""))
-    return get_target(_EARLY_STEPPINGS.get(gpu, gpu), ",".join(features), triple, options.llvm22)
+    return get_target(_EARLY_STEPPINGS.get(gpu, gpu), ",".join(features), triple, options.llvm_version)
 
 
 def _from_id(text: str, options: ReadOptions) -> Target:

@@ -2,10 +2,10 @@
 
 from typing import Final
 
-from wavefence.code.operand import ABSENT, Operand, define, immediate, symbol, use
 from wavefence.errors import InputError
 from wavefence.formats.assembly import bit_fields, modifiers
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, is_real
+from wavefence.ir.operand import ABSENT, Operand, define, immediate, symbol, use
 from wavefence.isa import registers
 from wavefence.isa.registers import NO_REGISTER, Register
 from wavefence.isa.target import Target

@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from typing import Final
 
-from wavefence.code.instruction import NO_ADDRESS, Site
 from wavefence.formats.assembly import shadow
 from wavefence.formats.assembly.line_table import Row
 from wavefence.formats.assembly.shadow import Place
 from wavefence.formats.listing.linear import SourceOrigin
+from wavefence.ir.instruction import NO_ADDRESS, Site
 
 _MNEMONICS: Final = ("s_", "v_", "ds_", "buffer_", "tbuffer_", "flat_", "global_", "scratch_", "image_")
 

@@ -9,14 +9,14 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from typing import Final
 
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Site
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.includes import include_path, sources_of
 from wavefence.formats.assembly.source import Source, Statement
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Site
 
 _NAME: Final = r"(?<![\w.$])[A-Za-z_.$][\w.$]*"
 _PREDEFINED: Final = (".amdgcn.gfx_generation_", ".option.machine_version_")

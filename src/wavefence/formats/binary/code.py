@@ -4,8 +4,6 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import IMMEDIATE, symbol
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.decoder import Decoder, decoder_for
 from wavefence.formats.binary.layout import Layout, Region
@@ -21,6 +19,8 @@ from wavefence.formats.listing.linear import (
     gap_at,
     with_same_text,
 )
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import IMMEDIATE, symbol
 from wavefence.isa import kinds
 
 # Called with each site as it is read, and the name of its section. It may set `line` and `origin`.

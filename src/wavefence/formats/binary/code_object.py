@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from typing import Final
 
-from wavefence.code.edit import Edit
-from wavefence.code.function import NO_INSTRUCTION, Function, Gap
-from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.binary import elf
@@ -16,6 +13,9 @@ from wavefence.formats.binary.sources import Source
 from wavefence.formats.binary.targets import file_target, gpu_of
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
+from wavefence.ir.edit import Edit
+from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
+from wavefence.ir.instruction import Instruction, Site
 
 # What a bundle may hold in place of machine code, by its first bytes.
 _NOT_YET_COMPILED: Final = {

@@ -3,13 +3,13 @@
 import re
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.memo import memo
 from wavefence.errors import InputError
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.binary import fillers
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.memo import memo
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import Disassembler, find_disassembler
 

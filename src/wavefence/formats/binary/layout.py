@@ -128,8 +128,8 @@ class Layout:
             return
         function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
         function.is_kernel = descriptor is not None
-        function.metadata = self.metadata.kernels.get(symbol.name)
-        function.reserved_vgprs = descriptor.reserved_vgprs if descriptor else 0
+        function.kernel.metadata = self.metadata.kernels.get(symbol.name)
+        function.kernel.reserved_vgprs = descriptor.reserved_vgprs if descriptor else 0
         function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
         self.symbols[address] = function
         self.labels[address] = symbol.name

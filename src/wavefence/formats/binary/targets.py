@@ -47,7 +47,7 @@ def file_target(elf: Elf, gpu: str, options: ReadOptions) -> Target:
     """For code that has no kernel descriptor. What the file says comes after `--mattr`, so it wins."""
     features = [options.mattr] + _header_features(elf)
     return get_target(
-        gpu, ",".join(filter(None, features)), _TRIPLES.get(elf.os_abi, "amdgcn--"), options.llvm22
+        gpu, ",".join(filter(None, features)), _TRIPLES.get(elf.os_abi, "amdgcn--"), options.llvm_version
     )
 
 

@@ -2,13 +2,13 @@
 
 from typing import Final
 
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import Operand
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.contexts import Context, Exit, Node
 from wavefence.formats.listing.linear import gap_at, site_with, with_same_text
 from wavefence.formats.listing.walk import RETURN_ADDRESS, Walk
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import opcode
 
@@ -33,7 +33,7 @@ class BlockBuilder:
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
         self._listing = walk.listing
-        self._function = Function(walk.symbol.name, walk.symbol.target)
+        self._function = Function(walk.symbol.name, walk.symbol.target, walk.listing.context)
         self._blocks: dict[Node, Block] = {}
         self._reached: dict[int, int] = {}  # the start and end of each block
         self._subroutine_calls: dict[Site, Site] = {}

@@ -8,7 +8,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Final
 
-from wavefence.code.function import Function
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.blocks import BlockBuilder
 from wavefence.formats.listing.coverage import Coverage, unreached_entries
@@ -17,6 +16,7 @@ from wavefence.formats.listing.indexing import name_indexed_registers, open_imag
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
 from wavefence.formats.listing.skipping import split_skipped_code
 from wavefence.formats.listing.walk import Walk
+from wavefence.ir.function import Function
 
 PRELOAD_ENTRY: Final = 256
 
@@ -68,9 +68,7 @@ def _function(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> F
         coverage.add(start, end)
     function = BlockBuilder(walk).build()
     function.is_unreached = symbol.is_unreached
-    function.metadata = symbol.metadata
-    function.most_work_items = symbol.metadata.most_work_items() if symbol.metadata is not None else 0
-    function.reserved_vgprs = symbol.reserved_vgprs
+    function.kernel = symbol.kernel
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
         name_high_vgprs(function)
     if walk.runs.modes & roles.INDEXES:

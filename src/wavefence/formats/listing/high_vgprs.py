@@ -6,13 +6,13 @@ each field serves, for MODE's layout and for the rule that a call starts and end
 
 from typing import Final
 
-from wavefence.code.dataflow import Problem, solve
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.memo import memo
-from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.listing.linear import gap_at, site_with, with_same_text
 from wavefence.formats.listing.roles import SETS_HIGH_BITS, role_of
+from wavefence.graph.dataflow import Problem, solve
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.memo import memo
+from wavefence.ir.operand import IMMEDIATE
 from wavefence.isa import kinds, registers
 
 # The operands that take their high bits from each field: src0, src1, src2 and the result.

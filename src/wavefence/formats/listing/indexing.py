@@ -7,13 +7,13 @@ entries for the MOVREL instructions; the RDNA manual for the `_2` forms.
 
 from typing import Final
 
-from wavefence.code.dataflow import Problem, solve
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Instruction, Site
-from wavefence.code.operand import DEF, IMPLICIT, INDEXED, Operand, use
 from wavefence.formats.listing.linear import site_with, with_same_text
 from wavefence.formats.listing.roles import INDEXES, role_of
 from wavefence.formats.listing.values import UNKNOWN, Values
+from wavefence.graph.dataflow import Problem, solve
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import DEF, IMPLICIT, INDEXED, Operand, use
 from wavefence.isa import kinds, registers
 
 # For each operand that m0 moves: the first bit and the width of its index.

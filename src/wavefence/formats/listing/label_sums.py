@@ -3,8 +3,8 @@
 import re
 from typing import Final
 
-from wavefence.code.arithmetic import WORD
 from wavefence.formats.listing.linear import NOWHERE, Listing
+from wavefence.isa.arithmetic import WORD
 
 _TOKEN: Final = r'"[^"]*"[\w@]*|[\w.$@]+|\S'
 _RELATIVE: Final = r"((gotpc)?rel(32|64)?(@lo)?)?"  # what may follow a label's `@`

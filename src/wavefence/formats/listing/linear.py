@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from typing import Final
 
-from wavefence.code.function import Gap
-from wavefence.code.instruction import Instruction, Origin, Site
-from wavefence.code.metadata import KernelMetadata
-from wavefence.code.operand import Operand
+from wavefence.context import INTERIM, Context
 from wavefence.formats.listing.sizes import encoded_size
+from wavefence.ir.function import Gap
+from wavefence.ir.instruction import Instruction, Origin, Site
+from wavefence.ir.kernel import KernelInfo
+from wavefence.ir.operand import Operand
 from wavefence.isa.opcodes import opcode
 from wavefence.isa.target import Target
 
@@ -39,8 +40,7 @@ class FunctionSymbol:
         self.is_kernel = False  # it has a kernel descriptor, so it is an entry point for certain
         self.is_tentative = not name  # it is a function only if no other runs its code
         self.is_unreached = False  # it is no symbol, but the start of code that no function runs
-        self.metadata: KernelMetadata | None = None
-        self.reserved_vgprs = 0  # as in `Function`
+        self.kernel = KernelInfo()
         self.preloads_arguments = False  # the hardware may enter it 256 bytes in
 
 
@@ -68,8 +68,9 @@ class Listing:
     site with the same line, address and origin, so edits must go by those.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, context: Context = INTERIM) -> None:
         self.target = target
+        self.context = context
         self.sites: list[Site] = []
         self.stops: dict[int, Stop] = {}
         self.symbols: list[FunctionSymbol] = []

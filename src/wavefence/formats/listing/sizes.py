@@ -1,7 +1,7 @@
 """How many bytes an instruction of assembly text will take, for branches by a numeric offset."""
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import IMMEDIATE, SYMBOL, Operand
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import IMMEDIATE, SYMBOL, Operand
 from wavefence.isa import kinds
 from wavefence.isa.constants import inline_real, signed
 from wavefence.isa.syntax import syntax_of

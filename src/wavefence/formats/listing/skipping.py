@@ -6,11 +6,11 @@ skipped therefore gets a second copy, in which an `s_nop` stands for each vector
 
 from typing import Final
 
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Site, build
 from wavefence.formats.listing.linear import site_with
 from wavefence.formats.listing.roles import SKIPS_VECTORS, role_of
 from wavefence.formats.listing.values import UNKNOWN, Values
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Site, build
 from wavefence.isa import kinds
 
 _VECTOR: Final = kinds.VALU | kinds.VMEM | kinds.DS | kinds.EXPORT | kinds.VINTRP

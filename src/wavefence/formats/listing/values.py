@@ -7,13 +7,13 @@ the state may hold anything.
 
 from typing import Final
 
-from wavefence.code.arithmetic import MULTIPLY, SHIFT_LEFT, WORD, fold, keys_in
-from wavefence.code.instruction import Instruction
-from wavefence.code.memo import memo
-from wavefence.code.operand import BLOCK, IMMEDIATE, REGISTER, SYMBOL, Operand
 from wavefence.formats.listing.label_sums import label_sum
 from wavefence.formats.listing.linear import NOWHERE, Listing
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.memo import memo
+from wavefence.ir.operand import BLOCK, IMMEDIATE, REGISTER, SYMBOL, Operand
 from wavefence.isa import kinds, registers
+from wavefence.isa.arithmetic import MULTIPLY, SHIFT_LEFT, WORD, fold, keys_in
 from wavefence.isa.constants import signed
 
 ADDRESS: Final = 1 << 32  # added to the address itself

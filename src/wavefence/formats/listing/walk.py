@@ -6,10 +6,6 @@ A call to a local subroutine opens a context, in which the subroutine is walked 
 from heapq import heappop, heappush
 from typing import Final
 
-from wavefence.code.arithmetic import WORD
-from wavefence.code.function import Gap
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import IMMEDIATE
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.contexts import Context, Exit, Node
 from wavefence.formats.listing.coverage import Coverage
@@ -17,7 +13,11 @@ from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, Fu
 from wavefence.formats.listing.resuming import DecidingRegisters
 from wavefence.formats.listing.sizes import encoded_size
 from wavefence.formats.listing.values import ADDRESS, ANYTHING, FROM_TABLE, UNKNOWN, Value, Values
+from wavefence.ir.function import Gap
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import IMMEDIATE
 from wavefence.isa import registers
+from wavefence.isa.arithmetic import WORD
 from wavefence.isa.constants import signed
 
 RETURN_ADDRESS: Final = registers.numbered(registers.SGPR, 30, 2)

@@ -3,13 +3,13 @@
 import re
 from typing import Final
 
-from wavefence.code import operand as op
-from wavefence.code.function import Block, Function
-from wavefence.code.instruction import Site, bundle_kind
 from wavefence.errors import InputError
 from wavefence.formats.mir.lexing import masked, split_list, whole_number, without_comments
 from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.operands import read_register
+from wavefence.ir import operand as op
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Site, bundle_kind
 from wavefence.isa import kinds
 from wavefence.isa.registers import VCC, VCC_HI, VCC_LO
 

@@ -5,8 +5,8 @@ Source: LLVM's InlineAsm.h.
 
 from typing import Final
 
-from wavefence.code.operand import IMMEDIATE, Operand
 from wavefence.errors import InputError
+from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa import kinds
 from wavefence.isa.registers import NO_REGISTER
 from wavefence.isa.tables import Table

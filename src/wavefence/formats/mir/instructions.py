@@ -2,10 +2,6 @@
 
 from typing import Final
 
-from wavefence.code import operand as op
-from wavefence.code.instruction import Instruction
-from wavefence.code.memory import MemoryAccess
-from wavefence.code.operand import Operand
 from wavefence.errors import InputError
 from wavefence.formats.mir import inline_asm
 from wavefence.formats.mir.ir_module import IrFunction
@@ -13,6 +9,10 @@ from wavefence.formats.mir.lexing import masked, split_list
 from wavefence.formats.mir.memory_operands import AccessReader
 from wavefence.formats.mir.numbering import Numbering
 from wavefence.formats.mir.operands import read_operand
+from wavefence.ir import operand as op
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.memory import MemoryAccess
+from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode, Slot, find_opcode
 from wavefence.isa.registers import Register

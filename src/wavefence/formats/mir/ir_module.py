@@ -3,10 +3,10 @@
 import re
 from typing import Final
 
-from wavefence.code.ir import IrView, SourcePosition
-from wavefence.code.memory import FLAT, SCRATCH
 from wavefence.formats.mir.lexing import masked, split_list, without_comments
 from wavefence.formats.mir.sync_scopes import SyncScopes
+from wavefence.ir.memory import FLAT, SCRATCH
+from wavefence.ir.mir_info import IrView, SourcePosition
 
 _NAME: Final = r'(?:[-\w$.]+|"[^"]*")'
 _SIGNATURE: Final = re.compile(rf"(.*?)@({_NAME})\s*\((.*)", re.DOTALL)

@@ -3,10 +3,10 @@
 import re
 from typing import Final
 
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import Operand
 from wavefence.errors import InputError
 from wavefence.formats.mir.instructions import InstructionReader, split_opcode
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
 
 # With no string, comment, bracket or note, text can be cut at any comma.

@@ -3,10 +3,10 @@
 import re
 from typing import Final
 
-from wavefence.code.memory import CONSTANT, GDS, SCRATCH, UNKNOWN_SIZE, MemoryAccess
 from wavefence.errors import InputError
 from wavefence.formats.mir.ir_module import IrFunction
 from wavefence.formats.mir.lexing import split_list, whole_number
+from wavefence.ir.memory import CONSTANT, GDS, SCRATCH, UNKNOWN_SIZE, MemoryAccess
 
 _ORDERING: Final = "unordered|monotonic|acquire|release|acq_rel|seq_cst"
 _ACCESS: Final = re.compile(

@@ -3,12 +3,12 @@
 import re
 from typing import Final
 
-from wavefence.code import operand as op
-from wavefence.code.operand import Operand
 from wavefence.errors import InputError
 from wavefence.formats.mir.delay_spelling import read_delay
 from wavefence.formats.mir.lexing import whole_number
 from wavefence.formats.mir.numbering import Numbering
+from wavefence.ir import operand as op
+from wavefence.ir.operand import Operand
 from wavefence.isa import registers
 from wavefence.isa.registers import NO_REGISTER, PHYSICAL_UNITS, Register
 

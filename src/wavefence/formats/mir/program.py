@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from wavefence.code.edit import INSERT_BEFORE, REPLACE, Edit
-from wavefence.code.function import NO_INSTRUCTION, Function, Gap
-from wavefence.code.instruction import Instruction, Site
 from wavefence.errors import FixError
 from wavefence.formats.files import encode_text
 from wavefence.formats.flag_operands import with_flag_sources
@@ -12,6 +9,9 @@ from wavefence.formats.mir.lexing import masked, without_comments
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
 from wavefence.formats.program import Edited, Program, ReadOptions
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
+from wavefence.ir.instruction import Instruction, Site
 
 
 def _first_virtual_register(function: Function) -> Gap | None:
@@ -25,7 +25,7 @@ def _first_virtual_register(function: Function) -> Gap | None:
 
 class MirProgram(Program):
     def __init__(self, text: str, name: str, options: ReadOptions) -> None:
-        mir_options = MirOptions(options.mcpu, options.mattr, llvm22=options.llvm22)
+        mir_options = MirOptions(options.mcpu, options.mattr, llvm_version=options.llvm_version)
         self._functions = [
             each.code for each in read_mir(text.removeprefix("\ufeff"), name, mir_options).functions
         ]
@@ -37,7 +37,7 @@ class MirProgram(Program):
             for block in function.blocks:
                 for site in block.sites:
                     site.instruction = with_flag_sources(site.instruction, function.target)
-            gap = None if function.setting("noVRegs") == "true" else _first_virtual_register(function)
+            gap = None if function.mir.setting("noVRegs") == "true" else _first_virtual_register(function)
             if gap is not None:
                 function.gaps.append(gap)
                 function.blocks = []

@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wavefence.code.function import Function
+from wavefence.context import INTERIM, Context
 from wavefence.errors import InputError
 from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.instructions import InstructionReader
@@ -11,6 +11,8 @@ from wavefence.formats.mir.ir_module import IrFunction, IrModule
 from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.numbering import Numbering, Renumbering
 from wavefence.formats.mir.sync_scopes import SyncScopes
+from wavefence.ir.function import Function
+from wavefence.ir.mir_info import MirInfo
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # Only llc 22 writes all of these.
@@ -23,12 +25,12 @@ class MirOptions:
     """What the command line says. As in llc, a function's own attributes come first."""
 
     def __init__(
-        self, gpu: str = "", mattr: str = "", triple: str = "", llvm22: bool = False, optimized: bool = True
+        self, gpu: str = "", mattr: str = "", triple: str = "", llvm_version: int = 0, optimized: bool = True
     ) -> None:
         self.gpu = gpu
         self.mattr = mattr
         self.triple = triple
-        self.llvm22 = llvm22
+        self.llvm_version = llvm_version
         self.optimized = optimized
 
 
@@ -47,7 +49,7 @@ class MirFile:
         self.functions: list[MirFunction] = []
 
 
-def read_mir(text: str, name: str, options: MirOptions) -> MirFile:
+def read_mir(text: str, name: str, options: MirOptions, context: Context | None = None) -> MirFile:
     """`name` is what errors call the file."""
     try:
         return _FileReader(text, options).read()
@@ -169,11 +171,11 @@ class _FileReader:
             raise error.at("", self._lines_before + min(start + 1, len(lines))) from None
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
         self._scopes.printed_by_llc = self._printed_by_llc
-        if self._printed_by_llc and function.setting("noVRegs") == "true":
+        if self._printed_by_llc and function.mir.setting("noVRegs") == "true":
             line_reader = self._printed_lines
         else:
             numbering = Renumbering(header, lines[body + 1 : body_end])
-            function.header = numbering.header(header)
+            function.mir.header = numbering.header(header)
             line_reader = LineReader(InstructionReader(numbering, False, ir))
         reader = BodyReader(function, line_reader)
         reader.read(lines[body + 1 : body_end], self._lines_before + body + 2)
@@ -187,14 +189,14 @@ class _FileReader:
         ir = (self._module.functions.get(name) if name else self._next_unnamed()) or self._no_ir()
         ir.read_machine_metadata(header)
         attributes = ir.attributes()
-        function = Function(name, self._target(attributes))
-        function.is_mir = True
-        function.header = header
-        function.attributes = attributes
-        function.is_entry = function.setting("isEntryFunction") == "true"
-        function.optimized = self._options.optimized and "optnone" not in attributes
-        function.ir = ir
-        function.calling_convention = ir.calling_convention
+        function = Function(name, self._target(attributes), INTERIM)
+        function.mir = MirInfo()
+        function.mir.header = header
+        function.mir.attributes = attributes
+        function.is_entry = function.mir.setting("isEntryFunction") == "true"
+        function.mir.optimized = self._options.optimized and "optnone" not in attributes
+        function.mir.ir = ir
+        function.mir.calling_convention = ir.calling_convention
         return function, ir
 
     def _no_ir(self) -> IrFunction:
@@ -217,4 +219,4 @@ class _FileReader:
                 raise InputError("no GPU is named: give one with --mcpu")
             gpu = "generic-hsa" if "amdhsa" in triple else "generic"
         mattr = ",".join([part for part in (attributes.get("target-features"), options.mattr) if part])
-        return get_target(gpu, mattr, triple, options.llvm22)
+        return get_target(gpu, mattr, triple, options.llvm_version)

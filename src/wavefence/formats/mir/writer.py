@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Final
 
-from wavefence.code import operand as op
-from wavefence.code.function import Block
-from wavefence.code.instruction import Instruction
-from wavefence.code.operand import Operand
 from wavefence.formats.mir.body import BlockHead, implied_successors, number_after
 from wavefence.formats.mir.delay_spelling import spell_delay
 from wavefence.formats.mir.reader import MirFile
+from wavefence.ir import operand as op
+from wavefence.ir.function import Block
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import Operand
 
 _FLAG_WORDS: Final = [
     (op.INTERNAL, "internal "),
@@ -101,7 +101,7 @@ def mir_documents(file: MirFile) -> Iterator[str]:
     if file.ir_lines:
         yield "--- |\n" + "\n".join(file.ir_lines) + "\n...\n"
     for function in file.functions:
-        writer.parts = ["---\n", function.code.header, "body:             |\n"]
+        writer.parts = ["---\n", function.code.mir.header, "body:             |\n"]
         for head, block in zip(function.heads, function.code.blocks, strict=True):
             if block.index:
                 writer.parts.append("  \n")

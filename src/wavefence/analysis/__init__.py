@@ -1,1 +1,0 @@
-"""What each instruction needs, and why."""

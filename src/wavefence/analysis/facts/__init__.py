@@ -1,1 +1,0 @@
-"""What registers hold on each path: enough to rule paths out and to tell LDS addresses apart."""

@@ -1,1 +1,0 @@
-"""Which writes to LDS are still in flight when their bytes are needed."""

@@ -1,1 +1,0 @@
-"""What is in flight on each counter."""

@@ -1,1 +1,0 @@
-"""Unmet needs into findings, each with its path and its repair."""

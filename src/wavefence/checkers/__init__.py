@@ -1,0 +1,1 @@
+"""One folder for each topic, with its rules, its analysis and its findings."""

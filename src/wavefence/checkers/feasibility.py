@@ -1,0 +1,194 @@
+"""Drops the findings on paths that cannot happen, and lowers those on doubtful paths to warnings.
+
+Each finding's path is run. Where its branches contradict each other, the function's blocks are split
+by what just those branches say, and the checker is run again on the result. So another path to the
+same fault comes to light, and so does a fault that the repair of an impossible one would have hidden.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Site
+from wavefence.values.doubts import Doubts, Edge
+from wavefence.values.feasible import feasible_paths
+from wavefence.values.partitioning import Copy, function_of, size_of
+from wavefence.values.prefixes import Prefix, Prefixes
+from wavefence.values.routes import Route, Routes
+from wavefence.values.slices import Branch, Writes, branches_of
+
+Checker = Callable[[Function], list[Finding]]
+_Place = tuple[Site, str]
+
+_MOST_SPLITS: Final = 16  # rounds of taking in more branches
+_TRIAL_ALLOWANCE: Final = 20_000  # instructions to check again, besides twice the function's
+
+
+def _place(finding: Finding) -> _Place:
+    return finding.site, finding.rule.name
+
+
+class _Split:
+    """A function with a copy of each block for every state in which some branches may leave it."""
+
+    def __init__(self, writes: Writes, branches: dict[Block, Branch], routes: Routes) -> None:
+        self.paths = feasible_paths(writes, branches)
+        self._routes = routes
+        self._copies: dict[Block, list[Copy]] = {}
+        self._reached: dict[Copy, dict[Prefix, set[Copy]]] = {}  # from a copy, along each path
+        self._heads: dict[Copy, Route] = {self.paths.copies[0]: routes.start}
+        for copy in self.paths.copies:
+            self._copies.setdefault(copy.block, []).append(copy)
+
+    def _goes_along(self, copy: Copy, path: Prefix) -> bool:
+        ends = self._reached.setdefault(copy, {})
+        known, rest = path.since(lambda each: each in ends)
+        reached = {copy} if known is None else ends[known]
+        for prefix in rest:
+            if reached and prefix.before is not None:
+                block = prefix.block
+                reached = {each for earlier in reached for each in earlier.successors if each.block is block}
+            ends[prefix] = reached
+        return bool(reached)
+
+    def _start_of(self, path: Prefix) -> Copy | None:
+        return next(
+            (each for each in self._copies.get(path.path[0], []) if self._goes_along(each, path)), None
+        )
+
+    def head_for(self, path: Prefix) -> Route | None:
+        """A route to the path's start, from which the path can be taken."""
+        copy = self._start_of(path)
+        way: list[Copy] = []
+        while copy is not None and copy not in self._heads:
+            way.append(copy)
+            copy = copy.parent
+        if copy is None:
+            return None
+        route = self._heads[copy]
+        for each in reversed(way):
+            route = self._heads[each] = self._routes.into(route, each.block)
+        return route
+
+    def check(self, checker: Checker) -> list[Finding]:
+        function, copies = self.paths.as_function()
+        findings = checker(function)
+        prefixes = Prefixes()
+        originals: dict[Prefix, list[Block]] = {}  # a path of the original blocks that starts so
+        for finding in findings:
+            if finding.path:
+                known, rest = prefixes.of(finding.path).since(lambda each: each in originals)
+                finding.path = [] if known is None else originals[known][: known.length]
+                for prefix in rest:
+                    finding.path.append(copies[prefix.block.index].block)
+                    originals[prefix] = finding.path
+        return findings
+
+    def around(self, path: Prefix, without: frozenset[Edge]) -> Function:
+        """Just the other ways from the path's start to its end."""
+        reached = [self._start_of(path) or self.paths.copies[0]]
+        graph: dict[Copy, list[Copy]] = {}
+        sources: dict[Copy, list[Copy]] = {reached[0]: []}
+        for copy in reached:
+            goes_on = copy.block is not path.block or not graph
+            graph[copy] = [
+                each for each in copy.successors if goes_on and (copy.block, each.block) not in without
+            ]
+            for each in graph[copy]:
+                reached += [] if each in sources else [each]
+                sources.setdefault(each, []).append(copy)
+        useful = {copy for copy in reached if copy.block is path.block} | {reached[0]}
+        pending = list(useful)
+        while pending:
+            new = {each for each in sources[pending.pop()] if each not in useful}
+            useful |= new
+            pending += new
+        return function_of(self.paths.function, {copy: graph[copy] for copy in reached if copy in useful})
+
+
+def _merged(findings: list[Finding], unsplit: list[Finding]) -> list[Finding]:
+    """One finding for all the copies of a place."""
+    counts = {_place(finding): finding.count for finding in unsplit}
+    worst: dict[_Place, Finding] = {}
+    for severity in (ERROR, WARNING, NOTE):
+        for finding in findings:
+            if finding.severity == severity:
+                finding.count = min(finding.count, counts.get(_place(finding), 1))
+                worst.setdefault(_place(finding), finding)
+    return [finding for finding in findings if worst[_place(finding)] is finding]
+
+
+class _Refinement:
+    def __init__(self, function: Function, branches: dict[Block, Branch], checker: Checker) -> None:
+        self._branches = branches
+        self._checker = checker
+        self._writes = Writes(function, exec_spoils_vectors=True)
+        self._routes = Routes(self._writes, branches)
+        self._doubts = Doubts(self._writes, branches)
+        self._followed: set[Block] = set()
+        self._prefixes = Prefixes()
+        self._paths: dict[Finding, Prefix] = {}
+        self._split = _Split(self._writes, {}, self._routes)
+        self._trials: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
+        self._allowance = 2 * size_of(function) + _TRIAL_ALLOWANCE
+
+    def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
+        self._paths = {
+            each: self._paths.get(each) or self._prefixes.of(each.path)
+            for each in findings
+            if each.may_depend_on_branches()
+        }
+        return {each: self._split.head_for(path) for each, path in self._paths.items()}
+
+    def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
+        routes = [(head, self._routes.along(head, self._paths[each])) for each, head in heads.items() if head]
+        wanted = self._followed | self._doubts.to_follow(routes, self._followed)
+        if wanted == self._followed or self._split.paths.is_vague:  # more would only be forgotten
+            return False
+        chosen = {block: branch for block, branch in self._branches.items() if block in wanted}
+        split = _Split(self._writes, chosen, self._routes)
+        if split.paths.overflowed and self._followed:
+            return False
+        self._split, self._followed = split, wanted
+        return True
+
+    def _is_certain(self, finding: Finding, head: Route) -> bool:
+        """A fault that also arises with its doubtful branches going the other way is certain too."""
+        route = self._routes.along(head, self._paths[finding])
+        if self._doubts.is_contradicted(head, route):
+            return False
+        edges = self._doubts.detour(head, route, finding.path)
+        if not edges:
+            return edges is not None
+        key = (finding.path[0], finding.path[-1], edges)
+        if key not in self._trials and self._allowance > 0:
+            trial = self._split.around(self._paths[finding], edges)
+            self._allowance -= size_of(trial)
+            self._trials[key] = {_place(each) for each in self._checker(trial) if each.severity == ERROR}
+        return _place(finding) in self._trials.get(key, set())
+
+    def run(self, findings: list[Finding]) -> list[Finding]:
+        found = findings
+        heads = self._heads(found)
+        for _ in range(_MOST_SPLITS):
+            if not self._follow_more(heads):
+                break
+            heads = self._heads(found)
+            if None in heads.values():
+                found = self._split.check(self._checker)
+                heads = self._heads(found)
+        self._doubts.settle(self._followed)
+        for finding, head in heads.items():
+            if finding.severity == ERROR and head is not None and not self._is_certain(finding, head):
+                finding.severity = WARNING
+                finding.message += ", if related branches can combine so"
+        return found if found is findings else _merged(found, findings)
+
+
+def on_feasible_paths(function: Function, checker: Checker, findings: list[Finding]) -> list[Finding]:
+    """`findings` are the checker's, on the function as it stands."""
+    branches = branches_of(function)
+    if not any(block in branches for finding in findings for block in finding.path[:-1]):
+        return findings
+    return _Refinement(function, branches, checker).run(findings)

@@ -1,0 +1,1 @@
+"""Pipeline hazards: a producer leaves something at risk, and a consumer comes too soon."""

@@ -1,0 +1,1 @@
+"""The hazards of each family of GPUs."""

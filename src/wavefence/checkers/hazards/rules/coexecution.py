@@ -1,0 +1,233 @@
+"""gfx1250: VALU instructions that run beside a transcendental, a WMMA or a table look-up.
+
+Only VALU instructions and v_nop fill these windows; s_nop does not.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.hazards.remedies import v_nops
+from wavefence.checkers.hazards.row import CHECK, DISPUTED, UNDECIDED, Doubt, Hazard
+from wavefence.checkers.hazards.rules.matrix import cycles
+from wavefence.checkers.hazards.sides import RESULTS, SOURCES, OpcodeTest, Side, Test, anything, kind, named
+from wavefence.checkers.hazards.terms import (
+    NO_CODE,
+    TRANS,
+    VALU_SLOTS,
+    all_known_rules,
+    having,
+    only_llvm22_rules,
+)
+from wavefence.checkers.rule import Rule
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.target import Target
+
+_GFX1250: Final = having("gfx1250-insts")
+_WMMA_SOURCE: Final = "AMD's CDNA5 ISA manual, 7.12.1; llvm#202522, llvm#202523, llvm#203145"
+_MATRIX: Final = kinds.WMMA | kinds.SWMMAC
+_FP4: Final = 4  # among the F8F6F4 formats
+
+_TRANS: Final = Rule(
+    "hazard-trans-coexecution",
+    _GFX1250,
+    "A transcendental instruction needs 1 VALU instruction before its result is read or its source written.",
+    "AMD's CDNA5 ISA manual, 5.7",
+)
+_WMMA_WMMA: Final = Rule(
+    "hazard-wmma-coexecution",
+    _GFX1250,
+    "An XDL WMMA needs 2 to 17 VALU instructions before another reads its result as A, B or index.",
+    _WMMA_SOURCE,
+)
+_WMMA_VALU: Final = Rule(
+    "hazard-wmma-valu",
+    _GFX1250,
+    "An XDL WMMA needs 1 to 16 VALU instructions before a VALU uses its result or overwrites an input.",
+    _WMMA_SOURCE + ", llvm#186269, llvm#222932",
+)
+_LOOK_UP: Final = Rule(
+    "hazard-perm-pk16",
+    _GFX1250,
+    "The instruction after v_perm_pk16 must be v_nop or another sort of VALU instruction.",
+    "LLVM's GCNHazardRecognizer.cpp; llvm#214406",
+)
+
+# By a WMMA's kind and cycles on the first stepping: the VALU instructions that run beside it. A
+# dependent VALU has to come after them, and a dependent WMMA after one more.
+_SLOTS: Final = [(kinds.WMMA, 8, 4), (kinds.WMMA, 16, 8), (kinds.SWMMAC, 8, 2), (kinds.SWMMAC, 16, 4)]
+
+
+def _xdl(sort: int) -> OpcodeTest:
+    return lambda code: code.kind & sort != 0 and "wmma-xdl" in code.traits
+
+
+def _taking(duration: int) -> Test:
+    return lambda wmma, target: cycles(wmma, target) == duration
+
+
+def _is_all_fp4(wmma: Instruction) -> bool:
+    return wmma.operand("matrix_a_fmt").value == wmma.operand("matrix_b_fmt").value == _FP4
+
+
+def _slots_from_b0(wmma: Instruction, slots: int) -> int:
+    """Later steppings of gfx1250 run some narrow formats faster."""
+    name = wmma.opcode.name
+    if "_F8F6F4" in name:
+        return 1 if _is_all_fp4(wmma) else 4
+    return 1 if "_16X16X64_FP8" in name or "_16X16X64_BF8" in name else slots
+
+
+def _slots_on_gfx1251(wmma: Instruction) -> int:
+    name = wmma.opcode.name
+    is_deep = wmma.kind & kinds.WMMA != 0 and "X128_" in name and not _is_all_fp4(wmma)
+    return 16 if is_deep or "_IU8" in name else 8
+
+
+def _having_slots_on_gfx1251(slots: int) -> Test:
+    return lambda wmma, target: _slots_on_gfx1251(wmma) == slots
+
+
+def _is_gfx1251(target: Target) -> bool:
+    return target.gpu == "gfx1251" and all_known_rules(target)
+
+
+def _all_results(instruction: Instruction) -> int:
+    return _RESULTS.units_from(instruction)
+
+
+def _first_result(instruction: Instruction) -> int:
+    """LLVM 22 overlooks the results of dual-issue instructions, and any second result."""
+    return instruction.operand("vdst").units
+
+
+def _trans_conflict(results: Callable[[Instruction], int]) -> Callable[[Instruction, Instruction], bool]:
+    return lambda trans, valu: (
+        _first_result(trans) & _SOURCES.units_from(valu) != 0
+        or results(valu) & _SOURCES.units_from(trans) != 0
+    )
+
+
+def _wmma_conflict(wmma: Instruction, valu: Instruction) -> bool:
+    """Both have a register in common, and it is enough that either writes it."""
+    reads_result = _first_result(wmma) & _SOURCES.units_from(valu) != 0
+    return reads_result or _all_results(valu) & _MATRICES.units_from(wmma) != 0
+
+
+def _wmma_conflict_in_llvm22(wmma: Instruction, valu: Instruction) -> bool:
+    """It also overlooks a C that is not the result."""
+    guarded = _first_result(wmma) | _FACTORS[wmma.kind & _MATRIX].units_from(wmma)
+    return _first_result(wmma) & _SOURCES.units_from(valu) != 0 or _first_result(valu) & guarded != 0
+
+
+def _is_valu(code: Opcode) -> bool:
+    return code.kind & kinds.VALU != 0 and not code.kind & (kinds.VMEM | kinds.TENSOR_CNT)
+
+
+def _may_not_follow_look_up(code: Opcode) -> bool:
+    if code.kind & NO_CODE or code.name.startswith(("S_DELAY_ALU", "S_SET_VGPR_MSB")):
+        return False  # these take no turn of their own
+    return _LOOKS_UP(code) or not _is_valu(code)
+
+
+_SOURCES: Final = Side(anything, SOURCES)
+_RESULTS: Final = Side(anything, RESULTS)
+_OPERANDS: Final = SOURCES | RESULTS
+_MATRIX_NAMES: Final = "vdst src0 src1 src2"
+_MATRICES: Final = Side(anything, _OPERANDS, named=_MATRIX_NAMES)
+_FACTORS: Final = {
+    kinds.WMMA: Side(_xdl(kinds.WMMA), SOURCES, named="src0 src1"),
+    kinds.SWMMAC: Side(_xdl(kinds.SWMMAC), SOURCES, named="src0 src1 src2"),
+}
+_TRANS_USES: Final = Side(TRANS, _OPERANDS)
+_OTHER_VALU: Final = Side(kind(kinds.VALU, but=kinds.TRANS), _OPERANDS)
+_BESIDE_WMMA: Final = Side(lambda code: _is_valu(code) and not code.kind & _MATRIX, _OPERANDS)
+_BESIDE_WMMA_IN_LLVM22: Final = Side(kind(kinds.VALU, but=kinds.TRANS | _MATRIX), _OPERANDS)
+_LOOKS_UP: Final = named("V_PERM_PK16_")
+
+
+def _trans_row(results: Callable[[Instruction], int], only: Callable[[Target], bool]) -> Hazard:
+    meets = _trans_conflict(results)
+    return Hazard(
+        _TRANS, _TRANS_USES, _OTHER_VALU, 1, clock=VALU_SLOTS, meets=meets, remedy=v_nops, only=only
+    )
+
+
+def _only_on_a0(slots: int, more: int) -> list[Doubt]:
+    reason = "only the A0 stepping of gfx1250 needs so many"
+    return [Doubt(DISPUTED, reason, None, from_distance=lambda wmma: _slots_from_b0(wmma, slots) + more)]
+
+
+def _wmma_rows(sort: int, when: Test, slots: int, is_for_gfx1251: bool = False) -> list[Hazard]:
+    writes = Side(_xdl(sort), RESULTS, when=when)
+    uses = Side(_xdl(sort), _OPERANDS, named=_MATRIX_NAMES, when=when)
+    rows = [
+        Hazard(
+            _WMMA_WMMA,
+            writes,
+            reads,
+            slots + 1,
+            clock=VALU_SLOTS,
+            remedy=v_nops,
+            doubts=None if is_for_gfx1251 else _only_on_a0(slots, 1),
+            only=_is_gfx1251 if is_for_gfx1251 else None,
+        )
+        for reads in _FACTORS.values()
+    ]
+    rows.append(
+        Hazard(
+            _WMMA_VALU,
+            uses,
+            _BESIDE_WMMA,
+            slots,
+            clock=VALU_SLOTS,
+            meets=_wmma_conflict,
+            remedy=v_nops,
+            doubts=None if is_for_gfx1251 else _only_on_a0(slots, 0),
+            only=_is_gfx1251 if is_for_gfx1251 else all_known_rules,
+        )
+    )
+    if not is_for_gfx1251:
+        rows.append(
+            Hazard(
+                _WMMA_VALU,
+                uses,
+                _BESIDE_WMMA_IN_LLVM22,
+                slots,
+                clock=VALU_SLOTS,
+                meets=_wmma_conflict_in_llvm22,
+                remedy=v_nops,
+                only=only_llvm22_rules,
+            )
+        )
+    return rows
+
+
+ROWS: Final = [
+    _trans_row(_first_result, only_llvm22_rules),
+    _trans_row(_all_results, all_known_rules),
+    Hazard(
+        _TRANS,
+        _TRANS_USES,
+        _TRANS_USES,
+        1,
+        clock=VALU_SLOTS,
+        meets=_trans_conflict(_all_results),
+        remedy=v_nops,
+        doubts=[Doubt(DISPUTED, "hipBLASLt keeps two transcendentals apart too, and LLVM does not", None)],
+        only=all_known_rules,
+        serves=CHECK,
+    ),
+    *[row for sort, duration, slots in _SLOTS for row in _wmma_rows(sort, _taking(duration), slots)],
+    *[row for slots in (8, 16) for row in _wmma_rows(_MATRIX, _having_slots_on_gfx1251(slots), slots, True)],
+    Hazard(
+        _LOOK_UP,
+        Side(_LOOKS_UP),
+        Side(_may_not_follow_look_up),
+        cleared_by=lambda instruction, target: _is_valu(instruction.opcode),
+        remedy=v_nops,
+        doubts=[Doubt(UNDECIDED, "newer LLVM keeps this rule, and the manual does not have it", None)],
+        only=all_known_rules,
+    ),
+]

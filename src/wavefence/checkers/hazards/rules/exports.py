@@ -1,0 +1,140 @@
+"""gfx11.5: a wave runs at a raised priority, and drops it for a moment after each run of exports."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.hazards.row import CHECK, PASS, Between, Editor, Fault, Hazard
+from wavefence.checkers.hazards.sides import PIPELINE, Side, kind, named
+from wavefence.checkers.hazards.terms import (
+    NO_CODE,
+    Clock,
+    all_known_rules,
+    having,
+    only_llvm22_rules,
+    wait_states,
+)
+from wavefence.checkers.rule import Rule
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction, build
+from wavefence.ir.operand import use
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import NULL
+from wavefence.isa.target import Target
+
+_RULE: Final = Rule(
+    "hazard-export-priority",
+    having("required-export-priority"),
+    "After its last export in a row, a wave must drop to priority 0 and idle for 2 wait states.",
+    "LLVM's GCNHazardRecognizer.cpp",
+)
+_DROPPED: Final = 0
+_RAISED: Final = 2
+_HIGHEST: Final = 3
+_EXPORTS: Final = Side(kind(kinds.EXPORT))
+
+
+def _may_export(function: Function) -> int:
+    return 0 if function.mir.calling_convention.startswith(("amdgpu_cs", "amdgpu_kernel")) else PIPELINE
+
+
+def _priority(instruction: Instruction) -> int:
+    return instruction.operands[0].value if instruction.opcode.name == "S_SETPRIO" else -1
+
+
+def _raise_at_entry(editor: Editor) -> None:
+    first = editor.function.blocks[0].sites
+    if not first or _priority(first[0].instruction) < _RAISED:
+        editor.at_entry(build("S_SETPRIO", _RAISED))
+
+
+def _raise_for_callees(editor: Editor, fault: Fault) -> None:
+    if editor.function.mir.setting("hasCalls") == "true":
+        _raise_at_entry(editor)
+
+
+def _raise_own_priority(editor: Editor, fault: Fault) -> None:
+    priority = _priority(editor.consumer)
+    follows_export = editor.position > 0 and editor.sites[editor.position - 1].instruction.kind & kinds.EXPORT
+    if priority < _RAISED and not (priority == _DROPPED and follows_export):
+        raised = editor.consumer.with_value("simm16", min(priority + _RAISED, _HIGHEST))
+        editor.replace(editor.position, raised)
+
+
+def _pause(following: Instruction | None) -> list[Instruction]:
+    drop, idle = build("S_SETPRIO", _DROPPED), [build("S_NOP", 0)] * 2
+    if following is not None and following.opcode.name == "S_ENDPGM":
+        return [drop, *idle]
+    return [drop, build("S_WAITCNT_EXPCNT", use(NULL), 0), *idle, build("S_SETPRIO", _RAISED)]
+
+
+def _pause_after(editor: Editor, fault: Fault) -> None:
+    if not editor.function.mir.calling_convention.startswith("amdgpu_gfx"):  # its caller has done so
+        _raise_at_entry(editor)
+    is_last = editor.position + 1 == len(editor.sites)
+    following = None if is_last else editor.sites[editor.position + 1].instruction
+    if following is None or not (following.kind & kinds.EXPORT or _priority(following) == _DROPPED):
+        editor.after(_pause(following))
+
+
+def _is_other_work(code: Opcode) -> bool:
+    return not code.kind & (kinds.EXPORT | NO_CODE) and not code.name.startswith(("S_NOP", "S_WAITCNT"))
+
+
+def _drops(instruction: Instruction, target: Target) -> bool:
+    return _priority(instruction) == _DROPPED
+
+
+def _idles(instruction: Instruction, target: Target) -> int:
+    return wait_states(instruction, target) if instruction.opcode.name == "S_NOP" else 0
+
+
+_IDLE: Final = Clock("idle wait state", _idles)
+_GOES_ON: Final = Side(_is_other_work, when=lambda instruction, target: not _drops(instruction, target))
+
+
+def _idle_row(only: Callable[[Target], bool], serves: int) -> Hazard:
+    dropped = Between(_drops, at_least=1)
+    return Hazard(
+        _RULE,
+        _EXPORTS,
+        _GOES_ON,
+        2,
+        clock=_IDLE,
+        between=dropped,
+        exposed=_may_export,
+        only=only,
+        serves=serves,
+    )
+
+
+ROWS: Final = [
+    Hazard(_RULE, None, _EXPORTS, exposed=_may_export, remedy=_pause_after, serves=PASS),
+    Hazard(
+        _RULE,
+        None,
+        Side(lambda code: code.name == "S_SETPRIO"),
+        exposed=_may_export,
+        remedy=_raise_own_priority,
+        serves=PASS,
+    ),
+    Hazard(
+        _RULE,
+        None,
+        Side(named("S_ENDPGM SI_RETURN_TO_EPILOG")),
+        exposed=_may_export,
+        remedy=_raise_for_callees,
+        serves=PASS,
+    ),
+    Hazard(
+        _RULE,
+        _EXPORTS,
+        _GOES_ON,
+        cleared_by=_drops,
+        exposed=_may_export,
+        remedy=lambda editor, fault: editor.before(_pause(editor.consumer)),
+        serves=CHECK,
+    ),
+    _idle_row(only_llvm22_rules, CHECK),  # LLVM takes any drop after an export for the whole pause
+    _idle_row(all_known_rules, PASS | CHECK),
+]

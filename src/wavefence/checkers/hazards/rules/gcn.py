@@ -1,0 +1,313 @@
+"""gfx6 to gfx9, CDNA included: dependencies for which the hardware has no interlock."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.hazards.row import CHECK, DISPUTED, HARMLESS, UNDECIDED, Doubt, Hazard
+from wavefence.checkers.hazards.sides import (
+    IMPLICIT_WRITES,
+    READS,
+    RESULTS,
+    SCALARS,
+    SOURCES,
+    VECTORS,
+    VGPRS,
+    WRITES,
+    Side,
+    anything,
+    kind,
+    named,
+)
+from wavefence.checkers.hazards.terms import (
+    GETREG,
+    HW_MODE,
+    INLINE_ASM,
+    MEMORY,
+    SALU,
+    SALU_WRITES_SGPR,
+    SETREG,
+    VALU,
+    VALU_WRITES_SGPR,
+    accessing,
+    all_known_rules,
+    hardware_register,
+    having,
+    lacks_interlocks,
+)
+from wavefence.checkers.rule import Rule
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import REGISTER
+from wavefence.isa import kinds, registers
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import EXEC, M0, VCC
+from wavefence.isa.target import Target
+
+_MANUAL: Final = "AMD's Vega and CDNA ISA manuals, 4.5"
+_LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
+_HW_TRAPSTS: Final = 3
+_VSKIP_BIT: Final = 28
+_INPUTS: Final = READS | IMPLICIT_WRITES  # an implicit write stands for a partly written tuple
+_LDS_DIRECT: Final = registers.named("lds_direct").units
+
+
+def _generations(first: int, last: int = 9) -> Callable[[Target], bool]:
+    return lambda target: first <= target.generation <= last and lacks_interlocks(target)
+
+
+def _has_dpp(target: Target) -> bool:
+    """LLVM takes DPP in MIR for any GPU."""
+    return lacks_interlocks(target) and (target.generation >= 8 or not all_known_rules(target))
+
+
+_SGPR_SMEM: Final = Rule(
+    "hazard-sgpr-smem",
+    _generations(6, 6),
+    "A scalar load needs 4 wait states after a VALU writes its SGPRs, or the SALU its buffer descriptor.",
+    _LLVM,
+)
+_SGPR_VMEM: Final = Rule(
+    "hazard-sgpr-vmem",
+    _generations(6),
+    "A vector memory instruction needs 5 wait states after a VALU writes an SGPR that it reads.",
+    _MANUAL,
+)
+_LANE_SELECT: Final = Rule(
+    "hazard-lane-select",
+    _generations(6),
+    "v_readlane and v_writelane need 4 wait states after a VALU writes their lane select.",
+    _MANUAL,
+)
+_DIV_FMAS: Final = Rule(
+    "hazard-div-fmas", _generations(6), "v_div_fmas needs 4 wait states after a VALU writes VCC.", _MANUAL
+)
+_ZERO_FLAG: Final = Rule(
+    "hazard-vccz-execz",
+    _generations(6),
+    "A VALU that reads VCCZ or EXECZ as data needs 5 wait states after a VALU writes VCC or EXEC.",
+    _MANUAL,
+)
+_DPP_VGPR: Final = Rule(
+    "hazard-dpp-vgpr", _has_dpp, "DPP needs 2 wait states after its VGPR is written.", _MANUAL
+)
+_DPP_EXEC: Final = Rule(
+    "hazard-dpp-exec", _has_dpp, "DPP needs 5 wait states after a VALU writes EXEC.", _MANUAL
+)
+_INTERP_READLANE: Final = Rule(
+    "hazard-interp-readlane",
+    _generations(6, 6),
+    "v_readlane and v_readfirstlane need 1 wait state after v_interp writes their source.",
+    "Mesa's ACO, README-ISA.md",
+)
+_GETREG: Final = Rule(
+    "hazard-setreg-getreg",
+    _generations(6),
+    "s_getreg needs 2 wait states after s_setreg or s_setvskip writes the same hardware register.",
+    _MANUAL,
+)
+_SETREG: Final = Rule(
+    "hazard-setreg-setreg",
+    _generations(6),
+    "s_setreg needs 2 wait states (1 before gfx8) after another to the same hardware register.",
+    _MANUAL,
+)
+_RFE: Final = Rule(
+    "hazard-setreg-rfe", _generations(8), "s_rfe needs 1 wait state after s_setreg writes TRAPSTS.", _MANUAL
+)
+_VSKIP: Final = Rule(
+    "hazard-setreg-vskip",
+    _generations(6),
+    "A vector instruction needs 2 wait states after s_setreg writes the VSKIP bit of MODE.",
+    _MANUAL,
+)
+_M0: Final = Rule(
+    "hazard-m0",
+    _generations(8),
+    "Messages and GDS need 1 wait state after the SALU writes m0; on gfx9 so do s_movrel, v_interp, "
+    "LDS-direct reads and ds_*_addtid.",
+    _MANUAL,
+)
+_M0_DMA: Final = Rule(
+    "hazard-m0-lds-dma",
+    _generations(9),
+    "A load straight to LDS needs 1 wait state after the SALU writes m0.",
+    _MANUAL,
+)
+_STORE_DATA: Final = Rule(
+    "hazard-wide-store",
+    _generations(7),
+    "A VALU may overwrite the data of a store wider than 64 bits only after 1 wait state; on gfx942 and "
+    "gfx950 after 2, or 1 with an SGPR offset.",
+    _MANUAL + "; llvm#197267",
+)
+
+
+def _is_buffer_load(code: Opcode) -> bool:
+    base = code.positions.get("sbase", -1)
+    return code.kind & kinds.SMEM != 0 and base >= 0 and code.slots[base].bits == 128
+
+
+def _same_hardware_register(producer: Instruction, consumer: Instruction) -> bool:
+    return hardware_register(producer) == hardware_register(consumer)
+
+
+def _writes_vskip(instruction: Instruction, target: Target) -> bool:
+    field = instruction.operand("simm16").value
+    first, size = field >> 6 & 31, (field >> 11 & 31) + 1
+    return hardware_register(instruction) == HW_MODE and first <= _VSKIP_BIT < first + size
+
+
+def _reads_m0_early(instruction: Instruction, target: Target) -> bool:
+    name = instruction.opcode.name
+    if instruction.kind & kinds.DS:
+        is_gds = instruction.kind & kinds.GWS != 0 or instruction.operand("gds").value != 0
+        return is_gds or name == "DS_ORDERED_COUNT" or (target.generation == 9 and "_ADDTID_" in name)
+    if name in ("S_SENDMSG", "S_SENDMSGHALT", "S_TTRACEDATA"):
+        return True
+    return target.generation == 9 and (
+        instruction.kind & (kinds.VINTRP | kinds.SALU) != 0 or instruction.reads & _LDS_DIRECT != 0
+    )
+
+
+def _may_read_m0_early(code: Opcode) -> bool:
+    is_vector = code.kind & (kinds.DS | kinds.VINTRP | kinds.VALU) != 0
+    return is_vector or code.name.startswith(("S_SENDMSG", "S_MOVREL")) or code.name == "S_TTRACEDATA"
+
+
+def _is_wide_store(code: Opcode) -> bool:
+    data = code.positions.get("vdata", -1)
+    is_store = code.kind & kinds.STORES != 0 and code.kind & (kinds.BUFFER | kinds.FLAT) != 0
+    return is_store and data >= 0 and code.slots[data].bits > 64
+
+
+def _has_sgpr_offset(instruction: Instruction, target: Target) -> bool:
+    return instruction.operand("soffset").kind == REGISTER
+
+
+def _offset_is_no_cure(target: Target) -> bool:
+    return target.has("gfx940-insts") and not target.has("llvm22-wide-store-offset")
+
+
+def _reads(name: str) -> Side:
+    units = registers.named(name).units
+    source = VCC if name == "src_vccz" else EXEC
+    return Side(VALU, units=source.units, when=lambda instruction, target: instruction.reads & units != 0)
+
+
+_SALU_WRITES_M0: Final = Side(SALU, WRITES, units=M0.units)
+_VMEM_READS_SGPR: Final = Side(kind(kinds.VMEM), _INPUTS, SCALARS)
+_SETS_REGISTER: Final = Side(SETREG)
+_STORES_WIDE: Final = Side(
+    _is_wide_store,
+    SOURCES | RESULTS,
+    named="vdata",
+    when=lambda instruction, target: not _has_sgpr_offset(instruction, target),
+)
+_STORES_WIDE_AT_OFFSET: Final = Side(_is_wide_store, SOURCES | RESULTS, named="vdata", when=_has_sgpr_offset)
+
+_NOT_IN_LLVM: Final = Doubt(DISPUTED, "Mesa's ACO keeps this rule on this GPU, and LLVM does not", None)
+_ONLY_EXEC: Final = Doubt(
+    UNDECIDED,
+    "LLVM counts EXEC as an operand here, and the manuals and many shipped kernels do not",
+    lambda producer, consumer, shared, target: not shared & ~EXEC.units,
+)
+_DPP_DOUBTS: Final = [
+    Doubt(
+        HARMLESS,
+        "the manuals name only VALU writes",
+        lambda producer, consumer, shared, target: not producer.kind & (kinds.VALU | kinds.INLINE_ASM),
+    ),
+    Doubt(
+        DISPUTED,
+        "only the first source crosses lanes, and Mesa's ACO checks no other",
+        lambda producer, consumer, shared, target: not shared & consumer.operand("src0").units,
+    ),
+]
+
+
+ROWS: Final = [
+    Hazard(_SGPR_SMEM, VALU_WRITES_SGPR, Side(kind(kinds.SMEM), _INPUTS), 4),
+    Hazard(_SGPR_SMEM, SALU_WRITES_SGPR, Side(_is_buffer_load, _INPUTS), 4),
+    Hazard(
+        _SGPR_VMEM,
+        VALU_WRITES_SGPR,
+        _VMEM_READS_SGPR,
+        5,
+        also_hidden_by=SALU_WRITES_SGPR,
+        only=_generations(8),
+        doubts=[_ONLY_EXEC],
+    ),
+    Hazard(
+        _SGPR_VMEM,
+        VALU_WRITES_SGPR,
+        _VMEM_READS_SGPR,
+        5,
+        also_hidden_by=SALU_WRITES_SGPR,
+        only=lambda target: target.generation < 8 and all_known_rules(target),
+        doubts=[_NOT_IN_LLVM],
+        serves=CHECK,
+    ),
+    Hazard(
+        _LANE_SELECT,
+        VALU_WRITES_SGPR,
+        Side(named("V_READLANE_ V_WRITELANE_"), SOURCES, SCALARS, named="src1"),
+        4,
+        also_hidden_by=SALU_WRITES_SGPR,
+    ),
+    Hazard(_DIV_FMAS, VALU_WRITES_SGPR, Side(named("V_DIV_FMAS_"), units=VCC.units), 4),
+    Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_vccz"), 5, only=all_known_rules),
+    Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_execz"), 5, only=all_known_rules),
+    Hazard(
+        _DPP_VGPR, Side(anything, WRITES, VGPRS), Side(kind(kinds.DPP), _INPUTS, VGPRS), 2, doubts=_DPP_DOUBTS
+    ),
+    Hazard(_DPP_EXEC, VALU_WRITES_SGPR, Side(kind(kinds.DPP), units=EXEC.units), 5),
+    Hazard(
+        _INTERP_READLANE,
+        Side(kind(kinds.VINTRP), RESULTS),
+        Side(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, VGPRS),
+        1,
+        only=all_known_rules,
+    ),
+    Hazard(_GETREG, _SETS_REGISTER, Side(GETREG), 2, meets=_same_hardware_register),
+    Hazard(
+        _GETREG,
+        Side(named("S_SETVSKIP")),
+        accessing(GETREG, HW_MODE),
+        2,
+        only=all_known_rules,
+    ),
+    Hazard(
+        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 1, meets=_same_hardware_register, only=_generations(6, 7)
+    ),
+    Hazard(_SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, meets=_same_hardware_register, only=_generations(8)),
+    Hazard(
+        _RFE,
+        accessing(SETREG, _HW_TRAPSTS),
+        Side(named("S_RFE_B64")),
+        1,
+    ),
+    Hazard(
+        _VSKIP,
+        Side(SETREG, when=_writes_vskip),
+        Side(kind(kinds.VALU | MEMORY | kinds.EXPORT)),
+        2,
+        only=all_known_rules,
+        doubts=[Doubt(UNDECIDED, "it matters only if the bit changes", None)],
+    ),
+    Hazard(_M0, _SALU_WRITES_M0, Side(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
+    Hazard(
+        _M0_DMA,
+        _SALU_WRITES_M0,
+        Side(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
+        1,
+        doubts=[Doubt(UNDECIDED, "many shipped kernels leave this wait state out", None)],
+    ),
+    *[
+        Hazard(_STORE_DATA, store, overwrites, distance, only=only)
+        for overwrites in (Side(VALU, RESULTS, VECTORS), Side(INLINE_ASM, WRITES, VECTORS))
+        for store, distance, only in (
+            (_STORES_WIDE, 1, lambda target: not target.has("gfx940-insts")),
+            (_STORES_WIDE, 2, having("gfx940-insts")),
+            (_STORES_WIDE_AT_OFFSET, 1, _offset_is_no_cure),
+        )
+    ],
+]

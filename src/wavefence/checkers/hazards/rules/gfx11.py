@@ -1,0 +1,290 @@
+"""gfx11 and later: loads that bypass the scoreboard, forwarding between VALU instructions, and WMMA."""
+
+from typing import Final
+
+from wavefence.checkers.hazards.remedies import depctr, v_nops, wait_for
+from wavefence.checkers.hazards.row import (
+    CHECK,
+    DISPUTED,
+    FOUND,
+    GONE,
+    PASS,
+    UNDECIDED,
+    Between,
+    Doubt,
+    Editor,
+    Fault,
+    Hazard,
+    Pattern,
+    Progress,
+)
+from wavefence.checkers.hazards.rules.memory_sources import BY_COUNTER, BY_COUNTER_OF_GFX12, awaits_sources
+from wavefence.checkers.hazards.sides import (
+    READS,
+    RESULTS,
+    SOURCES,
+    VGPRS,
+    WRITES,
+    OpcodeTest,
+    Side,
+    Test,
+    clobbered_by,
+    kind,
+)
+from wavefence.checkers.hazards.terms import (
+    MEMORY,
+    SALU,
+    TRANS,
+    VALU,
+    VALU_SLOTS,
+    VALU_WRITES_VGPR,
+    all_known_rules,
+    awaits,
+    having,
+)
+from wavefence.checkers.rule import Rule
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import Operand
+from wavefence.isa import kinds
+from wavefence.isa.registers import EXEC, VGPR
+from wavefence.isa.target import Target
+
+_SOURCES: Final = "LLVM's GCNHazardRecognizer.cpp; Mesa's ACO, README-ISA.md"
+_NO_VALU_WAIT: Final = 15
+
+
+def _has_lds_direct(target: Target) -> bool:
+    return target.generation >= 11 and not target.has("gfx1250-insts")
+
+
+_DIRECT_VALU: Final = Rule(
+    "hazard-lds-direct-valu",
+    _has_lds_direct,
+    "A parameter or direct LDS load must wait, by its own field, for a VALU instruction that uses its VGPR.",
+    _SOURCES,
+)
+_DIRECT_VMEM: Final = Rule(
+    "hazard-lds-direct-vmem",
+    _has_lds_direct,
+    "A parameter or direct LDS load must wait for a memory instruction that uses its VGPR.",
+    _SOURCES,
+)
+_FORWARDING: Final = Rule(
+    "hazard-partial-forwarding",
+    lambda target: target.generation == 11,
+    "In wave64, a VALU needs va_vdst(0) to read two fresh VGPRs if the SALU wrote EXEC between their writes.",
+    _SOURCES,
+)
+_TRANS_USE: Final = Rule(
+    "hazard-trans-use",
+    having("valu-trans-use-hazard"),
+    "A transcendental result needs 6 VALU instructions, 2 transcendental ones or va_vdst(0) to be read.",
+    _SOURCES,
+)
+_WMMA: Final = Rule(
+    "hazard-wmma",
+    lambda target: target.generation >= 11,
+    "A WMMA needs 1 VALU instruction or v_nop before another reads its result as A, B or index.",
+    "AMD's RDNA4 ISA manual, 7.12.1",
+)
+_DUAL: Final = Rule(
+    "hazard-dual-issue-parity",
+    lambda target: target.generation == 11,
+    "A dual-issue instruction needs va_vdst(0) to read a fresh VGPR if the same source of its other half is "
+    "a VGPR of the same parity.",
+    "llvm#220348; ROCm/aotriton#183",
+)
+
+
+def _is_trans(instruction: Instruction, target: Target) -> bool:
+    return instruction.kind & kinds.TRANS != 0
+
+
+def _waits_for_valu(instruction: Instruction, target: Target) -> bool:
+    return instruction.kind & (MEMORY | kinds.EXPORT) != 0
+
+
+def _awaits_valu(instruction: Instruction, target: Target) -> bool:
+    return _waits_for_valu(instruction, target) or awaits(instruction, "va_vdst")
+
+
+def _also_awaits_valu(instruction: Instruction, target: Target) -> bool:
+    if instruction.kind & kinds.LDSDIR:
+        return instruction.operand("waitvdst").value == 0
+    return awaits(instruction, "va_vdst")
+
+
+def _awaits_memory_itself(instruction: Instruction, target: Target) -> bool:
+    return "waitvsrc" in instruction.opcode.positions and instruction.operand("waitvsrc").value == 0
+
+
+def _awaits_memory(instruction: Instruction, target: Target) -> bool:
+    is_export = instruction.kind & kinds.EXPORT != 0
+    return is_export or awaits_sources(instruction, target) or _awaits_memory_itself(instruction, target)
+
+
+def _allowed_in_flight(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    return consumer.operand("waitvdst").value
+
+
+def _set_field(editor: Editor, name: str, value: int) -> None:
+    if editor.consumer.operand(name).value != value:
+        editor.replace(editor.position, editor.consumer.with_value(name, value))
+
+
+def _wait_for_memory(editor: Editor, fault: Fault) -> None:
+    if "waitvsrc" in editor.consumer.opcode.positions:
+        _set_field(editor, "waitvsrc", 0)
+    else:
+        editor.wait(depctr(editor.function.target, "vm_vsrc"))
+
+
+# Partial forwarding, read backwards: within 4 VALU instructions one source is written, before that
+# the SALU writes EXEC, and with at most 2 more between the two writes another source is written.
+# The progress is: VALUs passed, VALUs passed at the nearest write and at the EXEC write, and the
+# sources whose writes are still to be met.
+_UNSEEN: Final = -1
+_READS_VGPRS: Final = Side(VALU, SOURCES, VGPRS)
+
+
+def _start_forwarding(consumer: Instruction) -> Progress:
+    return (0, _UNSEEN, _UNSEEN, *sorted({each.units for each in _READS_VGPRS.operands_of(consumer)}))
+
+
+def _step_forwarding(progress: Progress, instruction: Instruction, clears: bool) -> Progress:
+    passed, nearest, switch, sources = progress[0], progress[1], progress[2], progress[3:]
+    if clears or (passed > 4 and nearest == _UNSEEN):
+        return GONE
+    if instruction.kind & kinds.VALU:
+        unmet = tuple([units for units in sources if not units & instruction.writes])
+        if len(unmet) < len(sources) and switch != _UNSEEN:
+            return FOUND if passed - nearest - 1 <= 2 else GONE
+        if len(unmet) < len(sources) and nearest == _UNSEEN:
+            nearest = passed
+        return (passed + 1, nearest, switch, *unmet)
+    if instruction.kind & kinds.SALU and switch == _UNSEEN and nearest != _UNSEEN:
+        writes_exec = (instruction.writes | clobbered_by(instruction)) & EXEC.units
+        return (passed, nearest, passed, *sources) if writes_exec else progress
+    return progress
+
+
+def _has_two_sources(instruction: Instruction, target: Target) -> bool:
+    return len({each.register for each in _READS_VGPRS.operands_of(instruction)}) > 1
+
+
+def _sources_of_one_parity(dual: Instruction) -> list[Operand]:
+    found: list[Operand] = []
+    for place in ("src0", "vsrc1"):
+        x, y = dual.operand(place + "X"), dual.operand(place + "Y")
+        are_vgprs = x.units != 0 and y.units != 0 and x.register.file == y.register.file == VGPR
+        if are_vgprs and (x.register.index ^ y.register.index) & 1 == 0:
+            found += [x, y]
+    return found
+
+
+def _dual_row(writers: OpcodeTest, doubt: Doubt, serves: int) -> Hazard:
+    """No source gives the distance. This one is as far back as s_delay_alu can name a result."""
+    return Hazard(
+        _DUAL,
+        Side(writers, RESULTS, VGPRS),
+        _DUAL_READS,
+        4,
+        clock=VALU_SLOTS,
+        cleared_by=_awaits_valu,
+        hidden_by=VALU_WRITES_VGPR,
+        remedy=wait_for("va_vdst"),
+        doubts=[doubt],
+        only=all_known_rules,
+        serves=serves,
+    )
+
+
+def _direct_load(when: Test) -> Side:
+    return Side(kind(kinds.LDSDIR), RESULTS, when=when)
+
+
+_VALU_USES: Final = Side(VALU, READS | WRITES, VGPRS)
+_LETS_VALU_FLY: Final = _direct_load(lambda instruction, target: instruction.operand("waitvdst").value > 0)
+_LETS_MEMORY_FLY: Final = _direct_load(
+    lambda instruction, target: not _awaits_memory_itself(instruction, target)
+)
+_DUAL_READS: Final = Side(kind(kinds.VOPD), SOURCES, pick=_sources_of_one_parity)
+_MAY_NOT_WAIT: Final = "a dual-issue instruction with two sources of one parity can lose its interlock"
+_UNPROVEN: Final = ", though wrong results are known only after DPP"
+_WMMA_WRITES: Final = Side(kind(kinds.WMMA | kinds.SWMMAC), RESULTS)
+
+ROWS: Final = [
+    # The pass chooses the field anew: it starts from no wait, and the next two rows lower it.
+    Hazard(
+        _DIRECT_VALU,
+        None,
+        Side(kind(kinds.LDSDIR)),
+        remedy=lambda editor, fault: _set_field(editor, "waitvdst", _NO_VALU_WAIT),
+        serves=PASS,
+    ),
+    # Transcendental instructions overtake the others, so with one on the way no count is safe.
+    Hazard(
+        _DIRECT_VALU,
+        _VALU_USES,
+        _LETS_VALU_FLY,
+        _NO_VALU_WAIT,
+        clock=VALU_SLOTS,
+        between=Between(_is_trans, at_least=1),
+        cleared_by=_waits_for_valu,
+        also_cleared_by=_also_awaits_valu,
+        remedy=lambda editor, fault: _set_field(editor, "waitvdst", 0),
+    ),
+    Hazard(
+        _DIRECT_VALU,
+        _VALU_USES,
+        _LETS_VALU_FLY,
+        _NO_VALU_WAIT,
+        clock=VALU_SLOTS,
+        needs=_allowed_in_flight,
+        cleared_by=_waits_for_valu,
+        also_cleared_by=_also_awaits_valu,
+        remedy=lambda editor, fault: _set_field(editor, "waitvdst", fault.there),
+    ),
+    *[
+        Hazard(
+            _DIRECT_VMEM,
+            Side(sort, READS | WRITES, VGPRS),
+            _LETS_MEMORY_FLY,
+            cleared_by=_awaits_memory,
+            also_cleared_by=has_finished,
+            remedy=_wait_for_memory,
+        )
+        for sort, has_finished in BY_COUNTER + BY_COUNTER_OF_GFX12
+    ],
+    Hazard(
+        _FORWARDING,
+        Side(SALU, WRITES, units=EXEC.units),
+        Side(VALU, units=EXEC.units, when=_has_two_sources),
+        9,
+        clock=VALU_SLOTS,
+        pattern=Pattern(_start_forwarding, _step_forwarding),
+        cleared_by=_awaits_valu,
+        also_cleared_by=_also_awaits_valu,
+        remedy=wait_for("va_vdst"),
+        only=lambda target: not target.wave32,
+    ),
+    Hazard(
+        _TRANS_USE,
+        Side(TRANS, WRITES, VGPRS),
+        _READS_VGPRS,
+        6,
+        clock=VALU_SLOTS,
+        between=Between(_is_trans, at_most=2),
+        cleared_by=_awaits_valu,
+        also_cleared_by=_also_awaits_valu,
+        remedy=wait_for("va_vdst"),
+    ),
+    *[
+        Hazard(
+            _WMMA, _WMMA_WRITES, Side(kind(sort), SOURCES, named=factors), 1, clock=VALU_SLOTS, remedy=v_nops
+        )
+        for sort, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
+    ],
+    _dual_row(kind(kinds.DPP), Doubt(UNDECIDED, _MAY_NOT_WAIT, None), PASS | CHECK),
+    _dual_row(kind(kinds.VALU, but=kinds.DPP), Doubt(DISPUTED, _MAY_NOT_WAIT + _UNPROVEN, None), CHECK),
+]

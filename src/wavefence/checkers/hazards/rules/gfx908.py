@@ -1,0 +1,113 @@
+"""gfx908: MFMA, and the moves to and from its accumulator registers."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.hazards.row import DISPUTED, Between, Doubt, Hazard
+from wavefence.checkers.hazards.rules.matrix import MFMA_WRITES, cycles, is_mfma
+from wavefence.checkers.hazards.sides import AGPRS, RESULTS, SOURCES, VGPRS, WRITES, Side, kind, named
+from wavefence.checkers.hazards.terms import MEMORY
+from wavefence.checkers.rule import Rule
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import EXEC
+from wavefence.isa.target import Target
+
+
+def _rule(name: str, summary: str) -> Rule:
+    return Rule(
+        name,
+        lambda target: target.has("mai-insts") and not target.has("gfx90a-insts"),
+        summary,
+        "AMD's CDNA1 ISA manual, 7.2",
+    )
+
+
+_VALU_MAI: Final = _rule(
+    "hazard-mai-input",
+    "MFMA and v_accvgpr_write need 2 wait states after a VALU writes their VGPRs, and 4 for EXEC.",
+)
+_MFMA_MFMA: Final = _rule(
+    "hazard-mai-overlap",
+    "An MFMA needs 4 wait states to read another's result as A or B, and 2 to read only part of it as C.",
+)
+_MFMA_READ: Final = _rule(
+    "hazard-mai-result-read",
+    "v_accvgpr_read needs 4, 10 or 18 wait states after a 2, 8 or 16-pass MFMA writes its register.",
+)
+_MFMA_WRITE: Final = _rule(
+    "hazard-mai-result-write",
+    "v_accvgpr_write needs 1, 7 or 15 wait states after a 2, 8 or 16-pass MFMA writes its register.",
+)
+_MFMA_SOURCE: Final = _rule(
+    "hazard-mai-source-write",
+    "v_accvgpr_write needs 5 or 13 wait states after an 8 or 16-pass MFMA reads its register as C.",
+)
+_ACC_WRITE: Final = _rule(
+    "hazard-accvgpr-write",
+    "After v_accvgpr_write, its register needs 1 wait state to be read as C, and 3 for any other use.",
+)
+_ACC_MEMORY: Final = _rule(
+    "hazard-accvgpr-memory", "A memory instruction needs 2 wait states after v_accvgpr_read writes its VGPR."
+)
+_ACC_BETWEEN: Final = _rule(
+    "hazard-accvgpr-between",
+    "A v_accvgpr move does not count as a wait state between a VALU and a memory instruction that reads "
+    "its result.",
+)
+
+_READ: Final = named("V_ACCVGPR_READ_")
+_WRITE: Final = named("V_ACCVGPR_WRITE_")
+_VALU_WRITES: Final = Side(kind(kinds.VALU | kinds.INLINE_ASM), WRITES)
+_MOVE_WRITES_AGPR: Final = Side(_WRITE, RESULTS, AGPRS)
+_MOVE_READS_AGPR: Final = Side(_READ, SOURCES, AGPRS)
+_READS_C: Final = Side(is_mfma, SOURCES, AGPRS, named="src2")
+_READS_A_OR_B: Final = Side(is_mfma, SOURCES, AGPRS, but="src2")
+_MEMORY_READS_VGPR: Final = Side(kind(MEMORY), SOURCES, VGPRS)
+
+
+def _takes_vgprs(code: Opcode) -> bool:
+    return code.kind & kinds.MAI != 0 and not _READ(code)
+
+
+def _by_passes(two: int, eight: int, sixteen: int) -> Callable[[Instruction, Instruction, Target], int]:
+    distances = {2: two, 8: eight}
+    return lambda producer, consumer, target: distances.get(cycles(producer, target), sixteen)
+
+
+def _is_not_accumulating(producer: Instruction, consumer: Instruction) -> bool:
+    return producer.operands[0].register is not consumer.operand("src2").register
+
+
+def _is_move(instruction: Instruction, target: Target) -> bool:
+    return instruction.kind & kinds.MAI != 0 and not is_mfma(instruction.opcode)
+
+
+ROWS: Final = [
+    Hazard(_VALU_MAI, _VALU_WRITES, Side(_takes_vgprs, units=EXEC.units), 4),
+    Hazard(_VALU_MAI, _VALU_WRITES, Side(_takes_vgprs, SOURCES, VGPRS), 2),
+    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_C, 2, meets=_is_not_accumulating),
+    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_A_OR_B, 4),
+    Hazard(_MFMA_READ, MFMA_WRITES, _MOVE_READS_AGPR, 18, needs=_by_passes(4, 10, 18)),
+    Hazard(_MFMA_WRITE, MFMA_WRITES, _MOVE_WRITES_AGPR, 15, needs=_by_passes(1, 7, 15)),
+    Hazard(_MFMA_SOURCE, _READS_C, _MOVE_WRITES_AGPR, 13, needs=_by_passes(0, 5, 13)),
+    Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_C, 1),
+    Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_A_OR_B, 3),
+    Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _MOVE_READS_AGPR, 3),
+    Hazard(
+        _ACC_WRITE,
+        _MOVE_WRITES_AGPR,
+        _MOVE_WRITES_AGPR,
+        3,
+        doubts=[Doubt(DISPUTED, "LLVM waits before a second write, and the manual does not", None)],
+    ),
+    Hazard(_ACC_MEMORY, Side(_READ, WRITES), _MEMORY_READS_VGPR, 2),
+    Hazard(
+        _ACC_BETWEEN,
+        Side(kind(kinds.VALU, but=kinds.MAI), WRITES),
+        _MEMORY_READS_VGPR,
+        2,
+        between=Between(_is_move, at_least=1),
+    ),
+]

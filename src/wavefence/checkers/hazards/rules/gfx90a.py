@@ -1,0 +1,254 @@
+"""gfx90a, gfx942 and gfx950: MFMA, SMFMAC and dot products.
+
+An MFMA runs on one of three pipes: DGEMM for F64, XDL for narrow types, and SGEMM for F32. Before
+gfx942, XDL also does SGEMM's work. Most distances grow with the producer's number of passes.
+"""
+
+from typing import Final
+
+from wavefence.checkers.hazards.row import CHECK, DISPUTED, Between, Doubt, Hazard
+from wavefence.checkers.hazards.rules.matrix import MFMA_WRITES, cycles, fixed_cycles, is_mfma
+from wavefence.checkers.hazards.sides import RESULTS, SOURCES, VECTORS, WRITES, Side, kind, named
+from wavefence.checkers.hazards.terms import MEMORY, VALU, all_known_rules, lacks_interlocks
+from wavefence.checkers.rule import Rule
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import EXEC, Register
+from wavefence.isa.target import Target
+
+_MANUALS: Final = "AMD's CDNA2 to CDNA4 ISA manuals, Dependency Resolution"
+_LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
+_MOST: Final = 20
+
+
+def _applies(target: Target) -> bool:
+    return target.has("gfx90a-insts") and lacks_interlocks(target)
+
+
+_VALU_MFMA: Final = Rule(
+    "hazard-mfma-input", _applies, "An MFMA needs 2 wait states after a VALU writes its input.", _MANUALS
+)
+_EXEC_MFMA: Final = Rule(
+    "hazard-mfma-exec", _applies, "An MFMA needs 4 wait states after a VALU writes EXEC.", _MANUALS
+)
+_ACCUMULATOR: Final = Rule(
+    "hazard-mfma-accumulator",
+    _applies,
+    "An MFMA needs up to 18 wait states to read another's result as C, unless it takes it over whole.",
+    _MANUALS,
+)
+_MIXED: Final = Rule(
+    "hazard-mfma-mixed-accumulator",
+    _applies,
+    "An MFMA that takes over the accumulator of a different MFMA may need as long as for a partial overlap.",
+    "llvm#218363",
+)
+_FACTOR: Final = Rule(
+    "hazard-mfma-factor",
+    _applies,
+    "An MFMA needs 4 to 20 wait states to read another's result as A, B or index.",
+    _MANUALS,
+)
+_READ: Final = Rule(
+    "hazard-mfma-read",
+    _applies,
+    "A VALU or memory instruction needs 4 to 20 wait states to read an MFMA's result.",
+    _MANUALS + "; llvm#222040",
+)
+_WRITE: Final = Rule(
+    "hazard-mfma-write", _applies, "Overwriting an MFMA's result needs 4 to 20 wait states.", _MANUALS
+)
+_SOURCE_WRITE: Final = Rule(
+    "hazard-mfma-source-write",
+    _applies,
+    "Overwriting what an XDL MFMA reads as C needs one wait state fewer than it has passes.",
+    _MANUALS,
+)
+_DOT: Final = Rule(
+    "hazard-dot",
+    _applies,
+    "A dot product's result needs 3 wait states, unless the same opcode adds to it or overwrites it.",
+    _MANUALS,
+)
+_FMA64: Final = Rule(
+    "hazard-dgemm-fma64", _applies, "v_fma_f64 and v_fmac_f64 need 2 wait states after an F64 MFMA.", _LLVM
+)
+_DGEMM_BETWEEN: Final = Rule(
+    "hazard-dgemm-between",
+    lambda target: _applies(target) and not target.has("gfx940-insts"),
+    "An F64 MFMA is no wait state between a VALU and a memory instruction that reads its result.",
+    _LLVM,
+)
+
+
+def _is_dgemm(instruction: Instruction, target: Target) -> bool:
+    return "dgemm" in instruction.opcode.traits
+
+
+def _is_xdl(instruction: Instruction, target: Target) -> bool:
+    if target.has("gfx940-insts"):
+        return "gfx940-xdl" in instruction.opcode.traits
+    return not _is_dgemm(instruction, target)
+
+
+def _most_passes(code: Opcode, target: Target) -> int:
+    return fixed_cycles(code, target) or (16 if "_32X32X" in code.name else 8)
+
+
+def _lasts(producer: Opcode, target: Target) -> int:
+    if "dgemm" in producer.traits:
+        return _MOST
+    return _most_passes(producer, target) + (4 if target.has("gfx950-insts") else 3)
+
+
+def _until_written(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    """Until the result is in its registers."""
+    passes = cycles(producer, target)
+    if _is_dgemm(producer, target):
+        return 6 if passes == 4 else passes + 3
+    if not _is_xdl(producer, target):
+        return passes + 2
+    return passes + (4 if passes > 2 and target.has("gfx950-insts") else 3)
+
+
+def _until_readable(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    if consumer.kind & (MEMORY | kinds.EXPORT) and _is_dgemm(producer, target):
+        return 9 if cycles(producer, target) == 4 else 18
+    return _until_written(producer, consumer, target)
+
+
+def _until_writable(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    distance = _until_written(producer, consumer, target)
+    return min(distance, 11) if _is_dgemm(producer, target) else distance
+
+
+def _after_overlap(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    """For a C operand that is not exactly the producer's result."""
+    passes = cycles(producer, target)
+    to_xdl = _is_xdl(consumer, target)
+    if _is_dgemm(producer, target):
+        return 0 if to_xdl else 4 if passes == 4 else passes + 1
+    if not target.has("gfx940-insts"):
+        return passes if to_xdl else passes + 1
+    if not _is_xdl(producer, target):
+        return 0 if to_xdl else passes
+    return passes + (2 if target.has("gfx950-insts") and (to_xdl or passes > 2) else 1)
+
+
+def _takes_over(producer: Instruction, consumer: Instruction) -> bool:
+    return producer.operands[0].register is consumer.operand("src2").register
+
+
+def _until_accumulable(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    if not _takes_over(producer, consumer):
+        return _after_overlap(producer, consumer, target)
+    passes = cycles(producer, target)
+    if passes == 4 and _is_dgemm(producer, target):
+        return 4 if _is_dgemm(consumer, target) and cycles(consumer, target) == 4 else 0
+    return 2 if passes == 2 and target.has("gfx940-insts") else 0
+
+
+def _operation(instruction: Instruction) -> str:
+    """An MFMA's name without what only tells how its operands are allocated."""
+    return instruction.opcode.name.removesuffix("_e64").removesuffix("_vgprcd").removesuffix("_mac")
+
+
+def _after_other_mfma(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    if producer.opcode is consumer.opcode or not _takes_over(producer, consumer):
+        return 0
+    return 0 if _operation(producer) == _operation(consumer) else _after_overlap(producer, consumer, target)
+
+
+def _unchained(function: Function) -> int:
+    """The accumulators that are not just handed whole from one MFMA to the next of the same opcode."""
+    users: dict[Register, Opcode] = {}
+    used = unchained = 0
+    sites = [site for block in function.blocks for site in block.sites if site.instruction.kind & kinds.MAI]
+    for mfma in {site.instruction for site in sites if is_mfma(site.instruction.opcode)}:
+        result = mfma.operands[0].register
+        if _is_dgemm(mfma, function.target) or cycles(mfma, function.target) == 2:
+            unchained |= result.units
+        for register in (result, mfma.operand("src2").register):
+            if register not in users:
+                users[register] = mfma.opcode
+                unchained |= used & register.units
+                used |= register.units
+            elif users[register] is not mfma.opcode:
+                unchained |= register.units
+    return unchained
+
+
+def _unless_same_opcode(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    return 0 if producer.opcode is consumer.opcode else 3
+
+
+def _is_other_vector(code: Opcode) -> bool:
+    return code.kind & (kinds.VALU | MEMORY | kinds.EXPORT) != 0 and not is_mfma(code)
+
+
+def _is_plain_valu(code: Opcode) -> bool:
+    return code.kind & kinds.VALU != 0 and not is_mfma(code)
+
+
+_READS_C: Final = Side(is_mfma, SOURCES, named="src2")
+_OTHER_WRITES: Final = Side(_is_other_vector, RESULTS)
+_DOT_WRITES: Final = Side(kind(kinds.DOT), RESULTS)
+_BY_A_LOAD: Final = Doubt(
+    DISPUTED,
+    "LLVM waits before a load too, and the manuals only before a VALU",
+    lambda producer, consumer, shared, target: consumer.kind & MEMORY != 0,
+)
+
+ROWS: Final = [
+    Hazard(_EXEC_MFMA, Side(_is_plain_valu, WRITES, units=EXEC.units), Side(is_mfma, units=EXEC.units), 4),
+    Hazard(
+        _VALU_MFMA,
+        Side(lambda code: _is_plain_valu(code) and not code.kind & kinds.DOT, WRITES),
+        Side(is_mfma, SOURCES),
+        2,
+    ),
+    Hazard(
+        _ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable, lasts=_lasts, exposed=_unchained
+    ),
+    Hazard(
+        _MIXED,
+        MFMA_WRITES,
+        _READS_C,
+        18,
+        needs=_after_other_mfma,
+        exposed=_unchained,
+        lasts=_lasts,
+        doubts=[Doubt(DISPUTED, "whether the hardware needs this is an open question", None)],
+        only=all_known_rules,
+        serves=CHECK,
+    ),
+    Hazard(
+        _FACTOR, MFMA_WRITES, Side(is_mfma, SOURCES, but="src2"), _MOST, needs=_until_written, lasts=_lasts
+    ),
+    Hazard(_READ, MFMA_WRITES, Side(_is_other_vector, SOURCES), _MOST, needs=_until_readable, lasts=_lasts),
+    Hazard(
+        _WRITE, MFMA_WRITES, _OTHER_WRITES, _MOST, needs=_until_writable, lasts=_lasts, doubts=[_BY_A_LOAD]
+    ),
+    Hazard(
+        _SOURCE_WRITE,
+        Side(is_mfma, SOURCES, named="src2", when=_is_xdl),
+        _OTHER_WRITES,
+        15,
+        needs=lambda producer, consumer, target: cycles(producer, target) - 1,
+        lasts=lambda producer, target: _most_passes(producer, target) - 1,
+        doubts=[_BY_A_LOAD],
+    ),
+    Hazard(_DOT, _DOT_WRITES, Side(_is_other_vector, SOURCES, but="src2"), 3),
+    Hazard(_DOT, _DOT_WRITES, Side(_is_other_vector, SOURCES, named="src2"), 3, needs=_unless_same_opcode),
+    Hazard(_DOT, _DOT_WRITES, _OTHER_WRITES, 3, needs=_unless_same_opcode),
+    Hazard(_FMA64, Side(is_mfma, when=_is_dgemm), Side(named("V_FMA_F64_ V_FMAC_F64_")), 2),
+    Hazard(
+        _DGEMM_BETWEEN,
+        Side(VALU, WRITES),
+        Side(kind(MEMORY), SOURCES, VECTORS),
+        2,
+        between=Between(_is_dgemm, at_least=1),
+    ),
+]

@@ -1,0 +1,172 @@
+"""gfx942 and gfx950: results that are not forwarded to the next VALU instruction."""
+
+from typing import Final
+
+from wavefence.checkers.hazards.row import DISPUTED, HARMLESS, Doubt, Hazard
+from wavefence.checkers.hazards.sides import (
+    READS,
+    RESULTS,
+    SCALARS,
+    SOURCES,
+    VGPRS,
+    WRITES,
+    Side,
+    kind,
+    named,
+)
+from wavefence.checkers.hazards.terms import (
+    INLINE_ASM,
+    PERMLANE,
+    SALU_WRITES_SGPR,
+    TRANS,
+    VALU,
+    VALU_WRITES_SGPR,
+    VALU_WRITES_VGPR,
+    VCMPX,
+    all_known_rules,
+    having,
+)
+from wavefence.checkers.rule import Rule
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import EXEC, VCC
+from wavefence.isa.target import Target
+
+_MANUALS: Final = "AMD's CDNA3 and CDNA4 ISA manuals, 4.5"
+_GFX940: Final = having("gfx940-insts")
+_WHOLE_DWORD: Final = 6  # as SDWA's dst_sel
+_HIGH_RESULT: Final = 8  # in src0_modifiers
+_ODD_BYTE: Final = 4  # in src2_modifiers
+
+_TRANS: Final = Rule(
+    "hazard-trans-forwarding",
+    _GFX940,
+    "A transcendental result needs 1 wait state before another sort of VALU instruction reads it.",
+    _MANUALS,
+)
+_PARTIAL: Final = Rule(
+    "hazard-partial-write",
+    _GFX940,
+    "A result that SDWA or op_sel moves within its register needs 1 wait state before a VALU uses it.",
+    _MANUALS,
+)
+_SGPR: Final = Rule(
+    "hazard-sgpr-valu",
+    _GFX940,
+    "A VALU needs 2 wait states to read an SGPR or VCC that a VALU wrote.",
+    _MANUALS,
+)
+_READLANE: Final = Rule(
+    "hazard-readlane-vgpr",
+    _GFX940,
+    "v_readlane and v_readfirstlane need 1 wait state after a VALU writes their source.",
+    _MANUALS,
+)
+_LANE_EXEC: Final = Rule(
+    "hazard-lane-exec",
+    _GFX940,
+    "v_readlane, v_readfirstlane and v_writelane need 4 wait states after a VALU writes EXEC.",
+    _MANUALS,
+)
+_PERMLANE: Final = Rule(
+    "hazard-permlane-swap",
+    having("gfx950-insts"),
+    "v_permlane*_swap needs 2 wait states after a VALU writes its VGPRs, and 4 after v_cmpx.",
+    "AMD's CDNA4 ISA manual, 4.5",
+)
+
+
+def _can_move_result(code: Opcode) -> bool:
+    selects = "dst_sel" in code.positions or "op_sel" in code.positions or "fp4-result" in code.traits
+    return code.kind & kinds.VALU != 0 and selects
+
+
+def _moves_result(instruction: Instruction, target: Target) -> bool:
+    code = instruction.opcode
+    if "dst_sel" in code.positions and instruction.operand("dst_sel").value != _WHOLE_DWORD:
+        return True
+    if "op_sel" in code.positions and (
+        instruction.operand("src0_modifiers").value & _HIGH_RESULT
+        or ("fp8-result" in code.traits and instruction.operand("src2_modifiers").value & _ODD_BYTE)
+    ):
+        return True
+    return "fp4-result" in code.traits or (_is_mix(instruction) and all_known_rules(target))
+
+
+def _is_mix(instruction: Instruction) -> bool:
+    """v_fma_mixlo and v_fma_mixhi, which write one half of their result's register."""
+    return instruction.kind & kinds.VOP3P != 0 and "vdst_in" in instruction.opcode.positions
+
+
+def _is_packed(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    return producer.kind & kinds.VOP3P != 0 and not _is_mix(producer)
+
+
+def _is_disputed_mix(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    selects = producer.operand("src0_modifiers").value & _HIGH_RESULT != 0
+    return _is_mix(producer) and not (selects and "_MIXHI_" in producer.opcode.name)
+
+
+def _replaces_whole(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    """An instruction that keeps part of its result's register has to read the register."""
+    keeps_part = "op_sel" in consumer.opcode.positions and not consumer.kind & kinds.VOP3P
+    return not keeps_part and not shared & consumer.reads
+
+
+def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    if not consumer.opcode.name.startswith(("V_ADDC_", "V_SUBB", "V_CNDMASK_")):
+        return False
+    return not shared & (consumer.operand("src0").units | consumer.operand("src1").units)
+
+
+_USES: Final = Side(kind(kinds.VALU | kinds.INLINE_ASM), READS | WRITES)
+_CARRY_IN: Final = Doubt(DISPUTED, "LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
+_PARTIAL_DOUBTS: Final = [
+    Doubt(HARMLESS, "in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed),
+    Doubt(DISPUTED, "newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix),
+    Doubt(
+        DISPUTED,
+        "LLVM waits before an overwrite too, and the manuals only before a read",
+        _replaces_whole,
+    ),
+]
+
+ROWS: Final = [
+    Hazard(_TRANS, Side(TRANS, RESULTS), Side(kind(kinds.VALU, but=kinds.TRANS), SOURCES), 1),
+    Hazard(
+        _PARTIAL,
+        Side(_can_move_result, RESULTS, named="vdst", when=_moves_result),
+        _USES,
+        1,
+        doubts=_PARTIAL_DOUBTS,
+    ),
+    Hazard(_PARTIAL, Side(INLINE_ASM, WRITES), _USES, 1),
+    Hazard(
+        _SGPR,
+        VALU_WRITES_SGPR,
+        Side(VALU, SOURCES, SCALARS),
+        2,
+        also_hidden_by=SALU_WRITES_SGPR,
+        doubts=[_CARRY_IN],
+    ),
+    Hazard(
+        _SGPR,
+        VALU_WRITES_SGPR,
+        Side(VALU, units=VCC.units, when=lambda instruction, target: instruction.reads & VCC.units != 0),
+        2,
+        also_hidden_by=SALU_WRITES_SGPR,
+        doubts=[_CARRY_IN],
+    ),
+    Hazard(
+        _READLANE, VALU_WRITES_VGPR, Side(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, named="src0"), 1
+    ),
+    Hazard(
+        _LANE_EXEC,
+        VALU_WRITES_SGPR,
+        Side(named("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_"), units=EXEC.units),
+        4,
+    ),
+    Hazard(_PERMLANE, VALU_WRITES_VGPR, Side(PERMLANE, SOURCES, VGPRS), 2),
+    Hazard(_PERMLANE, VCMPX, Side(PERMLANE, units=EXEC.units), 4),
+]

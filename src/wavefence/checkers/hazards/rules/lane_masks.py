@@ -1,0 +1,186 @@
+"""gfx11 in wave64: an SGPR that a VALU read as a lane mask, and that is then written and read again.
+
+The pass waits straight after the write, and so need not look for readers. `check` looks from each
+reader, so that it accepts a wait anywhere between.
+"""
+
+import re
+from typing import Final
+
+from wavefence.checkers.hazards.remedies import depctr, depctr_wait, stricter, wait_for
+from wavefence.checkers.hazards.row import CHECK, FOUND, GONE, PASS, Editor, Fault, Hazard, Pattern, Progress
+from wavefence.checkers.hazards.sides import READS, WRITES, Side, kind
+from wavefence.checkers.hazards.terms import NO_CODE, all_known_rules, awaits
+from wavefence.checkers.rule import Rule
+from wavefence.ir import operand as op
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import Operand
+from wavefence.isa import kinds, registers
+from wavefence.isa.registers import VCC
+
+_RULE: Final = Rule(
+    "hazard-lane-mask-write",
+    lambda target: target.generation == 11,
+    "In wave64, an SGPR that served as a lane mask and is then written needs a wait before it is read.",
+    "LLVM's GCNHazardRecognizer.cpp; Mesa's ACO, aco_insert_NOPs.cpp",
+)
+_ALU: Final = kinds.SALU | kinds.VALU
+_TAKE_A_MASK: Final = (
+    "V_ADDC_U32",
+    "V_SUBB_U32",
+    "V_SUBBREV_U32",
+    "V_CNDMASK_B16",
+    "V_CNDMASK_B32",
+    "V_DIV_FMAS",
+)
+_NEVER_MASKS: Final = (
+    registers.EXEC.units | registers.M0.units | registers.SCC.units | registers.named("sgpr_null64").units
+)
+_WRITE_COUNTERS: Final = "sa_sdst va_sdst va_vcc"
+
+
+def _sgprs(instruction: Instruction, is_def: bool) -> list[Operand]:
+    return [
+        each
+        for each in instruction.operands
+        if each.kind == op.REGISTER
+        and each.is_def == is_def
+        and not each.register.is_vector
+        and each.units & ~_NEVER_MASKS
+        and (not each.is_implicit or each.units & VCC.units)
+    ]
+
+
+def _read(instruction: Instruction) -> list[Operand]:
+    return _sgprs(instruction, False)
+
+
+def _written(instruction: Instruction) -> list[Operand]:
+    return _sgprs(instruction, True)
+
+
+def _units(operands: list[Operand]) -> int:
+    units = 0
+    for operand in operands:
+        units |= operand.units
+    return units
+
+
+def _mask(instruction: Instruction) -> list[Operand]:
+    name = instruction.opcode.name
+    if not name.startswith(_TAKE_A_MASK):
+        return []
+    is_named = "_e64" in name and not name.startswith("V_DIV_FMAS")
+    return [instruction.operand("src2") if is_named else op.use(VCC)]
+
+
+def _counter(writer: Instruction, units: int) -> str:
+    return "sa_sdst" if not writer.kind & kinds.VALU else "va_vcc" if units & VCC.units else "va_sdst"
+
+
+def _wait_after(editor: Editor, fault: Fault) -> None:
+    """Earlier waits for SGPR writes move down into this one, as far as no SGPR is read on the way."""
+    target = editor.function.target
+    immediate = depctr(target, _counter(editor.consumer, fault.shared))
+    others = depctr(target, _WRITE_COUNTERS)
+    position = editor.position
+    while position >= 0:
+        site = editor.sites[position]
+        instruction = site.instruction
+        if not instruction.kind & (NO_CODE | kinds.INLINE_ASM) and _read(instruction):
+            break
+        if instruction.opcode.name == "S_WAITCNT_DEPCTR" and not site.bundled:
+            earlier = instruction.operands[0].value
+            if earlier & others == others:
+                immediate = stricter(immediate, earlier)
+                editor.replace(position, None)
+        position -= 1
+    editor.after([depctr_wait(immediate)])
+    _keep_pc_offsets(editor.sites, editor.position + 1)
+
+
+def _keep_pc_offsets(sites: list[Site], wait: int) -> None:
+    """In a bundle that adds a symbol's distance to s_getpc, a wait makes that distance 4 bytes longer."""
+    start = wait
+    while sites[start].bundled:
+        start -= 1
+    if sites[start].instruction.kind & kinds.BUNDLE:
+        start += 1
+    if start == wait or sites[start].instruction.opcode.name != "S_GETPC_B64":
+        return
+    for site in sites[wait + 1 :]:
+        if not site.bundled:
+            break
+        site.instruction = site.instruction.with_operands(
+            [_further(each) for each in site.instruction.operands]
+        )
+
+
+def _further(operand: Operand) -> Operand:
+    match = re.fullmatch(r"((?:target-flags\(.*\) )?@.*?)(?: ([-+]) (\d+))?", operand.text)
+    if operand.kind != op.SYMBOL or match is None:
+        return operand
+    offset = int(match[2] + match[3]) + 4 if match[2] else 4
+    return op.symbol(f"{match[1]} {'-' if offset < 0 else '+'} {abs(offset)}" if offset else match[1])
+
+
+def _reader_row(writers: int, counter: str, units: int, forgiving: bool) -> Hazard:
+    """The progress is the units whose write is still to be met, and those whose mask read is."""
+
+    def step(progress: Progress, instruction: Instruction, has_waited: bool) -> Progress:
+        unwritten, written = 0 if has_waited else progress[0], progress[1]
+        if written and written & _units(_mask(instruction)):
+            return FOUND
+        if forgiving and written and instruction.kind & kinds.VALU and _read(instruction):
+            written = 0  # by ACO's account, any later VALU read of an SGPR ends the mask read
+        if instruction.writes & (unwritten | written) and not instruction.kind & (NO_CODE | kinds.INLINE_ASM):
+            writes = _units(_written(instruction))
+            written = written & ~writes | (unwritten & writes if instruction.kind & writers else 0)
+            unwritten &= ~writes
+        return (unwritten, written) if unwritten or written else GONE
+
+    return Hazard(
+        _RULE,
+        Side(kind(writers), WRITES, pick=_written, units=units),
+        Side(kind(_ALU if writers == kinds.SALU else kinds.VALU), READS, pick=_read, units=units),
+        pattern=Pattern(lambda consumer: (_units(_read(consumer)) & units, 0), step),
+        cleared_by=lambda instruction, target: awaits(instruction, counter),
+        also_cleared_by=lambda instruction, target: (
+            writers == kinds.VALU and _awaits_valu_writes(instruction, units)
+        ),
+        remedy=wait_for(counter),
+        only=lambda target: not target.wave32 and all_known_rules(target) == forgiving,
+        serves=CHECK,
+    )
+
+
+def _awaits_valu_writes(instruction: Instruction, units: int) -> bool:
+    """Other units wait by themselves for the SGPRs that a VALU has yet to write."""
+    if instruction.kind & kinds.SALU:
+        return awaits(instruction, "va_vdst") or _units(_read(instruction)) & units != 0
+    return instruction.kind & (kinds.SMEM | kinds.VMEM | kinds.DS | kinds.EXPORT) != 0
+
+
+_PLAIN_SGPRS: Final = registers.SCALAR_UNITS & ~VCC.units
+
+ROWS: Final = [
+    Hazard(
+        _RULE,
+        Side(lambda code: code.name.startswith(_TAKE_A_MASK), READS, pick=_mask),
+        Side(kind(_ALU), WRITES, pick=lambda instruction: _written(instruction)[:1]),
+        # Such a write has had its own wait.
+        hidden_by=Side(lambda code: not code.kind & (NO_CODE | kinds.INLINE_ASM), WRITES, pick=_written),
+        remedy=_wait_after,
+        only=lambda target: not target.wave32,
+        serves=PASS,
+    ),
+    *[
+        _reader_row(writers, counter, units, forgiving)
+        for forgiving in (False, True)
+        for writers, counter, units in (
+            (kinds.SALU, "sa_sdst", registers.SCALAR_UNITS),
+            (kinds.VALU, "va_sdst", _PLAIN_SGPRS),
+            (kinds.VALU, "va_vcc", VCC.units),
+        )
+    ],
+]

@@ -1,0 +1,113 @@
+"""Errata within one instruction. Only other registers cure them, so `check` reports and nothing repairs."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.hazards.row import CHECK, DISPUTED, UNDECIDED, Doubt, Editor, Fault, Hazard
+from wavefence.checkers.hazards.sides import SOURCES, VGPRS, Side, anything, named
+from wavefence.checkers.hazards.terms import all_known_rules, having
+from wavefence.checkers.rule import Rule
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction
+from wavefence.isa.opcodes import Opcode
+from wavefence.isa.registers import VGPR, numbered
+from wavefence.isa.target import Target
+
+_GFX1250: Final = having("gfx1250-insts")
+_GRANULE: Final = 16  # gfx1250 allocates VGPRs in blocks of this many
+_MOST_VGPRS: Final = 1024
+
+_MAD64: Final = Rule(
+    "hazard-mad64-overlap",
+    having("mad-intra-fwd-bug"),
+    "The result of v_mad_u64_u32 or v_mad_i64_i32 must not share just one VGPR with its addend.",
+    "LLVM's mad_64_32.ll; llvm#57610, llvm#79460",
+)
+_CONVERSION: Final = Rule(
+    "hazard-conversion-overlap",
+    lambda target: target.has("gfx950-insts") or _GFX1250(target),
+    "The result of a scaled conversion that takes several passes must not overlap a source.",
+    "AMD's CDNA5 ISA manual, V_CVT_SCALE; llvm#188809",
+)
+_DUAL_F64: Final = Rule(
+    "hazard-dual-issue-last-vgpr",
+    _GFX1250,
+    "Beside an F64 operation, the second half of a dual-issue instruction must not read the last allocated "
+    "VGPR.",
+    "llvm#224741",
+)
+
+
+def no_remedy(editor: Editor, fault: Fault) -> None:
+    """Renaming registers is for the author."""
+
+
+def _straddles_addend(mad: Instruction, target: Target) -> bool:
+    result = mad.operand("vdst").units
+    return result & mad.operand("src2").units not in (0, result)
+
+
+def _starts_in_addend(producer: Instruction, mad: Instruction, shared: int, target: Target) -> bool:
+    """LLVM itself allocates so where the addend's high half is undefined."""
+    return mad.operand("vdst").register.first > mad.operand("src2").register.first
+
+
+def _converts_in_passes(code: Opcode) -> bool:
+    return code.name.startswith("V_CVT_SCALE") and (code.slots[0].early_clobber or "_2XPK16_" in code.name)
+
+
+def _overwrites_source(conversion: Instruction, target: Target) -> bool:
+    return conversion.operand("vdst").units & _INPUTS.units_from(conversion) != 0
+
+
+def _starts_with_f64(code: Opcode) -> bool:
+    return code.name.startswith("V_DUAL_") and "_F64" in code.name.partition("_X_")[0]
+
+
+def _last_vgpr(function: Function) -> int:
+    last = (function.kernel.reserved_vgprs - 1) | (_GRANULE - 1)
+    return numbered(VGPR, last).units if 0 < last < _MOST_VGPRS else 0
+
+
+def _row(
+    rule: Rule,
+    side: Side,
+    doubt: Doubt | None = None,
+    only: Callable[[Target], bool] = all_known_rules,
+    exposed: Callable[[Function], int] | None = None,
+) -> Hazard:
+    return Hazard(
+        rule,
+        None,
+        side,
+        remedy=no_remedy,
+        doubts=None if doubt is None else [doubt],
+        only=lambda target: all_known_rules(target) and only(target),
+        exposed=exposed,
+        serves=CHECK,
+    )
+
+
+_INPUTS: Final = Side(anything, SOURCES, VGPRS, named="src0 src1 src2")
+_CONVERTS_IN_PLACE: Final = Side(_converts_in_passes, when=_overwrites_source)
+
+ROWS: Final = [
+    _row(
+        _MAD64,
+        Side(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend),
+        Doubt(DISPUTED, "compilers do this where only the result's low half is used", _starts_in_addend),
+    ),
+    _row(_CONVERSION, _CONVERTS_IN_PLACE, only=_GFX1250),
+    _row(
+        _CONVERSION,
+        _CONVERTS_IN_PLACE,
+        Doubt(UNDECIDED, "LLVM keeps this rule, and this GPU's manual does not have it", None),
+        only=having("gfx950-insts"),
+    ),
+    _row(
+        _DUAL_F64,
+        Side(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y"),
+        Doubt(UNDECIDED, "the report of this erratum is still open", None),
+        exposed=_last_vgpr,
+    ),
+]

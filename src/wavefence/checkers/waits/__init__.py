@@ -1,0 +1,1 @@
+"""Memory counters: what is in flight, and the waits that are missing."""

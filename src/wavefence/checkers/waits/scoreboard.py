@@ -1,0 +1,178 @@
+"""Counting as LLVM does: one queue for each counter, of no use once it holds mixed events.
+
+Wait insertion uses this, and so does `check --compat=llvm22`. Where LLVM 22 retires more than the
+hardware promises, only `as_llvm22` follows it.
+"""
+
+from typing import Final
+
+from wavefence.checkers.waits import events
+from wavefence.checkers.waits.effects import Effect, WaitModel
+from wavefence.checkers.waits.queues import Queues, empty_queues
+from wavefence.checkers.waits.state import Need, WaitState
+from wavefence.isa import wait_fields as counters
+from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
+
+_REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
+_UNORDERED: Final = sum([event.bit for event in events.EVENTS if not event.in_order])
+_ALU_SOURCES: Final = COUNTERS  # a queue beside that of va_vdst, which is always in order
+_MEMORY_COUNTERS: Final = [counters.LOAD, counters.STORE, counters.SAMPLE, counters.BVH, counters.DS]
+
+
+class Scoreboard(WaitState):
+    def __init__(self, model: WaitModel, queues: Queues | None = None) -> None:
+        super().__init__(model, queues or empty_queues(COUNTERS + 1))
+        self.event_bits = 0  # an event stays here until its counter is waited down to zero
+        self._retired = [0] * COUNTERS
+
+    def copy(self) -> "Scoreboard":
+        copy = Scoreboard(self.model, self.queues.copy())
+        copy.copy_load_types(self)
+        copy.event_bits = self.event_bits
+        copy._retired = self._retired.copy()
+        return copy
+
+    def join(self, other: WaitState) -> bool:
+        assert isinstance(other, Scoreboard)
+        grew = other.event_bits & ~self.event_bits != 0
+        self.event_bits |= other.event_bits
+        grew |= self.join_load_types(other)
+        return self.queues.join(other.queues) or grew
+
+    def is_pending(self, event_bits: int) -> bool:
+        return self.event_bits & event_bits != 0
+
+    def is_busy(self, counter: int) -> bool:
+        return self.is_pending(self.model.events_on[counter])
+
+    def is_unordered(self, counter: int) -> bool:
+        pending = self.event_bits & self.model.events_on[counter] & ~events.INVALIDATE.bit
+        return pending & _UNORDERED != 0 or pending & (pending - 1) != 0
+
+    def _may_count_early(self, counter: int) -> bool:
+        return counter <= counters.DS and self.queues.watched & events.EARLY_FLAT != 0
+
+    def queue_of(self, need: Need) -> int:
+        return _ALU_SOURCES if need.event_bits == events.ALU_SOURCES.bit else need.counter
+
+    def needs_for(self, counter: int, units: int) -> list[Need]:
+        units &= self.queues.units[counter]
+        if not units:
+            return []
+        count = min(self.queues.age(counter, units), self.model.limits[counter] - 1)
+        trusts_order = units == events.USES_GDS and self.model.as_llvm22
+        if not trusts_order and (self.is_unordered(counter) or self._may_count_early(counter)):
+            count = 0
+        return [Need(counter, count, units, self.model.events_on[counter])]
+
+    def register_needs(self, effect: Effect) -> list[Need]:
+        needs: list[Need] = []
+        for counter in range(COUNTERS):
+            if self.queues.units[counter]:
+                has_results = counter == counters.EXP and self.is_pending(events.LDS_DIRECT.bit)
+                needs += self.needs_for(
+                    counter, effect.touches if has_results else self.contested(effect, counter)
+                )
+        if self.queues.units[_ALU_SOURCES]:
+            held = self.queues.units[_ALU_SOURCES] & effect.writes & self.contested(effect, counters.VA_VDST)
+            if held:
+                count = min(self.queues.age(_ALU_SOURCES, held), self.model.limits[counters.VA_VDST] - 1)
+                needs.append(Need(counters.VA_VDST, count, held, events.ALU_SOURCES.bit))
+        return needs
+
+    def is_near(self, effect: Effect) -> bool:
+        return super().is_near(effect) or self.any_typed & effect.touches != 0
+
+    def settle(self, effect: Effect) -> None:
+        """LLVM forgets a VGPR's load types when an instruction has had to check it, and only then."""
+        if self.any_typed & effect.touches:
+            self.keep_load_types(~self.contested(effect, counters.LOAD))
+
+    def apply(self, counter: int, count: int) -> None:
+        if counter == counters.VA_VDST:
+            self.queues.keep(_ALU_SOURCES, count)
+        length = self.queues.length(counter)
+        if count >= self._retired[counter] + length:
+            return
+        if count == 0:
+            self.event_bits &= ~self.model.events_on[counter]
+        elif self.is_unordered(counter) or (count >= self.model.limits[counter] and not self.model.as_llvm22):
+            return
+        self._keep(counter, count)
+        if self.event_bits & _REPLAYS:
+            self._end_replays(counter, count)
+
+    def _keep(self, counter: int, count: int) -> None:
+        self._retired[counter] += max(self.queues.length(counter) - count, 0)
+        self.queues.keep(counter, count)
+
+    def _replays_ended_by(self, counter: int, count: int) -> int:
+        """An access that is done cannot be replayed. Stores hide how many of the others are done."""
+        if counter == counters.KM and count == 0:
+            return self.event_bits & events.SMEM_REPLAY.bit
+        if counter == counters.LOAD and count != NO_WAIT and not self.is_busy(counters.STORE):
+            return self.event_bits & events.VMEM_REPLAY.bit
+        return 0
+
+    def _end_replays(self, counter: int, count: int) -> None:
+        ended = self._replays_ended_by(counter, count)
+        if ended == self.event_bits & _REPLAYS:
+            self.apply(counters.X, count)
+        elif count == 0:
+            self.event_bits &= ~ended
+
+    def issue(self, effect: Effect, marks: int = 0) -> None:
+        for issue in effect.issues:
+            counter = issue.counter
+            limit = self.model.limits[counter]
+            if issue.event is events.ALU_SOURCES:
+                self.queues.push(_ALU_SOURCES, issue.units, limit)
+            if counter == counters.VA_VDST and (issue.event is events.ALU_SOURCES or not issue.units):
+                continue  # the same operation, as another queue of `InFlight` sees it
+            if counter == counters.X and self.event_bits & _REPLAYS & ~issue.event.bit:
+                # The hardware finishes one kind of translation before it starts the other.
+                self._keep(counter, 0)
+                self.event_bits &= ~_REPLAYS
+            self.event_bits |= issue.event.bit
+            units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
+            self.queues.push(counter, units, limit)
+            if counter == counters.EXP and (self.model.as_llvm22 or not self.is_unordered(counter)):
+                self._keep(counter, limit)
+            elif counter == counters.LOAD and effect.load_types and effect.writes:
+                self.record_load_types(effect)
+
+    def inherit_stores(self) -> None:
+        self.event_bits |= self.model.events_on[counters.STORE]
+        limit = self.model.limits[counters.STORE]
+        unknown = min(limit + 1, limit + self.queues.length(counters.STORE))
+        self.queues.replace(counters.STORE, [events.OPERATION] * unknown)
+
+    def land_barrier_signal(self) -> None:
+        if self.event_bits & self.model.events_on[counters.KM] == events.BARRIER_SCC.bit:
+            self._keep(counters.KM, 0)
+        self.event_bits &= ~events.BARRIER_SCC.bit
+
+    def drop_idle_counts(self, wait: list[int], alongside: list[int]) -> None:
+        """Take the counts that would retire nothing out of `wait`, given all that is waited for there."""
+        if wait[counters.X] != NO_WAIT and self._covers_replays(alongside):
+            wait[counters.X] = NO_WAIT
+        if wait[counters.VM_VSRC] != NO_WAIT and self._covers_sources(alongside):
+            wait[counters.VM_VSRC] = NO_WAIT
+        for counter in range(COUNTERS):
+            if wait[counter] >= self.queues.length(counter):
+                wait[counter] = NO_WAIT
+
+    def _covers_replays(self, wait: list[int]) -> bool:
+        ended = self._replays_ended_by(counters.KM, wait[counters.KM])
+        if wait[counters.LOAD] <= wait[counters.X]:
+            ended |= self._replays_ended_by(counters.LOAD, wait[counters.LOAD])
+        return ended != 0 and (self.model.as_llvm22 or ended == self.event_bits & _REPLAYS)
+
+    def _covers_sources(self, wait: list[int]) -> bool:
+        """An access that is done has read its sources. LLVM 22 does not ask whose counter is waited on."""
+        finishes = self.queues.units[counters.VM_VSRC] & events.ANY_FINISH
+        for counter in _MEMORY_COUNTERS:
+            is_theirs = self.model.as_llvm22 or finishes == events.FINISHES_ON[counter]
+            if is_theirs and wait[counter] <= wait[counters.VM_VSRC]:
+                return True
+        return False

@@ -1,0 +1,166 @@
+"""What the two ways of counting have in common.
+
+`Scoreboard` counts as LLVM does, with one queue for each counter. `InFlight` is exact, with one
+for each kind of event. Both answer the same question from the same rules: what does this
+instruction still have to wait for?
+"""
+
+from abc import ABC, abstractmethod
+from typing import Final
+
+from wavefence.checkers.rule import Rule
+from wavefence.checkers.waits import events
+from wavefence.checkers.waits import rules as catalog
+from wavefence.checkers.waits.effects import Drain, Effect, WaitModel
+from wavefence.checkers.waits.queues import Queues
+from wavefence.isa import wait_fields as counters
+from wavefence.isa.registers import VECTOR_UNITS
+from wavefence.isa.wait_fields import NO_WAIT
+
+_LOAD_TYPES: Final = 3
+
+
+class Need:
+    """A wait that an instruction needs and does not have."""
+
+    def __init__(self, counter: int, count: int, units: int, event_bits: int) -> None:
+        self.counter = counter
+        self.count = count
+        self.units = units  # those in dispute, or a mark
+        self.event_bits = event_bits  # the kinds of operation that may hold them
+        self.drain: Drain | None = None
+        self.is_saturated = False  # so many younger ones followed that the counter must have filled up
+
+    def rule(self, model: WaitModel) -> Rule:
+        if self.drain is not None:
+            return self.drain.rule
+        if self.units & (events.USES_GDS | events.ALWAYS_GDS):
+            return catalog.GDS_ORDER
+        return catalog.register_rule(self.counter, model.target)
+
+
+class WaitState(ABC):
+    def __init__(self, model: WaitModel, queues: Queues) -> None:
+        self.model = model
+        self.queues = queues
+        # For each type of vector load, the VGPRs that one may still write; and all three together.
+        self._typed = [0] * _LOAD_TYPES
+        self.any_typed = 0
+
+    @abstractmethod
+    def copy(self) -> "WaitState":
+        """A state that can change without changing this one."""
+
+    @abstractmethod
+    def join(self, other: "WaitState") -> bool:
+        """Merge in a state of the same class, and say whether more waits may now be needed."""
+
+    @abstractmethod
+    def is_pending(self, event_bits: int) -> bool:
+        """Whether any operation of these kinds may be in flight."""
+
+    @abstractmethod
+    def needs_for(self, counter: int, units: int) -> list[Need]:
+        """What it takes on one counter to free these units."""
+
+    @abstractmethod
+    def register_needs(self, effect: Effect) -> list[Need]:
+        """What it takes before the instruction may use its registers."""
+
+    @abstractmethod
+    def apply(self, counter: int, count: int) -> None:
+        """Wait until at most `count` operations are in flight on the counter."""
+
+    @abstractmethod
+    def issue(self, effect: Effect, marks: int = 0) -> None:
+        """Start the instruction's operations. `marks` are added to those that write LDS."""
+
+    @abstractmethod
+    def inherit_stores(self) -> None:
+        """Another function has run, and may have left any stores in flight."""
+
+    @abstractmethod
+    def land_barrier_signal(self) -> None:
+        """Waiting at a barrier proves that the signal for it has written SCC."""
+
+    @abstractmethod
+    def settle(self, effect: Effect) -> None:
+        """The instruction has had its waits and is about to issue."""
+
+    @abstractmethod
+    def queue_of(self, need: Need) -> int:
+        """The queue that holds what an instruction's registers wait for."""
+
+    def release(self, need: Need, units: int) -> None:
+        """Stop guarding these units of the operation that is waited for, without retiring anything."""
+        queue = self.queue_of(need)
+        if self.queues.units[queue] & need.units:
+            self.queues.release(queue, units, self.queues.age(queue, need.units))
+
+    def is_near(self, effect: Effect) -> bool:
+        """A quick test: false means that the instruction's registers need nothing."""
+        return self.queues.watched & effect.touches != 0
+
+    def needs(self, effect: Effect) -> list[Need]:
+        needs = self.register_needs(effect) if self.is_near(effect) else []
+        for drain in effect.drains:
+            if self.is_pending(drain.event_bits):
+                pending = [each.bit for each in events.EVENTS if self.is_pending(each.bit & drain.event_bits)]
+                needs.append(Need(drain.counter, 0, events.OPERATION, sum(pending)))
+                needs[-1].drain = drain
+        return needs
+
+    def apply_all(self, wait: list[int]) -> None:
+        for counter in range(counters.COUNTERS):
+            if wait[counter] != NO_WAIT:
+                self.apply(counter, wait[counter])
+
+    def return_from_call(self) -> None:
+        for counter in self.model.abi_counters:
+            self.apply(counter, 0)
+        self.inherit_stores()
+
+    def contested(self, effect: Effect, counter: int) -> int:
+        """The instruction's units that an operation on this counter must not hold."""
+        if counter == counters.VA_VDST:
+            return 0 if self.model.setting.is_alu(effect.kind) else effect.touches
+        if events.SOURCE_COUNTERS >> counter & 1:
+            return effect.writes
+        if counter == counters.LOAD and self._keeps_order(effect):
+            return effect.touches_besides_result
+        return effect.touches
+
+    def _keeps_order(self, effect: Effect) -> bool:
+        """Whether a load's result lands after those of all pending loads to the same VGPRs."""
+        return effect.load_types != 0 and self.model.loads_keep_order and not self.overtaken_by(effect)
+
+    def overtaken_by(self, effect: Effect) -> int:
+        """The units of a load's result that a load of another type may still write."""
+        units = 0
+        for position in range(_LOAD_TYPES):
+            if effect.load_types != 1 << position:
+                units |= self._typed[position] & effect.writes
+        return units
+
+    def record_load_types(self, effect: Effect) -> None:
+        results = effect.writes & VECTOR_UNITS
+        self._typed = [
+            units | results if effect.load_types >> at & 1 else units for at, units in enumerate(self._typed)
+        ]
+        self.any_typed |= results
+
+    def keep_load_types(self, units: int) -> None:
+        self._typed = [typed & units for typed in self._typed]
+        self.any_typed &= units
+
+    def copy_load_types(self, other: "WaitState") -> None:
+        self._typed = other._typed
+        self.any_typed = other.any_typed
+
+    def join_load_types(self, other: "WaitState") -> bool:
+        if self._typed is other._typed:
+            return False
+        before = self._typed
+        self._typed = [mine | theirs for mine, theirs in zip(before, other._typed, strict=True)]
+        self.any_typed |= other.any_typed
+        return self._typed != before

@@ -1,1 +1,0 @@
-"""Instructions, blocks and functions, whatever format they came from, and their control flow."""

@@ -1,0 +1,1 @@
+"""Control flow: orders, dominators, loops, dataflow, path search and cloning."""

@@ -1,0 +1,1 @@
+"""Instructions, blocks and functions, whatever format they came from."""

@@ -1,0 +1,1 @@
+"""llc's command line, and the hand-offs between llc and our passes."""

@@ -1,0 +1,99 @@
+"""`-run-pass` and `-passes`: our passes on MIR, with no LLVM."""
+
+import re
+import sys
+from typing import Final
+
+from wavefence.errors import InputError, InputErrors, UsageError, did_you_mean
+from wavefence.formats.mir.reader import MirFile, MirFunction, MirOptions, read_mir
+from wavefence.formats.mir.writer import write_mir
+from wavefence.isa.target import get_target, is_feature
+from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.passes.base import Pass, configured, flags_of
+from wavefence.llc.passes.registry import PASS_NAMES, pass_class
+
+_NO_OPS: Final = ("", "none", "no-op-machine-function")
+
+
+def requested_passes(arguments: LlcArguments) -> list[str]:
+    listed = arguments.get("run-pass") or arguments.get("passes")
+    # The new pass manager's spelling may wrap passes, as in `function(machine-function(...))`.
+    names = re.sub(r"[\w-]+\(|\)|require<[^>]*>", "", listed).split(",")
+    names = [name for name in names if name not in _NO_OPS]
+    for name in names:
+        if name not in PASS_NAMES:
+            raise UsageError(f"wavefence has no pass '{name}'{did_you_mean(name, PASS_NAMES)}")
+    return names
+
+
+def _flags_of_passes(names: list[str]) -> list[str]:
+    return [flag for name in names for flag in flags_of(pass_class(name))]
+
+
+def check_options(arguments: LlcArguments, pass_names: list[str]) -> None:
+    """With no llc to judge them, speak up about options that look as if they were meant to matter."""
+    for name in arguments.options:
+        if name.startswith(("start-", "stop-")):
+            raise UsageError(f"-{name} does not go with -run-pass or -passes")
+        if not name.startswith(("amdgpu-", "amdgcn-")) or name in _flags_of_passes(pass_names):
+            continue
+        known = _flags_of_passes(PASS_NAMES)
+        if name not in known:
+            print(
+                f"wavefence: warning: ignoring -{name}, which no pass here has{did_you_mean(name, known)}",
+                file=sys.stderr,
+            )
+
+
+def mir_options(arguments: LlcArguments) -> MirOptions:
+    if arguments.get("mcpu"):
+        get_target(arguments.get("mcpu"))  # a wrong name is an error even if no function needs it
+    for request in arguments.get("mattr").split(","):
+        if request and not is_feature(request.lstrip("+-").lower()):
+            print(f"wavefence: warning: ignoring the unknown feature '{request}'", file=sys.stderr)
+    optimized = arguments.level > 0
+    return MirOptions(
+        arguments.get("mcpu"), arguments.get("mattr"), arguments.triple, arguments.llvm_version, optimized
+    )
+
+
+def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: LlcArguments) -> None:
+    """`name` is what errors call the input. As in llc, one function's error does not hide the next's."""
+    passes = {each: configured(pass_class(each), arguments.options) for each in pass_names}
+    errors: list[InputError] = []
+    for function in file.functions:
+        try:
+            if arguments.is_on("verify-machineinstrs"):
+                _run_and_verify(function, [(each, passes[each]) for each in pass_names])
+            else:
+                for each in pass_names:
+                    passes[each].run(function.code)
+        except InputError as error:
+            placed = error.at(name, function.line)
+            errors += placed.errors if isinstance(placed, InputErrors) else [placed]
+        while function.code.mir.warnings:
+            print(f"{name}: warning: {function.code.mir.warnings.pop(0)}", file=sys.stderr)
+        while function.code.mir.notes:
+            print(f"{name}: note: {function.code.mir.notes.pop(0)}", file=sys.stderr)
+    if errors:
+        raise InputErrors(errors)
+
+
+def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> None:
+    from wavefence.llc.verifier.verify import Verifier
+
+    verifier = Verifier(function)
+    verifier.verify(f"before {passes[0][0]}" if passes else "as read")
+    for name, each in passes:
+        each.run(function.code)
+        verifier.verify(f"after {name}")
+
+
+def after_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> MirFile:
+    file = read_mir(text, name, mir_options(arguments))
+    apply_passes(file, name, pass_names, arguments)
+    return file
+
+
+def run_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> str:
+    return write_mir(after_passes(text, name, pass_names, arguments))

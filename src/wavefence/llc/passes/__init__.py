@@ -1,0 +1,1 @@
+"""LLVM's late passes, on MIR."""

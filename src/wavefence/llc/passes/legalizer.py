@@ -1,0 +1,111 @@
+"""si-memory-legalizer: replace each memory access and fence by its sequence in the memory model."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from wavefence.checkers.order.model import MemoryModel
+from wavefence.checkers.order.sequences import Sequence, code_sequence
+from wavefence.errors import InputError, InputErrors
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site, bundle_kind
+from wavefence.ir.memo import memo
+from wavefence.ir.mir_info import SourcePosition
+from wavefence.isa import kinds
+from wavefence.isa.opcodes import opcode
+from wavefence.isa.target import Target
+from wavefence.llc.passes.base import option
+from wavefence.llc.passes.bundles import unbundle
+
+
+class _Sequences:
+    """Each distinct instruction's sequence, for one target and choice of options."""
+
+    def __init__(self, target: Target) -> None:
+        self.model = MemoryModel(target)
+        self.known: dict[Instruction, Sequence | None] = {}
+
+
+_sequences: Final[dict[tuple[Target, bool], _Sequences]] = memo({})
+
+
+@dataclass(frozen=True)
+class MemoryLegalizer:
+    skip_invalidations: bool = option("amdgcn-skip-cache-invalidations", bool, False)
+
+    def run(self, function: Function) -> None:
+        legalizer = _Legalizer(function, not self.skip_invalidations)
+        for block in function.blocks:
+            legalizer.legalize(block)
+        if legalizer.errors:
+            raise InputErrors(legalizer.errors)
+
+
+def _without_memory_bundles(sites: list[Site]) -> list[Site]:
+    """The bundler's bundles only had to survive scheduling, and code must now go between their members."""
+    kept: list[Site] = []
+    dissolving = False
+    for position, site in enumerate(sites):
+        if not site.bundled:
+            is_header = site.instruction.kind & kinds.BUNDLE != 0
+            dissolving = is_header and bundle_kind(sites, position) & kinds.ACCESSES_MEMORY != 0
+            if dissolving:
+                continue
+        elif dissolving:
+            unbundle(site)
+        kept.append(site)
+    return kept
+
+
+class _Legalizer:
+    def __init__(self, function: Function, invalidates: bool) -> None:
+        self.errors: list[InputError] = []
+        self._function = function
+        self._invalidates = invalidates
+        self._fence = opcode("ATOMIC_FENCE")
+        key = (function.target, invalidates)
+        if key not in _sequences:
+            _sequences[key] = _Sequences(function.target)
+        self._sequences = _sequences[key]
+
+    def legalize(self, block: Block) -> None:
+        sites: list[Site] = []
+        following: list[Site] = []  # held back until the end of a bundle that has no header
+        for site in _without_memory_bundles(block.sites):
+            if following and not site.bundled:
+                sites += following
+                following = []
+            instruction = site.instruction
+            is_concerned = instruction.kind & kinds.ACCESSES_MEMORY != 0 or instruction.opcode is self._fence
+            sequence = self._sequence(site) if is_concerned and not site.bundled else None
+            if sequence is None:
+                sites.append(site)
+                continue
+            sites += [Site(each.located_like(instruction)) for each in sequence.before]
+            if sequence.instruction is not None:
+                site.instruction = sequence.instruction
+                sites.append(site)
+            following = [Site(each.located_like(instruction)) for each in sequence.after]
+            for warning in sequence.warnings:
+                self._function.mir.warnings.append(self._in_llcs_words(instruction, warning))
+        block.sites = sites + following
+
+    def _sequence(self, site: Site) -> Sequence | None:
+        instruction, known = site.instruction, self._sequences.known
+        if instruction in known:
+            return known[instruction]
+        try:
+            sequence = code_sequence(
+                instruction, self._sequences.model, self._function.mir.ir, self._invalidates
+            )
+        except InputError as error:
+            self.errors.append(InputError(self._in_llcs_words(instruction, error.message), "", site.line))
+            return None
+        known[instruction] = sequence
+        return sequence
+
+    def _in_llcs_words(self, instruction: Instruction, message: str) -> str:
+        ir = self._function.mir.ir
+        location = instruction.note("debug-location")
+        position = ir.source_position(location) if location else SourcePosition()
+        place = f"{position.file}:{position.line}:{position.column}"
+        return f"{place}: in function {self._function.name} {ir.function_type()}: {message}"

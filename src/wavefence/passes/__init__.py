@@ -1,1 +1,0 @@
-"""Needs into edits: the machine passes that `wavefence llc` runs."""

@@ -1,0 +1,1 @@
+"""Edits beyond one finding: keeping clauses and hints true, and tightening waits."""

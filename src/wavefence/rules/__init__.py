@@ -1,1 +1,0 @@
-"""Hardware facts as data: counters and events, hazards, clauses and the memory model."""

@@ -1,1 +1,0 @@
-"""Pipeline hazards as rows, a file for each family. `row` says what a row is; `families` lists them."""

@@ -1,1 +1,0 @@
-"""What each instruction puts on the counters, and what it must wait for."""

@@ -1,0 +1,144 @@
+"""The paths that some of a function's branches allow, given what each says about the others."""
+
+from typing import Final
+
+from wavefence.ir.function import Block, Function
+from wavefence.isa import arithmetic as op
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import SIGN, WORD, Formula
+from wavefence.values import ranges
+from wavefence.values.knowledge import assuming, test_of, values_of
+from wavefence.values.partitioning import ALL_WAVES, Copy, State, Unfolding, changing_keys
+from wavefence.values.ranges import END
+from wavefence.values.slices import Branch, Slice, Step, Writes
+from wavefence.values.terms import Term, Terms
+
+_MOST_GROWTH: Final = 8
+_MOST_CASES: Final = 8  # that the selects of one block may split a state into
+# No loop runs long enough to take its counter from one sign to the other the long way round.
+_BEYOND_COUNTERS: Final = ranges.complement((SIGN - (1 << 24), SIGN + (1 << 24)))
+
+
+def _add_compared(formula: Formula, marks: set[int]) -> None:
+    for each in formula.operands:
+        if each.operation == op.CONSTANT and formula.operation in (op.EQUAL, op.BELOW, op.LESS):
+            marks.update([each.value - 1 & WORD, each.value, each.value + 1, each.value + 2 & WORD])
+        _add_compared(each, marks)
+
+
+def _is_scalar_select(block: Block, step: Step) -> bool:
+    for formula in step.formulas:
+        if formula.operation == op.SELECT:
+            return not block.sites[step.position].instruction.kind & kinds.VALU
+    return False
+
+
+class FeasiblePaths(Unfolding):
+    def __init__(self, function: Function, terms: Terms, code: Slice, branches: dict[Block, Branch]) -> None:
+        super().__init__(function, terms, code, branches)
+        self._marks: list[int] = []
+
+    def look(self, step: Step, state: State, copy: Copy) -> None:
+        """The slice asked for some values here."""
+
+    def gives_shared(self, block: Block, step: Step) -> bool:
+        """Whether the step's unknown results are the same for all waves, and for good."""
+        return False
+
+    def run(self, copy: Copy, state: State) -> list[tuple[Block, State]]:
+        block = copy.block
+        states = [state]
+        for step in self.code.steps[block.index]:
+            if not step.keys:
+                for each in states:
+                    self.look(step, each, copy)
+            elif len(states) < _MOST_CASES and _is_scalar_select(block, step):
+                states = [after for before in states for after in self._cases(step, before, copy)]
+            else:
+                for each in states:
+                    self.assign(step, step.formulas, each, block, self.gives_shared(block, step))
+        branch = self.branches.get(block)
+        if branch is None:
+            return [(successor, each) for each in states for successor in block.successors]
+        ways: list[tuple[Block, State]] = []
+        for each in states:
+            condition = self.evaluate(branch.condition, each, block)
+            for passes, after in self._outcomes(condition, each, copy):
+                ways.append((branch.taken if passes else branch.other, after))
+        return ways
+
+    def _outcomes(self, condition: Term, state: State, copy: Copy) -> list[tuple[bool, State]]:
+        if condition.base is None and condition.table is not None:
+            words = self.terms.words_of(condition, self.terms.waves)
+            passing = sum([1 << wave for wave, word in enumerate(words) if word])
+            parts = [(True, state.waves & passing), (False, state.waves & ~passing)]
+            return [
+                (passes, State(state.values.copy(), state.facts, waves)) for passes, waves in parts if waves
+            ]
+        if self.terms.items and condition.is_per_lane:
+            return [(passes, state.with_facts(state.facts)) for passes in (True, False)]
+        test = test_of(self.terms, condition)
+        outcomes: list[tuple[bool, State]] = []
+        for passes in (True, False):
+            facts = assuming(state.facts, test if passes else test.negated())
+            if facts is not None:
+                outcomes.append((passes, state.with_facts(facts)))
+        copy.subject = None if test.subject.kind == op.CONSTANT else test.subject
+        return outcomes
+
+    def _cases(self, step: Step, state: State, copy: Copy) -> list[State]:
+        """A select on a scalar condition is a branch in all but name."""
+        block = copy.block
+        selects = [each for each in step.formulas if each.operation == op.SELECT]
+        condition = self.evaluate(selects[0].operands[0], state, block)
+        if condition.base is None:
+            self.assign(step, step.formulas, state, block, False)
+            return [state]
+        states: list[State] = []
+        for passes, after in self._outcomes(condition, state, copy):
+            chosen = [each.operands[2 - passes] if each in selects else each for each in step.formulas]
+            self.assign(step, chosen, after, block, False)
+            states.append(after)
+        return states
+
+    def _bounds(self) -> list[int]:
+        """Where the ranges of a loop's counters may start and end."""
+        if not self._marks:
+            marks = {0, 1, 2, SIGN, WORD, END}
+            for steps in self.code.steps:
+                for step in steps:
+                    for formula in step.formulas:
+                        _add_compared(formula, marks)
+            self._marks = sorted(marks)
+        return self._marks
+
+    def widened(self, state: State, visits: list[Copy]) -> State:
+        """What changes becomes a new unknown, in a range with bounds that some branch cares about."""
+        head = visits[0].block
+        changing = changing_keys(state, visits)
+        kept = {key: term for key, term in state.values.items() if key not in changing}
+        wide = self.trimmed(head, State(kept, state.facts, state.waves))
+        stand_ins: dict[Term, Term] = {}
+        for key in sorted(changing):
+            term = state.values[key]
+            if term not in stand_ins:
+                exact = values_of(term, state.facts)
+                possible = ranges.rounded_out(
+                    ranges.intersection(exact, _BEYOND_COUNTERS) or exact, self._bounds()
+                )
+                if ranges.single(possible) >= 0:
+                    stand_ins[term] = self.terms.constant(possible[0])
+                else:
+                    stand_ins[term] = self.fresh(wide, head, -1, key)
+                    if possible != ranges.EVERY:
+                        wide.facts = {**wide.facts, stand_ins[term]: possible}
+            wide.values[key] = stand_ins[term]
+        return wide
+
+
+def feasible_paths(writes: Writes, branches: dict[Block, Branch]) -> FeasiblePaths:
+    function = writes.function
+    terms = Terms(0, 32 if function.target.wave32 else 64)
+    paths = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
+    paths.unfold(State({}, {}, ALL_WAVES), _MOST_GROWTH)
+    return paths

@@ -1,0 +1,130 @@
+"""The instructions that feed some values of interest, found by walking back from those."""
+
+from wavefence.ir import operand
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in, units_of
+from wavefence.isa.registers import EXEC, MODE, VECTOR_UNITS, whole_registers
+from wavefence.values.formulas import branch_condition, meaning_of, written_by
+
+
+class Branch:
+    """The two ways out of a block, and what decides between them."""
+
+    def __init__(self, condition: Formula, taken: Block, other: Block) -> None:
+        self.condition = condition
+        self.taken = taken
+        self.other = other
+
+
+def branches_of(function: Function) -> dict[Block, Branch]:
+    """Of assembly or a binary, where a conditional branch ends its block and its target comes first."""
+    branches: dict[Block, Branch] = {}
+    for block in function.blocks:
+        if len(block.successors) == 2 and block.sites and block.successors[0] is not block.successors[1]:
+            condition = branch_condition(block.sites[-1].instruction, function.target.wave32)
+            if condition.is_known:
+                branches[block] = Branch(condition, block.successors[0], block.successors[1])
+    return branches
+
+
+class Step:
+    """An instruction of the slice: what it puts in registers, or a look at values before it runs."""
+
+    def __init__(self, position: int, keys: list[int], formulas: list[Formula]) -> None:
+        self.position = position
+        self.keys = keys  # empty for a look
+        self.formulas = formulas
+
+
+class Writes:
+    """For each block, the units that each of its instructions may change."""
+
+    def __init__(self, function: Function, exec_spoils_vectors: bool) -> None:
+        indexed: dict[Instruction, int] = {}
+        for site in function.indexed_sites:
+            for each in site.instruction.operands:
+                if each.kind == operand.INDEXED and each.is_def:
+                    indexed[site.instruction] = each.value | written_by(site.instruction)
+        self.function = function
+        self.of_block = [[written_by(site.instruction) for site in block.sites] for block in function.blocks]
+        for block in function.blocks if indexed or exec_spoils_vectors else []:
+            written = self.of_block[block.index]
+            for position, site in enumerate(block.sites):
+                units = indexed.get(site.instruction, written[position])
+                spoils = exec_spoils_vectors and units & EXEC.units != 0
+                written[position] = units | VECTOR_UNITS if spoils else units
+
+
+class Slice:
+    def __init__(
+        self,
+        writes: Writes,
+        looks: dict[Block, list[Step]],
+        branches: dict[Block, Branch],
+        through_unknown: bool = False,
+    ) -> None:
+        """`through_unknown` also follows the sources of arithmetic that has no formula."""
+        blocks = writes.function.blocks
+        self.live_in = [0] * len(blocks)  # the registers whose values matter on entry to each block
+        self.steps: list[list[Step]] = [[] for _ in blocks]
+        self._keys: dict[int, frozenset[int]] = {}  # by their units; many blocks have the same
+        self._writes = writes
+        self._through_unknown = through_unknown
+        pending = [block for block in blocks if block in looks or block in branches]
+        queued = set(pending)
+        while pending:
+            block = pending.pop()
+            queued.remove(block)
+            live = branches[block].condition.reads if block in branches else 0
+            for successor in block.successors:
+                live |= self.live_in[successor.index]
+            live = self._walk(block, live, looks.get(block, []))
+            if live != self.live_in[block.index]:
+                self.live_in[block.index] = live
+                for predecessor in block.predecessors:
+                    if predecessor not in queued:
+                        queued.add(predecessor)
+                        pending.append(predecessor)
+
+    def live_keys(self, block: Block) -> frozenset[int]:
+        units = self.live_in[block.index]
+        keys = self._keys.get(units)
+        if keys is None:
+            keys = self._keys[units] = frozenset(keys_in(units))
+        return keys
+
+    def _walk(self, block: Block, live: int, looks: list[Step]) -> int:
+        steps: list[Step] = []
+        written = self._writes.of_block[block.index]
+        wave32 = self._writes.function.target.wave32
+        look = len(looks) - 1
+        look_at = looks[look].position if looks else -1
+        for position in range(len(written) - 1, -1, -1):
+            if written[position] & live:
+                instruction = block.sites[position].instruction
+                results = meaning_of(instruction, wave32).results
+                keys = keys_in(written[position] & live)
+                steps.append(Step(position, keys, [results.get(key, NOT_FOLLOWED) for key in keys]))
+                for key in keys:
+                    live ^= units_of(key)
+                for formula in steps[-1].formulas:
+                    follows = self._through_unknown and not formula.is_known
+                    live |= sources_of(instruction) if follows else formula.reads
+            if position == look_at:
+                steps.append(looks[look])
+                for formula in looks[look].formulas:
+                    live |= formula.reads
+                look -= 1
+                look_at = looks[look].position if look >= 0 else -1
+        steps.reverse()
+        self.steps[block.index] = steps
+        return live
+
+
+def sources_of(instruction: Instruction) -> int:
+    """The registers from which a result is computed. What is loaded is new."""
+    if instruction.kind & (kinds.LOADS | kinds.CALL):
+        return 0
+    return whole_registers(instruction.reads & ~(EXEC.units | MODE.units))
