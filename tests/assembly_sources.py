@@ -2,6 +2,8 @@
 
 import subprocess
 
+from shared_context import CONTEXT
+
 import wavefence
 from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
@@ -37,7 +39,7 @@ def fixed(text, gpu="gfx942", **options):
 
 def functions(content, gpu, mattr=""):
     (unit,) = units_of("test", content if isinstance(content, bytes) else content.encode())
-    return list(open_unit(unit, ReadOptions(gpu, mattr)).functions())
+    return list(open_unit(unit, ReadOptions(gpu, mattr), CONTEXT).functions())
 
 
 def instructions(content, gpu, mattr=""):

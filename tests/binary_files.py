@@ -6,6 +6,7 @@ import textwrap
 import zlib
 
 import zstandard
+from shared_context import CONTEXT
 
 from wavefence.formats.binary.reader import find_code_objects, open_code_object
 from wavefence.formats.program import ReadOptions
@@ -63,7 +64,7 @@ def host_object(*bundles):
 
 def programs(content, **options):
     handles = find_code_objects("test.bin", content)
-    return [open_code_object(handle, ReadOptions(**options), content) for handle in handles]
+    return [open_code_object(handle, ReadOptions(**options), CONTEXT, content) for handle in handles]
 
 
 def functions(content, **options):

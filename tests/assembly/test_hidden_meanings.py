@@ -2,6 +2,7 @@
 
 import pytest
 from binary_files import assemble
+from shared_context import CONTEXT
 
 import wavefence
 from wavefence.errors import InputError
@@ -28,7 +29,7 @@ OPTIONS = ReadOptions(mcpu="gfx942")
 )
 def test_lines_for_the_preprocessor_are_reported(line, suffixes):
     for suffix in "Ss":
-        program = read_assembly(f"s_nop 0\n{line}\ns_endpgm".encode(), f"k.{suffix}", OPTIONS)
+        program = read_assembly(f"s_nop 0\n{line}\ns_endpgm".encode(), f"k.{suffix}", OPTIONS, CONTEXT)
         assert [gap.line for gap in program.gaps] == [2] * (suffix in suffixes)
 
 
@@ -36,20 +37,20 @@ def test_lines_for_the_preprocessor_are_reported(line, suffixes):
 @pytest.mark.parametrize("line", ['x y = "abc', '.ascii "a\\"', '.ascii "a", "b ; c'])
 def test_an_open_string_is_refused_with_its_line(llvm, before, line):
     with pytest.raises(InputError, match="never closed") as raised:
-        read_assembly(f"{before}\n{line}\ns_endpgm".encode(), "k.s", OPTIONS)
+        read_assembly(f"{before}\n{line}\ns_endpgm".encode(), "k.s", OPTIONS, CONTEXT)
     assert raised.value.line == 3
 
 
 @pytest.mark.parametrize("token", ["'", "'a", "0x"])
 def test_a_bad_token_on_the_last_line_is_refused(llvm, token):
     with pytest.raises(InputError) as raised:
-        read_assembly(f".if 1\n.endif\nx y = {token}".encode(), "k.s", OPTIONS)
+        read_assembly(f".if 1\n.endif\nx y = {token}".encode(), "k.s", OPTIONS, CONTEXT)
     assert raised.value.line == 3
 
 
 @pytest.mark.parametrize("line", ['s_nop 0 ; 5"', '# 5"', 'a: # 5"', '/* " */', "s_mov_b32 s0, '\"'"])
 def test_a_quote_in_a_comment_or_a_character_opens_no_string(line):
-    assert read_assembly(f"{line}\ns_endpgm".encode(), "k.s", OPTIONS).gaps == []
+    assert read_assembly(f"{line}\ns_endpgm".encode(), "k.s", OPTIONS, CONTEXT).gaps == []
 
 
 @pytest.mark.parametrize("use", ["v_mov_b32 v0, src_vccz", "s_mov_b32 s4, vccz"])
@@ -62,5 +63,5 @@ def test_vccz_waits_for_a_load_of_vcc(llvm, use, is_object):
 
 @pytest.mark.parametrize(("flag", "register"), [("src_execz", "exec"), ("src_scc", "scc")])
 def test_the_other_flags_read_their_registers(flag, register):
-    (function,) = read_assembly(f"s_mov_b32 s0, {flag}".encode(), "k.s", OPTIONS).functions()
+    (function,) = read_assembly(f"s_mov_b32 s0, {flag}".encode(), "k.s", OPTIONS, CONTEXT).functions()
     assert function.blocks[0].sites[0].instruction.operands[-1].register.name == register

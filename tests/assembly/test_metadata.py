@@ -2,6 +2,7 @@
 
 import pytest
 from binary_files import assemble, kernel
+from shared_context import CONTEXT
 
 from wavefence.formats.load import Unit, open_unit, units_of
 from wavefence.formats.metadata import Metadata
@@ -36,7 +37,7 @@ EXPECTED = KernelMetadata("k", 512, (64, 2, 1), 4096, 16, False, 8, 12, 32, None
 
 def program_of(content):
     unit = Unit("k.s", content.encode()) if isinstance(content, str) else units_of("k.o", content)[0]
-    return open_unit(unit, ReadOptions(mcpu="gfx900"))
+    return open_unit(unit, ReadOptions(mcpu="gfx900"), CONTEXT)
 
 
 @pytest.mark.parametrize("form", ["flat", "macro", "condition", "object"])

@@ -6,6 +6,7 @@ import pytest
 from binary_files import assemble, functions, texts
 
 import wavefence
+from wavefence.context import Context
 from wavefence.errors import LlvmError
 from wavefence.llvm import disassembler
 from wavefence.llvm.tools import find_tool
@@ -157,14 +158,14 @@ def test_llvm_mc_stands_in_for_a_library_that_does_not_load(llvm, tmp_path, monk
     (tmp_path / "bin/llvm-mc").write_text(f'#!/bin/sh\nexec {llvm}/llvm-mc "$@"\n')
     (tmp_path / "bin/llvm-mc").chmod(0o755)
     monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path / "bin"))
-    assert isinstance(disassembler.find_disassembler(), disassembler.ToolDisassembler)
+    assert isinstance(disassembler.find_disassembler(Context()), disassembler.ToolDisassembler)
     assert texts(functions(assemble("s_movk_i32 s9, 0x4321"))[0]) == ["s_movk_i32 s9, 0x4321"]
 
 
 def test_without_llvm_the_error_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path))
     with pytest.raises(LlvmError, match="install LLVM 22"):
-        disassembler.find_disassembler()
+        disassembler.find_disassembler(Context())
 
 
 @pytest.mark.parametrize(("loaded", "severities"), [(4, ["error"]), (7, ["warning"]), (8, [])])

@@ -9,7 +9,6 @@ from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects, is_binary, open_code_object
 from wavefence.formats.program import Program, ReadOptions
-from wavefence.llvm import signals
 
 LARGEST_SOURCE: Final = 2 << 30
 _LFS_POINTER: Final = b"version https://git-lfs."
@@ -82,18 +81,19 @@ def is_mir(content: bytes, name: str) -> bool:
 
 
 def open_unit(unit: Unit, options: ReadOptions, context: Context | None = None) -> Program:
+    """Units that share a context share its caches and its disassembler. None stands for a new one."""
     if unit.problem:
         raise InputError(unit.problem, unit.path)
+    context = context or Context()
     if unit.handle is not None:
-        return open_code_object(unit.handle, options, unit.content)
+        return open_code_object(unit.handle, options, context, unit.content)
     content = source_of(unit)
     if content.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the file; fetch that with git lfs pull", unit.path)
     if is_mir(content, unit.path):
         from wavefence.formats.mir.program import MirProgram
 
-        return MirProgram(files.decode_text(content, unit.path), unit.path, options)
+        return MirProgram(files.decode_text(content, unit.path), unit.path, options, context)
     from wavefence.formats.assembly.reader import read_assembly
 
-    with signals.unwinding():  # macros are expanded in a temporary folder
-        return read_assembly(content, unit.path, options)
+    return read_assembly(content, unit.path, options, context)

@@ -3,16 +3,18 @@
 LLVM's disassembler crashes on some words that are no instruction, so it never runs in our process.
 """
 
-import atexit
 import contextlib
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import weakref
 from abc import ABC, abstractmethod
-from typing import IO, Final
+from collections.abc import Callable
+from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import LlvmError
 from wavefence.llvm.tools import ENVIRONMENT_VARIABLE, Result, Tool, complaint, find_tool
 
@@ -37,73 +39,85 @@ class Disassembler(ABC):
         return self.disassemble(gpu, "", [_nop(0)]) != [""]
 
 
-class LibraryDisassembler(Disassembler):
-    """Talks to `disassembler_worker`, and starts it again if it dies."""
+class _Worker:
+    """One process that runs `disassembler_worker`."""
 
     def __init__(self, library: str) -> None:
-        self._library = library
-        self._worker: subprocess.Popen[bytes] | None = None
-        self._complaints: IO[bytes] | None = None
-        atexit.register(self.close)
-
-    def close(self) -> None:
-        if self._worker is not None:
-            self._worker.kill()
-            with contextlib.suppress(OSError), self._worker:
-                self._worker = None
-        if self._complaints is not None:
-            self._complaints.close()
-
-    def _ending(self, worker: subprocess.Popen[bytes]) -> Result:
-        """Of a worker that has closed its output."""
-        assert self._complaints is not None
-        status = worker.wait()
-        self._complaints.seek(0)
-        return Result(status, b"", self._complaints.read().decode("utf-8", "replace"))
-
-    def _start(self) -> subprocess.Popen[bytes]:
+        self.parent = os.getpid()
         script = os.path.join(os.path.dirname(__file__), "disassembler_worker.py")
-        command = [sys.executable, "-I", "-S", script, self._library]
+        command = [sys.executable, "-I", "-S", script, library]
         try:
-            self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-            return subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._complaints
+            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr
             )
         except OSError as error:
             raise LlvmError(f"cannot start a process for LLVM's disassembler: {error.strerror}") from None
 
+    def close(self) -> None:
+        """In a forked child, this closes the child's copies of the pipes and leaves the process running."""
+        if self.parent == os.getpid():
+            self._process.kill()
+        with contextlib.suppress(OSError), self._process, self._stderr:
+            pass
+
+    def ask(self, request: str, count: int) -> list[str]:
+        """Up to `count` lines of answer: fewer only if the process has died."""
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests is not None and answers is not None
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(request.encode())
+            requests.flush()
+        pieces: list[bytes] = []
+        while count and (piece := os.read(answers.fileno(), _PIECE_SIZE)):
+            pieces.append(piece)
+            count -= piece.count(b"\n")
+        if count:
+            status = self._process.wait()
+            self._stderr.seek(0)
+            stderr = self._stderr.read().decode("utf-8", "replace")
+            Result(status, b"", stderr).require_memory("LLVM's disassembler")
+        return list(map(str.strip, b"".join(pieces).decode("ascii", "replace").split("\n")[:-1]))
+
+
+class LibraryDisassembler(Disassembler):
+    """Starts a worker when it needs one: at first, after a crash, after `close`, and in a forked child."""
+
+    def __init__(self, library: str) -> None:
+        self._library = library
+        self._worker: _Worker | None = None
+        self._end_worker: Callable[[], object] = lambda: None
+
+    def close(self) -> None:
+        self._end_worker()
+        self._worker = None
+
+    def _running_worker(self) -> _Worker:
+        if self._worker is None or self._worker.parent != os.getpid():
+            self.close()
+            self._worker = _Worker(self._library)
+            self._end_worker = finalizer = weakref.finalize(self, self._worker.close)
+            finalizer.atexit = False  # the worker ends by itself when its parent does
+        return self._worker
+
     def _ask(self, gpu: str, features: str, encodings: list[bytes], flushes: bool) -> list[str]:
         """The answers that came before the worker died, if it did."""
-        if self._worker is None:
-            self._worker = self._start()
-        requests, answers = self._worker.stdin, self._worker.stdout
-        assert requests is not None and answers is not None
-        pieces: list[bytes] = []
-        missing = len(encodings)
+        request = f"{gpu} {features} {flushes:d} {' '.join(map(bytes.hex, encodings))}\n"
+        texts: list[str] = []
         try:
-            with contextlib.suppress(BrokenPipeError):
-                requests.write(
-                    f"{gpu} {features} {flushes:d} {' '.join(map(bytes.hex, encodings))}\n".encode()
-                )
-                requests.flush()
-            while missing and (piece := os.read(answers.fileno(), _PIECE_SIZE)):
-                pieces.append(piece)
-                missing -= piece.count(b"\n")
-            if missing:
-                self._ending(self._worker).require_memory("LLVM's disassembler")
+            texts = self._running_worker().ask(request, len(encodings))
         finally:
-            if missing:
+            if len(texts) < len(encodings):  # it is dead, or has answers left in its pipe
                 self.close()
-        return list(map(str.strip, b"".join(pieces).decode("ascii", "replace").split("\n")[:-1]))
+        return texts
 
     def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
         texts = self._ask(gpu, features, encodings, False)
         for _ in range(MOST_CRASHES):
             if len(texts) >= len(encodings):
                 break
-            texts += self._ask(gpu, features, encodings[len(texts) :], True) + [
-                ""
-            ]  # for the one that crashed
+            # With each answer flushed, the first that is missing is the one that crashed it.
+            texts += self._ask(gpu, features, encodings[len(texts) :], True) + [""]
         return texts[: len(encodings)] + [""] * (len(encodings) - len(texts))
 
 
@@ -164,22 +178,25 @@ def _newest_tool() -> Tool:
         raise error from None
 
 
-def _choose() -> Disassembler:
+def _choose(context: Context) -> Disassembler:
     library = _newest_tool().shared_library()
     if library and sys.executable:
         disassembler = LibraryDisassembler(library)
+        context.on_close(disassembler.close)
         with contextlib.suppress(LlvmError):
             if disassembler.knows("gfx900"):
                 return disassembler
     return ToolDisassembler(find_tool("llvm-mc"))
 
 
-_chosen: Final[dict[tuple[int, str], Disassembler]] = {}
+def _by_installation() -> dict[str, Disassembler]:
+    return {}
 
 
-def find_disassembler() -> Disassembler:
-    """One for each process, since a fork must not share its parent's pipes. Raises LlvmError."""
-    key = (os.getpid(), os.environ.get(ENVIRONMENT_VARIABLE, ""))
-    if key not in _chosen:
-        _chosen[key] = _choose()
-    return _chosen[key]
+def find_disassembler(context: Context) -> Disassembler:
+    """The context's own, for the LLVM that the environment now names. Raises LlvmError."""
+    chosen = context.get(_by_installation)
+    installation = os.environ.get(ENVIRONMENT_VARIABLE, "")
+    if installation not in chosen:
+        chosen[installation] = _choose(context)
+    return chosen[installation]

@@ -7,9 +7,13 @@ back, which is empty unless all its bytes make one instruction.
 
 import contextlib
 import ctypes
+import os
 import sys
+import threading
+import time
 
 _TEXT_SIZE = 1024
+_POLL_SECONDS = 0.5
 
 
 def _load(path: str) -> ctypes.CDLL:
@@ -43,7 +47,15 @@ def _serve(library: ctypes.CDLL) -> None:
         output.flush()
 
 
+def _end_with(parent: int) -> None:
+    """The end of the input does not show that the parent has died while a fork of it holds the pipe."""
+    while os.getppid() == parent:
+        time.sleep(_POLL_SECONDS)
+    os._exit(0)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with contextlib.suppress(ImportError):
         import resource
 

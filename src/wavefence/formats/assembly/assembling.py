@@ -4,6 +4,7 @@ import re
 import tempfile
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import read_rows
@@ -21,6 +22,7 @@ from wavefence.formats.binary.sources import Memory
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import NO_INSTRUCTION, Gap
+from wavefence.llvm import signals
 from wavefence.llvm.tools import find_tool
 
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
@@ -29,18 +31,21 @@ _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc")
 class Assembled:
     """Raises InputError if the source does not assemble, and LlvmError if LLVM cannot do the job."""
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(self, source: Source, options: ReadOptions, context: Context) -> None:
+        self.context = context
         sources = sources_of(source, options)
         target = required_target(sources, options)
         find_tool("llvm-mc")  # so that this is what is said to be missing
         has_disassembler = target.generation >= OLDEST_DISASSEMBLED
-        if has_disassembler and (reason := why_undecodable(target)):
+        if has_disassembler and (reason := why_undecodable(target, context)):
             raise LlvmError(reason)
-        with tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
+        with signals.unwinding(), tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
             copies = Shadow(sources, options, folder)
             assembler = Assembler(sources, options, copies)
             mode, content = assembler.assemble(target)
-            self._decoder = None if has_disassembler else Decoder(mode, Phrasebook(assembler.encodings(mode)))
+            self._decoder = (
+                None if has_disassembler else Decoder(mode, Phrasebook(assembler.encodings(mode)), context)
+            )
         self.target = target.with_wave_size(mode.wave32)
         elf = Elf(Memory(content))
         self._layout = Layout(elf, self.target)
@@ -105,4 +110,4 @@ class Assembled:
 
     def listing(self) -> BinaryListing:
         """Each site has an `Emission` as its origin."""
-        return BinaryListing(self._layout, self._trace.locate, self._decoder)
+        return BinaryListing(self._layout, self.context, self._trace.locate, self._decoder)

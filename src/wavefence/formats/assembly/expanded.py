@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wavefence.context import Context
 from wavefence.formats.assembly.assembling import Assembled
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.spelling import spell
@@ -14,10 +15,10 @@ from wavefence.ir.instruction import Instruction, Site
 
 
 class ExpandedProgram(Program):
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(self, source: Source, options: ReadOptions, context: Context) -> None:
         self._source = source
         self._options = options
-        self._assembled = Assembled(source, options)
+        self._assembled = Assembled(source, options, context)
         super().__init__(source.name, self._assembled.target.gpu)
         self.gaps += self._assembled.gaps
 

@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
@@ -43,12 +44,12 @@ class FlatReader:
     If told to go on, it leaves out what it cannot follow, and no path leads past such a place.
     """
 
-    def __init__(self, source: Source, target: Target, options: ReadOptions) -> None:
+    def __init__(self, source: Source, target: Target, options: ReadOptions, context: Context) -> None:
         self.obstacle: Gap | None = None
         self._source = source
-        self._target = target
+        self._context = context
         self._symbols = _predefined(target, options)
-        self._parser = InstructionParser(target, self._symbols)
+        self._parser = InstructionParser(target, context, self._symbols)
         self._outline = Outline(target, self._parser.wave_sizes)
         self._section = self._outline.section
         self._next = 1  # the line to read
@@ -104,7 +105,7 @@ class FlatReader:
     def listing(self) -> Listing:
         for instruction in self._parser.symbolic:
             self._check_symbols(instruction)
-        return self._outline.listing()
+        return self._outline.listing(self._context)
 
     def _read_statement(self, statement: Statement) -> None:
         for label in statement.labels:

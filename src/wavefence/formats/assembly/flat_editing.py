@@ -57,7 +57,7 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
             postponed.append(edit)
 
     def lay_out(content: bytes) -> list[Laid]:
-        reader = FlatReader(Source(content, source.name), listing.target, options)
+        reader = FlatReader(Source(content, source.name), listing.target, options, listing.context)
         reader.read()
         return _lay_out(reader.listing())
 

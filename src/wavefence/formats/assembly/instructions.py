@@ -5,9 +5,9 @@ some operands that llvm-mc refuses, such as an offset out of range or one scalar
 """
 
 import re
-from functools import lru_cache
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError, did_you_mean
 from wavefence.formats.assembly import tokens
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
@@ -44,7 +44,19 @@ class _Mnemonic:
         self.scatters_addresses = target.generation >= 10 and forms[0].name.startswith("IMAGE_")
 
 
-_mnemonics: Final[dict[Target, dict[str, _Mnemonic]]] = {}
+class _Tables:
+    """What all parsers for one target share, within a context."""
+
+    def __init__(self, target: Target) -> None:
+        self.mnemonics: dict[str, _Mnemonic] = {}  # as written
+        self.word_numbers: dict[str, int] = {}  # for `Token.shape`
+        self._suggestions: dict[str, str] = {}
+
+    def suggestion(self, stem: str) -> str:
+        """Cached, since without LLVM each call of an included macro is an unknown instruction."""
+        if stem not in self._suggestions:
+            self._suggestions[stem] = did_you_mean(stem, syntax.all_mnemonics())
+        return self._suggestions[stem]
 
 
 def _open_brackets(text: str) -> int:
@@ -52,12 +64,7 @@ def _open_brackets(text: str) -> int:
     return opened - text.count("]") - text.count(")") - text.count("}")
 
 
-@lru_cache(maxsize=1024)  # without LLVM, each call of an included macro comes here
-def _suggestion(stem: str) -> str:
-    return did_you_mean(stem, syntax.all_mnemonics())
-
-
-def _look_up(written: str, target: Target) -> _Mnemonic:
+def _look_up(written: str, target: Target, tables: _Tables) -> _Mnemonic:
     name = stem = written.lower()
     suffix = ""
     for each in _SUFFIXES:
@@ -75,20 +82,21 @@ def _look_up(written: str, target: Target) -> _Mnemonic:
         raise InputError(f"{target.gpu} has no instruction {stem.replace('::', ' :: ')}")
     if "::" in stem:
         raise InputError(f"{' and '.join(stem.split('::'))} cannot be issued as a pair")
-    raise InputError(f"unknown instruction '{written[:60]}'{_suggestion(stem[:60])}")
+    raise InputError(f"unknown instruction '{written[:60]}'{tables.suggestion(stem[:60])}")
 
 
 class InstructionParser:
     """Equal statements give the same object, for as long as their symbols keep their values."""
 
-    def __init__(self, target: Target, symbols: Symbols | None = None) -> None:
+    def __init__(self, target: Target, context: Context, symbols: Symbols | None = None) -> None:
         self.target = target
         self.wave_sizes: dict[Instruction, int] = {}  # of those whose operands imply one
         self.symbolic: list[Instruction] = []  # those with an operand that has no value
         self._symbols = symbols or Symbols()
         self._version = self._symbols.version
-        self._reader = TokenReader(target, self._symbols)
-        self._mnemonics = _mnemonics.setdefault(target, {})
+        self._tables = context.get_for(_Tables, target)
+        self._reader = TokenReader(target, self._symbols, self._tables.word_numbers)
+        self._mnemonics = self._tables.mnemonics
         self.known: dict[str, Instruction] = {}  # by statement; true as of the last `catch_up`
         self._fields: dict[str, list[Token]] = {}  # by the text between two commas
         self._symbolic_fields: list[str] = []  # those that a symbol's change may make wrong
@@ -141,7 +149,7 @@ class InstructionParser:
     def _mnemonic(self, name: str) -> _Mnemonic:
         mnemonic = self._mnemonics.get(name)
         if mnemonic is None:
-            mnemonic = self._mnemonics[name] = _look_up(name, self.target)
+            mnemonic = self._mnemonics[name] = _look_up(name, self.target, self._tables)
         return mnemonic
 
     def _tokens(self, text: str) -> list[Token]:

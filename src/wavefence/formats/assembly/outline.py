@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop, with_same_text
@@ -113,8 +114,8 @@ class Outline:
         self._previous, self.section = self.section, section
         return section
 
-    def listing(self) -> Listing:
-        listing = Listing(self.target)
+    def listing(self, context: Context) -> Listing:
+        listing = Listing(self.target, context)
         for section in self.sections.values():
             if section.sites or (section.is_code and section.marks):
                 self._add_section(listing, section)

@@ -226,7 +226,7 @@ def edit_expanded(source: Source, assembled: Assembled, edits: list[Edit], optio
 
     def lay_out(content: bytes) -> list[Laid]:
         edited = Source(content, source.name)
-        return _Code(edited, Assembled(edited, options)).laid
+        return _Code(edited, Assembled(edited, options, assembled.context)).laid
 
     result = settle(rewriter, placer.code.laid, lay_out, assembled.target)
     result.made_as = placed

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wavefence.context import Context
 from wavefence.errors import FixError, InputError, LlvmError
 from wavefence.formats.assembly.flat import FlatReader
 from wavefence.formats.assembly.preprocessor import preprocessor_gaps
@@ -62,26 +63,26 @@ class EmptyProgram(Program):
         raise FixError(f"{self.name}: {NO_INSTRUCTION}")
 
 
-def _expanded(source: Source, options: ReadOptions) -> Program:
+def _expanded(source: Source, options: ReadOptions, context: Context) -> Program:
     from wavefence.formats.assembly.expanded import ExpandedProgram
 
-    return ExpandedProgram(source, options)
+    return ExpandedProgram(source, options, context)
 
 
-def _read(source: Source, target: Target, options: ReadOptions) -> Program:
-    reader = FlatReader(source, target, options)
+def _read(source: Source, target: Target, options: ReadOptions, context: Context) -> Program:
+    reader = FlatReader(source, target, options, context)
     try:
         reader.read()
     except InputError as error:
         try:  # the assembler may know a spelling, a directive or a symbol that we do not
-            return _expanded(source, options)
+            return _expanded(source, options, context)
         except (InputError, LlvmError):
             raise error from None
     obstacle = reader.obstacle
     if obstacle is None:
         return FlatProgram(source, reader, options)
     try:
-        return _expanded(source, options)
+        return _expanded(source, options, context)
     except LlvmError as error:
         obstacle.reason = f"{obstacle.reason}: {error}"
     reader.read(past_obstacles=True)
@@ -97,7 +98,7 @@ def _target_of(source: Source, options: ReadOptions) -> Target:
     return required_target(sources_of(source, options), options)
 
 
-def read_assembly(content: bytes, name: str, options: ReadOptions) -> Program:
+def read_assembly(content: bytes, name: str, options: ReadOptions, context: Context) -> Program:
     """Raises InputError. Where LLVM is needed and missing, the program has a gap that says so."""
     source = Source(content, name)
     if not any(statement.text for statement in source.statements()):
@@ -106,7 +107,7 @@ def read_assembly(content: bytes, name: str, options: ReadOptions) -> Program:
         return EmptyProgram(name, options)
     gaps = preprocessor_gaps(source)
     try:
-        program = _read(source, _target_of(source, options), options)
+        program = _read(source, _target_of(source, options), options, context)
     except InputError as error:
         hint = f" (on line {gaps[0].line}, {gaps[0].reason})" if gaps else ""
         raise InputError(error.message + hint, error.file, error.line) from None

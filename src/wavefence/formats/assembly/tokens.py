@@ -47,7 +47,6 @@ _SPECIALS: Final = {
 }  # fmt: skip
 _WRAPPERS: Final = {"neg": modifiers.NEG, "abs": modifiers.ABS, "sext": modifiers.SEXT, "lit": 0, "lit64": 0}
 _NO_ITEMS: Final[list["Token"]] = []
-_word_numbers: Final[dict[str, int]] = {}
 
 
 class Token:
@@ -62,7 +61,7 @@ class Token:
         self.items = _NO_ITEMS  # what stood in square brackets
         self.shape = 0  # the same for all tokens that fit the same places
 
-    def settle_shape(self) -> None:
+    def set_shape(self, word_numbers: dict[str, int]) -> None:
         register = self.operand.register
         if self.kind == REGISTER:
             # A special register stands for itself, and some encodings reach only the first 128 others.
@@ -72,7 +71,7 @@ class Token:
             detail = int(0 <= self.operand.value < 256)
         else:
             detail = self.setting.value & 1 if self.word == "th" else 0  # whether an atomic returns
-        word = _word_numbers.setdefault(self.word, len(_word_numbers))
+        word = word_numbers.setdefault(self.word, len(word_numbers))
         self.shape = ((word << 23 | detail) << 3 | self.kind) << 1 | int(self.source_bits != 0)
 
 
@@ -90,7 +89,8 @@ def _split_register(lexeme: str) -> tuple[str, str, str]:
 
 
 class TokenReader:
-    def __init__(self, target: Target, symbols: Symbols) -> None:
+    def __init__(self, target: Target, symbols: Symbols, word_numbers: dict[str, int]) -> None:
+        self._word_numbers = word_numbers
         self._target = target
         self._symbols = symbols
 
@@ -99,7 +99,7 @@ class TokenReader:
         tokens: list[Token] = []
         while scanner.peek() != END:
             token = self._token(scanner)
-            token.settle_shape()
+            token.set_shape(self._word_numbers)
             tokens.append(token)
         return tokens
 
@@ -185,7 +185,7 @@ class TokenReader:
             items.append(self._registers(scanner, depth + 1))
         scanner.expect("]")
         for item in items:
-            item.settle_shape()
+            item.set_shape(self._word_numbers)
         joined = _join([item.operand.register for item in items])
         token = Token(LIST, ABSENT) if joined is NO_REGISTER else _register_token(joined)
         token.items = items

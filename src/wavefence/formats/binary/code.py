@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.decoder import Decoder, decoder_for
 from wavefence.formats.binary.layout import Layout, Region
@@ -61,9 +62,9 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
 
 class BinaryListing(Listing):
     def __init__(
-        self, layout: Layout, locator: Locator | None = None, decoder: Decoder | None = None
+        self, layout: Layout, context: Context, locator: Locator | None = None, decoder: Decoder | None = None
     ) -> None:
-        super().__init__(layout.target)
+        super().__init__(layout.target, context)
         self._code = layout
         self._locator = locator
         self._own_decoder = decoder
@@ -73,7 +74,7 @@ class BinaryListing(Listing):
         self._strays: dict[int, int] = {}  # positions by address, out of step with their region's sweep
 
     def _decoder(self) -> Decoder:
-        return self._own_decoder or decoder_for(self.target)
+        return self._own_decoder or decoder_for(self.target, self.context)
 
     def finish(self) -> list[FunctionSymbol]:
         symbols = [self._code.symbols[address] for address in sorted(self._code.symbols)]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import FixError, InputError
 from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.code import BinaryListing
 from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.layout import Layout
+from wavefence.formats.binary.reader import Handle
 from wavefence.formats.binary.sources import Source
 from wavefence.formats.binary.targets import file_target, gpu_of
 from wavefence.formats.listing.functions import read_functions
@@ -28,17 +30,18 @@ _NOT_YET_COMPILED: Final = {
 class CodeObject(Program):
     """Raises InputError if it is damaged. If it cannot be decoded, it has a gap and no functions."""
 
-    def __init__(self, name: str, source: Source, options: ReadOptions) -> None:
-        super().__init__(name, "")
+    def __init__(self, handle: Handle, source: Source, options: ReadOptions, context: Context) -> None:
+        super().__init__(handle.name, "")
+        self._context = context
         self._layout: Layout | None = None
         try:
-            reason = self._read(source, options)
+            reason = self._read(source, options, handle.is_member)
         except InputError as error:
-            raise error.at(name) from None
+            raise error.at(handle.name) from None
         if reason:
             self.gaps.append(Gap(reason))
 
-    def _read(self, source: Source, options: ReadOptions) -> str:
+    def _read(self, source: Source, options: ReadOptions, is_member: bool) -> str:
         """Returns why its code cannot be checked, if so."""
         magic = source.head(0, 4)
         if magic in _NOT_YET_COMPILED:
@@ -54,10 +57,10 @@ class CodeObject(Program):
             return f"it is for a GPU that wavefence does not know (EF_AMDGPU_MACH {machine:#x})"
         layout = Layout(file, file_target(file, self.gpu, options))
         self.gaps += layout.metadata.gaps
-        is_member = self.name.endswith(")")  # see `Handle.name`; a library may have some with only data
-        if not is_member and not BinaryListing(layout).finish():
+        # A library may have members that hold only data.
+        if not is_member and not BinaryListing(layout, self._context).finish():
             return NO_INSTRUCTION
-        reason = why_undecodable(layout.target) if layout.symbols else ""
+        reason = why_undecodable(layout.target, self._context) if layout.symbols else ""
         if not reason:
             self._layout = layout
         return reason
@@ -65,7 +68,7 @@ class CodeObject(Program):
     def functions(self) -> Iterator[Function]:
         if self._layout is None:
             return iter([])
-        return read_functions(BinaryListing(self._layout))
+        return read_functions(BinaryListing(self._layout, self._context))
 
     def text_at(self, site: Site) -> str:
         return site.instruction.text

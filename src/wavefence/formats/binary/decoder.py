@@ -3,13 +3,13 @@
 import re
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.binary import fillers
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import Disassembler, find_disassembler
 
@@ -27,8 +27,7 @@ class Stretch:
 
 
 class Decoder:
-    def __init__(self, target: Target, disassembler: Disassembler | None = None) -> None:
-        """Without a disassembler, it takes LLVM's."""
+    def __init__(self, target: Target, disassembler: Disassembler, context: Context) -> None:
         self.lengths = Lengths(target)
         self._disassembler = disassembler
         self._instructions: dict[bytes, Instruction] = {}
@@ -36,7 +35,7 @@ class Decoder:
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
         self._has_fillers = target.has("gfx1250-insts")
-        self._parser = InstructionParser(target)
+        self._parser = InstructionParser(target, context)
         self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
         wave = f"+wavefrontsize{32 if target.wave32 else 64}"
         # The hardware names halves of registers. A few encodings decode only as whole ones in LLVM.
@@ -63,9 +62,7 @@ class Decoder:
         """Returns the encodings that are still not understood."""
         for features in self._features:
             if encodings:
-                texts = (self._disassembler or find_disassembler()).disassemble(
-                    self._gpu, features, spellings
-                )
+                texts = self._disassembler.disassemble(self._gpu, features, spellings)
                 left = [at for at, text in enumerate(texts) if not self._parse(encodings[at], text)]
                 encodings, spellings = [encodings[at] for at in left], [spellings[at] for at in left]
         return encodings
@@ -97,23 +94,31 @@ class Decoder:
         return f"LLVM cannot decode 0x{' 0x'.join(words)} for {self._gpu}"
 
 
-_decoders: Final[dict[Target, Decoder]] = memo({})
-_known_gpus: Final[set[str]] = set()
+class _Decoders:
+    """What a context keeps for one disassembler."""
+
+    def __init__(self, disassembler: Disassembler) -> None:
+        self.by_target: dict[Target, Decoder] = {}
+        self.known_gpus: set[str] = set()
 
 
-def decoder_for(target: Target) -> Decoder:
+def decoder_for(target: Target, context: Context) -> Decoder:
     """Only the GPU and the wave size matter to what an encoding means."""
     plain = get_target(target.gpu, "" if target.wave32 else "+wavefrontsize64")
-    if plain not in _decoders:
-        _decoders[plain] = Decoder(plain)
-    return _decoders[plain]
+    disassembler = find_disassembler(context)
+    decoders = context.get_for(_Decoders, disassembler).by_target
+    if plain not in decoders:
+        decoders[plain] = Decoder(plain, disassembler, context)
+    return decoders[plain]
 
 
-def why_undecodable(target: Target) -> str:
+def why_undecodable(target: Target, context: Context) -> str:
     """Empty if this GPU's code can be decoded. Raises LlvmError if there is no LLVM."""
     if target.generation < OLDEST_DISASSEMBLED:
         return f"LLVM has no disassembler for {target.gpu}; check the assembly instead"
-    if target.gpu not in _known_gpus and not find_disassembler().knows(target.gpu):
+    disassembler = find_disassembler(context)
+    known = context.get_for(_Decoders, disassembler).known_gpus
+    if target.gpu not in known and not disassembler.knows(target.gpu):
         return f"this LLVM cannot decode {target.gpu}; a newer one is needed"
-    _known_gpus.add(target.gpu)
+    known.add(target.gpu)
     return ""

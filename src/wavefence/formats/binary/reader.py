@@ -2,6 +2,7 @@
 
 from typing import Final, NamedTuple
 
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.program import Program, ReadOptions
 
@@ -41,6 +42,7 @@ class Handle(NamedTuple):
     name: str  # the path, and in a container the target too: `librocrand.so(gfx90a:xnack-)`
     route: tuple[tuple[int, int], ...]
     problem: str  # if set, it stands for a damaged part of the file, and opening it raises that
+    is_member: bool  # of a bundle, a library or a host program, and not a file by itself
 
 
 def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
@@ -50,12 +52,20 @@ def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
 
     members = find_members(map_file(path), path) if content is None else find_members(Memory(content))
     return [
-        Handle(each.file or path, f"{path}({each.label})" if each.label else path, each.route, each.problem)
+        Handle(
+            each.file or path,
+            f"{path}({each.label})" if each.label else path,
+            each.route,
+            each.problem,
+            each.label != "",
+        )
         for each in members
     ]
 
 
-def open_code_object(handle: Handle, options: ReadOptions, content: bytes | None = None) -> Program:
+def open_code_object(
+    handle: Handle, options: ReadOptions, context: Context, content: bytes | None = None
+) -> Program:
     """Raises InputError if it is damaged, and LlvmError if there is no LLVM to decode it."""
     from wavefence.formats.binary.code_object import CodeObject
     from wavefence.formats.binary.containers import follow
@@ -67,4 +77,4 @@ def open_code_object(handle: Handle, options: ReadOptions, content: bytes | None
         source = follow(map_file(handle.path) if content is None else Memory(content), handle.route)
     except InputError as error:
         raise error.at(handle.name) from None
-    return CodeObject(handle.name, source, options)
+    return CodeObject(handle, source, options, context)

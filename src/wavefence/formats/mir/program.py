@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wavefence.context import Context
 from wavefence.errors import FixError
 from wavefence.formats.files import encode_text
 from wavefence.formats.flag_operands import with_flag_sources
@@ -24,10 +25,10 @@ def _first_virtual_register(function: Function) -> Gap | None:
 
 
 class MirProgram(Program):
-    def __init__(self, text: str, name: str, options: ReadOptions) -> None:
+    def __init__(self, text: str, name: str, options: ReadOptions, context: Context) -> None:
         mir_options = MirOptions(options.mcpu, options.mattr, llvm_version=options.llvm_version)
         self._functions = [
-            each.code for each in read_mir(text.removeprefix("\ufeff"), name, mir_options).functions
+            each.code for each in read_mir(text.removeprefix("\ufeff"), name, mir_options, context).functions
         ]
         self._lines = text.split("\n")
         super().__init__(name, self._functions[0].target.gpu if self._functions else options.mcpu)

@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from wavefence.context import INTERIM, Context
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.instructions import InstructionReader
@@ -52,7 +52,7 @@ class MirFile:
 def read_mir(text: str, name: str, options: MirOptions, context: Context | None = None) -> MirFile:
     """`name` is what errors call the file."""
     try:
-        return _FileReader(text, options).read()
+        return _FileReader(text, options, context or Context()).read()
     except InputError as error:
         message = error.message  # it may quote a line of any length
         if len(message) > _LONGEST_MESSAGE:
@@ -82,7 +82,7 @@ def _outdent(lines: list[str], start: int, end: int) -> None:
 
 
 class _FileReader:
-    def __init__(self, text: str, options: MirOptions) -> None:
+    def __init__(self, text: str, options: MirOptions, context: Context) -> None:
         if "\n" not in text and "\r" in text:
             raise InputError("lines end in a bare carriage return: save the file with LF or CRLF", "", 1)
         text = text.removeprefix("\ufeff")
@@ -92,6 +92,7 @@ class _FileReader:
         self._lines_before = 0
         self._last_line = (0, "")  # that is not blank or a comment, with its number
         self._options = options
+        self._context = context
         self._file = MirFile()
         self._scopes = SyncScopes(text)
         self._module = IrModule([], self._scopes)
@@ -189,7 +190,7 @@ class _FileReader:
         ir = (self._module.functions.get(name) if name else self._next_unnamed()) or self._no_ir()
         ir.read_machine_metadata(header)
         attributes = ir.attributes()
-        function = Function(name, self._target(attributes), INTERIM)
+        function = Function(name, self._target(attributes), self._context)
         function.mir = MirInfo()
         function.mir.header = header
         function.mir.attributes = attributes
