@@ -1,9 +1,10 @@
-"""The shape of control flow: block order, dominators and natural loops."""
+"""The shape of control flow: block orders, dominators, control dependence and natural loops."""
 
 from wavefence.ir.function import Block, Function
 
 
-def _post_order(root: int, edges: list[list[int]]) -> list[int]:
+def post_order(root: int, edges: list[list[int]]) -> list[int]:
+    """The nodes that can be reached from the root."""
     order: list[int] = []
     next_edge = [-1] * len(edges)
     next_edge[root] = 0
@@ -21,22 +22,26 @@ def _post_order(root: int, edges: list[list[int]]) -> list[int]:
     return order
 
 
-def _successor_indexes(function: Function) -> list[list[int]]:
+def successor_indexes(function: Function) -> list[list[int]]:
     return [[successor.index for successor in block.successors] for block in function.blocks]
+
+
+def predecessor_indexes(function: Function) -> list[list[int]]:
+    return [[predecessor.index for predecessor in block.predecessors] for block in function.blocks]
 
 
 def reverse_post_order(function: Function) -> list[Block]:
     """The reachable blocks, each before its successors, back edges aside. LLVM's order is the same."""
     if len(function.blocks) < 2:
         return function.blocks.copy()
-    return [function.blocks[index] for index in reversed(_post_order(0, _successor_indexes(function)))]
+    return [function.blocks[index] for index in reversed(post_order(0, successor_indexes(function)))]
 
 
 class DominatorTree:
     """Built as in Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm"."""
 
     def __init__(self, root: int, edges: list[list[int]]) -> None:
-        order = _post_order(root, edges)
+        order = post_order(root, edges)
         rank = [-1] * len(edges)
         sources: list[list[int]] = [[] for _ in edges]
         for position, node in enumerate(order):
@@ -56,7 +61,7 @@ class DominatorTree:
         children: list[list[int]] = [[] for _ in edges]
         for node in order[:-1]:
             children[self._parent[node]].append(node)
-        self.post_order = _post_order(root, children)
+        self.post_order = post_order(root, children)
         self._last = [-1] * len(edges)
         self._first = [-1] * len(edges)
         for position, node in enumerate(self.post_order):
@@ -76,6 +81,10 @@ class DominatorTree:
             common = node
         return common
 
+    def parent(self, index: int) -> int:
+        """The immediate dominator: -1 for a node that is not reached, and the root for the root."""
+        return self._parent[index]
+
     def reaches(self, block: Block) -> bool:
         return self._last[block.index] >= 0
 
@@ -85,20 +94,23 @@ class DominatorTree:
 
 
 def dominators(function: Function) -> DominatorTree:
-    return DominatorTree(0, _successor_indexes(function))
+    return DominatorTree(0, successor_indexes(function))
 
 
 def post_dominators(function: Function) -> DominatorTree:
-    """An endless loop counts as leaving from the block furthest into it, as in LLVM."""
+    """The root is a virtual exit, numbered `len(function.blocks)`.
+
+    An endless loop counts as leaving from the block furthest into it, as in LLVM.
+    """
     blocks = function.blocks
-    edges = [[predecessor.index for predecessor in block.predecessors] for block in blocks]
+    edges = predecessor_indexes(function)
     exits = [block.index for block in blocks if not block.successors]
     edges.append(exits)
-    leaves = set(_post_order(len(blocks), edges))
+    leaves = set(post_order(len(blocks), edges))
     for block in blocks:
         if block.index not in leaves:
             exits.append(_furthest_from(block, leaves).index)
-            leaves.update(_post_order(exits[-1], edges))
+            leaves.update(post_order(exits[-1], edges))
     return DominatorTree(len(blocks), edges)
 
 
@@ -113,6 +125,26 @@ def _furthest_from(start: Block, barred: set[int]) -> Block:
             furthest = block
             stack += sorted(block.successors, key=lambda successor: successor.index)
     return furthest
+
+
+def control_dependences(function: Function) -> tuple[DominatorTree, list[list[Block]]]:
+    """The post-dominator tree, and for each block those on whose branch it directly depends.
+
+    A loop's latch that can leave the loop depends on itself. After Ferrante, Ottenstein and Warren,
+    "The Program Dependence Graph and Its Use in Optimization".
+    """
+    tree = post_dominators(function)
+    dependences: list[list[Block]] = [[] for _ in function.blocks]
+    for block in function.blocks:
+        if len(block.successors) < 2:
+            continue
+        join = tree.parent(block.index)
+        for successor in block.successors:
+            index = successor.index
+            while index != join and not (dependences[index] and dependences[index][-1] is block):
+                dependences[index].append(block)
+                index = tree.parent(index)
+    return tree, dependences
 
 
 class Loop:
@@ -160,3 +192,23 @@ def innermost_loops(function: Function) -> list[Loop | None]:
             holder.blocks.append(block)
             holder = holder.parent
     return loops
+
+
+def loops_first_order(function: Function) -> list[Block]:
+    """A reverse post order in which each natural loop is contiguous, and so precedes its exits."""
+    if not function.blocks:
+        return []
+    loops = innermost_loops(function)
+    order: list[Block] = []
+    is_placed = [False] * len(function.blocks)
+    pending = reverse_post_order(function)[::-1]
+    while pending:
+        block = pending.pop()
+        if not is_placed[block.index]:
+            is_placed[block.index] = True
+            order.append(block)
+            loop = loops[block.index]
+            # A loop is entered only at its header, so its body can move up past all other blocks.
+            if loop is not None and loop.header is block:
+                pending += loop.blocks[::-1]
+    return order

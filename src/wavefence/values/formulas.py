@@ -16,6 +16,7 @@ from wavefence.isa import arithmetic, kinds, registers
 from wavefence.isa.arithmetic import NOT_FOLLOWED, WORD, Formula
 from wavefence.isa.constants import signed
 from wavefence.isa.registers import EXEC, EXEC_LO, SCC, VCC
+from wavefence.isa.target import Target
 
 _OPERATORS: Final = {
     "+": arithmetic.ADD, "-": arithmetic.SUBTRACT, "*": arithmetic.MULTIPLY,
@@ -135,7 +136,7 @@ def _truth_table(bits: int) -> str:
     return row
 
 
-class Meaning:
+class Semantics:
     """The registers that an instruction writes, with a formula for those that are followed."""
 
     def __init__(self, instruction: Instruction, wave32: bool) -> None:
@@ -242,14 +243,28 @@ class Meaning:
                 self._put((mask.first >> 1) + half, parse(f"a {half} ballot e {combine}", names))
 
 
-_meanings: Final = [memo(dict[Instruction, Meaning]()), memo(dict[Instruction, Meaning]())]
+class SemanticsCache:
+    """Get it with `context.get_for(SemanticsCache, target)`."""
+
+    def __init__(self, target: Target) -> None:
+        self._wave32 = target.wave32
+        self._known: dict[Instruction, Semantics] = {}
+
+    def of(self, instruction: Instruction) -> Semantics:
+        semantics = self._known.get(instruction)
+        if semantics is None:
+            semantics = self._known[instruction] = Semantics(instruction, self._wave32)
+        return semantics
 
 
-def meaning_of(instruction: Instruction, wave32: bool) -> Meaning:
+_meanings: Final = [memo(dict[Instruction, Semantics]()), memo(dict[Instruction, Semantics]())]
+
+
+def meaning_of(instruction: Instruction, wave32: bool) -> Semantics:
     meanings = _meanings[wave32]
     meaning = meanings.get(instruction)
     if meaning is None:
-        meaning = meanings[instruction] = Meaning(instruction, wave32)
+        meaning = meanings[instruction] = Semantics(instruction, wave32)
     return meaning
 
 
