@@ -1,11 +1,16 @@
-"""The counters that a program can wait on, and their fields in each wait instruction.
+"""The counters that a program can wait on, and the codec between counts and wait instructions.
+
+A wait is a list with a count for each counter: how many of its operations may stay in flight.
 
 Sources: AMD's ISA manuals (S_WAITCNT, S_WAIT_*CNT, S_WAIT_ALU); LLVM's AMDGPUBaseInfo.cpp.
 """
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from wavefence.isa.target import Target
+
+if TYPE_CHECKING:
+    from wavefence.ir.instruction import Instruction
 
 # Before gfx12, LOAD is vmcnt, DS is lgkmcnt and STORE is vscnt. The order is that in which LLVM
 # emits gfx12's waits.
@@ -92,3 +97,107 @@ def counter_limits(target: Target) -> list[int]:
 
 def counter_name(counter: int, target: Target) -> str:
     return _NAMES[counter] if target.generation >= 12 else _OLD_NAMES[counter]
+
+
+def no_wait() -> list[int]:
+    return [NO_WAIT] * COUNTERS
+
+
+def wait_for_zero(chosen: list[int]) -> list[int]:
+    wait = no_wait()
+    for counter in chosen:
+        wait[counter] = 0
+    return wait
+
+
+def tighten(wait: list[int], counter: int, count: int) -> None:
+    if count < wait[counter]:
+        wait[counter] = count
+
+
+_WHOLE: Final = Field(0, 16)
+_PAIR_HIGH: Final = Field(8, 6)
+_PAIR_LOW: Final = Field(0, 6)
+
+
+class WaitForm:
+    """One wait opcode, and where its immediate holds the count of each counter."""
+
+    def __init__(self, name: str, fields: dict[int, Field], idle: int = 0) -> None:
+        self.name = name  # LLVM's
+        self.fields = fields
+        self.counters = list(fields)
+        self.idle = idle  # the bits outside these fields, when they wait for nothing
+        self.is_pair = name.endswith("CNT_DSCNT")  # only emitted if both counters are waited for
+        self.is_depctr = name == "S_WAITCNT_DEPCTR"
+        self.takes_register = name.startswith("S_WAITCNT_") and not self.is_depctr
+
+    def decode(self, immediate: int, wait: list[int]) -> None:
+        """Tighten `wait` by the counts in the immediate."""
+        for counter in self.counters:
+            tighten(wait, counter, self.fields[counter].get(immediate))
+
+    def add_counts(self, instruction: "Instruction", wait: list[int]) -> None:
+        self.decode(instruction.operands[int(self.takes_register)].value, wait)
+
+    def encode(self, wait: list[int], immediate: int) -> int:
+        """The immediate with this form's fields set from `wait`."""
+        for counter in self.counters:
+            immediate = self.fields[counter].put(immediate, wait[counter])
+        return immediate
+
+    def is_wanted(self, wait: list[int]) -> bool:
+        wanted = 0
+        for counter in self.counters:
+            wanted += int(wait[counter] != NO_WAIT)
+        return wanted > int(self.is_pair)
+
+
+def _gfx12_forms(chosen: list[int]) -> list[WaitForm]:
+    return [WaitForm("S_WAIT_" + _NAMES[counter].upper(), {counter: _WHOLE}) for counter in chosen]
+
+
+def _gfx10_forms(chosen: list[int]) -> list[WaitForm]:
+    return [WaitForm("S_WAITCNT_" + _OLD_NAMES[counter].upper(), {counter: _WHOLE}) for counter in chosen]
+
+
+class WaitCodec:
+    """One GPU's wait instructions, each as an opcode name and an immediate."""
+
+    def __init__(self, target: Target) -> None:
+        self.limits = counter_limits(target)
+        self.usual: list[WaitForm]  # those that LLVM's wait insertion emits, in its order
+        if target.generation >= 12:
+            depctr = {VA_VDST: DEPCTR_FIELDS["va_vdst"], VM_VSRC: DEPCTR_FIELDS["vm_vsrc"]}
+            self.usual = [
+                WaitForm("S_WAIT_LOADCNT_DSCNT", {LOAD: _PAIR_HIGH, DS: _PAIR_LOW}),
+                WaitForm("S_WAIT_STORECNT_DSCNT", {STORE: _PAIR_HIGH, DS: _PAIR_LOW}),
+                *_gfx12_forms([LOAD, DS, EXP, STORE, SAMPLE, BVH, KM, X]),
+                WaitForm("S_WAITCNT_DEPCTR", depctr, idle_depctr(target)),
+            ]
+            others = _gfx12_forms([ASYNC, TENSOR])
+        else:
+            self.usual = [WaitForm("S_WAITCNT", waitcnt_fields(target)), *_gfx10_forms([STORE])]
+            others = _gfx10_forms([LOAD, DS, EXP])
+        self._forms = self.usual + others
+        self.by_name = {form.name + soft: form for form in self._forms for soft in ("", "_soft")}
+
+    def encode(self, wait: list[int]) -> list[tuple[WaitForm, int]]:
+        """The fewest instructions that make this wait, each with its immediate."""
+        left = wait.copy()
+        encoded: list[tuple[WaitForm, int]] = []
+        for form in self._forms:
+            if form.is_wanted(left):
+                encoded.append((form, form.encode(left, form.idle)))
+                for counter in form.counters:
+                    left[counter] = NO_WAIT
+        return encoded
+
+
+def immediate_fields(name: str, target: Target) -> list[Field]:
+    """All fields in the immediate of the wait with this opcode name."""
+    if name == "S_WAITCNT":
+        return list(waitcnt_fields(target).values())
+    if name == "S_WAITCNT_DEPCTR":
+        return [field for field in DEPCTR_FIELDS.values() if field.mask & idle_depctr(target)]
+    return [_PAIR_HIGH, _PAIR_LOW] if name.endswith("CNT_DSCNT") else [_WHOLE]

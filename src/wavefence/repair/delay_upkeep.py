@@ -11,6 +11,7 @@ from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
+from wavefence.isa.alu_pipes import TRANS_PIPE, VALU_PIPE, pipe_of
 from wavefence.isa.delay_fields import (
     LONGEST_SKIP,
     TRANS_DEP_0,
@@ -19,7 +20,6 @@ from wavefence.isa.delay_fields import (
     pack_delay,
     unpack_delay,
 )
-from wavefence.llc.alu_delays import TRANS_PIPE, VALU_PIPE, pipe_of
 
 _NO_DEP: Final = 0
 _NO_CODE: Final = kinds.META | kinds.BUNDLE
@@ -114,7 +114,9 @@ class _Upkeep:
         return places
 
     def _count(self, instructions: list[Instruction], pipe: int) -> int:
-        return len([each for each in instructions if pipe_of(each, self._function.target) == pipe])
+        return len(
+            [each for each in instructions if pipe_of(each.opcode, each.kind, self._function.target) == pipe]
+        )
 
     def _new_distance(self, consumer: Place, pipe: int, distance: int) -> int:
         """How far back the producer will be. Where paths join, the nearest counts, as it does for llc."""

@@ -4,11 +4,10 @@ from typing import Final
 
 from wavefence.checkers.order import tables
 from wavefence.checkers.order.access import GDS, GLOBAL, LDS, SCOPE_NAMES, SCRATCH
-from wavefence.ir import operand as op
+from wavefence.checkers.waits.instructions import WaitForms
 from wavefence.ir.instruction import Instruction, build
-from wavefence.isa import wait_fields
-from wavefence.isa.registers import NULL
 from wavefence.isa.target import Target
+from wavefence.isa.wait_fields import BVH, DS, KM, LOAD, SAMPLE, STORE, X, wait_for_zero
 
 # What a wait is for. Only from gfx10 on can it tell the first three apart.
 LOADS: Final = 1
@@ -17,6 +16,14 @@ IMAGE_QUERIES: Final = 4  # samples and ray tests, which are never atomic
 DATA_SHARE: Final = 8
 LDS_DMA: Final = 16
 VECTOR_MEMORY: Final = LOADS | STORES | IMAGE_QUERIES
+# gfx12's counters, in the order in which LLVM's memory legalizer waits on them.
+_SPLIT_COUNTERS: Final = [
+    (BVH, IMAGE_QUERIES),
+    (SAMPLE, IMAGE_QUERIES),
+    (LOAD, LOADS),
+    (STORE, STORES),
+    (DS, DATA_SHARE),
+]
 
 LDS_BY_DMA: Final = 32  # in a set of spaces: LDS, as far as DMA writes it
 _WAIT_SPACES: Final = {"global": GLOBAL | SCRATCH, "lds": LDS, "gds": GDS, "lds-dma": LDS_BY_DMA}
@@ -75,6 +82,7 @@ class MemoryModel:
         }
         self.scopes = [ScopeRow(chosen.get(scope, {}), target) for scope in SCOPE_NAMES]
         self.non_atomic = {row["model"]: row for row in tables.rows(tables.NON_ATOMIC)}[name]
+        self._forms = WaitForms(target)
         self._waits: dict[int, list[Instruction]] = {}
 
     def waits(self, events: int) -> list[Instruction]:
@@ -87,36 +95,29 @@ class MemoryModel:
 
     def _joint_waits(self, events: int) -> list[Instruction]:
         has_vscnt = self.target.generation >= 10
-        fields = wait_fields.waitcnt_fields(self.target)
-        idle = counts = sum([field.mask for field in fields.values()])
-        if events & (LOADS if has_vscnt else LOADS | STORES):
-            counts = fields[wait_fields.LOAD].put(counts, 0)
+        drained = [LOAD] if events & (LOADS if has_vscnt else LOADS | STORES) else []
         if events & DATA_SHARE:
-            counts = fields[wait_fields.DS].put(counts, 0)
-        waits = [build("S_WAITCNT_soft", counts)] if counts != idle else []
+            drained.append(DS)
+        waits = self._forms.instructions_for(wait_for_zero(drained), soft=True)
         if events & LDS_DMA:
             waits.append(build("S_WAITCNT_lds_direct"))
-        if has_vscnt and events & STORES:
-            waits.append(build("S_WAITCNT_VSCNT_soft", op.use(NULL, op.UNDEF), 0))
-        return waits
+        return waits + self._until_empty([STORE] if has_vscnt and events & STORES else [])
 
     def _split_waits(self, events: int) -> list[Instruction]:
-        counters = [
-            ("BVH", IMAGE_QUERIES), ("SAMPLE", IMAGE_QUERIES), ("LOAD", LOADS), ("STORE", STORES),
-            ("DS", DATA_SHARE),
-        ]  # fmt: skip
-        return self._until_empty([counter for counter, event in counters if events & event])
+        return self._until_empty([counter for counter, event in _SPLIT_COUNTERS if events & event])
 
-    def _until_empty(self, counters: list[str]) -> list[Instruction]:
-        lacking = [] if self.target.has("image-insts") else ["BVH", "SAMPLE"]
-        return [build(f"S_WAIT_{counter}CNT_soft", 0) for counter in counters if counter not in lacking]
+    def _until_empty(self, counters: list[int]) -> list[Instruction]:
+        """One wait for each counter that the GPU has, in the order given."""
+        lacking = [] if self.target.has("image-insts") else [BVH, SAMPLE]
+        waits = [wait_for_zero([counter]) for counter in counters if counter not in lacking]
+        return [each for wait in waits for each in self._forms.instructions_for(wait, soft=True)]
 
     def waits_before_system_store(self) -> list[Instruction]:
         """gfx12 can let a plain store at system scope overtake earlier accesses to uncached memory."""
         if not self.target.has("waits-before-system-scope-stores"):
             return []
-        return self._until_empty(["LOAD", "SAMPLE", "BVH", "KM", "STORE"])
+        return self._until_empty([LOAD, SAMPLE, BVH, KM, STORE])
 
     def waits_before_single_access(self) -> list[Instruction]:
         """After a page fault gfx1250 repeats a whole group of accesses, but some must happen only once."""
-        return self._until_empty(["X"]) if self.target.has("gfx1250-insts") else []
+        return self._until_empty([X]) if self.target.has("gfx1250-insts") else []

@@ -3,7 +3,6 @@
 from typing import Final
 
 from wavefence.checkers.waits.effects import WaitModel
-from wavefence.checkers.waits.instructions import no_wait
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
@@ -17,13 +16,6 @@ def inherited_counters(model: WaitModel) -> list[int]:
     needs_images = (counters.EXP, counters.SAMPLE, counters.BVH)
     has_all = model.target.generation < 12 or model.target.has("image-insts")
     return [counter for counter in model.abi_counters if has_all or counter not in needs_images]
-
-
-def wait_for_zero(chosen: list[int]) -> list[int]:
-    wait = no_wait()
-    for counter in chosen:
-        wait[counter] = 0
-    return wait
 
 
 def entry_sequence() -> list[Instruction]:
@@ -60,3 +52,6 @@ def has_entry_sequence(function: Function) -> bool:
         return True
     is_opener = first == "GLOBAL_WB" or first.startswith("GLOBAL_PREFETCH")
     return is_opener and after.startswith("V_NOP") and before != "S_CLAUSE"
+
+
+wait_for_zero = counters.wait_for_zero  # SHIM
