@@ -10,8 +10,8 @@ import pytest
 
 from wavefence.cli.main import main
 from wavefence.errors import LlvmError
-from wavefence.llc.driver.corrections import add_to_each
-from wavefence.llc.passes.registry import PASS_NAMES
+from wavefence.llc.driver.lost_facts import add_to_each
+from wavefence.llc.passes.base import PASS_NAMES
 
 IR = Path(__file__).parent / "ir"
 ATOMICS = IR / "atomics.ll"

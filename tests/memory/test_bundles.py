@@ -60,6 +60,17 @@ def test_the_bundler_stops_at_a_dependent_load_and_drops_spent_kills():
     assert [line.split()[0] for line in lines] == ["BUNDLE", "$vgpr0", "$vgpr1", "}", "$vgpr2"]
 
 
+def test_a_kill_that_stays_holds_back_the_kill_after_the_next_bundle():
+    pair = load(0) + load(1) + "KILL {}\nS_NOP 0\n"
+    spent = pair.format("$vgpr100_vgpr101")
+
+    def kills(body):
+        return [line for line in run_pass("si-post-ra-bundler", mir(body), "gfx900") if "KILL" in line]
+
+    assert kills(spent + spent) == []
+    assert kills(pair.format("$vgpr9") + spent) == ["KILL $vgpr9", "KILL $vgpr100_vgpr101"]
+
+
 def test_the_bundler_leaves_a_block_that_has_its_own_schedule():
     assert len(run_pass("si-post-ra-bundler", mir(load(0) + load(1) + "IGLP_OPT 0"), "gfx942")) == 3
 

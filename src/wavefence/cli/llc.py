@@ -7,8 +7,7 @@ from wavefence.formats import files
 from wavefence.formats.mir.writer import mir_documents
 from wavefence.llc.driver.arguments import LlcArguments
 from wavefence.llc.driver.run_passes import after_passes, check_options, requested_passes
-from wavefence.llc.passes.base import flags_of
-from wavefence.llc.passes.registry import PASS_NAMES, pass_class
+from wavefence.llc.passes.base import PASS_NAMES, flags_of, pass_class
 
 _HELP = """usage: wavefence llc [llc's flags] [FILE]
 
@@ -59,8 +58,7 @@ def main(words: list[str]) -> int:
     if "run-pass" in arguments.options or "passes" in arguments.options:
         output = _run_named_passes(arguments)
     else:
-        from wavefence.llc.driver.compile import compile_input
-        from wavefence.llc.driver.llc_runner import LlcFailure
+        from wavefence.llc.driver.compile import LlcFailure, compile_input
 
         try:
             output = [compile_input(arguments)]

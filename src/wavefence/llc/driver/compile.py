@@ -1,14 +1,17 @@
-"""Compiling through llc's whole pipeline, with each of our passes run by us.
+"""Compiling through llc's whole pipeline, with our passes in the place of LLVM's.
 
-llc takes the input as far as our first pass. From there the code goes back and forth as MIR,
-and llc prints it at the end.
+One llc run, the head, takes the input as far as our first pass. From there the code goes back and forth
+as MIR, and a last run, the tail, prints it.
 """
 
 import os
 import re
+import sys
 from functools import cached_property
 from itertools import groupby
+from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError, InputErrors, LlvmError, UsageError
 from wavefence.formats import files
 from wavefence.formats.mir.reader import MirFile, MirOptions, read_mir
@@ -17,13 +20,73 @@ from wavefence.ir.function import Function
 from wavefence.isa.target import HSA_TRIPLE, get_target
 from wavefence.llc.driver import lost_facts, round_trip
 from wavefence.llc.driver.arguments import LlcArguments
-from wavefence.llc.driver.corrections import Correction
-from wavefence.llc.driver.llc_runner import LLVM_MAJOR, LlcRunner
+from wavefence.llc.driver.lost_facts import Correction
 from wavefence.llc.driver.mir_text import MirText, ir_name
 from wavefence.llc.driver.pipeline import alias_analyses, make_plan
 from wavefence.llc.driver.run_passes import apply_passes, mir_options
-from wavefence.llc.driver.spill_counts import count_spills, may_spill
-from wavefence.llvm.tools import file_argument, find_tool
+from wavefence.llc.passes.base import PASS_NAMES
+from wavefence.llvm.tools import Result, Tool, complaint, file_argument, find_tool
+
+_LLVM_MAJOR: Final = 22  # MIR is not stable between versions
+_NOT_PASSED_ON: Final = frozenset({
+    "o", "x", "filetype", "compat", "tighten", "enable-ipra",
+    "start-before", "start-after", "stop-before", "stop-after",
+})  # fmt: skip
+_PASS_LIST: Final = "Pass Arguments: "
+
+
+class LlcFailure(Exception):
+    """llc rejected the user's input or flags, and its message has been printed."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status if status > 0 else 128 - status
+
+
+class _LlcRunner:
+    """Runs llc several times with the user's flags, and prints its messages as if it had run once."""
+
+    def __init__(self, arguments: LlcArguments) -> None:
+        self._tool: Tool = find_tool("llc", _LLVM_MAJOR)
+        self._flags = [word for name, word in arguments.spellings if name not in _NOT_PASSED_ON]
+        # Interprocedural allocation needs each callee finished before its caller, which a split prevents.
+        self._flags.append("-enable-ipra=0")
+        self._printed: set[str] = set()
+
+    def run(self, flags: list[str], stdin: bytes) -> bytes:
+        return self._output(self._start(flags, stdin))
+
+    def run_on_our_mir(self, flags: list[str], mir: bytes) -> bytes:
+        result = self._start(["-x=mir", *flags], mir)
+        if result.status and re.search(r"^error: <stdin>:\d+:\d+: ", result.stderr, re.MULTILINE):
+            reason = complaint(result).split(": ", 2)[2]
+            raise LlvmError(f"llc {_LLVM_MAJOR} cannot read this code back as MIR: {reason}")
+        return self._output(result)
+
+    def run_to_early_stop(self, flags: list[str], stdin: bytes) -> bytes:
+        """Run to a stop before our first pass. If llc has no such stop it runs our passes: an error."""
+        result = self._start([*flags, "-debug-pass=Arguments"], stdin)
+        lines = result.stderr.splitlines(keepends=True)
+        ran = " ".join([line for line in lines if line.startswith(_PASS_LIST)]).split()
+        if any(f"-{name}" in ran for name in PASS_NAMES):
+            stop = next(flag for flag in flags if flag.startswith("-stop-"))
+            raise UsageError(f"{stop}: llc's pipeline has no such place")
+        result.stderr = "".join([line for line in lines if not line.startswith(_PASS_LIST)])
+        return self._output(result)
+
+    def _start(self, flags: list[str], stdin: bytes) -> Result:
+        return self._tool.run([*self._flags, *flags, "-o", "-"], stdin, timeout=None)
+
+    def _output(self, result: Result) -> bytes:
+        # Each run repeats the warnings about the command line.
+        lines = result.stderr.splitlines(keepends=True)
+        sys.stderr.writelines([line for line in lines if result.status or line not in self._printed])
+        self._printed.update(lines)
+        if result.status and not lines:  # a silent failure may be the memory limit
+            result.require_memory(self._tool.name)
+        if result.status:
+            raise LlcFailure(result.status)
+        return result.stdout
 
 
 def compile_input(arguments: LlcArguments) -> bytes:
@@ -41,18 +104,19 @@ class _Compilation:
     def __init__(self, arguments: LlcArguments) -> None:
         self._arguments = arguments
         self._plan = make_plan(arguments)
+        self._context = Context()
         self._name = files.display_name(arguments.input)
         self._source = files.read_bytes(arguments.input)
         self._mir = MirText("")
         self._parsed: MirFile | None = None  # the same code, for as long as llc has not changed it
-        self._lines_are_users = False
+        self._has_source_lines = False  # whether line numbers in errors refer to the user's file
         self._code: dict[str, Function] = {}  # for targets and attributes, which never change
-        self._unnamed: list[str] = []
+        self._unnamed: list[str] = []  # the symbols that we gave to unnamed globals
 
     @cached_property
-    def _llc(self) -> LlcRunner:
-        """Not looked for until it is needed, as some stretches of the pipeline are all ours."""
-        return LlcRunner(self._arguments)
+    def _llc(self) -> _LlcRunner:
+        """Found on first use, since a part of the pipeline that has only our passes needs no LLVM."""
+        return _LlcRunner(self._arguments)
 
     def run(self) -> bytes:
         plan = self._plan
@@ -61,7 +125,7 @@ class _Compilation:
         elif plan.steps or plan.tail is not None:
             self._run_head(plan.head)
         else:
-            return self._llc.run_short_of_our_passes(*self._on_source(plan.head))
+            return self._llc.run_to_early_stop(*self._on_source(plan.head))
         if self._mir.functions:
             names = [function.name for function in self._mir.functions]
             self._code = dict(zip(names, [each.code for each in self._parse().functions], strict=True))
@@ -78,9 +142,9 @@ class _Compilation:
         if not self._arguments.reads_mir:
             raise UsageError("a start this late in the pipeline needs MIR: name it *.mir, or give -x mir")
         text = files.decode_text(self._source, self._name).removeprefix("\ufeff")
-        self._parsed = read_mir(text, self._name, mir_options(self._arguments))
+        self._parsed = read_mir(text, self._name, mir_options(self._arguments), self._context)
         self._mir = MirText(write_mir(self._parsed))
-        self._lines_are_users = True
+        self._has_source_lines = True
 
     def _on_source(self, flags: list[str]) -> tuple[list[str], bytes]:
         """The flags and the standard input that put the user's file through llc."""
@@ -109,10 +173,10 @@ class _Compilation:
 
     def _run_head(self, flags: list[str]) -> None:
         self._mir, self._unnamed = self._head_output(flags)
-        self._mir.hide_definitions_without_code()  # llc passes over local functions that nothing uses
+        self._mir.hide_definitions_without_code()  # llc emits no code for unused local functions
         arguments = self._arguments
         if arguments.level == 0 and not arguments.reads_mir and not arguments.is_off("enable-ipra"):
-            # At -O0 it is only allocation across calls that makes llc take callees first.
+            # At -O0, llc emits callees first only because of -enable-ipra, which we turn off.
             self._mir.sort_functions([ir_name(spelling) for spelling in self._mir.call_order()])
 
     def _parse(self) -> MirFile:
@@ -123,14 +187,14 @@ class _Compilation:
                 given.get("mcpu"), given.get("mattr"), triple, given.llvm_version, given.level > 0
             )
             try:
-                self._parsed = read_mir(str(self._mir), self._name, options)
+                self._parsed = read_mir(str(self._mir), self._name, options, self._context)
             except InputError as error:
                 raise InputError(f"cannot read what llc made of it: {error.message}", self._name) from None
         return self._parsed
 
     def _run_steps(self) -> None:
         functions = self._code.values()
-        needed = [step for step in self._plan.steps if any(step.matters(code) for code in functions)]
+        needed = [step for step in self._plan.steps if any(step.is_needed(code) for code in functions)]
         for is_ours, group in groupby(needed, lambda step: step.is_ours):
             names = [step.name for step in group]
             if is_ours:
@@ -144,7 +208,7 @@ class _Compilation:
         try:
             apply_passes(parsed, self._name, names, self._arguments)
         except InputErrors as error:
-            if self._lines_are_users:
+            if self._has_source_lines:
                 raise
             raise InputErrors([InputError(each.message, self._name) for each in error.errors]) from None
         self._mir = MirText(write_mir(parsed))
@@ -162,25 +226,25 @@ class _Compilation:
         unread = {function.name: round_trip.unread_fields(function) for function in self._mir.functions}
         self._mir = MirText(_decode(self._run_llc(flags)))
         self._parsed = None
-        self._lines_are_users = False
+        self._has_source_lines = False
         round_trip.restore(self._mir, unread)
 
     def _corrections_from_head(self) -> list[Correction]:
         pairs = self._mir.paired(self._code)
         corrections = lost_facts.unnamed_corrections(pairs, self._unnamed)
         reporting = [text for text, code in pairs if lost_facts.reports_spills(code)]
-        if any(may_spill(text) for text in reporting):
-            # The head once more, to where each spill is still one instruction.
+        if any(lost_facts.may_spill(text) for text in reporting):
+            # Compile again, and stop where each spill is still one pseudo-instruction.
             early = {
                 each.name: each for each in self._head_output(["-stop-before=prologepilog"])[0].functions
             }
-            counts = [count_spills(early[text.name], text) for text in reporting]
+            counts = [lost_facts.count_spills(early[text.name], text) for text in reporting]
             corrections += lost_facts.spill_corrections(pairs[0][1].target.os, counts)
         return corrections
 
     def _print(self, flags: list[str], corrections: list[Correction]) -> bytes:
         if not self._arguments.reads_mir:
-            self._mir.sort_definitions()  # a late start follows the module's order, not the call graph
+            self._mir.sort_definitions()  # from MIR, llc prints functions in the module's order
         corrections = corrections + lost_facts.restore(self._mir, self._mir.paired(self._code))
         filetype = self._arguments.filetype
         if filetype == "null" or not corrections:
@@ -195,4 +259,4 @@ class _Compilation:
             raise LlvmError("cannot make one object of functions for several GPUs here; use -filetype=asm")
         target = next(iter(self._code.values())).target
         flags = [f"-triple={target.triple}", f"-mcpu={target.gpu}", f"-mattr={target.mattr}", "-filetype=obj"]
-        return find_tool("llvm-mc", LLVM_MAJOR).output(flags, files.encode_text(assembly))
+        return find_tool("llvm-mc", _LLVM_MAJOR).output(flags, files.encode_text(assembly))

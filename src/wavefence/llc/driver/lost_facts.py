@@ -1,26 +1,25 @@
-"""What llc knows of a function but leaves out of MIR, worked out again for the run that prints.
+"""Restoring what llc knows of a function but leaves out of MIR, for the llc run that prints the assembly.
 
-A fact goes back in through the MIR where some field has the same effect, and else as a correction
-to the assembly. Source: LLVM's SIMachineFunctionInfo.h, held against what AMDGPUAsmPrinter.cpp,
-AMDGPUHSAMetadataStreamer.cpp and AMDGPUResourceUsageAnalysis.cpp read of it.
+Where some MIR field has the same effect, a fact is put into that field. Otherwise it becomes a correction
+to the assembly, which raises LlvmError if the text is not as expected, so that no figure stays wrong
+unnoticed.
+
+Sources: LLVM's SIMachineFunctionInfo.h, compared with what AMDGPUAsmPrinter.cpp,
+AMDGPUHSAMetadataStreamer.cpp and AMDGPUResourceUsageAnalysis.cpp read of it; for spills, the calls of
+addToSpilledSGPRs and addToSpilledVGPRs in SIRegisterInfo.cpp.
 """
 
 import math
 import re
+from collections.abc import Callable
 from typing import Final
 
+from wavefence.errors import LlvmError
 from wavefence.ir.function import Function
-from wavefence.llc.driver.corrections import (
-    Correction,
-    add_pal_key,
-    add_to_each,
-    cannot_restore,
-    forget_kernel_names,
-    set_named_barriers,
-)
 from wavefence.llc.driver.mir_text import NAME, FunctionText, MirText
 
-Pairs = list[tuple[FunctionText, Function]]
+Pairs = list[tuple[FunctionText, Function]]  # each function as text and as parsed
+Correction = Callable[[str], str]  # an edit to the printed assembly
 
 _KERNELS: Final = ("amdgpu_kernel", "spir_kernel")
 _USER_SGPRS_READ_BACK: Final = {
@@ -30,6 +29,10 @@ _USER_SGPRS_READ_BACK: Final = {
 _SYSTEM_SGPRS: Final = ("workGroupIDX", "workGroupIDY", "workGroupIDZ", "workGroupInfo")
 _GLOBAL: Final = "@" + NAME
 _BARRIER_TYPE: Final = 'target("amdgcn.named.barrier"'
+_SPILL: Final = re.compile(r"\bSI_SPILL_(S|V|A|AV|WWM_V|WWM_AV)(\d+)_(SAVE|TO_VGPR)\b")
+_SGPR_SLOT: Final = re.compile(r"\bSI_SPILL_S\d+_SAVE .*?%stack\.(\d+)")
+_CALLEE_SAVED: Final = re.compile(r"callee-saved-register: '\$([va]gpr\w+)'")
+_BLOCK_SAVE: Final = re.compile(r"\$m0 = S_MOV_B32 (-?\d+)\n\s*SCRATCH_STORE_BLOCK")
 
 
 def restore(mir: MirText, pairs: Pairs) -> list[Correction]:
@@ -47,25 +50,25 @@ def _is_kernel(code: Function) -> bool:
 
 
 def _restore_user_sgprs(text: FunctionText, code: Function) -> None:
-    """The parser works the count out from the arguments, which is right for most kernels and shaders."""
+    """llc's parser derives the number of user SGPRs from `argumentInfo`, which is wrong in two cases."""
     if not code.is_entry:
         text.drop("argumentInfo")
     if not (_is_kernel(code) and code.target.wave32 and code.target.has("user-sgpr-init16-bug")):
         return
-    # To get round that bug, llc pads the user SGPRs until 16 SGPRs are initialised.
+    # To work around that hardware bug, llc pads the user SGPRs until 16 SGPRs are initialised.
     read_back = sum([size for name, size in _USER_SGPRS_READ_BACK.items() if text.get(name)])
     padding = 16 - read_back - len([name for name in _SYSTEM_SGPRS if text.get(name)])
     if padding <= 0 or not text.get("workGroupIDX"):
         return
     if code.target.has("kernarg-preload"):
-        raise cannot_restore("the number of user SGPRs")
-    # The number of preloaded arguments is added as it is given, and means nothing else on this GPU.
+        raise _cannot_restore("the number of user SGPRs")
+    # The parser adds this field to the count, and on a GPU without preloading it has no other effect.
     text.set("numKernargPreloadSGPRs", padding)
     text.set("argumentInfo", "\n    firstKernArgPreloadReg: { reg: '$sgpr0' }")
 
 
 def _realigned_stacks(pairs: Pairs) -> list[Correction]:
-    """A function that aligns its frame pointer may need that much more stack."""
+    """A function that realigns its frame pointer needs up to `maxAlignment` more bytes of stack."""
     slack: dict[str, int] = {}
     for text, _ in pairs:
         if "$sgpr33 = frame-setup S_AND" in text.body:
@@ -92,7 +95,7 @@ def _users_of(globals_: set[str], mir: MirText) -> dict[str, set[str]]:
 
 
 def _mark_dynamic_lds(mir: MirText, pairs: Pairs) -> None:
-    """Selection notes a kernel's own use of an unsized LDS array. A global named after it says the same."""
+    """SelectionDAG flags a kernel that uses an unsized LDS array. A `.dynlds` global sets the same flag."""
     external = rf"^  ({_GLOBAL}) = (?!internal|private|weak|linkonce).*addrspace\(3\).* global "
     unsized = external + r"(?:\[\d+ x )*(?:\[0 x |<?\{\})"
     arrays = set(re.findall(unsized, mir.ir, re.MULTILINE))
@@ -101,13 +104,13 @@ def _mark_dynamic_lds(mir: MirText, pairs: Pairs) -> None:
     used = _users_of(arrays, mir)
     for text, code in pairs:
         marker = f"llvm.amdgcn.{text.name}.dynlds"
-        by_global_isel = text.get("selected") == "true"  # which makes no such note
+        by_global_isel = text.get("selected") == "true"  # GlobalISel does not set the flag
         if _is_kernel(code) and used.get(text.name) and not by_global_isel and marker not in mir.ir:
             mir.declare(marker, "external addrspace(3) global [0 x i8]")
 
 
 def _barriers_in(value_type: str, types: dict[str, str]) -> int:
-    """The type is a barrier, or arrays and structures of them. `types` defines the named ones."""
+    """Count the barriers in an IR type, through arrays and structures. `types` defines the named types."""
     inner = [_barriers_in(types.get(name, ""), types) for name in re.findall(f"%{NAME}", value_type)]
     lengths = [int(length) for length in re.findall(r"\[(\d+) x", value_type)]
     return (value_type.count(_BARRIER_TYPE) + sum(inner)) * math.prod(lengths)
@@ -127,13 +130,13 @@ def _named_barriers(mir: MirText, pairs: Pairs) -> list[Correction]:
     used = _users_of(set(highest), mir)
     counts = [max([highest[each] for each in used.get(text.name, ())], default=0) for text, _ in pairs]
     in_callees = [count for count, (_, code) in zip(counts, pairs, strict=True) if not code.is_entry]
-    return [set_named_barriers(counts, max(in_callees, default=0))] if any(counts) else []
+    return [_set_named_barriers(counts, max(in_callees, default=0))] if any(counts) else []
 
 
 def _dynamic_vgprs(pairs: Pairs) -> list[Correction]:
     what = "the scratch that is reserved for dynamic VGPRs"
     return [
-        add_pal_key(
+        _add_pal_key(
             what, "cs", ".dynamic_vgpr_saved_count", text.number("scratchReservedForDynamicVGPRs") // 4
         )
         for text, code in pairs
@@ -145,8 +148,8 @@ def unnamed_corrections(pairs: Pairs, symbols: list[str]) -> list[Correction]:
     """`symbols` are the names that functions without one were given."""
     unnamed = [code for text, code in pairs if text.name in symbols]
     if any(code.target.os == "amdpal" for code in unnamed):
-        raise cannot_restore("the PAL metadata of a function without a name")
-    return [forget_kernel_names(symbols)] if any(_is_kernel(code) for code in unnamed) else []
+        raise _cannot_restore("the PAL metadata of a function without a name")
+    return [_forget_kernel_names(symbols)] if any(_is_kernel(code) for code in unnamed) else []
 
 
 def reports_spills(code: Function) -> bool:
@@ -169,3 +172,143 @@ def spill_corrections(system: str, counts: list[tuple[int, int]]) -> list[Correc
         for place, each in zip(places, amounts, strict=True)
         if any(each)
     ]
+
+
+def may_spill(late: FunctionText) -> bool:
+    return "true" in (late.get("hasSpilledSGPRs"), late.get("hasSpilledVGPRs")) or "into %stack." in late.body
+
+
+def count_spills(early: FunctionText, late: FunctionText) -> tuple[int, int]:
+    """The spilled SGPRs and VGPRs. `early` is the function before frame layout, and `late` after it."""
+    sgprs = vgprs = 0
+    for file, bits, _ in _SPILL.findall(early.body):
+        if file == "S":
+            sgprs += int(bits) // 32
+        else:
+            vgprs += (int(bits) + 31) // 32
+    return sgprs, vgprs + _callee_saved_spills(early, late) + _frame_layout_spills(early, late)
+
+
+def _entry_live_ins(function: FunctionText) -> set[str]:
+    listed = re.search(r"liveins: (.*)", function.body.partition("\n  \n")[0])
+    return set(re.findall(r"[va]gpr\d+", listed[1])) if listed else set()
+
+
+def _is_spilled_to_register(register: str, late: FunctionText) -> bool:
+    """Whether its first use is a copy between VGPRs and AGPRs."""
+    first_use = re.search(rf"^ +(?!liveins| ).*[$_]{register}(?!\d).*", late.body, re.MULTILINE)
+    return (
+        first_use is not None and re.search(rf"V_ACCVGPR_\w+ killed \${register},", first_use[0]) is not None
+    )
+
+
+def _callee_saved_spills(early: FunctionText, late: FunctionText) -> int:
+    singles = {name for name in _CALLEE_SAVED.findall(late.header) if "_" not in name}
+    # A callee-saved register that is spilled to the other vector file has no stack slot, but is a live-in.
+    singles.update(
+        [
+            name
+            for name in _entry_live_ins(late) - _entry_live_ins(early)
+            if _is_spilled_to_register(name, late)
+        ]
+    )
+    return len(singles) + sum(
+        [(int(mask) & 0xFFFFFFFF).bit_count() for mask in _BLOCK_SAVE.findall(late.body)]
+    )
+
+
+def _frame_layout_spills(early: FunctionText, late: FunctionText) -> int:
+    """The VGPR stores that frame layout adds: to spill SGPRs to memory, or to scavenge a register."""
+    slots = set(_SGPR_SLOT.findall(early.body))
+    slots.update(re.findall(r"%stack\.(\d+)", late.get("scavengeFI")))
+    return len(
+        [slot for slot in re.findall(r"\(store \(s32\) into %stack\.(\d+)", late.body) if slot in slots]
+    )
+
+
+def _cannot_restore(what: str) -> LlvmError:
+    return LlvmError(f"llc loses {what} when its pipeline is split, and here wavefence cannot put that back")
+
+
+def add_to_each(what: str, before: str, amounts: list[int], optional: bool = False) -> Correction:
+    """Add the n-th amount to the n-th number after the pattern `before`. `optional` allows no match."""
+
+    def correct(assembly: str) -> str:
+        pattern = re.compile(rf"^({before})(0x[0-9a-f]+|\d+)$", re.MULTILINE)
+        found = len(pattern.findall(assembly))
+        if found != len(amounts) and (found or not optional):
+            raise _cannot_restore(what)
+        remaining = iter(amounts)
+        return pattern.sub(lambda match: match[1] + _plus(match[2], next(remaining)), assembly)
+
+    return correct
+
+
+def _plus(number: str, amount: int) -> str:
+    total = int(number, 0) + amount
+    return hex(total) if number.startswith("0x") and total else str(total)
+
+
+def _add_pal_key(what: str, stage: str, key: str, value: int) -> Correction:
+    """Add a key to a hardware stage of the PAL metadata, whose keys are sorted."""
+
+    def correct(assembly: str) -> str:
+        match = re.search(
+            rf"^  . \.hardware_stages:\n(?:      .*\n)*?      \.{stage}:\n((?: {{8}}.*\n)+)", assembly, re.M
+        )
+        if match is None:
+            raise _cannot_restore(what)
+        entries = re.findall(r"^ {8}\..*\n(?: {9}.*\n)*", match[1], re.MULTILINE)
+        lines = [entry for entry in entries if not entry.lstrip().startswith(key + ":")]
+        lines.append(f"        {key}: {value:#x}\n")
+        return assembly[: match.start(1)] + "".join(sorted(lines)) + assembly[match.end(1) :]
+
+    return correct
+
+
+def _forget_kernel_names(symbols: list[str]) -> Correction:
+    """HSA metadata gives a kernel's IR name, which is empty for the kernels that we had to name."""
+
+    def correct(assembly: str) -> str:
+        for symbol in symbols:
+            assembly = re.sub(rf"(?m)^(    \.name: +){symbol}$", r"\1!str ''", assembly)
+            assembly = re.sub(rf"(?m)^(    \.symbol: +){symbol}\.kd$", r"\1.kd", assembly)
+        return assembly
+
+    return correct
+
+
+def _set_named_barriers(own_counts: list[int], most_in_a_callee: int) -> Correction:
+    """Set each function's count, and recompute the totals that llc constant-folded into descriptors."""
+    what = "the number of named barriers"
+
+    def correct(assembly: str) -> str:
+        pattern = re.compile(r'^(\t\.set (\S+\.num_named_barrier"?), (?:max\()?)0', re.MULTILINE)
+        if len(pattern.findall(assembly)) != len(own_counts):
+            raise _cannot_restore(what)
+        remaining = iter(own_counts)
+        assembly = pattern.sub(lambda match: f"{match[1]}{next(remaining)}", assembly)
+        assembly = add_to_each(what, r"\t\.set amdgpu\.max_num_named_barrier, ", [most_in_a_callee])(assembly)
+        terms = dict(
+            re.findall(r'^\t\.set (\S+num_named_barrier"?), (?:max\()?([^)\n]*)', assembly, re.MULTILINE)
+        )
+
+        def blocks_of_four(match: re.Match[str]) -> str:
+            return f"{match[1]}{(_largest(match[3], terms) + 3) // 4}"
+
+        # A kernel's descriptor comes just before its symbols.
+        folded = r'(\.amdhsa_named_barrier_count )(0)(?=\n(?:.*\n)*?\t\.set (\S+\.num_named_barrier"?),)'
+        return re.sub(folded, blocks_of_four, assembly)
+
+    return correct
+
+
+def _largest(symbol: str, terms: dict[str, str]) -> int:
+    """Evaluate a symbol. `terms` has the arguments of the `max(...)` that defines each one."""
+    seen = {symbol}
+    pending = [symbol]
+    while pending:
+        fresh = set(terms.get(pending.pop(), "0").split(", ")) - seen
+        seen |= fresh
+        pending += fresh
+    return max([int(term) for term in seen if term.isdigit()], default=0)

@@ -1,4 +1,4 @@
-"""MIR as text in pieces, for the repairs that need no instructions."""
+"""A MIR file as text, split into the IR module and each function's header and body, for textual edits."""
 
 import re
 from typing import Final
@@ -11,7 +11,7 @@ _DEFINITION: Final = re.compile(rf"^  define .*?@({NAME})\(.*\n(?:.*\n)*?  }}\n"
 
 
 def ir_name(spelling: str) -> str:
-    """From the way that IR spells a name after its `@` to the name itself."""
+    """Unquote and unescape the name that follows an `@` in IR."""
     raw = re.sub(rb"\\([0-9A-Fa-f]{2}|\\)", _unescape, spelling.strip('"').encode("utf-8", "surrogateescape"))
     return raw.decode("utf-8", "surrogateescape")
 
@@ -20,7 +20,7 @@ def _unescape(match: re.Match[bytes]) -> bytes:
     return match[1] if match[1] == b"\\" else bytes.fromhex(match[1].decode())
 
 
-def yaml_name(spelling: str) -> str:
+def _yaml_name(spelling: str) -> str:
     if spelling.startswith("'"):
         return spelling[1:-1].replace("''", "'")
     if spelling.startswith('"'):
@@ -37,7 +37,7 @@ class FunctionText:
     @property
     def name(self) -> str:
         spelling = self.get("name")
-        return yaml_name(spelling if spelling.endswith(("'", '"')) else spelling.partition(" #")[0].rstrip())
+        return _yaml_name(spelling if spelling.endswith(("'", '"')) else spelling.partition(" #")[0].rstrip())
 
     def get(self, key: str) -> str:
         """The rest of the header's first line that starts with this key."""
@@ -48,7 +48,7 @@ class FunctionText:
         return int(self.get(key)) if self.get(key).isdigit() else 0
 
     def set(self, key: str, value: object) -> None:
-        """Change a key that is there."""
+        """Change a key's value. A key that is absent stays absent."""
         self.header = re.sub(
             rf"(?m)^( *{key}: *).*", lambda match: f"{match[1]}{value}", self.header, count=1
         )

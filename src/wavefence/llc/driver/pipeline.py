@@ -10,7 +10,7 @@ from typing import Final
 from wavefence.errors import UsageError
 from wavefence.ir.function import Function
 from wavefence.llc.driver.arguments import LlcArguments
-from wavefence.llc.passes.registry import PASS_NAMES
+from wavefence.llc.passes.base import PASS_NAMES
 
 
 def _always(function: Function) -> bool:
@@ -35,13 +35,13 @@ def _leaves_default_rounding(function: Function) -> bool:
 
 
 @dataclass(frozen=True)
-class Step:
+class PipelinePass:
     name: str
     level: int = 0  # the lowest -O at which it runs
     switch: str = ""  # a flag that overrides the level, either way
     veto: str = ""  # a flag that leaves it out
-    # False where it has nothing to do. Leaving it out there saves a hand-off.
-    matters: Callable[[Function], bool] = _always
+    # False for a function that the pass cannot change. Skipping it can save a run of llc.
+    is_needed: Callable[[Function], bool] = _always
 
     @property
     def is_ours(self) -> bool:
@@ -53,58 +53,56 @@ class Step:
         return arguments.level >= self.level and not arguments.is_on(self.veto)
 
 
-_NEVER: Final = 4
-_STEPS: Final = (
-    Step("si-post-ra-bundler"),
-    Step("implicit-null-checks", _NEVER, switch="enable-implicit-null-checks"),
-    Step("postmisched", 1, veto="disable-post-ra"),
-    Step("block-placement", 1, veto="disable-block-placement"),
-    Step("fentry-insert", matters=_with_attribute("fentry-call")),
-    Step(
-        "xray-instrumentation", matters=_with_attribute("function-instrument", "xray-instruction-threshold")
+_NEVER: Final = 4  # above every -O, so only the switch turns the pass on
+_LATE_PASSES: Final = (
+    PipelinePass("si-post-ra-bundler"),
+    PipelinePass("implicit-null-checks", _NEVER, switch="enable-implicit-null-checks"),
+    PipelinePass("postmisched", 1, veto="disable-post-ra"),
+    PipelinePass("block-placement", 1, veto="disable-block-placement"),
+    PipelinePass("fentry-insert", is_needed=_with_attribute("fentry-call")),
+    PipelinePass(
+        "xray-instrumentation", is_needed=_with_attribute("function-instrument", "xray-instruction-threshold")
     ),
-    Step("gcn-create-vopd", 1, switch="amdgpu-enable-vopd"),
-    Step("si-memory-legalizer"),
-    Step("si-insert-waitcnts"),
-    Step("si-mode-register", matters=_leaves_default_rounding),
-    Step("si-insert-hard-clauses", 1, matters=_since(10)),
-    Step("si-late-branch-lowering"),
-    Step("amdgpu-set-wave-priority", _NEVER, switch="amdgpu-set-wave-priority"),
-    Step("si-pre-emit-peephole", 1),
-    Step("post-RA-hazard-rec"),
-    Step("amdgpu-wait-sgpr-hazards"),
-    Step("amdgpu-lower-vgpr-encoding", matters=_has_high_vgprs),
-    Step("amdgpu-insert-delay-alu", 1, switch="amdgpu-enable-delay-alu", matters=_since(11)),
+    PipelinePass("gcn-create-vopd", 1, switch="amdgpu-enable-vopd"),
+    PipelinePass("si-memory-legalizer"),
+    PipelinePass("si-insert-waitcnts"),
+    PipelinePass("si-mode-register", is_needed=_leaves_default_rounding),
+    PipelinePass("si-insert-hard-clauses", 1, is_needed=_since(10)),
+    PipelinePass("si-late-branch-lowering"),
+    PipelinePass("amdgpu-set-wave-priority", _NEVER, switch="amdgpu-set-wave-priority"),
+    PipelinePass("si-pre-emit-peephole", 1),
+    PipelinePass("post-RA-hazard-rec"),
+    PipelinePass("amdgpu-wait-sgpr-hazards"),
+    PipelinePass("amdgpu-lower-vgpr-encoding", is_needed=_has_high_vgprs),
+    PipelinePass("amdgpu-insert-delay-alu", 1, switch="amdgpu-enable-delay-alu", is_needed=_since(11)),
 )
-FIRST_STEP: Final = _STEPS[0].name
 # The passes after the last step. llc runs these and prints in one go.
 _TAIL: Final = (
     "branch-relaxation", "RegUsageInfoCollector", "remove-loads-into-fake-uses", "livedebugvalues",
     "machine-sanmd", "machine-outliner", "gc-empty-basic-blocks", "machine-function-splitter",
     "bbsections-prepare", "amdgpu-preload-kern-arg-prolog",
 )  # fmt: skip
-_START_OF_TAIL: Final = f"-start-before={_TAIL[0]}"
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The head and the tail are the flags for one llc run each, or None if there is no such run."""
+class PipelineSplit:
+    """`head` and `tail` are the flags of the llc runs before and after `steps`; None if there is no run."""
 
     head: list[str] | None
-    steps: list[Step]
+    steps: list[PipelinePass]
     tail: list[str] | None
     ends_in_mir: bool
 
 
 @dataclass(frozen=True)
-class _Cut:
-    """A place in the pipeline: how many steps lie before it; -1 in the head, and one too many in the tail."""
+class _Position:
+    """Where a -start or -stop flag points."""
 
-    position: int
+    index: int  # the number of steps before it; -1 in the head, and `len(steps) + 1` in the tail
     flags: list[str]
 
 
-def _cut(side: str, steps: list[Step], arguments: LlcArguments) -> _Cut | None:
+def _position(side: str, steps: list[PipelinePass], arguments: LlcArguments) -> _Position | None:
     given = [name for name in (f"{side}-before", f"{side}-after") if name in arguments.options]
     if not given:
         return None
@@ -113,38 +111,38 @@ def _cut(side: str, steps: list[Step], arguments: LlcArguments) -> _Cut | None:
     flag = f"-{given[0]}={arguments.get(given[0])}"
     name, _, instance = arguments.get(given[0]).partition(",")
     is_after = given[0].endswith("after")
-    if name not in _TAIL and all(step.name != name for step in _STEPS):
-        return _Cut(-1, [flag])
+    if name not in _TAIL and all(step.name != name for step in _LATE_PASSES):
+        return _Position(-1, [flag])
     if instance.strip("0"):
         raise UsageError(f"{flag}: llc runs {name} once, as instance 0")
     names = [step.name for step in steps] + [_TAIL[0]]
     if name in names:
-        return _Cut(names.index(name) + is_after, [flag])
+        return _Position(names.index(name) + is_after, [flag])
     if name in _TAIL:
-        return _Cut(len(names), [flag])
+        return _Position(len(names), [flag])
     raise UsageError(f"{flag}: that pass does not run at -O{arguments.level} with these flags")
 
 
-def make_plan(arguments: LlcArguments) -> Plan:
+def make_plan(arguments: LlcArguments) -> PipelineSplit:
     if arguments.is_on("enable-new-pm"):
         raise UsageError("-enable-new-pm is not supported: wavefence splits llc's legacy pipeline")
-    steps = [step for step in _STEPS if step.is_enabled(arguments)]
-    start = _cut("start", steps, arguments) or _Cut(-1, [])
-    stop = _cut("stop", steps, arguments) or _Cut(len(steps) + 1, [])
+    steps = [step for step in _LATE_PASSES if step.is_enabled(arguments)]
+    start = _position("start", steps, arguments) or _Position(-1, [])
+    stop = _position("stop", steps, arguments) or _Position(len(steps) + 1, [])
     ends_in_mir = bool(stop.flags)
-    if stop.position < start.position:
+    if stop.index < start.index:
         raise UsageError(f"{stop.flags[0]} comes before {start.flags[0]}")
-    if stop.position < 0:
-        return Plan(start.flags + stop.flags, [], None, ends_in_mir)
-    head = start.flags + [f"-stop-before={FIRST_STEP}"] if start.position < 0 else None
+    if stop.index < 0:
+        return PipelineSplit(start.flags + stop.flags, [], None, ends_in_mir)
+    head = start.flags + [f"-stop-before={_LATE_PASSES[0].name}"] if start.index < 0 else None
     tail = None
-    if stop.position > len(steps):
-        tail = (start.flags if start.position > len(steps) else [_START_OF_TAIL]) + stop.flags
-    return Plan(head, steps[max(start.position, 0) : stop.position], tail, ends_in_mir)
+    if stop.index > len(steps):
+        tail = (start.flags if start.index > len(steps) else [f"-start-before={_TAIL[0]}"]) + stop.flags
+    return PipelineSplit(head, steps[max(start.index, 0) : stop.index], tail, ends_in_mir)
 
 
 def alias_analyses(arguments: LlcArguments) -> list[str]:
-    """What the scheduler consults. llc sets these up with its IR passes, so a later run must name them."""
+    """Those that the scheduler uses. llc adds them with its IR passes, so a run on MIR must name them."""
     if arguments.level == 0:
         return []
     own = [] if arguments.is_off("enable-amdgpu-aa") else ["amdgpu-aa", "amdgpu-aa-wrapper"]

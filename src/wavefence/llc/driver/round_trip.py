@@ -1,6 +1,6 @@
-"""Repairs that let llc 22 read its own late MIR as the code that it was.
+"""Workarounds that let llc 22 parse its own late MIR back into the same code.
 
-Source: what LLVM's MIRPrinter.cpp writes, held against what MIRParser.cpp and
+Source: what LLVM's MIRPrinter.cpp writes, compared with what MIRParser.cpp and
 GCNTargetMachine::parseMachineFunctionInfo restore.
 """
 
@@ -18,7 +18,7 @@ _UNREAD_FIELDS: Final = ("failedISel", "scratchReservedForDynamicVGPRs")
 
 
 def name_unnamed_globals(mir: MirText, callees_first: bool) -> list[str]:
-    """MIR finds a function by name. These get the symbols that llc would have printed, which are returned."""
+    """MIR refers to functions by name. Give unnamed globals the symbols that llc prints, and return those."""
     if all(function.name for function in mir.functions):
         return []
     spellings = mir.call_order() if callees_first else list(mir.emitted())
@@ -46,14 +46,14 @@ def drop_unnumbered_metadata(mir: MirText) -> None:
 
 
 def unread_fields(function: FunctionText) -> dict[str, str]:
-    """The header fields that do not outlast a hand-off, to be put back after each."""
+    """The header fields that a run of llc drops or that we overwrite. `restore` puts them back."""
     return {key: function.get(key) for key in _UNREAD_FIELDS if function.get(key)}
 
 
 def make_readable(text: FunctionText, code: Function) -> None:
     _renumber_scavenge_slot(text)
     if "mmra !" in text.body:
-        # The parser knows no mmra, so it travels as a note that means nothing on this target.
+        # The parser rejects `mmra`, so spell it `heap-alloc-marker`, which AMDGPU ignores.
         text.body = re.sub(r"(pcsections !\d+, )?mmra (!\d+)", _as_heap_marker, text.body)
     if code.target.wave32:
         # The parser insists on the opcode's own $vcc, and narrows it again afterwards.
@@ -62,7 +62,7 @@ def make_readable(text: FunctionText, code: Function) -> None:
 
 
 def _renumber_scavenge_slot(text: FunctionText) -> None:
-    """A long branch may spill to this slot. The parser takes its number for a place among the live ones."""
+    """The printer gives this slot's id, but the parser reads it as an index among the listed slots."""
     slot = re.search(r"%(fixed-)?stack\.(\d+)", text.get("scavengeFI"))
     if slot is None:
         return
@@ -70,7 +70,7 @@ def _renumber_scavenge_slot(text: FunctionText) -> None:
     numbers = re.findall(r"\bid: *(\d+)", listed[1].replace("stack-id:", "")) if listed else []
     if slot[2] not in numbers:
         text.drop("scavengeFI")
-    elif slot[1]:  # these are made in reverse
+    elif slot[1]:  # the parser creates fixed slots in reverse order
         text.set("scavengeFI", f"'%fixed-stack.{numbers[::-1].index(slot[2])}'")
     else:
         text.set("scavengeFI", f"'%stack.{numbers.index(slot[2])}'")
@@ -81,7 +81,7 @@ def _as_heap_marker(match: re.Match[str]) -> str:
 
 
 def restore(mir: MirText, unread: dict[str, dict[str, str]]) -> None:
-    """Undo the disguises in what llc gave back. `unread` has each function's `unread_fields`, in order."""
+    """Undo the workarounds in llc's output. `unread` has each function's `unread_fields`, in order."""
     mir.sort_functions(list(unread))
     for function in mir.functions:
         for key, value in unread.get(function.name, {}).items():
@@ -101,9 +101,9 @@ def _widen_vcc(line: str) -> str:
 
 
 def skip_verifier(mir: MirText) -> None:
-    """The parser verifies all that it reads, though it has forgotten some of the reserved registers.
+    """Keep the parser from verifying, which can fail because MIR does not list all reserved registers.
 
-    The one way to stop it is to claim that selection failed, which no late pass asks about.
+    It skips a function that is marked `failedISel`, and no late pass reads that mark.
     """
     for function in mir.functions:
         function.set("failedISel", "true")

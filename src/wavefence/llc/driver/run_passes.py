@@ -4,13 +4,13 @@ import re
 import sys
 from typing import Final
 
+from wavefence.context import Context
 from wavefence.errors import InputError, InputErrors, UsageError, did_you_mean
 from wavefence.formats.mir.reader import MirFile, MirFunction, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.isa.target import get_target, is_feature
 from wavefence.llc.driver.arguments import LlcArguments
-from wavefence.llc.passes.base import Pass, configured, flags_of
-from wavefence.llc.passes.registry import PASS_NAMES, pass_class
+from wavefence.llc.passes.base import PASS_NAMES, Pass, configured, flags_of, pass_class
 
 _NO_OPS: Final = ("", "none", "no-op-machine-function")
 
@@ -31,7 +31,7 @@ def _flags_of_passes(names: list[str]) -> list[str]:
 
 
 def check_options(arguments: LlcArguments, pass_names: list[str]) -> None:
-    """With no llc to judge them, speak up about options that look as if they were meant to matter."""
+    """No llc runs to reject an unknown option, so warn about those that look meant for a pass."""
     for name in arguments.options:
         if name.startswith(("start-", "stop-")):
             raise UsageError(f"-{name} does not go with -run-pass or -passes")
@@ -80,7 +80,7 @@ def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: Llc
 
 
 def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> None:
-    from wavefence.llc.verifier.verify import Verifier
+    from wavefence.llc.verifier import Verifier
 
     verifier = Verifier(function)
     verifier.verify(f"before {passes[0][0]}" if passes else "as read")
@@ -90,7 +90,7 @@ def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> No
 
 
 def after_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> MirFile:
-    file = read_mir(text, name, mir_options(arguments))
+    file = read_mir(text, name, mir_options(arguments), Context())
     apply_passes(file, name, pass_names, arguments)
     return file
 

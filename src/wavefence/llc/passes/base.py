@@ -1,10 +1,23 @@
-"""What a pass is: a frozen dataclass whose fields are its llc options."""
+"""Our passes by their llc names, and what a pass is: a frozen dataclass whose fields are its llc options."""
 
 from dataclasses import Field, field, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Final, Protocol, cast
 
 from wavefence.errors import InputError, UsageError
 from wavefence.ir.function import Function
+from wavefence.lazy import load
+
+# In the order of llc's pipeline.
+_PASSES: Final = {
+    "si-post-ra-bundler": "bundler.PostRaBundler",
+    "si-memory-legalizer": "legalizer.MemoryLegalizer",
+    "si-insert-waitcnts": "waits.InsertWaits",
+    "si-insert-hard-clauses": "clauses.InsertHardClauses",
+    "post-RA-hazard-rec": "hazards.ResolveHazards",
+    "amdgpu-wait-sgpr-hazards": "sgpr_hazards.WaitSgprHazards",
+    "amdgpu-insert-delay-alu": "delay_alu.InsertDelayAlu",
+}
+PASS_NAMES: Final = list(_PASSES)
 
 
 def option(flag: str, kind: type, default: int | None) -> Any:
@@ -13,7 +26,7 @@ def option(flag: str, kind: type, default: int | None) -> Any:
 
 
 class Pass(Protocol):
-    """No base class, since mypyc cannot compile a dataclass that has one from outside."""
+    """A protocol, because mypyc cannot compile a dataclass whose base class is uncompiled."""
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
@@ -53,3 +66,9 @@ def require_allocated(function: Function, pass_name: str) -> None:
                 if operand.register.is_virtual:
                     message = f"{pass_name} needs allocated registers, but {operand.register.name} is virtual"
                     raise InputError(message, "", site.line)
+
+
+def pass_class(name: str) -> type[Pass]:
+    """Import the pass's module only now, so that a run pays for no pass that it does not use."""
+    module, _, attribute = _PASSES[name].rpartition(".")
+    return cast(type[Pass], load("llc.passes." + module, attribute))

@@ -18,29 +18,29 @@ from wavefence.isa.registers import NO_REGISTER, Register
 _FRAME_FLAGS: Final = ("frame-setup", "frame-destroy")
 
 
-class _Effects:
+class _BundleRegisters:
     """What the members so far do to registers. The dictionaries keep the header's order."""
 
     def __init__(self) -> None:
         self._written: dict[Register, None] = {}
         self._read: dict[Register, int] = {}  # from outside, with the flags for the header
-        self._defined = 0  # the units whose value comes from inside
-        self._ended: set[Register] = set()  # whose last value does not outlive the bundle
-        self._classes: dict[Register, str] = {}  # of virtual registers that nothing defines
+        self._internal = 0  # the units whose value comes from inside
+        self._dead: set[Register] = set()  # those whose last value does not outlive the bundle
+        self._classes: dict[Register, str] = {}  # the register class of each virtual register read
         self._ties: dict[Register, Register] = {}  # from a virtual register to the result that replaces it
 
     def add(self, instruction: Instruction) -> Instruction:
-        """Take in a member. Return it with its reads of values from inside marked as internal."""
+        """Add a member. Return it with its reads of values from inside marked as internal."""
         operands = instruction.operands
         marked = operands
         for position, operand in enumerate(operands):
             if operand.register is NO_REGISTER or operand.flags & op.DEF:
                 continue
-            if not self._defined or operand.units & self._defined != operand.units:
+            if not self._internal or operand.units & self._internal != operand.units:
                 self._read_outside(instruction, position)
                 continue
             if operand.flags & op.KILLED:
-                self._ended.add(operand.register)
+                self._dead.add(operand.register)
             if marked is operands:
                 marked = operands.copy()
             marked[position] = operand.with_flags(operand.flags | op.INTERNAL)
@@ -68,15 +68,15 @@ class _Effects:
         if register not in self._written:
             self._written[register] = None
             if register.is_virtual or not is_dead:
-                self._defined |= operand.units
+                self._internal |= operand.units
         elif not is_dead:
-            self._ended.discard(register)
+            self._dead.discard(register)
         if is_dead:
-            self._ended.add(register)
+            self._dead.add(register)
 
     def header_operands(self) -> list[Operand]:
         operands = [
-            op.define(register, op.IMPLICIT | op.DEAD if register in self._ended else op.IMPLICIT)
+            op.define(register, op.IMPLICIT | op.DEAD if register in self._dead else op.IMPLICIT)
             for register in self._written
         ]
         for register, flags in self._read.items():
@@ -133,17 +133,17 @@ def finalize_bundle(sites: list[Site], ir: IrView) -> Site:
     A read is internal when all of its units were written by earlier members. One that is only
     partly written there stays a read from outside, as in LLVM 22.
     """
-    effects = _Effects()
+    summary = _BundleRegisters()
     members: list[Instruction] = []
     flags: list[str] = []
     for site in sites:
         site.bundled = True
         instruction = site.instruction
         if not (instruction.kind & kinds.META and instruction.opcode.name.startswith("DBG_")):
-            site.instruction = effects.add(instruction)
+            site.instruction = summary.add(instruction)
             members.append(instruction)
             flags += instruction.flags
-    header = Instruction(opcode("BUNDLE"), effects.header_operands())
+    header = Instruction(opcode("BUNDLE"), summary.header_operands())
     header.memory = _merged_memory(members)
     if flags:
         header.flags = [flag for flag in _FRAME_FLAGS if flag in flags]

@@ -1,4 +1,7 @@
-"""si-insert-hard-clauses: put an `s_clause` before each run of accesses of one class to one object."""
+"""`si-insert-hard-clauses`: put an `s_clause` before each run of accesses of one class to one object.
+
+Sources: LLVM's SIInsertHardClauses.cpp, and shouldClusterMemOps in SIInstrInfo.cpp.
+"""
 
 from dataclasses import dataclass
 from typing import Final
@@ -8,7 +11,6 @@ from wavefence.errors import InputError
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, build
-from wavefence.ir.memo import memo
 from wavefence.ir.operand import ABSENT, Operand
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
@@ -20,8 +22,6 @@ _LIMIT: Final = "amdgpu-hard-clause-length-limit"
 _CANDIDATES: Final = kinds.VMEM | kinds.SMEM  # LLVM sees no gain in LDS and VALU clauses
 _NO_OBJECT: Final = (" undef`", " poison`")
 
-_classes: Final[dict[Target, dict[Opcode, str]]] = memo({})
-
 
 @dataclass(frozen=True)
 class InsertHardClauses:
@@ -31,14 +31,16 @@ class InsertHardClauses:
         limit = longest_clause(function.target)
         if not limit or "optnone" in function.mir.attributes:
             return
-        limit = min(limit, _own_limit(function, limit) if self.length_limit is None else self.length_limit)
+        limit = min(
+            limit, _limit_of(function, limit) if self.length_limit is None else self.length_limit
+        )
         if limit > 1:
             former = _ClauseFormer(function, limit)
             for block in function.blocks:
                 former.form(block)
 
 
-def _own_limit(function: Function, default: int) -> int:
+def _limit_of(function: Function, default: int) -> int:
     text = function.mir.attributes.get(_LIMIT)
     if text is None:
         return default
@@ -49,7 +51,7 @@ def _own_limit(function: Function, default: int) -> int:
 
 
 def _base(instruction: Instruction) -> Operand:
-    """The operand that holds the start of the memory; ABSENT if an offset is the whole address."""
+    """The operand that holds the base address or descriptor; ABSENT if an offset is the whole address."""
     for name in ("srsrc", "rsrc", "sbase", "vaddr", "saddr"):
         operand = instruction.operand(name)
         if operand is not ABSENT:
@@ -58,7 +60,7 @@ def _base(instruction: Instruction) -> Operand:
 
 
 def _is_same_operand(this: Operand, other: Operand) -> bool:
-    if this.kind == op.REGISTER:  # only a virtual register has a part after its name
+    if this.kind == op.REGISTER:  # `text` has a virtual register's subregister index
         return this.register is other.register and this.text.partition(":")[0] == other.text.partition(":")[0]
     return this.kind == other.kind and this.value == other.value and this.text == other.text
 
@@ -73,12 +75,16 @@ def _class_to_form(instruction: Instruction, target: Target) -> str:
     return clause_class(instruction, target) if has_data and has_address else FORBIDDEN
 
 
+def _class_cache(target: Target) -> dict[Opcode, str]:
+    return {}
+
+
 class _ClauseFormer:
     def __init__(self, function: Function, limit: int) -> None:
         self._ir = function.mir.ir
         self._target = function.target
         self._limit = limit
-        self._classes = _classes.setdefault(function.target, {})
+        self._classes = function.context.get_for(_class_cache, function.target)
         self._may_cluster = function.mir.setting("maxMemoryClusterDWords") not in ("0", "1")
         self._may_overshoot = function.target.has("llvm22-clause-overshoot")
 
@@ -109,7 +115,7 @@ class _ClauseFormer:
                 continue
             # LLVM 22 stops only at exactly the limit, and nops can carry a clause past that.
             is_full = length == self._limit if self._may_overshoot else length + nops >= self._limit
-            if is_full or self._class(instruction) != wanted or not self._are_neighbours(last, instruction):
+            if is_full or self._class(instruction) != wanted or not self._should_cluster(last, instruction):
                 break
             last, end, length, nops = instruction, position + 1, length + nops + 1, 0
         members = old[start:end]
@@ -127,7 +133,7 @@ class _ClauseFormer:
             found = self._classes[instruction.opcode] = _class_to_form(instruction, self._target)
         return found
 
-    def _are_neighbours(self, this: Instruction, other: Instruction) -> bool:
+    def _should_cluster(self, this: Instruction, other: Instruction) -> bool:
         """Whether the two probably touch nearby addresses: they share a base register or an IR object."""
         base, other_base = _base(this), _base(other)
         if base is ABSENT or other_base is ABSENT:

@@ -1,14 +1,12 @@
-"""si-memory-legalizer: replace each memory access and fence by its sequence in the memory model."""
+"""`si-memory-legalizer`: replace each memory access and fence by its sequence in the memory model."""
 
 from dataclasses import dataclass
-from typing import Final
 
 from wavefence.checkers.order.model import MemoryModel
 from wavefence.checkers.order.sequences import Sequence, code_sequence
 from wavefence.errors import InputError, InputErrors
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, bundle_kind
-from wavefence.ir.memo import memo
 from wavefence.ir.mir_info import SourcePosition
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import opcode
@@ -17,15 +15,9 @@ from wavefence.llc.passes.base import option
 from wavefence.llc.passes.bundles import unbundle
 
 
-class _Sequences:
-    """Each distinct instruction's sequence, for one target and choice of options."""
-
-    def __init__(self, target: Target) -> None:
-        self.model = MemoryModel(target)
-        self.known: dict[Instruction, Sequence | None] = {}
-
-
-_sequences: Final[dict[tuple[Target, bool], _Sequences]] = memo({})
+def _sequence_cache(key: tuple[Target, bool]) -> dict[Instruction, Sequence | None]:
+    """The key is the target, and whether caches are invalidated."""
+    return {}
 
 
 @dataclass(frozen=True)
@@ -41,7 +33,7 @@ class MemoryLegalizer:
 
 
 def _without_memory_bundles(sites: list[Site]) -> list[Site]:
-    """The bundler's bundles only had to survive scheduling, and code must now go between their members."""
+    """Unbundle memory accesses: scheduling is over, and waits may have to go between the members."""
     kept: list[Site] = []
     dissolving = False
     for position, site in enumerate(sites):
@@ -62,10 +54,8 @@ class _Legalizer:
         self._function = function
         self._invalidates = invalidates
         self._fence = opcode("ATOMIC_FENCE")
-        key = (function.target, invalidates)
-        if key not in _sequences:
-            _sequences[key] = _Sequences(function.target)
-        self._sequences = _sequences[key]
+        self._model = function.context.get_for(MemoryModel, function.target)
+        self._sequences = function.context.get_for(_sequence_cache, (function.target, invalidates))
 
     def legalize(self, block: Block) -> None:
         sites: list[Site] = []
@@ -75,8 +65,8 @@ class _Legalizer:
                 sites += following
                 following = []
             instruction = site.instruction
-            is_concerned = instruction.kind & kinds.ACCESSES_MEMORY != 0 or instruction.opcode is self._fence
-            sequence = self._sequence(site) if is_concerned and not site.bundled else None
+            may_order = instruction.kind & kinds.ACCESSES_MEMORY != 0 or instruction.opcode is self._fence
+            sequence = self._sequence(site) if may_order and not site.bundled else None
             if sequence is None:
                 sites.append(site)
                 continue
@@ -86,24 +76,22 @@ class _Legalizer:
                 sites.append(site)
             following = [Site(each.located_like(instruction)) for each in sequence.after]
             for warning in sequence.warnings:
-                self._function.mir.warnings.append(self._in_llcs_words(instruction, warning))
+                self._function.mir.warnings.append(self._llc_diagnostic(instruction, warning))
         block.sites = sites + following
 
     def _sequence(self, site: Site) -> Sequence | None:
-        instruction, known = site.instruction, self._sequences.known
+        instruction, known = site.instruction, self._sequences
         if instruction in known:
             return known[instruction]
         try:
-            sequence = code_sequence(
-                instruction, self._sequences.model, self._function.mir.ir, self._invalidates
-            )
+            sequence = code_sequence(instruction, self._model, self._function.mir.ir, self._invalidates)
         except InputError as error:
-            self.errors.append(InputError(self._in_llcs_words(instruction, error.message), "", site.line))
+            self.errors.append(InputError(self._llc_diagnostic(instruction, error.message), "", site.line))
             return None
         known[instruction] = sequence
         return sequence
 
-    def _in_llcs_words(self, instruction: Instruction, message: str) -> str:
+    def _llc_diagnostic(self, instruction: Instruction, message: str) -> str:
         ir = self._function.mir.ir
         location = instruction.note("debug-location")
         position = ir.source_position(location) if location else SourcePosition()

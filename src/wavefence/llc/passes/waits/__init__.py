@@ -1,4 +1,4 @@
-"""`si-insert-waitcnts`."""
+"""`si-insert-waitcnts`: insert the waits that each instruction needs, and relax the soft ones."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from wavefence.graph.drafts import edit_in_place
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.llc.passes.base import option, require_allocated
-from wavefence.llc.passes.waits import boundaries, release
+from wavefence.llc.passes.waits import boundaries
 from wavefence.llc.passes.waits.placement import Placement
 
 
@@ -51,5 +51,5 @@ class InsertWaits:
         boundaries.write_back_scalar_cache(function)
         if expert:
             boundaries.switch_scheduling_mode(function, model)
-        release.release_vgprs(function, placement.ends_with_stores)
+        boundaries.release_vgprs(function, placement.ends_with_stores)
         boundaries.add_entry_sequence(function)

@@ -1,7 +1,7 @@
-"""Folding a needed wait into the run of waits that stands there already.
+"""Merging a needed wait into the run of wait instructions that is already there.
 
-A hard wait stays at least as strict as it is. A soft one, from the memory legalizer, keeps only
-the counts that would retire something. In the end each form stands at most once.
+A hard wait stays at least as strict as it is. A soft one, from the memory legalizer, keeps only the counts
+that would retire something. Afterwards the run has at most one instruction of each form.
 """
 
 from wavefence.checkers.waits import events
@@ -19,13 +19,13 @@ def _immediate_of(site: Site, form: Form) -> int:
     return site.instruction.operands[int(form.takes_register)].value
 
 
-def _take(form: Form, wait: list[int], board: Scoreboard) -> None:
+def _apply_and_clear(form: Form, wait: list[int], board: Scoreboard) -> None:
     for counter in form.counters:
         board.apply(counter, wait[counter])
         wait[counter] = NO_WAIT
 
 
-class Merger:
+class WaitMerger:
     def __init__(self, model: WaitModel, relaxes: bool) -> None:
         self._model = model
         self._relaxes = relaxes  # at -O0, soft waits count as hard
@@ -62,7 +62,7 @@ class Merger:
     def _add_counts(
         self, site: Site, form: Form, wait: list[int], hard: list[int], board: Scoreboard
     ) -> bool:
-        """Add an old wait's counts to `wait` or `hard`, and say whether it is idle so far."""
+        """Add an old wait's counts to `wait` or `hard`, and return whether its form is still unneeded."""
         may_relax = self._relaxes and is_soft(site.instruction)
         if self._model.target.generation >= 12:
             form.add_counts(site.instruction, wait if may_relax or form.is_depctr else hard)
@@ -86,10 +86,11 @@ class Merger:
         if not form.is_depctr and (not form.is_wanted(wait) or self._belongs_in_pair(form, wait)):
             return False
         stays = self._rewrite(site, form, wait)
-        _take(form, wait, board)
+        _apply_and_clear(form, wait, board)
         return stays
 
     def _belongs_in_pair(self, form: Form, wait: list[int]) -> bool:
+        """Whether a combined wait, such as s_wait_loadcnt_dscnt, will cover this form's counter."""
         if len(form.counters) > 1:
             return False
         for pair in self._model.forms.usual:
@@ -99,7 +100,7 @@ class Merger:
 
     def _rewrite(self, site: Site, form: Form, wait: list[int]) -> bool:
         """Give the site these counts and make it hard. Return whether it still waits for anything."""
-        # s_wait_alu has other fields, which are not ours to drop.
+        # s_wait_alu also has fields for hazards, which must be kept.
         value = form.encode(wait, _immediate_of(site, form) if form.is_depctr else form.idle)
         old = site.instruction
         if value != _immediate_of(site, form) or old.opcode.name != form.name:

@@ -1,8 +1,8 @@
-"""Walking a block and putting in the waits that it needs.
+"""Placing waits: a forward dataflow over the wait checker's scoreboard that edits each block as it visits it.
 
-Like LLVM, this edits while the dataflow is still converging. A wait from an earlier visit counts
-as a hard one, so a later visit can tighten it but never take it out. Unlike LLVM, every visit sees
-the soft waits, since what a fence must wait for may only arrive over a back edge.
+Like LLVM, it edits before the fixpoint is reached. A wait from an earlier visit counts as a hard one, so a
+later visit can tighten it but never remove it. Unlike LLVM, every visit sees the soft waits, since what a
+fence must wait for may only arrive over a back edge.
 """
 
 from wavefence.checkers.waits import effects, events, vccz
@@ -10,22 +10,83 @@ from wavefence.checkers.waits.accesses import is_always_gds
 from wavefence.checkers.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
 from wavefence.checkers.waits.dma_scopes import DmaScopes
 from wavefence.checkers.waits.effects import Effect, WaitModel
-from wavefence.checkers.waits.instructions import is_soft, no_wait, tighten
+from wavefence.checkers.waits.instructions import Form, is_soft, no_wait, tighten
 from wavefence.checkers.waits.scoreboard import Scoreboard
 from wavefence.checkers.waits.sequences import wait_for_zero
 from wavefence.graph.dataflow import Problem, solve
+from wavefence.graph.flow import DominatorTree, post_dominators
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, build, bundle_kind
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import NO_WAIT
-from wavefence.llc.passes.waits import profiling
-from wavefence.llc.passes.waits.merging import Merger
+from wavefence.llc.passes.waits.merging import WaitMerger
 from wavefence.llc.passes.waits.preheaders import Preheaders
-from wavefence.llc.passes.waits.scalar_loads import ScalarLoads
 
 
-class PathState:
+class _ScalarLoads:
+    """The IR pointers of scalar loads, each with its block. A store to one must wait for the load.
+
+    Scalar loads use another cache, so the store could overtake them. As in LLVM, one table serves the whole
+    function, in the order of visits: it is not part of the dataflow state.
+    """
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._blocks: dict[str, Block] = {}
+        self._post_dominators: DominatorTree | None = None
+
+    def record(self, load: Instruction, block: Block) -> None:
+        for access in load.memory:
+            if "invariant" not in access.flags:
+                self._blocks.setdefault(access.value, block)
+
+    def is_overwritten_by(self, instruction: Instruction, block: Block) -> bool:
+        overwrites = False
+        for access in instruction.memory:
+            if access.stores and access.value in self._blocks:
+                overwrites = True
+                if self._post_dominates(block, self._blocks[access.value]):
+                    del self._blocks[access.value]
+        return overwrites
+
+    def _post_dominates(self, later: Block, earlier: Block) -> bool:
+        if later is earlier:
+            return True
+        if self._post_dominators is None:
+            self._post_dominators = post_dominators(self._function)
+        return self._post_dominators.dominates(later, earlier)
+
+
+def _countdown(form: Form, counter: int, count: int, board: Scoreboard) -> list[Instruction]:
+    in_flight = min(board.queues.length(counter), board.model.limits[counter] - 1)
+    steps: list[Instruction] = []
+    for step in range(max(in_flight - 1, count), count - 1, -1):
+        wait = no_wait()
+        wait[counter] = step
+        steps.append(board.model.forms.build(form, wait))
+    return steps
+
+
+def _profiling_waits(wait: list[int], board: Scoreboard) -> list[Instruction]:
+    """`amdgpu-expand-waitcnt-profiling`: a wait for each operation, so that PC samples tell them apart."""
+    instructions: list[Instruction] = []
+    for form in board.model.forms.usual:
+        # LLVM 22 leaves out the waits of expert mode here.
+        if form.is_pair or not form.is_wanted(wait) or (form.is_depctr and board.model.as_llvm22):
+            continue
+        waited = [counter for counter in form.counters if wait[counter] != NO_WAIT]
+        if form.is_depctr or any(board.is_unordered(counter) for counter in waited):
+            instructions.append(board.model.forms.build(form, wait))
+        else:
+            for counter in waited:
+                instructions += _countdown(form, counter, wait[counter], board)
+    return instructions
+
+
+class _BlockState:
+    """The dataflow state. `barrier` is the one whose signal is pending; `dma_slots` is not joined."""
+
     def __init__(self, board: Scoreboard, barrier: int, dma_slots: list[Instruction]) -> None:
         self.board = board
         self.barrier = barrier
@@ -45,7 +106,7 @@ def _first_terminator(sites: list[Site]) -> int:
     return first
 
 
-class Placement(Problem[PathState]):
+class Placement(Problem[_BlockState]):
     def __init__(
         self, function: Function, model: WaitModel, force_zero: bool, force_zero_loads: bool
     ) -> None:
@@ -54,16 +115,16 @@ class Placement(Problem[PathState]):
         self._model = model
         self._force_zero = force_zero
         self._force_zero_loads = force_zero_loads
-        self._stepwise = "amdgpu-expand-waitcnt-profiling" in function.mir.attributes
+        self._profiles = "amdgpu-expand-waitcnt-profiling" in function.mir.attributes
         self._releases_early = model.target.has("llvm22-early-release")
         self._forgets_soft_waits = model.target.has("llvm22-first-trip-fences")
-        self._reminders: dict[Block, set[Site]] = {}  # copies of its soft waits, for the next visit
-        self._merger = Merger(model, function.mir.optimized)
+        self._soft_copies: dict[Block, set[Site]] = {}  # merging consumes the originals
+        self._merger = WaitMerger(model, function.mir.optimized)
         self._preheaders = Preheaders(function)
-        self._scalar_loads = ScalarLoads(function)
+        self._scalar_loads = _ScalarLoads(function)
         self._dma = DmaScopes(function)
         self._bundles: dict[tuple[Instruction, int], Effect] = {}
-        # The visit under way.
+        # The state of the current visit to a block.
         self._block = function.blocks[0]
         self._state = self.initial(self._block)
         self._placed: list[Site] = []
@@ -72,23 +133,23 @@ class Placement(Problem[PathState]):
 
     def run(self) -> None:
         solve(self._function, self)
-        for block, reminders in self._reminders.items():
-            block.sites = [site for site in block.sites if site not in reminders]
+        for block, copies in self._soft_copies.items():
+            block.sites = [site for site in block.sites if site not in copies]
 
-    def initial(self, block: Block) -> PathState:
+    def initial(self, block: Block) -> _BlockState:
         board = Scoreboard(self._model)
         if block.index == 0 and not self._function.is_entry:
             board.inherit_stores()
-        return PathState(board, UNKNOWN_BARRIER, [])
+        return _BlockState(board, UNKNOWN_BARRIER, [])
 
-    def copy(self, state: PathState) -> PathState:
-        return PathState(state.board.copy(), state.barrier, state.dma_slots)
+    def copy(self, state: _BlockState) -> _BlockState:
+        return _BlockState(state.board.copy(), state.barrier, state.dma_slots)
 
-    def join(self, state: PathState, other: PathState) -> bool:
+    def join(self, state: _BlockState, other: _BlockState) -> bool:
         state.barrier = joined_barrier(state.barrier, state.board, other.barrier, other.board)
         return state.board.join(other.board)
 
-    def transfer(self, block: Block, state: PathState) -> PathState | None:
+    def transfer(self, block: Block, state: _BlockState) -> _BlockState | None:
         board = state.board
         self._start_visit(block, state)
         sites = block.sites
@@ -114,18 +175,18 @@ class Placement(Problem[PathState]):
             self._placed.append(site)
         wait = no_wait()
         if flush_before is None:
-            self._flush(wait)
+            self._flush_preheader(wait)
         self._place(wait, None)
         block.sites = self._placed
         state.dma_slots = self._dma.slots
         return state if board.event_bits else None
 
-    def _start_visit(self, block: Block, state: PathState) -> None:
+    def _start_visit(self, block: Block, state: _BlockState) -> None:
         self._block = block
         self._state = state
         self._placed = []
-        self._reminders.pop(block, None)
-        self._vccz_is_stale = True  # LLVM does not follow it across blocks
+        self._soft_copies.pop(block, None)
+        self._vccz_is_stale = True  # LLVM assumes so at the start of each block
         if self._model.target.has("llvm22-dma-scopes"):
             self._dma.slots = state.dma_slots
 
@@ -142,6 +203,7 @@ class Placement(Problem[PathState]):
         return effect
 
     def _joins_run(self, site: Site, effect: Effect) -> bool:
+        """Whether it is an existing wait that `_place` may merge with the next instruction's."""
         form = effect.form
         if form is None:
             return effect.roles & effects.AWAITS_DMA != 0 or site.instruction.opcode.name == "S_WAITCNT"
@@ -153,7 +215,7 @@ class Placement(Problem[PathState]):
             board.land_barrier_signal()
             self._state.barrier = UNKNOWN_BARRIER
         if effect.roles & effects.ENDS_WAVE:
-            self._record_end(site)  # like LLVM, before the waits that stand here have counted
+            self._record_end(site)  # as in LLVM, before the waits just ahead of it are applied
         needs = board.needs(effect)
         if effect.roles & effects.RELEASES_VGPRS and self._releases_early:
             needs = [need for need in needs if need.drain is None]
@@ -176,35 +238,36 @@ class Placement(Problem[PathState]):
         if self._force_zero and not effect.kind & kinds.TERMINATOR:
             wait = wait_for_zero(self._model.abi_counters)
         if ends_block:
-            self._flush(wait)
+            self._flush_preheader(wait)
         if self._force_zero_loads and wait[counters.LOAD] != NO_WAIT:
             wait[counters.LOAD] = 0
         self._place(wait, site)
 
-    def _flush(self, wait: list[int]) -> None:
+    def _flush_preheader(self, wait: list[int]) -> None:
         board = self._state.board
         for counter in self._preheaders.counters_to_flush(self._block, board):
             if board.is_busy(counter):
                 wait[counter] = 0
 
     def _place(self, wait: list[int], before: Site | None) -> None:
+        """Merge the wait into the run of waits just placed, if any, and emit what remains of it."""
         if self._run_start < 0:
             self._placed += self._new_waits(wait, before)
             return
         start, self._run_start = self._run_start, -1
         run = self._placed[start:]
-        reminders = self._remember_soft_waits(run)
+        copies = self._copy_soft_waits(run)
         kept = self._merger.merge(run, wait, self._state.board)
-        self._placed[start:] = kept + self._new_waits(wait, before) + reminders
+        self._placed[start:] = kept + self._new_waits(wait, before) + copies
 
-    def _remember_soft_waits(self, run: list[Site]) -> list[Site]:
+    def _copy_soft_waits(self, run: list[Site]) -> list[Site]:
         if self._forgets_soft_waits:
             return []
         copies = [
             Site(site.instruction, site.line, site.bundled) for site in run if is_soft(site.instruction)
         ]
         if copies:
-            self._reminders.setdefault(self._block, set()).update(copies)
+            self._soft_copies.setdefault(self._block, set()).update(copies)
         return copies
 
     def _new_waits(self, wait: list[int], before: Site | None) -> list[Site]:
@@ -218,7 +281,7 @@ class Placement(Problem[PathState]):
             own = wait.copy()
             own[counters.EXP] = NO_WAIT
         instructions = (
-            profiling.stepwise(own, board) if self._stepwise else self._model.forms.instructions_for(own)
+            _profiling_waits(own, board) if self._profiles else self._model.forms.instructions_for(own)
         )
         board.apply_all(wait)
         if before is None:

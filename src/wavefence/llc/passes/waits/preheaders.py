@@ -1,6 +1,6 @@
-"""Waiting before a loop for what was loaded outside it, so that no trip has to.
+"""Waiting in a loop's preheader for values loaded before the loop, so that no iteration has to.
 
-Source: LLVM's SIInsertWaitcnts.cpp, whose choices this must repeat to give the same code.
+Source: LLVM's SIInsertWaitcnts.cpp, whose heuristic this must repeat to give the same code.
 """
 
 from typing import Final
@@ -23,7 +23,7 @@ class _LoopSummary:
         self.vgprs_read = 0
         self.vgprs_loaded = 0
         self.vmem_kinds = 0
-        self.reads_own_lds_load = False  # later in the same trip; a prefetch for the next is fine
+        self.reads_own_lds_load = False  # later in the same iteration; a prefetch for the next is fine
         self.leaves_lds_store = False  # with no barrier after it in its block
         self._lds_loaded = 0
         for block in loop.blocks:
@@ -79,12 +79,16 @@ class Preheaders:
             return []
         summary = _LoopSummary(loop)
         flushed: list[int] = []
-        # A wait inside would also catch the loop's own stores or loads, which it has no use for.
+        # A wait inside the loop would needlessly wait for the loop's own loads or stores too.
         if summary.vmem_kinds & kinds.LOADS:
-            would_catch = board.model.loads_keep_order
+            overwaits = board.model.loads_keep_order
         else:
-            would_catch = summary.vmem_kinds & kinds.STORES != 0 and not target.has("vscnt")
-        if would_catch and summary.vgprs_read & from_vmem and not summary.vgprs_read & summary.vgprs_loaded:
+            overwaits = summary.vmem_kinds & kinds.STORES != 0 and not target.has("vscnt")
+        if (
+            overwaits
+            and summary.vgprs_read & from_vmem
+            and not summary.vgprs_read & summary.vgprs_loaded
+        ):
             flushed += _VMEM_LOAD_COUNTERS
         if summary.vgprs_read & from_lds and not (summary.reads_own_lds_load or summary.leaves_lds_store):
             flushed.append(counters.DS)

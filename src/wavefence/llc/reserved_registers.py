@@ -1,7 +1,7 @@
 """The registers that a MIR function may read without anything having written them.
 
 Source: getReservedRegs and getCalleeSavedRegs in LLVM's SIRegisterInfo.cpp, and the register
-budgets in GCNSubtarget.cpp. Where MIR does not say enough, the answer errs towards more.
+budgets in GCNSubtarget.cpp. Where MIR does not say enough, more registers count as reserved.
 """
 
 import re
@@ -47,7 +47,7 @@ def _numbers(function: Function, attribute: str) -> list[int]:
     return [int(each) for each in re.findall(r"\d+", function.mir.attributes.get(attribute, ""))]
 
 
-def _least_waves(function: Function) -> int:
+def _minimum_occupancy(function: Function) -> int:
     """How many waves must fit on one SIMD, which share its registers."""
     target = function.target
     lanes = 32 if target.wave32 else 64
@@ -62,7 +62,8 @@ def _least_waves(function: Function) -> int:
 def _sgpr_budget(function: Function, waves: int) -> int:
     target = function.target
     generation = target.generation
-    special = 2 if generation >= 10 or generation == 6 else 4 if generation == 7 else 6  # vcc and its kin
+    # The SGPRs that vcc, flat_scratch and xnack_mask take.
+    special = 2 if generation >= 10 or generation == 6 else 4 if generation == 7 else 6
     if target.has("sgpr-init-bug"):
         return 96 - special
     if generation >= 10:
@@ -75,7 +76,7 @@ def _sgpr_budget(function: Function, waves: int) -> int:
 
 
 def _vector_file(target: Target) -> tuple[int, int]:
-    """The registers of one SIMD, and the size of the blocks in which they are given out."""
+    """The number of vector registers in one SIMD, and their allocation granule."""
     if target.has("gfx90a-insts"):
         return 512, 8
     if target.generation < 10:
@@ -103,7 +104,7 @@ def _vector_budgets(function: Function, waves: int) -> tuple[int, int]:
     return vgprs, min(share - vgprs, max(least, asked[1]) if len(asked) > 1 else share if asked else least)
 
 
-def _beyond(file: int, budget: int) -> int:
+def _over_budget(file: int, budget: int) -> int:
     budget = max(budget, 0)
     size = registers.file_size(file)
     if budget >= size:
@@ -113,10 +114,14 @@ def _beyond(file: int, budget: int) -> int:
 
 def reserved_units(function: Function) -> int:
     """The registers whose liveness nothing tracks."""
-    waves = _least_waves(function)
+    waves = _minimum_occupancy(function)
     vgprs, agprs = _vector_budgets(function, waves)
     units = registers.PHYSICAL_UNITS & ~_TRACKED
-    units |= _beyond(SGPR, _sgpr_budget(function, waves)) | _beyond(VGPR, vgprs) | _beyond(AGPR, agprs)
+    units |= (
+        _over_budget(SGPR, _sgpr_budget(function, waves))
+        | _over_budget(VGPR, vgprs)
+        | _over_budget(AGPR, agprs)
+    )
     for key in _SET_ASIDE:
         units |= _listed_units(function.mir.header, key)
     if function.target.has("mai-insts") and not function.target.has("gfx90a-insts") and vgprs > 0:

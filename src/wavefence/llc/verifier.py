@@ -1,37 +1,22 @@
-"""Whether each physical register that MIR reads holds a value, by the standard of llc's verifier.
+"""`-verify-machineinstrs`: each physical register that MIR reads must hold a value, by llc's standard.
 
-Each block is judged alone, from its live-ins, whose lane masks do not count. A read needs only
-some part of its register to be live. A bundle reads all that it reads before it writes anything.
+Each block is verified alone, from its live-ins, whose lane masks are ignored. A read needs only some part
+of its register to be live. A bundle does all its reads before any of its writes.
 Source: LLVM's MachineVerifier.cpp.
 """
 
-from typing import Final
-
+from wavefence.errors import InputError
+from wavefence.formats.mir.operands import read_register
+from wavefence.formats.mir.reader import MirFunction
+from wavefence.formats.mir.writer import spell, spell_operand
 from wavefence.ir import operand as op
-from wavefence.ir.function import Block, Function
+from wavefence.ir.function import Block
 from wavefence.ir.instruction import Instruction, Site
-from wavefence.ir.memo import memo
-from wavefence.isa.registers import SCC, Register
-from wavefence.llc.verifier.reserved import pristine_units, reserved_units
+from wavefence.isa.registers import SCC
+from wavefence.llc.reserved_registers import pristine_units, reserved_units
 
 
-class UndefinedRead:
-    def __init__(self, block: Block, site: Site, position: int, ended_by: Site | None) -> None:
-        self.block = block
-        self.site = site
-        self.position = position  # among the instruction's operands
-        self.ended_by = ended_by  # what killed or clobbered it last in this block, if anything did
-
-
-class MissingLiveOut:
-    """SCC is live into a block, but not out of one of its predecessors."""
-
-    def __init__(self, block: Block, predecessor: Block) -> None:
-        self.block = block
-        self.predecessor = predecessor
-
-
-class _Effect:
+class _LivenessEffect:
     def __init__(self, instruction: Instruction) -> None:
         self.reads: list[int] = []  # the positions of the operands that need a value
         self.ends = 0  # the units that are killed, dead or clobbered
@@ -51,7 +36,8 @@ class _Effect:
                 self.reads.append(position)
 
 
-_effects: Final[dict[Instruction, _Effect]] = memo({})
+def _effect_cache() -> dict[Instruction, _LivenessEffect]:
+    return {}
 
 
 def _ends_a_value(operand: op.Operand) -> bool:
@@ -63,7 +49,7 @@ def _ends_a_value(operand: op.Operand) -> bool:
 def _needs_a_value(operand: op.Operand, instruction: Instruction) -> bool:
     if operand.kind != op.REGISTER or operand.flags & (op.DEF | op.UNDEF | op.INTERNAL):
         return False
-    # An implicit operand that contains this one answers for it.
+    # If an implicit operand is a super-register of this one, only that is checked.
     for other in instruction.operands:
         if other.flags & op.IMPLICIT and other.units != operand.units and not operand.units & ~other.units:
             return False
@@ -102,29 +88,25 @@ def _survives(units: int, ended: list[int], clobbered: int) -> bool:
     return units != 0 and not units & clobbered and all(units & ~each for each in ended)
 
 
-class LivenessVerifier:
-    """`live_ins` has the registers that each block lists."""
+class Verifier:
+    def __init__(self, function: MirFunction) -> None:
+        self._function = function.code
+        self._heads = function.heads
+        self._live_ins = [
+            [read_register(each.partition(":")[0]) for each in head.live_ins] for head in function.heads
+        ]
+        self._reserved = reserved_units(function.code)
+        self._pristine = pristine_units(function.code)
+        self._effects = function.code.context.get(_effect_cache)
 
-    def __init__(self, function: Function, live_ins: list[list[Register]]) -> None:
-        self._function = function
-        self._live_ins = live_ins
-        self._reserved = reserved_units(function)
-        self._pristine = pristine_units(function)
+    def verify(self, when: str) -> None:
+        """Raise InputError for the first fault. `when` is such as "after si-insert-waitcnts"."""
+        mir = self._function.mir
+        if mir.setting("tracksRegLiveness") == "true" and mir.setting("failedISel") != "true":
+            for block in self._function.blocks:
+                self._verify_block(block, when)
 
-    def first_fault(self) -> UndefinedRead | MissingLiveOut | None:
-        function = self._function
-        if (
-            function.mir.setting("tracksRegLiveness") != "true"
-            or function.mir.setting("failedISel") == "true"
-        ):
-            return None
-        for block in function.blocks:
-            fault = self._check_block(block)
-            if fault is not None:
-                return fault
-        return None
-
-    def _check_block(self, block: Block) -> UndefinedRead | MissingLiveOut | None:
+    def _verify_block(self, block: Block, when: str) -> None:
         reserved = self._reserved
         listed = [register.units for register in self._live_ins[block.index]]
         live = reserved | self._pristine
@@ -137,26 +119,35 @@ class LivenessVerifier:
                 ends = defines = 0
                 bundle_start = index
             instruction = site.instruction
-            effect = _effects.get(instruction)
+            effect = self._effects.get(instruction)
             if effect is None:
-                effect = _effects[instruction] = _Effect(instruction)
+                effect = self._effects[instruction] = _LivenessEffect(instruction)
             for position in effect.reads:
                 units = instruction.operands[position].units
                 if not units & live and not _outlives_its_parts(units, block.sites[:bundle_start], listed):
-                    return UndefinedRead(
-                        block, site, position, _last_to_end(units, block.sites[:bundle_start])
-                    )
+                    problem = self._describe_read(instruction, position, block.sites[:bundle_start])
+                    raise self._error(when, block, problem, site.line)
             ends |= effect.ends
             defines |= effect.defines
         if not (live & ~ends | defines) & SCC.units:
             for successor in block.successors:
                 if SCC in self._live_ins[successor.index]:
-                    return MissingLiveOut(successor, block)
-        return None
+                    raise self._error(
+                        when, successor, f"$scc is live in, but not live out of {block.label}", 0
+                    )
 
+    def _describe_read(self, instruction: Instruction, position: int, earlier: list[Site]) -> str:
+        operand = instruction.operands[position]
+        reason = "is neither live in nor written before it"
+        for site in reversed(earlier):
+            if self._effects[site.instruction].ends & operand.units:
+                reason = f"ended at the {site.instruction.opcode.name} before it"
+                break
+        return (
+            f"operand {position} of '{spell(instruction)}' uses an undefined physical register: "
+            f"'{spell_operand(operand)}' {reason}"
+        )
 
-def _last_to_end(units: int, sites: list[Site]) -> Site | None:
-    for site in reversed(sites):
-        if _effects[site.instruction].ends & units:
-            return site
-    return None
+    def _error(self, when: str, block: Block, problem: str, line: int) -> InputError:
+        place = f"bad machine code {when}, in function {self._function.name}, {block.label}"
+        return InputError(f"{place}: {problem}", "", line or self._heads[block.index].line)
