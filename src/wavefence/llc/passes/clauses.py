@@ -31,9 +31,7 @@ class InsertHardClauses:
         limit = longest_clause(function.target)
         if not limit or "optnone" in function.mir.attributes:
             return
-        limit = min(
-            limit, _limit_of(function, limit) if self.length_limit is None else self.length_limit
-        )
+        limit = min(limit, _limit_of(function, limit) if self.length_limit is None else self.length_limit)
         if limit > 1:
             former = _ClauseFormer(function, limit)
             for block in function.blocks:

@@ -84,11 +84,7 @@ class Preheaders:
             overwaits = board.model.loads_keep_order
         else:
             overwaits = summary.vmem_kinds & kinds.STORES != 0 and not target.has("vscnt")
-        if (
-            overwaits
-            and summary.vgprs_read & from_vmem
-            and not summary.vgprs_read & summary.vgprs_loaded
-        ):
+        if overwaits and summary.vgprs_read & from_vmem and not summary.vgprs_read & summary.vgprs_loaded:
             flushed += _VMEM_LOAD_COUNTERS
         if summary.vgprs_read & from_lds and not (summary.reads_own_lds_load or summary.leaves_lds_store):
             flushed.append(counters.DS)
