@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from wavefence.checkers.hazards.check import check_hazards
-from wavefence.checkers.hazards.search import Search
+from wavefence.checkers.hazards.search import HazardSearch
 from wavefence.checkers.hazards.table import table_for
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
@@ -46,18 +46,18 @@ def findings(text, gpu, llvm22=False):
     return list({(each.site, each.rule): each for each in found}.values())
 
 
-def broken_rows(function, serves):
+def broken_rows(function, used_by):
     """Every row that some instruction breaks, by a search at each one with no scoreboard."""
-    table = table_for(function.target, serves)
-    search = Search(table, [block.sites for block in function.blocks], table.distances)
+    table = table_for(function, used_by)
+    search = HazardSearch(table, [block.sites for block in function.blocks], table.distances)
     broken = set()
     for block in function.blocks:
         for position, site in enumerate(block.sites):
-            facts = table.facts(site.instruction)
-            for row in facts.consumer_in:
-                if row.hazard in broken or not facts.units(row.consumer):
+            info = table.info(site.instruction)
+            for row in info.consumer_in:
+                if row.hazard in broken or not info.units(row.consumer):
                     continue
-                if row.hazard.producer is None or search.worst(row, facts, block, position):
+                if row.hazard.producer is None or search.worst(row, info, block, position):
                     broken.add(row.hazard)
     return broken
 

@@ -10,8 +10,8 @@ from hazard_cases import CASES, broken_rows, kernel
 from support import bodies
 
 from wavefence.checkers.hazards.check import check_hazards
-from wavefence.checkers.hazards.row import PASS
-from wavefence.checkers.hazards.rules.families import hazards_of
+from wavefence.checkers.hazards.model import PASS
+from wavefence.checkers.hazards.rules import hazards_of
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
 from wavefence.ir.operand import INDEXED, MASK
@@ -112,4 +112,4 @@ def test_the_programs_break_every_row_that_llc_has():
     functions = [function for gpu in GPUS for function in functions_in(random_mir(gpu), gpu, llvm22=True)]
     broken = {row for function in functions for row in broken_rows(function, PASS)}
     rows = {row for gpu in gpu_names() for row in hazards_of(get_target(gpu, llvm_version=22))}
-    assert [row.rule for row in rows - broken if row.serves & PASS] == []
+    assert [row.rule for row in rows - broken if row.used_by & PASS] == []

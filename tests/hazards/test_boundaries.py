@@ -4,8 +4,8 @@ import pytest
 from hazard_cases import CASES, broken_rows, findings, kernel, verdicts
 
 from wavefence.checkers.hazards.check import check_hazards
-from wavefence.checkers.hazards.row import CHECK, PASS
-from wavefence.checkers.hazards.rules.families import all_hazards
+from wavefence.checkers.hazards.model import CHECK, PASS
+from wavefence.checkers.hazards.rules import all_hazards
 from wavefence.checkers.hazards.rules.one_instruction import no_remedy
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE
 from wavefence.ir.instruction import Site
@@ -30,9 +30,11 @@ def test_no_rule_lacks_a_case():
 
 def test_no_row_lacks_a_case_unless_it_takes_inline_assembly():
     programs = [kernel(case.text(0), case.gpu, llvm22) for case in CASES for llvm22 in (False, True)]
-    broken = {row for program in programs for serves in (PASS, CHECK) for row in broken_rows(program, serves)}
+    broken = {
+        row for program in programs for used_by in (PASS, CHECK) for row in broken_rows(program, used_by)
+    }
     for row in REPAIRABLE - broken:
-        assert any(side.opcodes(opcode("INLINEASM")) for side in (row.producer, row.consumer)), row.rule
+        assert any(matcher.opcodes(opcode("INLINEASM")) for matcher in (row.producer, row.consumer)), row.rule
 
 
 @each_case
@@ -60,7 +62,7 @@ def test_the_scoreboard_keeps_a_producer_over_a_branch(case):
     """The producer lies after the consumer, so only the look back at a join can find it."""
     text = f"s_branch .L1 | .L2: | {case.second} | s_endpgm | .L1: | {case.first} | s_branch .L2"
     function = kernel(text, case.gpu)
-    broken = {row.rule for row in broken_rows(function, CHECK) if row.exposed is None}
+    broken = {row.rule for row in broken_rows(function, CHECK) if row.at_risk_in is None}
     assert check_hazards(function) or not broken
 
 

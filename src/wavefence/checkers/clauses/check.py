@@ -1,6 +1,6 @@
 """Checks each `s_clause` against the instructions that it covers.
 
-A clause gets one finding at most. The repair ends it before its first fault, which changes only
+A clause gets one finding at most. The repair ends it before its first violation, which changes only
 how waves take turns, and never what they compute.
 """
 
@@ -37,12 +37,12 @@ def clause_starts(function: Function) -> list[tuple[Block, int]]:
 def check_clauses(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     findings: list[Finding] = []
     for block, position in clause_starts(function):
-        faults = _Clause(function, block, position, waivers).faults()
-        faults = [each for each in faults if waivers.reports(each.rule, each.site)]
+        found = _Clause(function, block, position, waivers).findings()
+        found = [each for each in found if waivers.reports(each.rule, each.site)]
         if waivers.lists_all:
-            findings += faults
-        elif faults:
-            findings.append(min(faults, key=lambda fault: _WORST_FIRST.index(fault.severity)))
+            findings += found
+        elif found:
+            findings.append(min(found, key=lambda finding: _WORST_FIRST.index(finding.severity)))
     return findings
 
 
@@ -58,14 +58,16 @@ class _Clause:
         self._class = ""
         self._first: Site | None = None
         self._seen = 0  # members so far
-        self._sound = 0  # how many of them a repaired clause keeps
+        self._valid_length = 0  # how many of them a repaired clause keeps
 
-    def faults(self) -> list[Finding]:
-        """All up to the first error that is not waived."""
-        faults: list[Finding] = []
+    def findings(self) -> list[Finding]:
+        """The findings up to the first error that is not waived."""
+        findings: list[Finding] = []
         if self._length == 1:
             return [
-                self._fault(clauses.LENGTH_RULE, ERROR, self._start, "a clause needs 2 or more instructions")
+                self._finding(
+                    clauses.LENGTH_RULE, ERROR, self._start, "a clause needs 2 or more instructions"
+                )
             ]
         limit = clauses.longest_clause(self._target)
         for site in self._covered:
@@ -73,43 +75,43 @@ class _Clause:
             if name == NO_CODE:
                 continue
             if self._target.generation >= 12 and site.instruction.opcode.name == "S_TRAP":
-                return faults  # it ends the clause
+                return findings  # it ends the clause
             if self._seen in (limit, clauses.LONGEST_DOCUMENTED):
-                faults.append(self._too_long())
-            fault = self._judge(site, name)
-            if fault is not None:
-                faults.append(fault)
+                findings.append(self._too_long())
+            finding = self._check_member(site, name)
+            if finding is not None:
+                findings.append(finding)
             if any(
                 each.severity == ERROR and not self._waivers.waives(each.rule, each.site)
-                for each in faults[-2:]
+                for each in findings[-2:]
             ):
-                return faults
+                return findings
             self._add(site, name)
-        return faults + self._overrun() if self._seen < self._length else faults
+        return findings + self._overrun() if self._seen < self._length else findings
 
     def _add(self, site: Site, name: str) -> None:
         self._seen += 1
         if is_class(name):
-            self._sound = self._seen
+            self._valid_length = self._seen
             if self._first is None:
                 self._first, self._class = site, name
 
     def _too_long(self) -> Finding:
         # The bug behind the lower limit is known only for the classes that compilers form.
-        is_doubtful = self._seen < clauses.LONGEST_DOCUMENTED and self._class in (clauses.VALU, clauses.LDS)
+        is_undecided = self._seen < clauses.LONGEST_DOCUMENTED and self._class in (clauses.VALU, clauses.LDS)
         message = f"this clause has {self._length} instructions, but {self._target.gpu} allows {self._seen}"
-        return self._fault(clauses.LENGTH_RULE, WARNING if is_doubtful else ERROR, self._start, message)
+        return self._finding(clauses.LENGTH_RULE, WARNING if is_undecided else ERROR, self._start, message)
 
-    def _judge(self, site: Site, name: str) -> Finding | None:
+    def _check_member(self, site: Site, name: str) -> Finding | None:
         if is_class(name):
             if self._class in ("", name):
                 return None
             message = f"a {self._class} clause runs on over an instruction of another class, {name}"
-            return self._fault(clauses.CLASS_RULE, ERROR, site, message)
-        severity, message = self._objection(site.instruction, name)
-        return self._fault(clauses.MEMBER_RULE, severity, site, message) if severity else None
+            return self._finding(clauses.CLASS_RULE, ERROR, site, message)
+        severity, message = self._member_problem(site.instruction, name)
+        return self._finding(clauses.MEMBER_RULE, severity, site, message) if severity else None
 
-    def _objection(self, instruction: Instruction, name: str) -> tuple[str, str]:
+    def _member_problem(self, instruction: Instruction, name: str) -> tuple[str, str]:
         """The severity and the reason, if an instruction of no class may not stand here."""
         if name == FORBIDDEN:
             return ERROR, "this instruction may not be in a clause"
@@ -134,13 +136,13 @@ class _Clause:
         for successor in self._block.successors:
             label = successor.label or "a branch target"
             site = successor.sites[0] if successor.sites else self._start
-            return [self._fault(clauses.EXTENT_RULE, ERROR, site, f"a clause runs on past {label}")]
+            return [self._finding(clauses.EXTENT_RULE, ERROR, site, f"a clause runs on past {label}")]
         if self._function.gaps:
             return []  # the rest may be in code that was not understood
         message = f"this clause has {self._length} instructions, but the code ends after {self._seen}"
-        return [self._fault(clauses.EXTENT_RULE, ERROR, self._start, message)]
+        return [self._finding(clauses.EXTENT_RULE, ERROR, self._start, message)]
 
-    def _fault(self, rule: Rule, severity: str, site: Site, message: str) -> Finding:
+    def _finding(self, rule: Rule, severity: str, site: Site, message: str) -> Finding:
         finding = Finding(rule, severity, site, message)
         if site is not self._start:
             finding.producer = self._start
@@ -148,5 +150,7 @@ class _Clause:
             finding.steps = [(self._start, f"opens a clause of {self._length}")]
         if self._first is not None and rule is clauses.CLASS_RULE:
             finding.steps.append((self._first, "sets its class"))
-        finding.edits = [Edit(REPLACE, self._start, clauses.resized(self._start.instruction, self._sound))]
+        finding.edits = [
+            Edit(REPLACE, self._start, clauses.resized(self._start.instruction, self._valid_length))
+        ]
         return finding

@@ -1,1 +1,1 @@
-"""Pipeline hazards: a producer leaves something at risk, and a consumer comes too soon."""
+"""Pipeline hazards: dependencies between instructions for which the hardware has no interlock."""

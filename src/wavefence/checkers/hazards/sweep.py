@@ -1,7 +1,7 @@
-"""The hazard engine: one sweep over a function that stops wherever a hazard may bite.
+"""The hazard engine: one sweep over a function that stops wherever a hazard may be violated.
 
-Going forwards, it posts each producer on a scoreboard. Where a branch comes in, it also posts the
-last producers on that way. Only a consumer that the scoreboard puts at risk costs a search, which
+Going forwards, it posts each producer on a scoreboard. At a join, it also posts the last producers
+of the other predecessors. Only a consumer that the scoreboard puts at risk costs a search, which
 gives the exact answer from the code as it then stands, with every earlier remedy in place. The pass
 and `check` are subclasses.
 """
@@ -10,91 +10,93 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.board import Board
-from wavefence.checkers.hazards.row import Editor, Fault
-from wavefence.checkers.hazards.search import Search, weigh
-from wavefence.checkers.hazards.table import Facts, Row, Table
+from wavefence.checkers.hazards.model import Editor, Violation
+from wavefence.checkers.hazards.scoreboard import HazardBoard
+from wavefence.checkers.hazards.search import HazardSearch, apply_overrides
+from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
 
 _ALL_ROWS: Final = -1
-_PIECE: Final = 1000  # instructions of a long block; no remedy looks further ahead
-_LONGEST_RECALL: Final = 100  # instructions and blocks, so that a join has a bounded cost
+_CHUNK: Final = 1000  # instructions of a long block; no remedy looks further ahead
+_JOIN_BUDGET: Final = 100  # instructions and blocks, so that a join has a bounded cost
 
 
-class Blind:
-    """A row whose producers before a join lay too far back to post. Any register may be at risk."""
+class Top:
+    """The state of a row after a join ran out of budget: any register may be at risk, up to `until`."""
 
     def __init__(self, until: int) -> None:
         self.until = until
         self.ruled_out = 0  # the units for which a search has since found none
 
 
-class Sweep(Editor):
+class HazardSweep(Editor):
     """Blocks are taken in layout order. Edits go to `code`, which holds each block's sites."""
 
-    def __init__(self, function: Function, table: Table, code: list[list[Site]], reaches: list[int]) -> None:
+    def __init__(
+        self, function: Function, table: HazardTable, code: list[list[Site]], limits: list[int]
+    ) -> None:
         super().__init__(function)
         self.table = table
         self.code = code
         self.block = Block(0, "")
-        self.search = Search(table, code, reaches)
-        self.stops_everywhere = False
-        self.pinned = table.unconditional  # rows that are looked at whatever came before
+        self.search = HazardSearch(table, code, limits)
+        self.visits_every_instruction = False
+        self.always_searched = table.unconditional  # rows that bypass the scoreboard
         self._open = 0  # the rows that have been posted, and have neither been cleared nor expired
-        self._fresh = 0  # those posted in their board's present epoch
-        self._blind_rows = 0
-        self._blind: dict[int, Blind] = {}
-        self._left_open: list[int] = []  # by each finished block
-        self._exposed: dict[Callable[[Function], int], int] = {}
-        self._idle = 0  # the rows to which no register of this function is exposed
+        self._fresh = 0  # the rows posted in their board's current epoch
+        self._top_rows = 0
+        self._tops: dict[int, Top] = {}
+        self._left_open: list[int] = []  # the open rows at the end of each finished block
+        self._at_risk_in: dict[Callable[[Function], int], int] = {}
+        self._impossible = 0  # the rows for which no register of this function is at risk
 
     @abstractmethod
-    def settle(self, rows: list[Row], at_risk: int) -> None:
-        """Deal with the consumer in hand. Of its rows, those with a bit in `at_risk` may have faults."""
+    def resolve(self, rows: list[HazardRow], at_risk: int) -> None:
+        """Handle the current consumer. Of its rows, those with a bit in `at_risk` may be violated."""
 
     def run(self) -> None:
-        if not self.stops_everywhere and not self._has_both_sides_of_a_row():
+        if not self.visits_every_instruction and not self._has_producer_and_consumer():
             return
         table = self.table
         for block in self.function.blocks:
             self._enter(block)
             sites = self.sites
-            later = self.search.set_aside
-            if len(sites) > 2 * _PIECE:
-                later += self._set_aside()
+            later = self.search.detached
+            if len(sites) > 2 * _CHUNK:
+                later += self._detach_tail()
             while self.position < len(sites):
-                if later and self.position + _PIECE > len(sites):
+                if later and self.position + _CHUNK > len(sites):
                     sites += later.pop()
-                facts = table.facts(sites[self.position].instruction)
-                at_risk = self._at_risk(facts)
-                if at_risk or self.stops_everywhere:
-                    self.settle(facts.consumer_in, at_risk)
-                    facts = table.facts(sites[self.position].instruction)
-                self._pass(facts)
+                info = table.info(sites[self.position].instruction)
+                at_risk = self._at_risk(info)
+                if at_risk or self.visits_every_instruction:
+                    self.resolve(info.consumer_in, at_risk)
+                    info = table.info(sites[self.position].instruction)
+                self._advance(info)
                 self.position += 1
-            self._left_open.append(self._open | self._blind_rows)
+            self._left_open.append(self._open | self._top_rows)
 
-    def _has_both_sides_of_a_row(self) -> bool:
-        """Going by opcodes alone. On the newer GPUs, most functions have not."""
+    def _has_producer_and_consumer(self) -> bool:
+        """Whether any row has both, by opcodes alone. On the newer GPUs, most functions end here."""
         produced, consumed = self.table.unconditional, 0
         for sites in self.code:
             for site in sites:
-                parts = self.table.parts(site.instruction.opcode)
-                produced |= parts.produces
-                consumed |= parts.consumes
+                by_opcode = self.table.by_opcode(site.instruction.opcode)
+                produced |= by_opcode.produces
+                consumed |= by_opcode.consumes
                 if produced & consumed:
                     return True
         return False
 
-    def _set_aside(self) -> list[list[Site]]:
-        """Take the end off a long block, last piece first, lest every insertion should move it all."""
+    def _detach_tail(self) -> list[list[Site]]:
+        """Cut a long block into chunks, last first, so that an insertion shifts only a chunk or two."""
         for row in self.table.rows:
-            self._exposed_units(row)  # while the function is whole
-        starts = range(_PIECE, len(self.sites), _PIECE)
-        pieces = [self.sites[start : start + _PIECE] for start in reversed(starts)]
-        del self.sites[_PIECE:]
-        return pieces
+            self._units_at_risk(row)  # while the function is whole
+        starts = range(_CHUNK, len(self.sites), _CHUNK)
+        chunks = [self.sites[start : start + _CHUNK] for start in reversed(starts)]
+        del self.sites[_CHUNK:]
+        return chunks
 
     def _enter(self, block: Block) -> None:
         self.block = block
@@ -102,19 +104,19 @@ class Sweep(Editor):
         self.position = 0
         others = [each for each in block.predecessors if each.index != block.index - 1]
         if len(others) == len(block.predecessors):
-            self._open = self._blind_rows = 0
+            self._open = self._top_rows = 0
             for board in self.table.boards:
                 board.expire_all()
         if others:
             for board in self.table.boards:
-                self._recall(board, others)
+                self._post_predecessors(board, others)
 
-    def _recall(self, board: Board, predecessors: list[Block]) -> None:
-        """Post the producers that are in reach through these blocks."""
-        budget = _LONGEST_RECALL
-        ways = [(block, board.reaching[0], 0) for block in predecessors]
+    def _post_predecessors(self, board: HazardBoard, predecessors: list[Block]) -> None:
+        """Post the producers whose windows are still open at the ends of these blocks."""
+        budget = _JOIN_BUDGET
+        worklist = [(block, board.open_after[0], 0) for block in predecessors]
         taken: dict[Block, tuple[int, int]] = {}
-        for block, rows, age in ways:
+        for block, rows, age in worklist:
             rows &= self._left_open[block.index] if block.index < self.block.index else _ALL_ROWS
             known_rows, known_age = taken.get(block, (0, 0))
             if age >= known_age and rows & known_rows == rows:
@@ -125,117 +127,117 @@ class Sweep(Editor):
             while rows and position and budget > 0:
                 position -= 1
                 budget -= 1
-                facts = self.table.facts(sites[position].instruction)
-                if facts.produces & rows:
-                    self._post(facts, facts.produces & rows, age)
-                age += facts.ticks[board.index]
-                rows &= ~facts.clears & (board.reaching[age] if age < len(board.reaching) else 0)
+                info = self.table.info(sites[position].instruction)
+                if info.produces & rows:
+                    self._post(info, info.produces & rows, age)
+                age += info.ticks[board.index]
+                rows &= ~info.clears & (board.open_after[age] if age < len(board.open_after) else 0)
             budget -= len(block.predecessors)
             if rows and budget > 0:
-                ways += [(earlier, rows, age) for earlier in block.predecessors]
+                worklist += [(earlier, rows, age) for earlier in block.predecessors]
             elif rows:
-                self._go_blind(rows)
+                self._widen_to_top(rows)
 
-    def _go_blind(self, rows: int) -> None:
-        self._blind_rows |= rows
+    def _widen_to_top(self, rows: int) -> None:
+        self._top_rows |= rows
         self._fresh |= rows
         for row in self.table.rows:
             if row.bit & rows:
-                self._blind[row.index] = Blind(row.board.now + row.hazard.distance)
+                self._tops[row.index] = Top(row.board.now + row.hazard.distance)
 
-    def _post(self, facts: Facts, rows: int, age: int) -> None:
+    def _post(self, info: HazardInfo, rows: int, age: int) -> None:
         self._open |= rows
         self._fresh |= rows
-        for touch in facts.touches:
-            if touch.produces & rows:
-                touch.post(touch.produces & rows, age)
+        for access in info.accesses:
+            if access.produces & rows:
+                access.post(access.produces & rows, age)
 
-    def _pass(self, facts: Facts) -> None:
-        self._open &= ~facts.clears
-        self._blind_rows &= ~facts.clears
+    def _advance(self, info: HazardInfo) -> None:
+        self._open &= ~info.clears
+        self._top_rows &= ~info.clears
         for board in self.table.boards:
-            board.now += facts.ticks[board.index]
+            board.now += info.ticks[board.index]
             if board.now >= board.epoch_end:
                 self._close_expired(board)
-        if facts.produces:
-            self._post(facts, facts.produces, 0)
+        if info.produces:
+            self._post(info, info.produces, 0)
 
-    def _close_expired(self, board: Board) -> None:
+    def _close_expired(self, board: HazardBoard) -> None:
         expired = board.begin_epoch() & ~self._fresh
         self._open &= ~expired
-        self._blind_rows &= ~expired
-        self._fresh &= ~board.reaching[0]
+        self._top_rows &= ~expired
+        self._fresh &= ~board.open_after[0]
 
-    def _posted(self, facts: Facts, rows: int) -> int:
+    def _posted(self, info: HazardInfo, rows: int) -> int:
         """Those of the rows for which the scoreboard has one of a consumer's registers."""
         rows &= self._open
         found = 0
         if rows:
-            for touch in facts.touches:
-                if touch.consumes & rows:
-                    found |= touch.at_risk()
+            for access in info.accesses:
+                if access.consumes & rows:
+                    found |= access.at_risk()
         return found & rows
 
-    def _at_risk(self, facts: Facts) -> int:
-        rows = facts.consumes & ~self._idle
-        return self._posted(facts, rows) | rows & (self.pinned | self._blind_rows)
+    def _at_risk(self, info: HazardInfo) -> int:
+        rows = info.consumes & ~self._impossible
+        return self._posted(info, rows) | rows & (self.always_searched | self._top_rows)
 
-    def _is_blind_to(self, row: Row, units: int) -> bool:
-        if not self._blind_rows & row.bit:
+    def _is_top_for(self, row: HazardRow, units: int) -> bool:
+        if not self._top_rows & row.bit:
             return False
-        blind = self._blind[row.index]
-        if blind.until <= row.board.now:
-            self._blind_rows ^= row.bit
+        top = self._tops[row.index]
+        if top.until <= row.board.now:
+            self._top_rows ^= row.bit
             return False
-        return units & blind.ruled_out != units
+        return units & top.ruled_out != units
 
-    def find(self, row: Row) -> Fault | None:
-        """The worst fault against one of its rows at the consumer in hand."""
-        facts = self.table.facts(self.consumer)
-        is_suspect = self.pinned & row.bit != 0 or self._posted(facts, row.bit) != 0
-        if not is_suspect and not self._blind_rows & row.bit:
+    def find(self, row: HazardRow) -> Violation | None:
+        """The worst violation of one row by the current consumer."""
+        info = self.table.info(self.consumer)
+        is_posted = self.always_searched & row.bit != 0 or self._posted(info, row.bit) != 0
+        if not is_posted and not self._top_rows & row.bit:
             return None
-        units = facts.units(row.consumer)
+        units = info.units(row.consumer)
         if not units:
-            facts.consumes &= ~row.bit
+            info.consumes &= ~row.bit
             return None
-        if not is_suspect and not self._is_blind_to(row, units):
+        if not is_posted and not self._is_top_for(row, units):
             return None
-        exposed = self._exposed_units(row)
-        if exposed is not None and not units & exposed:
+        possible = self._units_at_risk(row)
+        if possible is not None and not units & possible:
             return None
         hazard = row.hazard
         if hazard.producer is not None:
-            return self.look_back(row, facts)
-        fault = Fault(hazard, None, units, 0, hazard.distance)
-        weigh(fault, facts.instruction, facts.instruction, self.table)
-        return fault
+            return self.look_back(row, info)
+        violation = Violation(hazard, None, units, 0, hazard.distance)
+        apply_overrides(violation, info.instruction, info.instruction, self.table)
+        return violation
 
-    def _exposed_units(self, row: Row) -> int | None:
-        """None if all are."""
-        exposed = row.hazard.exposed
-        if exposed is None:
+    def _units_at_risk(self, row: HazardRow) -> int | None:
+        """The register units that the row can affect in this function; None for all."""
+        at_risk_in = row.hazard.at_risk_in
+        if at_risk_in is None:
             return None
-        if exposed not in self._exposed:
-            self._exposed[exposed] = exposed(self.function)
-        if not self._exposed[exposed]:
-            self._idle |= row.bit
-        return self._exposed[exposed]
+        if at_risk_in not in self._at_risk_in:
+            self._at_risk_in[at_risk_in] = at_risk_in(self.function)
+        if not self._at_risk_in[at_risk_in]:
+            self._impossible |= row.bit
+        return self._at_risk_in[at_risk_in]
 
-    def look_back(self, row: Row, facts: Facts) -> Fault | None:
-        fault = self.search.worst(row, facts, self.block, self.position)
-        if fault is None and not self.search.met_producer:
-            self._rule_out(row, facts)
-        return fault
+    def look_back(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+        violation = self.search.worst(row, info, self.block, self.position)
+        if violation is None and not self.search.saw_producer:
+            self._rule_out(row, info)
+        return violation
 
-    def _rule_out(self, row: Row, facts: Facts) -> None:
+    def _rule_out(self, row: HazardRow, info: HazardInfo) -> None:
         """Spare later consumers of the same registers a search that has just found nothing."""
-        units = facts.units(row.consumer)
-        for touch in facts.touches:
-            if touch.consumes & row.bit:
-                touch.rule_out(row.bit, units)
-        if self._blind_rows & row.bit:
-            self._blind[row.index].ruled_out |= units
+        units = info.units(row.consumer)
+        for access in info.accesses:
+            if access.consumes & row.bit:
+                access.rule_out(row.bit, units)
+        if self._top_rows & row.bit:
+            self._tops[row.index].ruled_out |= units
 
     def insert(self, position: int, instruction: Instruction) -> Site:
         """Add an instruction to the block. Before a later member of a bundle, it joins that bundle."""
@@ -247,14 +249,14 @@ class Sweep(Editor):
         return site
 
     def insert_before(self, instruction: Instruction) -> Site:
-        self._pass(self.table.facts(instruction))
+        self._advance(self.table.info(instruction))
         return self.insert(self.position, instruction)
 
-    def settle_inserted(self, instruction: Instruction) -> None:
-        """Insert an instruction before the one in hand, and give it its own turn."""
+    def resolve_inserted(self, instruction: Instruction) -> None:
+        """Insert an instruction before the current one, and resolve its own hazards."""
         self.insert(self.position, instruction)
         self.position -= 1
-        facts = self.table.facts(instruction)
-        self.settle(facts.consumer_in, self._at_risk(facts))
-        self._pass(facts)
+        info = self.table.info(instruction)
+        self.resolve(info.consumer_in, self._at_risk(info))
+        self._advance(info)
         self.position += 1

@@ -1,18 +1,28 @@
-"""One GPU's hazard rows, numbered, and what each distinct instruction means to them as bit masks.
+"""One GPU's hazards as numbered rows, and each distinct instruction as bit masks of those rows.
 
-The work is done at the coarsest level that allows it: once for an opcode, once for a register in a
-given role, and only then for an instruction. Exact register units wait until a search asks for them.
+Matchers run at the coarsest level that allows it: once for an opcode, once for a register in a class
+of operand, and only then for an instruction. Exact register units are computed when a search asks.
+A table holds scoreboards and caches, so it belongs to one context: get it from `table_for`.
 """
 
 from typing import Final
 
-from wavefence.checkers.hazards.board import Board, Touch
-from wavefence.checkers.hazards.row import CHECK, Hazard
-from wavefence.checkers.hazards.rules.families import hazards_of
-from wavefence.checkers.hazards.sides import NO_OPERANDS, Side, Test, clobbered_by
-from wavefence.checkers.hazards.terms import NEVER, Clock, all_known_rules
-from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    NEVER,
+    NO_OPERANDS,
+    PASS,
+    Clock,
+    Hazard,
+    Matcher,
+    Predicate,
+    all_known_rules,
+    clobbered_by,
+)
+from wavefence.checkers.hazards.rules import hazards_of
+from wavefence.checkers.hazards.scoreboard import HazardBoard, RegisterAccess
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import DEF, IMPLICIT, REGISTER, Operand
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
@@ -20,277 +30,298 @@ from wavefence.isa.registers import Register
 from wavefence.isa.target import Target
 
 _UNKNOWN: Final = -1
-_NO_SIDE: Final = -1
+_NO_MATCHER: Final = -1
 _NULL_UNITS: Final = registers.named("sgpr_null64").units
 _NO_UNITS_YET: Final[list[int]] = []
-_ROLES_PER_POSITION: Final = 32  # room for an operand's register file and its DEF and IMPLICIT flags
+_CLASSES_PER_POSITION: Final = 32  # room for an operand's register file and its DEF and IMPLICIT flags
 
-# The index of a board, the rows that are produced and consumed on it, and the reach of the former.
-Share = tuple[int, int, int, int]
+# An operand's effect on one board: (board index, rows produced, rows consumed, longest produced distance).
+BoardMasks = tuple[int, int, int, int]
 
 
-class Row:
-    """A hazard with its numbers in one table."""
+class HazardRow:
+    """A hazard with its bit, and the indices of its matchers and clock, in one table."""
 
-    def __init__(self, hazard: Hazard, index: int, table: "Table") -> None:
+    def __init__(self, hazard: Hazard, index: int, table: "HazardTable") -> None:
         self.hazard = hazard
         self.index = index
         self.bit = 1 << index
-        self.producer = table.number_side(hazard.producer)
-        self.consumer = table.number_side(hazard.consumer)
-        self.hidden_by = hazard.hidden_by or (hazard.also_hidden_by if table.is_lenient else None)
-        self.hider = table.number_side(self.hidden_by)
+        self.producer = table.matcher_index(hazard.producer)
+        self.consumer = table.matcher_index(hazard.consumer)
+        self.killed_by = hazard.killed_by or (hazard.also_killed_by if table.is_lenient else None)
+        self.killer = table.matcher_index(self.killed_by)
         self.board = table.board_for(hazard.clock)
         self.board.add_row(self.bit, hazard.distance)
         self.clock = self.board.index
         self.is_lasting = hazard.clock is NEVER
 
 
-class RowTest:
-    """A test that one or more rows ask of every instruction."""
+class RowPredicate:
+    """A predicate that rows share, and the rows that an instruction which passes it clears or counts for."""
 
-    def __init__(self, test: Test) -> None:
+    def __init__(self, test: Predicate) -> None:
         self.test = test
         self.clears = 0
-        self.marks = 0
+        self.counted = 0
 
 
-class Stake:
+class RuleEndpoint:
     """An opcode as the producer or the consumer of one row."""
 
-    def __init__(self, row: Row, side: Side, reach: int) -> None:
+    def __init__(self, row: HazardRow, matcher: Matcher, window: int) -> None:
         self.row = row
-        self.side = side
-        self.reach = reach  # 0 for a consumer
+        self.matcher = matcher
+        self.window = window  # how many ticks the producer stays a risk; 0 for a consumer
 
 
-def _shares(stakes: list[Stake]) -> tuple[Share, ...]:
-    by_board: dict[int, Share] = {}
-    for stake in stakes:
-        clock, bit = stake.row.clock, stake.row.bit
-        _, produces, consumes, reach = by_board.get(clock, (clock, 0, 0, 0))
-        if stake.reach:
-            by_board[clock] = (clock, produces | bit, consumes, max(reach, stake.reach))
+def _board_masks(endpoints: list[RuleEndpoint]) -> tuple[BoardMasks, ...]:
+    by_board: dict[int, BoardMasks] = {}
+    for endpoint in endpoints:
+        clock, bit = endpoint.row.clock, endpoint.row.bit
+        _, produces, consumes, window = by_board.get(clock, (clock, 0, 0, 0))
+        if endpoint.window:
+            by_board[clock] = (clock, produces | bit, consumes, max(window, endpoint.window))
         else:
-            by_board[clock] = (clock, produces, consumes | bit, reach)
+            by_board[clock] = (clock, produces, consumes | bit, window)
     return tuple(by_board.values())
 
 
-class Role:
-    """What an operand means to the rows, whichever register it names. Many opcodes share one."""
+class OperandClass:
+    """Operands that produce and consume the same rows. They share their accesses for each register."""
 
-    def __init__(self, shares: tuple[Share, ...], boards: list[Board]) -> None:
-        self._shares = shares
+    def __init__(self, masks: tuple[BoardMasks, ...], boards: list[HazardBoard]) -> None:
+        self._masks = masks
         self._boards = boards
-        self._by_register: dict[Register, list[Touch]] = {}
-        self._by_units: dict[int, list[Touch]] = {}
+        self._by_register: dict[Register, list[RegisterAccess]] = {}
+        self._by_units: dict[int, list[RegisterAccess]] = {}
 
-    def touches_of(self, register: Register) -> list[Touch]:
-        touches = self._by_register.get(register)
-        if touches is None:
-            touches = self._by_register[register] = [
-                Touch(self._boards[clock], self._boards[clock].cells_of(register), produces, consumes, reach)
-                for clock, produces, consumes, reach in self._shares
+    def accesses_of(self, register: Register) -> list[RegisterAccess]:
+        accesses = self._by_register.get(register)
+        if accesses is None:
+            accesses = self._by_register[register] = [
+                RegisterAccess(
+                    self._boards[clock], self._boards[clock].cells_of(register), produces, consumes, window
+                )
+                for clock, produces, consumes, window in self._masks
             ]
-        return touches
+        return accesses
 
-    def touches_in(self, units: int) -> list[Touch]:
-        touches = self._by_units.get(units)
-        if touches is None:
-            touches = self._by_units[units] = [
-                Touch(self._boards[clock], self._boards[clock].cells_in(units), produces, consumes, reach)
-                for clock, produces, consumes, reach in self._shares
+    def accesses_in(self, units: int) -> list[RegisterAccess]:
+        accesses = self._by_units.get(units)
+        if accesses is None:
+            accesses = self._by_units[units] = [
+                RegisterAccess(
+                    self._boards[clock], self._boards[clock].cells_in(units), produces, consumes, window
+                )
+                for clock, produces, consumes, window in self._masks
             ]
-        return touches
+        return accesses
 
 
-class Parts:
+class OpcodeHazards:
     """The rows in which an opcode can take part."""
 
-    def __init__(self, rows: list[Row], code: Opcode, table: "Table") -> None:
-        self.consumer_in: list[Row] = []
+    def __init__(self, rows: list[HazardRow], code: Opcode, table: "HazardTable") -> None:
+        self.consumer_in: list[HazardRow] = []
         self.produces = 0
         self.consumes = 0
-        self.hides = 0
+        self.kills = 0
         self.usual_ticks: list[int] = []
         self._code = code
         self._table = table
-        self._roles: list[Role | None] = [None] * (_ROLES_PER_POSITION * (len(code.slots) + 1))
-        stakes: list[Stake] = []
+        self._classes: list[OperandClass | None] = [None] * (_CLASSES_PER_POSITION * (len(code.slots) + 1))
+        endpoints: list[RuleEndpoint] = []
         for row in rows:
             producer, consumer = row.hazard.producer, row.hazard.consumer
             if producer is not None and producer.opcodes(code):
-                stakes.append(Stake(row, producer, table.reach_of(row.hazard, code)))
+                endpoints.append(RuleEndpoint(row, producer, table.window_of(row.hazard, code)))
                 self.produces |= row.bit
             if consumer.opcodes(code):
-                stakes.append(Stake(row, consumer, 0))
+                endpoints.append(RuleEndpoint(row, consumer, 0))
                 self.consumer_in.append(row)
                 self.consumes |= row.bit
-            if row.hidden_by is not None and row.hidden_by.opcodes(code):
-                self.hides |= row.bit
-        self.conditional = [each for each in stakes if each.reach and each.side.when is not None]
-        self._picking = [each for each in stakes if each.side.pick is not None]
-        self._by_role = [each for each in stakes if each.side.pick is None and each.side.roles != NO_OPERANDS]
-        self._fixed: list[Touch] = []
-        fixed = [each for each in stakes if each.side.roles == NO_OPERANDS]
-        for units in {each.side.units for each in fixed}:
-            self._fixed += table.role([each for each in fixed if each.side.units == units]).touches_in(units)
+            if row.killed_by is not None and row.killed_by.opcodes(code):
+                self.kills |= row.bit
+        self.conditional = [each for each in endpoints if each.window and each.matcher.when is not None]
+        self._picking = [each for each in endpoints if each.matcher.pick is not None]
+        self._by_role = [
+            each for each in endpoints if each.matcher.pick is None and each.matcher.roles != NO_OPERANDS
+        ]
+        self._fixed: list[RegisterAccess] = []
+        fixed = [each for each in endpoints if each.matcher.roles == NO_OPERANDS]
+        for units in {each.matcher.units for each in fixed}:
+            self._fixed += table.operand_class(
+                [each for each in fixed if each.matcher.units == units]
+            ).accesses_in(units)
 
-    def touches(self, instruction: Instruction) -> list[Touch]:
-        touches = self._fixed.copy()
+    def accesses(self, instruction: Instruction) -> list[RegisterAccess]:
+        accesses = self._fixed.copy()
         for position, operand in enumerate(instruction.operands):
             if operand.kind == REGISTER:
-                for touch in self._role_of(operand, position).touches_of(operand.register):
-                    touches.append(touch)
-        for stake in self._picking:
-            touches += self._table.role([stake]).touches_in(stake.side.units_from(instruction))
+                for access in self._class_of(operand, position).accesses_of(operand.register):
+                    accesses.append(access)
+        for endpoint in self._picking:
+            accesses += self._table.operand_class([endpoint]).accesses_in(
+                endpoint.matcher.units_from(instruction)
+            )
         if instruction.kind & kinds.CALL:
-            writers = [each for each in self._by_role if each.side.takes_clobbers]
-            touches += self._table.role(writers).touches_in(clobbered_by(instruction))
-        return touches
+            writers = [each for each in self._by_role if each.matcher.takes_clobbers]
+            accesses += self._table.operand_class(writers).accesses_in(clobbered_by(instruction))
+        return accesses
 
-    def _role_of(self, operand: Operand, position: int) -> Role:
+    def _class_of(self, operand: Operand, position: int) -> OperandClass:
         position = min(position, len(self._code.slots))
-        key = position * _ROLES_PER_POSITION + operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
-        role = self._roles[key]
-        if role is None:
-            stakes = [each for each in self._by_role if each.side.takes(self._code, position, operand)]
-            role = self._roles[key] = self._table.role(stakes)
-        return role
+        key = (
+            position * _CLASSES_PER_POSITION + operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
+        )
+        operand_class = self._classes[key]
+        if operand_class is None:
+            endpoints = [each for each in self._by_role if each.matcher.takes(self._code, position, operand)]
+            operand_class = self._classes[key] = self._table.operand_class(endpoints)
+        return operand_class
 
 
-class Facts:
-    """Each mask has a bit for each row. `produces` and `consumes` may have too many."""
+class HazardInfo:
+    """One distinct instruction as masks of rows. `produces` and `consumes` are over-approximations."""
 
-    def __init__(self, instruction: Instruction, parts: Parts, table: "Table") -> None:
+    def __init__(self, instruction: Instruction, by_opcode: OpcodeHazards, table: "HazardTable") -> None:
         target = table.target
         self.instruction = instruction
-        self.consumer_in = parts.consumer_in
-        self.produces = parts.produces
-        self.consumes = parts.consumes
-        self.hides = parts.hides
-        self.touches = parts.touches(instruction)
+        self.consumer_in = by_opcode.consumer_in
+        self.produces = by_opcode.produces
+        self.consumes = by_opcode.consumes
+        self.kills = by_opcode.kills
+        self.accesses = by_opcode.accesses(instruction)
         self.table = table
         self._units = _NO_UNITS_YET
-        for stake in parts.conditional:
-            when = stake.side.when
+        for endpoint in by_opcode.conditional:
+            when = endpoint.matcher.when
             if when is not None and not when(instruction, target):
-                self.produces &= ~stake.row.bit
+                self.produces &= ~endpoint.row.bit
         self.clears = 0
-        self.marks = 0  # the rows that count it on the way from producer to consumer
+        self.counted = 0  # the rows whose `between` counts it
         for each in table.tests:
             if each.test(instruction, target):
                 self.clears |= each.clears
-                self.marks |= each.marks
+                self.counted |= each.counted
         self.ticks = [board.clock.ticks(instruction, target) for board in table.boards]
-        if self.ticks == parts.usual_ticks:
-            self.ticks = parts.usual_ticks  # one list for many stays in the processor's cache
+        if self.ticks == by_opcode.usual_ticks:
+            self.ticks = by_opcode.usual_ticks  # one list for many stays in the processor's cache
         else:
-            parts.usual_ticks = self.ticks
+            by_opcode.usual_ticks = self.ticks
 
-    def units(self, side: int) -> int:
+    def units(self, matcher: int) -> int:
         table = self.table
         if self._units is _NO_UNITS_YET:
-            self._units = [_UNKNOWN] * len(table.sides)
-        units = self._units[side]
+            self._units = [_UNKNOWN] * len(table.matchers)
+        units = self._units[matcher]
         if units < 0:
-            units = table.sides[side].units_of(self.instruction, table.target)
+            units = table.matchers[matcher].units_of(self.instruction, table.target)
             if table.is_for_check and units & _NULL_UNITS:
                 units &= ~_NULL_UNITS  # it holds nothing, though LLVM takes it for a register
-            self._units[side] = units
+            self._units[matcher] = units
         return units
 
-    def produced_units(self, row: Row) -> int:
+    def produced_units(self, row: HazardRow) -> int:
         return self.units(row.producer) if self.produces & row.bit else 0
 
 
-class Table:
-    def __init__(self, target: Target, serves: int, extra: list[Hazard]) -> None:
+class HazardTable:
+    def __init__(self, target: Target, used_by: int, extra: list[Hazard]) -> None:
         self.target = target
-        self.is_for_check = serves == CHECK
-        # Whether to accept every mitigation that some source accepts, and to weigh the doubts.
+        self.is_for_check = used_by == CHECK
+        # Whether to accept every mitigation that some source accepts, and to apply the severity overrides.
         self.is_lenient = self.is_for_check and all_known_rules(target)
-        self.sides: list[Side] = []
-        self.boards: list[Board] = []
-        self.tests: list[RowTest] = []
-        hazards = [hazard for hazard in hazards_of(target) + extra if hazard.serves & serves]
-        self.rows = [Row(hazard, index, self) for index, hazard in enumerate(hazards)]
+        self.matchers: list[Matcher] = []
+        self.boards: list[HazardBoard] = []
+        self.tests: list[RowPredicate] = []
+        hazards = [hazard for hazard in hazards_of(target) + extra if hazard.used_by & used_by]
+        self.rows = [HazardRow(hazard, index, self) for index, hazard in enumerate(hazards)]
         self.distances = [hazard.distance for hazard in hazards]
         self.unconditional = sum([row.bit for row in self.rows if row.hazard.producer is None])
         for row in self.rows:
             self._add_tests(row)
-        self._roles: dict[tuple[Share, ...], Role] = {}
-        self._parts: dict[Opcode, Parts] = {}
-        self._displaced: dict[Instruction, Facts] = memo({})  # from `hazard_memo`, by another table's
+        self._classes: dict[tuple[BoardMasks, ...], OperandClass] = {}
+        self._by_opcode: dict[Opcode, OpcodeHazards] = {}
+        self._infos: dict[Instruction, HazardInfo] = {}
+        self._nops: dict[int, Instruction] = {}
 
-    def number_side(self, side: Side | None) -> int:
-        if side is None:
-            return _NO_SIDE
-        if side not in self.sides:
-            self.sides.append(side)
-        return self.sides.index(side)
+    def matcher_index(self, matcher: Matcher | None) -> int:
+        if matcher is None:
+            return _NO_MATCHER
+        if matcher not in self.matchers:
+            self.matchers.append(matcher)
+        return self.matchers.index(matcher)
 
-    def board_for(self, clock: Clock) -> Board:
+    def board_for(self, clock: Clock) -> HazardBoard:
         for board in self.boards:
             if board.clock is clock:
                 return board
-        self.boards.append(Board(clock, len(self.boards)))
+        self.boards.append(HazardBoard(clock, len(self.boards)))
         return self.boards[-1]
 
-    def _add_tests(self, row: Row) -> None:
+    def _add_tests(self, row: HazardRow) -> None:
         hazard = row.hazard
         if hazard.cleared_by is not None:
             self._row_test(hazard.cleared_by).clears |= row.bit
         if hazard.also_cleared_by is not None and self.is_lenient:
             self._row_test(hazard.also_cleared_by).clears |= row.bit
         if hazard.between is not None:
-            self._row_test(hazard.between.test).marks |= row.bit
+            self._row_test(hazard.between.test).counted |= row.bit
 
-    def _row_test(self, test: Test) -> RowTest:
+    def _row_test(self, test: Predicate) -> RowPredicate:
         for each in self.tests:
             if each.test is test:
                 return each
-        self.tests.append(RowTest(test))
+        self.tests.append(RowPredicate(test))
         return self.tests[-1]
 
-    def reach_of(self, hazard: Hazard, producer: Opcode) -> int:
-        lasts = hazard.lasts
-        if lasts is None or self.target.has("llvm22-first-path"):  # it may go by another producer's
+    def window_of(self, hazard: Hazard, producer: Opcode) -> int:
+        max_distance_for = hazard.max_distance_for
+        if max_distance_for is None or self.target.has("llvm22-first-path"):  # see first_path.py in llc
             return hazard.distance
-        return min(lasts(producer, self.target), hazard.distance)
+        return min(max_distance_for(producer, self.target), hazard.distance)
 
-    def role(self, stakes: list[Stake]) -> Role:
-        shares = _shares(stakes)
-        role = self._roles.get(shares)
-        if role is None:
-            role = self._roles[shares] = Role(shares, self.boards)
-        return role
+    def operand_class(self, endpoints: list[RuleEndpoint]) -> OperandClass:
+        masks = _board_masks(endpoints)
+        operand_class = self._classes.get(masks)
+        if operand_class is None:
+            operand_class = self._classes[masks] = OperandClass(masks, self.boards)
+        return operand_class
 
-    def parts(self, code: Opcode) -> Parts:
-        parts = self._parts.get(code)
-        if parts is None:
-            is_inert = code.kind & kinds.BUNDLE or (code.kind & kinds.META and self.is_lenient)
-            parts = self._parts[code] = Parts([] if is_inert else self.rows, code, self)
-        return parts
+    def by_opcode(self, code: Opcode) -> OpcodeHazards:
+        by_opcode = self._by_opcode.get(code)
+        if by_opcode is None:
+            is_ignored = code.kind & kinds.BUNDLE or (code.kind & kinds.META and self.is_lenient)
+            by_opcode = self._by_opcode[code] = OpcodeHazards([] if is_ignored else self.rows, code, self)
+        return by_opcode
 
-    def facts(self, instruction: Instruction) -> Facts:
-        last = instruction.hazard_memo
-        if isinstance(last, Facts):
-            if last.table is self:
-                return last
-            last.table._displaced[instruction] = last
-        facts = None if last is None else self._displaced.get(instruction)
-        if facts is None:
-            facts = Facts(instruction, self.parts(instruction.opcode), self)
-        instruction.hazard_memo = facts
-        return facts
+    def info(self, instruction: Instruction) -> HazardInfo:
+        info = self._infos.get(instruction)
+        if info is None:
+            info = HazardInfo(instruction, self.by_opcode(instruction.opcode), self)
+            self._infos[instruction] = info
+        return info
+
+    def s_nops(self, wait_states: int, longest: int) -> list[Instruction]:
+        """The fewest s_nops that give so many wait states. They are shared, so each is analysed once."""
+        nops: list[Instruction] = []
+        while wait_states > 0:
+            count = min(wait_states, longest)
+            if count not in self._nops:
+                self._nops[count] = build("S_NOP", count - 1)
+            nops.append(self._nops[count])
+            wait_states -= count
+        return nops
 
 
-_tables: Final[dict[tuple[Target, int], Table]] = {}
+def _check_table(target: Target) -> HazardTable:
+    return HazardTable(target, CHECK, [])
 
 
-def table_for(target: Target, serves: int) -> Table:
-    table = _tables.get((target, serves))
-    if table is None:
-        table = _tables[target, serves] = Table(target, serves, [])
-    return table
+def _pass_table(target: Target) -> HazardTable:
+    return HazardTable(target, PASS, [])
+
+
+def table_for(function: Function, used_by: int) -> HazardTable:
+    return function.context.get_for(_check_table if used_by == CHECK else _pass_table, function.target)

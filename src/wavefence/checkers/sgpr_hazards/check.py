@@ -5,19 +5,19 @@ from typing import Final
 
 from wavefence.checkers.finding import ERROR, WARNING, Finding, Keeps
 from wavefence.checkers.sgpr_hazards.flow import (
-    NEVER,
+    NO_CULLING,
     Culling,
-    Need,
-    SgprHazards,
+    SgprFlow,
+    SgprWait,
     culls_at_boundaries,
-    exact_needs,
+    required_waits,
 )
 from wavefence.checkers.sgpr_hazards.rules import (
     ALL_SGPRS,
     HAZARDS,
     SGPR_NUMBERS,
-    Hazard,
-    Part,
+    SgprEffect,
+    SgprHazard,
     has_sgpr_hazards,
     register_numbered,
     wait_for,
@@ -33,106 +33,110 @@ from wavefence.isa.target import Target
 # A fact is one bit of the pending writes or, above those, of the SGPRs that a VALU has read.
 _READ: Final = 2 * SGPR_NUMBERS
 
-Place = tuple[Block, int]
+Position = tuple[Block, int]
 
 
-def _facts_made_by(part: Part) -> int:
-    read = ALL_SGPRS if part.is_call else 0
-    if part.is_valu:
-        for access in part.reads:
+def _generated_by(effect: SgprEffect) -> int:
+    read = ALL_SGPRS if effect.is_call else 0
+    if effect.is_valu:
+        for access in effect.reads:
             read |= access.pair
     facts = read << _READ
-    for access in part.writes:
+    for access in effect.writes:
         facts |= access.writes
     return facts
 
 
-class _Tracer:
-    """Finds the instruction that made a fact true. It keeps what it learns, to search nothing twice."""
+class _Definitions:
+    """Reaching definitions on demand: which instruction generated a dataflow fact. Results are cached."""
 
-    def __init__(self, solved: SgprHazards) -> None:
-        self._solved = solved
-        self._facts: dict[Block, list[int]] = {}
-        self._makers: dict[tuple[Block, int], list[int]] = {}
-        # For a fact that holds on entry to a block: where it was made, and the block that brought it.
-        self._arrivals: dict[tuple[Block, int], tuple[Place, Block] | None] = {}
+    def __init__(self, flow: SgprFlow) -> None:
+        self._solved = flow
+        self._generated: dict[Block, list[int]] = {}
+        self._positions: dict[tuple[Block, int], list[int]] = {}
+        # For a fact that holds on entry to a block: its definition, and the predecessor on the path.
+        self._reaching: dict[tuple[Block, int], tuple[Position, Block] | None] = {}
 
-    def _last_maker(self, block: Block, end: int, fact: int) -> int:
-        positions = self._makers.get((block, fact))
+    def _last_definition(self, block: Block, end: int, fact: int) -> int:
+        positions = self._positions.get((block, fact))
         if positions is None:
-            if block not in self._facts:
-                self._facts[block] = [_facts_made_by(part) for part in self._solved.parts[block.index]]
-            positions = [position for position, made in enumerate(self._facts[block]) if made >> fact & 1]
-            self._makers[block, fact] = positions
+            if block not in self._generated:
+                self._generated[block] = [
+                    _generated_by(effect) for effect in self._solved.effects[block.index]
+                ]
+            positions = [position for position, made in enumerate(self._generated[block]) if made >> fact & 1]
+            self._positions[block, fact] = positions
         count = bisect_left(positions, end)
         return positions[count - 1] if count else -1
 
-    def _hands_on(self, block: Block, fact: int) -> bool:
+    def _holds_at_end(self, block: Block, fact: int) -> bool:
         facts = self._solved.pending_at_end[block.index] | self._solved.read_at_end[block.index] << _READ
         return facts >> fact & 1 == 1
 
-    def origin(self, block: Block, end: int, fact: int) -> Place | None:
+    def origin(self, block: Block, end: int, fact: int) -> Position | None:
         """None if the fact comes from the function's caller."""
-        position = self._last_maker(block, end, fact)
+        position = self._last_definition(block, end, fact)
         if position >= 0:
             return block, position
-        if (block, fact) not in self._arrivals:
+        if (block, fact) not in self._reaching:
             self._search_back(block, fact)
-        arrival = self._arrivals[block, fact]
-        return None if arrival is None else arrival[0]
+        reaching = self._reaching[block, fact]
+        return None if reaching is None else reaching[0]
 
     def _search_back(self, start: Block, fact: int) -> None:
         onward: dict[Block, Block] = {}
         queue = [start]
         for block in queue:
             for earlier in block.predecessors:
-                if not self._hands_on(earlier, fact):
+                if not self._holds_at_end(earlier, fact):
                     continue
-                position = self._last_maker(earlier, len(earlier.sites), fact)
-                known = self._arrivals.get((earlier, fact))
+                position = self._last_definition(earlier, len(earlier.sites), fact)
+                known = self._reaching.get((earlier, fact))
                 if position >= 0:
-                    self._note_way((earlier, position), earlier, block, onward, fact)
+                    self._record_path((earlier, position), earlier, block, onward, fact)
                     return
                 if known is not None:
-                    self._note_way(known[0], earlier, block, onward, fact)
+                    self._record_path(known[0], earlier, block, onward, fact)
                     return
-                if earlier is not start and earlier not in onward and (earlier, fact) not in self._arrivals:
+                if earlier is not start and earlier not in onward and (earlier, fact) not in self._reaching:
                     onward[earlier] = block
                     queue.append(earlier)
         for block in queue:
-            self._arrivals[block, fact] = None
+            self._reaching[block, fact] = None
 
-    def _note_way(
-        self, origin: Place, earlier: Block, block: Block, onward: dict[Block, Block], fact: int
+    def _record_path(
+        self, origin: Position, earlier: Block, block: Block, onward: dict[Block, Block], fact: int
     ) -> None:
-        self._arrivals[block, fact] = (origin, earlier)
+        self._reaching[block, fact] = (origin, earlier)
         while block in onward:
-            self._arrivals[onward[block], fact] = (origin, block)
+            self._reaching[onward[block], fact] = (origin, block)
             block = onward[block]
 
     def path(self, block: Block, end: int, fact: int) -> list[Block]:
         """The blocks from the fact's origin, which must have been asked for, to this one."""
         blocks = [block]
-        while self._last_maker(block, end, fact) < 0:
-            arrival = self._arrivals[block, fact]
-            assert arrival is not None
-            block = arrival[1]
+        while self._last_definition(block, end, fact) < 0:
+            reaching = self._reaching[block, fact]
+            assert reaching is not None
+            block = reaching[1]
             end = len(block.sites)
             blocks.append(block)
         return blocks[::-1]
 
 
-class _Cause:
+class _PendingWrite:
     """One pending write that an instruction meets."""
 
-    def __init__(self, hazard: Hazard, writes: int, tracer: _Tracer, block: Block, position: int) -> None:
+    def __init__(
+        self, hazard: SgprHazard, writes: int, definitions: _Definitions, block: Block, position: int
+    ) -> None:
         self.hazard = hazard
         self.fact = (writes & -writes).bit_length() - 1
         self.register = register_numbered(self.fact % SGPR_NUMBERS).assembly_name()
-        origin = tracer.origin(block, position, self.fact)
+        origin = definitions.origin(block, position, self.fact)
         assert origin is not None  # a caller leaves no write pending
         self.producer = origin[0].sites[origin[1]]
-        reader = tracer.origin(origin[0], origin[1] + 1, _READ + self.fact % SGPR_NUMBERS)
+        reader = definitions.origin(origin[0], origin[1] + 1, _READ + self.fact % SGPR_NUMBERS)
         self.reader = None if reader is None else reader[0].sites[reader[1]]
 
     def steps(self) -> list[tuple[Site, str]]:
@@ -148,42 +152,42 @@ class _Cause:
         return [(self.reader, remark), (self.producer, written)]
 
 
-def _message(cause: _Cause, block: Block, position: int, leaves: bool) -> str:
-    write = f"the {cause.hazard.writer}'s write"
-    if not leaves:
-        return f"{cause.register} is read while {write} to it may be pending ({cause.hazard.field})"
+def _message(write: _PendingWrite, block: Block, position: int, exits: bool) -> str:
+    described = f"the {write.hazard.writer}'s write"
+    if not exits:
+        return f"{write.register} is read while {described} to it may be pending ({write.hazard.field})"
     if position == len(block.sites):
         place = "in the code that follows this shader"
     else:
         kind = block.sites[position].instruction.kind
         place = "at this " + ("call" if kind & kinds.CALL else "return" if kind & kinds.RETURN else "jump")
-    return f"{write} to {cause.register} may still be pending {place} ({cause.hazard.field})"
+    return f"{described} to {write.register} may still be pending {place} ({write.hazard.field})"
 
 
-def _repair(block: Block, need: Need, target: Target) -> list[Edit]:
+def _repair(block: Block, required: SgprWait, target: Target) -> list[Edit]:
     """Widen the nearest s_wait_alu that comes after the writes, or else add one."""
-    for position in range(need.position - 1, need.quiet_from - 1, -1):
+    for position in range(required.position - 1, required.after_last_write - 1, -1):
         site = block.sites[position]
         if site.instruction.opcode.name == "S_WAITCNT_DEPCTR":
-            widened = wait_for(need.writes, target, site.instruction.operands[0].value)
+            widened = wait_for(required.writes, target, site.instruction.operands[0].value)
             return [Edit(REPLACE, site, [site.instruction.with_value("simm16", widened)])]
-    wait = build("S_WAITCNT_DEPCTR", wait_for(need.writes, target))
-    if need.position == len(block.sites):
+    wait = build("S_WAITCNT_DEPCTR", wait_for(required.writes, target))
+    if required.position == len(block.sites):
         return [Edit(INSERT_AFTER, block.sites[-1], [wait])]
-    insertion = Edit(INSERT_BEFORE, block.sites[need.position], [wait])
-    return [insertion] + offsets_after_wait(block.sites, need.position)
+    insertion = Edit(INSERT_BEFORE, block.sites[required.position], [wait])
+    return [insertion] + offsets_after_wait(block.sites, required.position)
 
 
 def _finding(
-    causes: list[_Cause], block: Block, position: int, solved: SgprHazards, tracer: _Tracer
+    writes: list[_PendingWrite], block: Block, position: int, flow: SgprFlow, definitions: _Definitions
 ) -> Finding:
-    first, falls_off = causes[0], position == len(block.sites)
-    message = _message(first, block, position, solved.parts[block.index][position].leaves)
+    first, falls_off = writes[0], position == len(block.sites)
+    message = _message(first, block, position, flow.effects[block.index][position].exits)
     severity = WARNING if falls_off else ERROR  # what follows a shader may not read it
     finding = Finding(first.hazard.rule, severity, block.sites[-1 if falls_off else position], message)
     finding.producer = first.producer
-    finding.steps = [step for cause in causes for step in cause.steps()]
-    finding.path = tracer.path(block, position, first.fact)
+    finding.steps = [step for write in writes for step in write.steps()]
+    finding.path = definitions.path(block, position, first.fact)
     return finding
 
 
@@ -195,34 +199,34 @@ def check_sgpr_hazards(function: Function, waivers: Waivers = NO_WAIVERS) -> lis
     """A write that is met on several branches gives one finding, which repairs them all."""
     if not has_sgpr_hazards(function.target):
         return []
-    solved = exact_needs(
+    flow = required_waits(
         function,
-        Culling(culls_at_boundaries(function), NEVER),
+        Culling(culls_at_boundaries(function), NO_CULLING),
         lambda site: _writes_where(waivers.waives, site),
     )
-    tracer = _Tracer(solved)
+    definitions = _Definitions(flow)
     findings: list[Finding] = []
     by_producer: dict[tuple[Site, bool], Finding] = {}
     seen: set[Site] = set()  # a subroutine's sites occur once for each call
     for block in function.blocks:
-        for need in solved.needs[block.index]:
-            falls_off = need.position == len(block.sites)
-            site = block.sites[-1 if falls_off else need.position]
-            need.writes &= _writes_where(waivers.reports, site)
-            if not need.writes or (site in seen and not falls_off):
+        for required in flow.waits[block.index]:
+            falls_off = required.position == len(block.sites)
+            site = block.sites[-1 if falls_off else required.position]
+            required.writes &= _writes_where(waivers.reports, site)
+            if not required.writes or (site in seen and not falls_off):
                 continue
             seen.add(site)
-            causes = [
-                _Cause(hazard, need.writes & hazard.writes, tracer, block, need.position)
+            writes = [
+                _PendingWrite(hazard, required.writes & hazard.writes, definitions, block, required.position)
                 for hazard in HAZARDS
-                if need.writes & hazard.writes
+                if required.writes & hazard.writes
             ]
-            for group in [[cause] for cause in causes] if waivers.lists_all else [causes]:
+            for group in [[write] for write in writes] if waivers.lists_all else [writes]:
                 key = (group[0].producer, falls_off)
                 if key in by_producer and not waivers.lists_all:
                     by_producer[key].add_place(site)
                 else:
-                    by_producer[key] = _finding(group, block, need.position, solved, tracer)
+                    by_producer[key] = _finding(group, block, required.position, flow, definitions)
                     findings.append(by_producer[key])
-                by_producer[key].edits += _repair(block, need, function.target)
+                by_producer[key].edits += _repair(block, required, function.target)
     return findings

@@ -1,42 +1,32 @@
-"""Where gfx12's SGPR hazards need an s_wait_alu.
+"""Forward dataflow that finds where gfx12's SGPR hazards need an s_wait_alu.
 
-The state is two sets that grow at joins: the SGPR pairs that a VALU may have read, and the writes to
-such pairs that may be pending. A block is always run as if what it needs were there.
+The state is two finite sets, joined by union: the SGPR pairs that a VALU may have read, and the writes
+to such pairs that may be pending. The transfer function acts as if each required wait were present, so
+one missing wait is reported once. A pending write never expires by distance alone.
 """
 
 from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.sgpr_hazards import rules
-from wavefence.checkers.sgpr_hazards.rules import ALL_SGPRS, Part
-from wavefence.errors import InputError
+from wavefence.checkers.sgpr_hazards.rules import ALL_SGPRS, CONTROL_TRANSFERS, SgprEffect
 from wavefence.graph.dataflow import Problem, solve
 from wavefence.ir.function import Block, Function
-from wavefence.ir.instruction import Site, bundle_kind
+from wavefence.ir.instruction import Instruction, Site, bundle_kind
 from wavefence.isa import kinds
+from wavefence.isa.target import Target
 
-NEVER: Final = 1000  # more pairs than there are
+NO_CULLING: Final = 1000  # a threshold above the number of SGPR pairs
 _ENTRY_CONVENTIONS: Final = (
     "amdgpu_kernel", "spir_kernel", "amdgpu_vs", "amdgpu_gs", "amdgpu_ps", "amdgpu_cs", "amdgpu_es",
     "amdgpu_hs", "amdgpu_ls",
 )  # fmt: skip
-_CONTROL: Final = kinds.CALL | kinds.RETURN | kinds.INDIRECT_BRANCH
 
 Waived = Callable[[Site], int]  # the pending writes for which no wait will be added before a site
 
 
-def number_attribute(function: Function, name: str, default: int) -> int:
-    text = function.mir.attributes.get(name)
-    if text is None:
-        return default
-    try:
-        return int(text, 8 if text.isdigit() and text.startswith("0") else 0)
-    except ValueError:
-        raise InputError(f"the attribute \"{name}\" takes a whole number, not '{text}'") from None
-
-
 class Culling:
-    """Where runs of ds_nop are to be put, so that fewer waits are needed after them."""
+    """Where to put culls: runs of ds_nop that make the hardware forget which SGPRs a VALU has read."""
 
     def __init__(self, at_boundaries: bool, memory_wait_threshold: int) -> None:
         self.at_boundaries = at_boundaries  # before calls and returns, in callers and callees alike
@@ -47,23 +37,23 @@ def culls_at_boundaries(function: Function) -> bool:
     return "amdgpu-sgpr-hazard-boundary-cull" in function.mir.attributes
 
 
-class Need:
-    """What must come before the instruction at one position of a block, or at its end."""
+class SgprWait:
+    """A wait or a cull that is required before one position of a block, or at its end."""
 
-    def __init__(self, position: int, writes: int, cull: bool, quiet_from: int) -> None:
+    def __init__(self, position: int, writes: int, cull: bool, after_last_write: int) -> None:
         self.position = position
         self.writes = writes  # the pending writes that it would meet
         self.cull = cull
-        self.quiet_from = quiet_from  # no write became pending from this position on
+        self.after_last_write = after_last_write  # no write became pending from this position on
 
 
-class State:
+class SgprState:
     def __init__(self, read: int, pending: int, flat_in_flight: bool) -> None:
         self.read = read
         self.pending = pending
         self.flat_in_flight = flat_in_flight
 
-    def equals(self, other: "State") -> bool:
+    def equals(self, other: "SgprState") -> bool:
         return (
             self.read == other.read
             and self.pending == other.pending
@@ -71,112 +61,118 @@ class State:
         )
 
 
-class SgprHazards(Problem[State]):
-    """After a solver has run it, `needs` holds what each block needs."""
+def _effect_cache(target: Target) -> dict[Instruction, SgprEffect]:
+    return {}
+
+
+class SgprFlow(Problem[SgprState]):
+    """After a solver has run it, `waits` holds what each block requires."""
 
     def __init__(self, function: Function, culling: Culling, waived: Waived | None = None) -> None:
         self._waived = waived
-        self.needs: list[list[Need]] = [[] for _ in function.blocks]
-        self.read_at_end = [0] * len(function.blocks)  # on any run of the block
+        self.waits: list[list[SgprWait]] = [[] for _ in function.blocks]
+        self.read_at_end = [0] * len(function.blocks)  # the union over all visits of the block
         self.pending_at_end = [0] * len(function.blocks)
-        self.read_at_start = [0] * len(function.blocks)  # known beforehand
+        self.read_at_start = [0] * len(function.blocks)  # added to the state on entry
         self._function = function
         self._culling = culling
-        self._known = rules.known_parts(function.target)
+        self._known = function.context.get_for(_effect_cache, function.target)
         self._cull_length = rules.cull_length(function.target)
-        self.parts = [self._parts_of(block) for block in function.blocks]
+        self.effects = [self._effects_of(block) for block in function.blocks]
         is_entry = (
             function.mir.calling_convention in _ENTRY_CONVENTIONS if function.is_mir else function.is_entry
         )
         if function.blocks and not is_entry and not culling.at_boundaries:
             self.read_at_start[0] = ALL_SGPRS
 
-    def _parts_of(self, block: Block) -> list[Part]:
-        parts: list[Part] = []
+    def _effects_of(self, block: Block) -> list[SgprEffect]:
+        effects: list[SgprEffect] = []
         head = 0
         for position, site in enumerate(block.sites):
             instruction = site.instruction
-            part = self._known.get(instruction)
-            if part is None:
-                part = rules.part_of(instruction, instruction.kind, self._function.target)
-                self._known[instruction] = part
-            parts.append(part)
+            effect = self._known.get(instruction)
+            if effect is None:
+                effect = rules.effect_of(instruction, instruction.kind, self._function.target)
+                self._known[instruction] = effect
+            effects.append(effect)
             if not site.bundled:
                 head = position
-            elif instruction.kind & _CONTROL:
-                parts[head] = self._part_as(block.sites[head], bundle_kind(block.sites, head) & _CONTROL)
-        if parts and not self._function.is_mir:
-            self._settle_ending(block, parts)
-        return parts
+            elif instruction.kind & CONTROL_TRANSFERS:
+                effects[head] = self._effect_as(
+                    block.sites[head], bundle_kind(block.sites, head) & CONTROL_TRANSFERS
+                )
+        if effects and not self._function.is_mir:
+            self._adjust_exit(block, effects)
+        return effects
 
-    def _settle_ending(self, block: Block, parts: list[Part]) -> None:
-        """Assembly has two ways out of a block that MIR, when the pass runs, has not."""
+    def _adjust_exit(self, block: Block, effects: list[SgprEffect]) -> None:
+        """Handle two exits that MIR lacks when the pass runs: a long branch, and falling off the end."""
         last = block.sites[-1]
         if last.instruction.kind & kinds.CALL:
             return
         if block.successors:
-            if parts[-1].leaves:  # a long branch, whose target we follow
-                parts[-1] = self._part_as(last, 0)
+            if effects[-1].exits:  # a long branch, whose target we follow
+                effects[-1] = self._effect_as(last, 0)
         elif not last.instruction.kind & kinds.TERMINATOR and self._function.name and not self._function.gaps:
-            parts.append(rules.falling_off())
+            effects.append(rules.fallthrough_exit())
 
-    def _part_as(self, site: Site, control: int) -> Part:
-        kind = site.instruction.kind & ~_CONTROL | control
-        return rules.part_of(site.instruction, kind, self._function.target)
+    def _effect_as(self, site: Site, control: int) -> SgprEffect:
+        kind = site.instruction.kind & ~CONTROL_TRANSFERS | control
+        return rules.effect_of(site.instruction, kind, self._function.target)
 
-    def initial(self, block: Block) -> State:
-        return State(0, 0, False)
+    def initial(self, block: Block) -> SgprState:
+        return SgprState(0, 0, False)
 
-    def copy(self, state: State) -> State:
-        return State(state.read, state.pending, state.flat_in_flight)
+    def copy(self, state: SgprState) -> SgprState:
+        return SgprState(state.read, state.pending, state.flat_in_flight)
 
-    def join(self, state: State, other: State) -> bool:
+    def join(self, state: SgprState, other: SgprState) -> bool:
         before = self.copy(state)
         state.read |= other.read
         state.pending |= other.pending
         state.flat_in_flight |= other.flat_in_flight
         return not state.equals(before)
 
-    def transfer(self, block: Block, state: State) -> State:
-        needs: list[Need] = []
+    def transfer(self, block: Block, state: SgprState) -> SgprState:
+        waits: list[SgprWait] = []
         state.read |= self.read_at_start[block.index]
-        nops = quiet_from = 0
-        for position, part in enumerate(self.parts[block.index]):
-            role = part.role
-            if role == rules.NO_CODE:
+        nops = after_last_write = 0
+        for position, effect in enumerate(self.effects[block.index]):
+            category = effect.category
+            if category == rules.NO_CODE:
                 continue
-            nops = nops + 1 if role == rules.CULL_NOP else 0
-            if role == rules.ALU:
-                cull = part.leaves and self._culling.at_boundaries and state.read != 0
-                met = state.pending if part.leaves else _run_reads(part, state)
+            nops = nops + 1 if category == rules.CULL_NOP else 0
+            if category == rules.ALU:
+                cull = effect.exits and self._culling.at_boundaries and state.read != 0
+                met = state.pending if effect.exits else _run_reads(effect, state)
                 if met or cull:
-                    needs.append(Need(position, met, cull, quiet_from))
-                    state.pending &= ~self._settled(block, position, met)
-                if self._culling.at_boundaries and part.leaves:
+                    waits.append(SgprWait(position, met, cull, after_last_write))
+                    state.pending &= ~self._completed(block, position, met)
+                if self._culling.at_boundaries and effect.exits:
                     state.read = 0
-                elif part.is_call:
+                elif effect.is_call:
                     state.read = ALL_SGPRS
-                if _run_writes(part, state):
-                    quiet_from = position + 1
-            elif role == rules.SETTLES:
-                state.pending &= ~part.settles
-            elif role == rules.FLAT_ACCESS:
+                if _run_writes(effect, state):
+                    after_last_write = position + 1
+            elif category == rules.COMPLETES_WRITES:
+                state.pending &= ~effect.completes
+            elif category == rules.FLAT_ACCESS:
                 state.flat_in_flight = True
             elif nops >= self._cull_length:
                 state.read = 0
-            elif role == rules.FULL_MEMORY_WAIT and self._culls_at(block.sites[position], state):
-                needs.append(Need(position, 0, True, quiet_from))
-        self.needs[block.index] = needs
+            elif category == rules.FULL_MEMORY_WAIT and self._culls_at(block.sites[position], state):
+                waits.append(SgprWait(position, 0, True, after_last_write))
+        self.waits[block.index] = waits
         self.read_at_end[block.index] |= state.read
         self.pending_at_end[block.index] |= state.pending
         return state
 
-    def _settled(self, block: Block, position: int, met: int) -> int:
+    def _completed(self, block: Block, position: int, met: int) -> int:
         waived = self._waived
         left = 0 if waived is None else met & waived(block.sites[min(position, len(block.sites) - 1)])
-        return left | rules.settled_with(met & ~left)
+        return left | rules.completed_with(met & ~left)
 
-    def _culls_at(self, wait: Site, state: State) -> bool:
+    def _culls_at(self, wait: Site, state: SgprState) -> bool:
         if state.read.bit_count() < 2 * self._culling.memory_wait_threshold:
             return False
         # A flat or scratch load may be back too soon to hide the cost of a cull.
@@ -187,42 +183,42 @@ class SgprHazards(Problem[State]):
         return True
 
 
-def _run_reads(part: Part, state: State) -> int:
+def _run_reads(effect: SgprEffect, state: SgprState) -> int:
     """Return the pending writes that the instruction meets."""
     met = 0
-    for access in part.reads:
+    for access in effect.reads:
         if not state.read & access.pair:
-            if part.is_valu:
+            if effect.is_valu:
                 state.read |= access.pair
         elif state.pending:
-            if state.pending & access.settles:
+            if state.pending & access.completes:
                 state.pending &= ~access.drops
             met |= state.pending & access.writes
     return met
 
 
-def _run_writes(part: Part, state: State) -> bool:
+def _run_writes(effect: SgprEffect, state: SgprState) -> bool:
     """Say whether any write became pending."""
     added = False
-    for access in part.writes:
+    for access in effect.writes:
         if state.read & access.pair:
             state.pending = state.pending & ~access.drops | access.writes
             added = True
     return added
 
 
-def exact_needs(function: Function, culling: Culling, waived: Waived | None = None) -> SgprHazards:
-    """Needs that are each real on some path, and that together leave none.
+def required_waits(function: Function, culling: Culling, waived: Waived | None = None) -> SgprFlow:
+    """Waits that are each required on some path, and that together suffice.
 
-    Whether an SALU read settles writes depends on what has been read. So writes that seemed to be
+    Whether an SALU read completes writes depends on what has been read. So writes that seemed to be
     pending on an early trip round a loop may not be, and the answer is worked out again once the
     read pairs are known.
     """
-    first = SgprHazards(function, culling, waived)
+    first = SgprFlow(function, culling, waived)
     incoming = solve(function, first)
-    if not any(first.needs):
+    if not any(first.waits):
         return first
-    second = SgprHazards(function, culling, waived)
+    second = SgprFlow(function, culling, waived)
     for index, state in enumerate(incoming):
         if state is not None:
             second.read_at_start[index] |= state.read
@@ -232,7 +228,7 @@ def exact_needs(function: Function, culling: Culling, waived: Waived | None = No
 
 def pending_before(function: Function, block: Block, position: int) -> int:
     """The writes that may be pending before one instruction."""
-    problem = SgprHazards(function, Culling(culls_at_boundaries(function), NEVER))
+    problem = SgprFlow(function, Culling(culls_at_boundaries(function), NO_CULLING))
     state = solve(function, problem)[block.index] or problem.initial(block)
-    problem.parts[block.index] = problem.parts[block.index][:position]
+    problem.effects[block.index] = problem.effects[block.index][:position]
     return problem.transfer(block, state).pending

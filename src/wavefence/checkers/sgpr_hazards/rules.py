@@ -1,4 +1,4 @@
-"""gfx12's SGPR hazards, and the part that each instruction plays in them.
+"""gfx12's SGPR hazards, and each instruction's effect on them.
 
 Once a VALU has read a pair of SGPRs, the hardware no longer holds back a read of that pair until an
 earlier ALU write has landed. An s_wait_alu must do so instead.
@@ -11,7 +11,6 @@ from typing import Final
 
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
 from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa import kinds, registers
 from wavefence.isa.registers import VCC, VCC_HI, VCC_LO, Register
@@ -33,26 +32,26 @@ def has_sgpr_hazards(target: Target) -> bool:
     return target.has("gfx12-insts") and not target.has("gfx1250-insts")
 
 
-class Hazard:
+class SgprHazard:
     def __init__(self, name: str, writer: str, writes: int, field: str, summary: str, source: str) -> None:
         self.rule = Rule(name, has_sgpr_hazards, f"{summary} needs s_wait_alu {field}(0) first.", source)
         self.writer = writer
-        self.writes = writes  # the pending writes that it is about; its wait settles them all
+        self.writes = writes  # the pending writes that it covers; its wait completes them all
         self.field = field
 
 
 HAZARDS: Final = [
-    Hazard(
+    SgprHazard(
         "sgpr-salu-write", "SALU", _SALU_WRITES, "sa_sdst",
         "When the SALU rewrites an SGPR that a VALU has read, the next ALU read, call or return",
         "LLVM's AMDGPUWaitSGPRHazards.cpp; llvm#100067",
     ),
-    Hazard(
+    SgprHazard(
         "sgpr-valu-write", "VALU", _VALU_SGPR_WRITES, "va_sdst",
         "When a VALU rewrites an SGPR that a VALU has read, the next VALU read, call or return",
         "LLVM's AMDGPUWaitSGPRHazards.cpp; llvm#118750",
     ),
-    Hazard(
+    SgprHazard(
         "vcc-valu-write", "VALU", _VALU_VCC_WRITES, "va_vcc",
         "When a VALU rewrites VCC after a VALU has read it, the next VALU read, call or return",
         "LLVM's AMDGPUWaitSGPRHazards.cpp; llvm#118750",
@@ -66,17 +65,17 @@ def cull_length(target: Target) -> int:
     return 4 if target.wave32 else 8
 
 
-def settled_with(writes: int) -> int:
-    """All that the least wait for these pending writes settles."""
-    settled = 0
+def completed_with(writes: int) -> int:
+    """Every write that the weakest wait for these pending writes completes."""
+    completed = 0
     for hazard in HAZARDS:
         if writes & hazard.writes:
-            settled |= hazard.writes
-    return settled
+            completed |= hazard.writes
+    return completed
 
 
 def wait_for(writes: int, target: Target, widening: int = 0xFFFF) -> int:
-    """The least s_wait_alu immediate that settles these writes and waits for all that `widening` does."""
+    """The weakest s_wait_alu immediate that completes these writes and includes the wait `widening`."""
     immediate = widening & idle_depctr(target)
     for hazard in HAZARDS:
         if writes & hazard.writes:
@@ -92,76 +91,72 @@ def register_numbered(number: int) -> Register:
     return registers.numbered(registers.TTMP, number - _FIRST_TTMP_NUMBER)
 
 
-class Access:
+class SgprAccess:
     """A read or write of one register operand. It matters only once a VALU has read `pair`."""
 
-    def __init__(self, pair: int, writes: int, settles: int, drops: int) -> None:
+    def __init__(self, pair: int, writes: int, completes: int, drops: int) -> None:
         self.pair = pair
         self.writes = writes  # the pending writes that a read must not meet, or that a write adds
-        self.settles = settles  # those that the hardware waits for by itself, or that a write replaces
-        self.drops = drops  # those that no longer count once any of `settles` was there
+        self.completes = completes  # those that the hardware waits for, or that a write replaces
+        self.drops = drops  # those that stop being pending if any of `completes` was pending
 
 
-# The parts that an instruction can play.
+# Categories of instruction.
 NO_CODE: Final = 0
-BYSTANDER: Final = 1
+UNRELATED: Final = 1
 ALU: Final = 2
-SETTLES: Final = 3
+COMPLETES_WRITES: Final = 3
 CULL_NOP: Final = 4
-FULL_MEMORY_WAIT: Final = 5  # this and the next matter only to where culls are cheap
+FULL_MEMORY_WAIT: Final = 5  # this and the next only decide where the pass puts culls
 FLAT_ACCESS: Final = 6
 
 _MEMORY_WAITS: Final = ("S_WAIT_LOADCNT", "S_WAIT_SAMPLECNT", "S_WAIT_BVHCNT")
-_LEAVES: Final = kinds.CALL | kinds.RETURN | kinds.INDIRECT_BRANCH
-_NO_ACCESSES: Final[list[Access]] = []
+CONTROL_TRANSFERS: Final = kinds.CALL | kinds.RETURN | kinds.INDIRECT_BRANCH
+_NO_ACCESSES: Final[list[SgprAccess]] = []
 
 
-class Part:
-    def __init__(self, role: int, settles: int = 0) -> None:
-        self.role = role
-        self.settles = settles
+class SgprEffect:
+    """What one distinct instruction does to the state of the analysis."""
+
+    def __init__(self, category: int, completes: int = 0) -> None:
+        self.category = category
+        self.completes = completes
         self.is_valu = False
         self.is_call = False
-        self.leaves = False  # for code that cannot know what is pending
+        self.exits = False  # to code that cannot know what is pending: a call, return or indirect jump
         self.reads = _NO_ACCESSES
         self.writes = _NO_ACCESSES
 
 
-_NO_CODE: Final = Part(NO_CODE)
-_BYSTANDER: Final = Part(BYSTANDER)
-_parts: Final[dict[Target, dict[Instruction, Part]]] = memo({})
+_NO_CODE: Final = SgprEffect(NO_CODE)
+_UNRELATED: Final = SgprEffect(UNRELATED)
 
 
-def known_parts(target: Target) -> dict[Instruction, Part]:
-    """A cache for the results of `part_of`."""
-    return _parts.setdefault(target, {})
-
-
-def part_of(instruction: Instruction, kind: int, target: Target) -> Part:
-    """`kind` is the instruction's own, but for what it inherits as the head of a bundle."""
+def effect_of(instruction: Instruction, kind: int, target: Target) -> SgprEffect:
+    """`kind` is the instruction's own, plus what it inherits as the head of a bundle."""
     name = instruction.opcode.name
     if kind & kinds.META:
         return _NO_CODE
     if name == "DS_NOP":
-        return Part(CULL_NOP)
+        return SgprEffect(CULL_NOP)
     if kind & (kinds.BUFFER | kinds.IMAGE | kinds.SMEM):
-        return Part(SETTLES, _ALL_WRITES)
+        return SgprEffect(COMPLETES_WRITES, _ALL_WRITES)
     if name == "S_WAITCNT_DEPCTR":
         immediate = instruction.operands[0].value
         waited = [hazard.writes for hazard in HAZARDS if DEPCTR_FIELDS[hazard.field].get(immediate) == 0]
-        return Part(SETTLES, sum(waited))
+        return SgprEffect(COMPLETES_WRITES, sum(waited))
     if name in _MEMORY_WAITS and _is_zero(instruction.operands[0]):
-        return Part(FULL_MEMORY_WAIT)
+        return SgprEffect(FULL_MEMORY_WAIT)
     if kind & kinds.FLAT and not kind & kinds.FLAT_GLOBAL:
-        return Part(FLAT_ACCESS)
-    return _alu_part(instruction, kind, target) if kind & (kinds.SALU | kinds.VALU) else _BYSTANDER
+        return SgprEffect(FLAT_ACCESS)
+    return _alu_effect(instruction, kind, target) if kind & (kinds.SALU | kinds.VALU) else _UNRELATED
 
 
-def falling_off() -> Part:
+def fallthrough_exit() -> SgprEffect:
     """The end of a shader that runs on into an epilog, which the driver adds."""
-    part = Part(ALU)
-    part.leaves = True
-    return part
+    effect = SgprEffect(ALU)
+    effect.exits = True
+    return effect
 
 
 def _is_zero(operand: Operand) -> bool:
@@ -172,12 +167,12 @@ def _is_vcc(register: Register) -> bool:
     return register is VCC or register is VCC_LO or register is VCC_HI
 
 
-def _alu_part(instruction: Instruction, kind: int, target: Target) -> Part:
+def _alu_effect(instruction: Instruction, kind: int, target: Target) -> SgprEffect:
     code = instruction.opcode
-    part = Part(ALU)
-    part.is_valu = kind & kinds.VALU != 0
-    part.is_call = kind & kinds.CALL != 0
-    part.leaves = kind & _LEAVES != 0 and code.name not in ("S_ENDPGM", "S_ENDPGM_SAVED")
+    effect = SgprEffect(ALU)
+    effect.is_valu = kind & kinds.VALU != 0
+    effect.is_call = kind & kinds.CALL != 0
+    effect.exits = kind & CONTROL_TRANSFERS != 0 and code.name not in ("S_ENDPGM", "S_ENDPGM_SAVED")
     read: list[Register] = []
     written: list[Register] = []
     for operand in instruction.operands:
@@ -192,9 +187,9 @@ def _alu_part(instruction: Instruction, kind: int, target: Target) -> Part:
         found = written if operand.is_def else read
         if register not in found and _number(register, target) >= 0:
             found.append(register)
-    part.reads = [_read(register, part.is_valu, target) for register in read]
-    part.writes = [_write(register, part.is_valu, target) for register in written]
-    return part if read or written or part.leaves else _BYSTANDER
+    effect.reads = [_read(register, effect.is_valu, target) for register in read]
+    effect.writes = [_write(register, effect.is_valu, target) for register in written]
+    return effect if read or written or effect.exits else _UNRELATED
 
 
 # LLVM 22 numbers registers by an encoding that is 0 wherever the true one depends on the GPU.
@@ -226,19 +221,21 @@ def _sgprs(register: Register, target: Target) -> int:
     return ((1 << (register.count >> 1)) - 1) << _number(register, target)
 
 
-def _read(register: Register, by_valu: bool, target: Target) -> Access:
+def _read(register: Register, by_valu: bool, target: Target) -> SgprAccess:
     pair = _pair(register, target)
     sgprs = _sgprs(register, target)
     if by_valu:
-        return Access(pair, sgprs | sgprs << SGPR_NUMBERS, 0, 0)
+        return SgprAccess(pair, sgprs | sgprs << SGPR_NUMBERS, 0, 0)
     # The SALU does wait for the VALU's writes, and cannot tell them apart.
     if not _is_vcc(register):
-        return Access(pair, sgprs, _VALU_SGPR_WRITES, _VALU_SGPR_WRITES)
+        return SgprAccess(pair, sgprs, _VALU_SGPR_WRITES, _VALU_SGPR_WRITES)
     overlooked = _VCC if target.has("llvm22-one-vcc-writer") else 0
-    return Access(pair, sgprs, _VALU_VCC_WRITES, _VALU_VCC_WRITES | overlooked)
+    return SgprAccess(pair, sgprs, _VALU_VCC_WRITES, _VALU_VCC_WRITES | overlooked)
 
 
-def _write(register: Register, by_valu: bool, target: Target) -> Access:
+def _write(register: Register, by_valu: bool, target: Target) -> SgprAccess:
     sgprs = _sgprs(register, target)
     replaced = sgprs | sgprs << SGPR_NUMBERS if _is_vcc(register) else 0
-    return Access(_pair(register, target), sgprs << SGPR_NUMBERS if by_valu else sgprs, replaced, replaced)
+    return SgprAccess(
+        _pair(register, target), sgprs << SGPR_NUMBERS if by_valu else sgprs, replaced, replaced
+    )

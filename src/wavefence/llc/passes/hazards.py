@@ -3,20 +3,53 @@
 from dataclasses import dataclass
 from typing import Final
 
-from wavefence.checkers.hazards.llvm22 import FirstPath, reaches
-from wavefence.checkers.hazards.remedies import depctr_wait, s_nops
-from wavefence.checkers.hazards.row import PASS, Fault
-from wavefence.checkers.hazards.rules.matrix import padding_row
-from wavefence.checkers.hazards.sweep import Sweep
-from wavefence.checkers.hazards.table import Facts, Row, Table, table_for
-from wavefence.checkers.hazards.terms import is_v_nop, longest_nop
+from wavefence.checkers.hazards.llvm22 import lookback_limits
+from wavefence.checkers.hazards.model import PASS, PIPELINE, Hazard, Matcher, Violation, longest_nop
+from wavefence.checkers.hazards.rules.common import cycles, depctr_wait, having, is_mfma, is_v_nop
+from wavefence.checkers.hazards.sweep import HazardSweep
+from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable, table_for
+from wavefence.checkers.rule import Rule
 from wavefence.errors import UsageError
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa import kinds
 from wavefence.llc.passes.base import option
+from wavefence.llc.passes.first_path import FirstPath
 
 _LONGEST_NOP_IN_BUNDLE: Final = 8
+
+
+def _shares_its_simd(function: Function) -> int:
+    """Padding only helps if the occupancy is above 1. Returns the units that it then applies to."""
+    occupancy = function.mir.setting("occupancy")
+    if occupancy.isdigit() and int(occupancy):
+        return PIPELINE if int(occupancy) > 1 else 0
+    lds = function.mir.setting("ldsSize")
+    capacity = 163840 if function.target.has("gfx950-insts") else 65536
+    groups = capacity // max(int(lds) if lds.isdigit() else 0, 1)
+    lanes = function.mir.attributes.get("amdgpu-flat-work-group-size", "").rpartition(",")[2].strip()
+    waves_in_group = (int(lanes) + 63) // 64 if lanes.isdigit() else 16
+    return PIPELINE if groups * waves_in_group > 4 else 0  # a compute unit has four SIMDs
+
+
+_PADDING: Final = Rule(
+    "mfma-padding",
+    having("mai-insts"),
+    "Idle time after an MFMA lets other waves use the SIMD. It is only for speed, so `check` ignores it.",
+    "llc's -amdgpu-mfma-padding-ratio",
+)
+
+
+def _padding_row(percent: int) -> Hazard:
+    return Hazard(
+        _PADDING,
+        Matcher(is_mfma),
+        Matcher(is_mfma),
+        16,
+        distance_for=lambda producer, consumer, target: cycles(producer, target) * percent // 100,
+        at_risk_in=_shares_its_simd,
+        used_by=PASS,
+    )
 
 
 @dataclass(frozen=True)
@@ -28,8 +61,8 @@ class ResolveHazards:
         if self.mfma_padding > 100:
             raise UsageError("-amdgpu-mfma-padding-ratio takes a number from 0 to 100")
         target = function.target
-        table = table_for(target, PASS)
-        padded = Table(target, PASS, [padding_row(self.mfma_padding)]) if self.mfma_padding else table
+        table = table_for(function, PASS)
+        padded = HazardTable(target, PASS, [_padding_row(self.mfma_padding)]) if self.mfma_padding else table
         sweep = _Resolver(function, padded, self.nop_padding, is_first=True)
         sweep.run()
         # What a remedy adds or changes can be a producer or a consumer in its turn.
@@ -38,17 +71,17 @@ class ResolveHazards:
             sweep.run()
 
 
-class _Resolver(Sweep):
-    def __init__(self, function: Function, table: Table, nop_padding: int, is_first: bool) -> None:
-        row_reaches = reaches(table, function)
-        super().__init__(function, table, [block.sites for block in function.blocks], row_reaches)
+class _Resolver(HazardSweep):
+    def __init__(self, function: Function, table: HazardTable, nop_padding: int, is_first: bool) -> None:
+        limits = lookback_limits(table, function)
+        super().__init__(function, table, [block.sites for block in function.blocks], limits)
         self.has_added_work = False
-        self.stops_everywhere = nop_padding > 0
+        self.visits_every_instruction = nop_padding > 0
         self._nop_padding = nop_padding
         self._is_first = is_first
-        self._llvm22 = FirstPath(self, row_reaches) if function.target.has("llvm22-first-path") else None
+        self._llvm22 = FirstPath(self, limits) if function.target.has("llvm22-first-path") else None
 
-    def settle(self, rows: list[Row], at_risk: int) -> None:
+    def resolve(self, rows: list[HazardRow], at_risk: int) -> None:
         """As in llc, the s_nops are counted before any other remedy goes in, and go in after them all."""
         site = self.sites[self.position]
         if site.bundled and self._llvm22 is not None and self._llvm22.overlooks(self.position):
@@ -56,32 +89,30 @@ class _Resolver(Sweep):
         missing = 0 if site.bundled else self._nop_padding
         for row in rows:
             if row.bit & at_risk and row.hazard.remedy is None:
-                fault = self.find(row)
-                if fault is not None:
-                    missing = max(missing, fault.missing)
+                violation = self.find(row)
+                if violation is not None:
+                    missing = max(missing, violation.missing)
         for row in rows:  # all of them, since one remedy can put another row at risk
             remedy = row.hazard.remedy
             if remedy is not None and (self._is_first or row.hazard.producer is not None):
-                fault = self.find(row)
-                if fault is not None:
-                    remedy(self, fault)
+                violation = self.find(row)
+                if violation is not None:
+                    remedy(self, violation)
         if missing:
             self._pad(missing, _LONGEST_NOP_IN_BUNDLE if site.bundled else longest_nop(self.function.target))
 
-    def look_back(self, row: Row, facts: Facts) -> Fault | None:
+    def look_back(self, row: HazardRow, info: HazardInfo) -> Violation | None:
         if self._llvm22 is None:
-            return super().look_back(row, facts)
-        exact = None if row.bit & self.pinned else super().look_back(row, facts)
-        return self._llvm22.measure(row, facts, exact)
+            return super().look_back(row, info)
+        exact = None if row.bit & self.always_searched else super().look_back(row, info)
+        return self._llvm22.measure(row, info, exact)
 
     def _pad(self, missing: int, longest: int) -> None:
-        located = self.position
-        while located + 1 < len(self.sites) and self.sites[located].instruction.opcode.name.startswith(
-            "DBG_"
-        ):
-            located += 1
+        last, located = len(self.sites) - 1, self.position
+        while located < last and self.sites[located].instruction.opcode.name.startswith("DBG_"):
+            located += 1  # a debug instruction's location is not to be copied
         place = self.sites[located].instruction
-        for nop in s_nops(missing, longest):
+        for nop in self.table.s_nops(missing, longest):
             self.insert_before(nop.located_like(place))
 
     def before(self, instructions: list[Instruction]) -> None:
@@ -93,7 +124,7 @@ class _Resolver(Sweep):
 
     def before_with_remedies(self, instruction: Instruction) -> None:
         self.has_added_work = True
-        self.settle_inserted(instruction.located_like(self.consumer))
+        self.resolve_inserted(instruction.located_like(self.consumer))
 
     def after(self, instructions: list[Instruction]) -> None:
         for instruction in reversed(instructions):

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Final
 
 from wavefence.checkers.sgpr_hazards.flow import (
-    NEVER,
+    NO_CULLING,
     Culling,
-    Need,
-    SgprHazards,
-    State,
+    SgprFlow,
+    SgprState,
+    SgprWait,
     culls_at_boundaries,
-    exact_needs,
-    number_attribute,
+    required_waits,
 )
 from wavefence.checkers.sgpr_hazards.rules import cull_length, has_sgpr_hazards, wait_for
+from wavefence.errors import InputError
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site, build
 from wavefence.ir.pc_offsets import offsets_after_wait
@@ -40,13 +40,13 @@ class WaitSgprHazards:
         if not has_sgpr_hazards(function.target):
             return
         culling = self._culling(function)
-        if not (number_attribute(function, _WAIT, 1) != 0 if self.enabled is None else self.enabled):
+        if not (_number_attribute(function, _WAIT, 1) != 0 if self.enabled is None else self.enabled):
             return
         require_allocated(function, "amdgpu-wait-sgpr-hazards")
-        _meet(function, _needs_in_llvm_order(function, culling))
+        _insert(function, _waits_in_llvm_order(function, culling))
         if not function.target.has("llvm22-unreached-sgpr-reads") and len(function.blocks) > 1:
-            rest = exact_needs(function, Culling(culling.at_boundaries, NEVER))
-            _meet(function, rest.needs)
+            rest = required_waits(function, Culling(culling.at_boundaries, NO_CULLING))
+            _insert(function, rest.waits)
 
     def _culling(self, function: Function) -> Culling:
         boundary, memory_wait, threshold = self.boundary_cull, self.memory_wait_cull, self.threshold
@@ -55,15 +55,25 @@ class WaitSgprHazards:
         if memory_wait is None:
             memory_wait = _MEMORY_WAIT_CULL in function.mir.attributes
         if threshold is None:
-            threshold = number_attribute(function, _THRESHOLD, _DEFAULT_THRESHOLD)
-        return Culling(boundary, threshold if memory_wait else NEVER)
+            threshold = _number_attribute(function, _THRESHOLD, _DEFAULT_THRESHOLD)
+        return Culling(boundary, threshold if memory_wait else NO_CULLING)
 
 
-def _needs_in_llvm_order(function: Function, culling: Culling) -> list[list[Need]]:
+def _number_attribute(function: Function, name: str, default: int) -> int:
+    text = function.mir.attributes.get(name)
+    if text is None:
+        return default
+    try:
+        return int(text, 8 if text.isdigit() and text.startswith("0") else 0)
+    except ValueError:
+        raise InputError(f"the attribute \"{name}\" takes a whole number, not '{text}'") from None
+
+
+def _waits_in_llvm_order(function: Function, culling: Culling) -> list[list[SgprWait]]:
     """States pile up where paths join, and are replaced where there is just one way in."""
-    problem = SgprHazards(function, culling)
+    problem = SgprFlow(function, culling)
     incoming = [problem.initial(block) for block in function.blocks]
-    outgoing: list[State] = [problem.initial(block) for block in function.blocks]
+    outgoing: list[SgprState] = [problem.initial(block) for block in function.blocks]
     worklist = LayoutWorklist(function.blocks)
     while (block := worklist.take()) is not None:
         after = problem.transfer(block, problem.copy(incoming[block.index]))
@@ -76,27 +86,27 @@ def _needs_in_llvm_order(function: Function, culling: Culling) -> list[list[Need
                 worklist.add(successor)
             elif problem.join(incoming[successor.index], after):
                 worklist.add(successor)
-    return problem.needs
+    return problem.waits
 
 
-def _meet(function: Function, needs: list[list[Need]]) -> None:
+def _insert(function: Function, waits: list[list[SgprWait]]) -> None:
     for block in function.blocks:
-        if needs[block.index]:
-            _meet_in_block(block, needs[block.index], function.target)
+        if waits[block.index]:
+            _insert_in_block(block, waits[block.index], function.target)
 
 
-def _meet_in_block(block: Block, needs: list[Need], target: Target) -> None:
+def _insert_in_block(block: Block, waits: list[SgprWait], target: Target) -> None:
     sites: list[Site] = []
     done = 0
-    for need in needs:
-        sites += block.sites[done : need.position]
-        done = need.position
+    for required in waits:
+        sites += block.sites[done : required.position]
+        done = required.position
         site = block.sites[done]
-        if need.cull:
+        if required.cull:
             nop = build("DS_NOP").located_like(site.instruction)
             sites += [Site(nop, 0, site.bundled) for _ in range(cull_length(target))]
-        if need.writes and not _widen_last(sites, need.writes, target):
-            wait = build("S_WAITCNT_DEPCTR", wait_for(need.writes, target))
+        if required.writes and not _widen_last(sites, required.writes, target):
+            wait = build("S_WAITCNT_DEPCTR", wait_for(required.writes, target))
             sites.append(Site(wait.located_like(site.instruction), 0, site.bundled))
             for edit in offsets_after_wait(block.sites, done):
                 edit.site.instruction = edit.instructions[0]

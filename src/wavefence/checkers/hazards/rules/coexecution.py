@@ -6,18 +6,26 @@ Only VALU instructions and v_nop fill these windows; s_nop does not.
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.remedies import v_nops
-from wavefence.checkers.hazards.row import CHECK, DISPUTED, UNDECIDED, Doubt, Hazard
-from wavefence.checkers.hazards.rules.matrix import cycles
-from wavefence.checkers.hazards.sides import RESULTS, SOURCES, OpcodeTest, Side, Test, anything, kind, named
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    DISPUTED,
     NO_CODE,
-    TRANS,
+    RESULTS,
+    SOURCES,
+    UNDECIDED,
     VALU_SLOTS,
+    Hazard,
+    Matcher,
+    OpcodePredicate,
+    Predicate,
+    SeverityOverride,
     all_known_rules,
-    having,
+    anything,
+    kind,
+    named,
     only_llvm22_rules,
 )
+from wavefence.checkers.hazards.rules.common import TRANS, cycles, having, v_nops
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
@@ -59,11 +67,11 @@ _LOOK_UP: Final = Rule(
 _SLOTS: Final = [(kinds.WMMA, 8, 4), (kinds.WMMA, 16, 8), (kinds.SWMMAC, 8, 2), (kinds.SWMMAC, 16, 4)]
 
 
-def _xdl(sort: int) -> OpcodeTest:
-    return lambda code: code.kind & sort != 0 and "wmma-xdl" in code.traits
+def _xdl(group: int) -> OpcodePredicate:
+    return lambda code: code.kind & group != 0 and "wmma-xdl" in code.traits
 
 
-def _taking(duration: int) -> Test:
+def _takes_cycles(duration: int) -> Predicate:
     return lambda wmma, target: cycles(wmma, target) == duration
 
 
@@ -85,7 +93,7 @@ def _slots_on_gfx1251(wmma: Instruction) -> int:
     return 16 if is_deep or "_IU8" in name else 8
 
 
-def _having_slots_on_gfx1251(slots: int) -> Test:
+def _having_slots_on_gfx1251(slots: int) -> Predicate:
     return lambda wmma, target: _slots_on_gfx1251(wmma) == slots
 
 
@@ -127,41 +135,41 @@ def _is_valu(code: Opcode) -> bool:
 
 def _may_not_follow_look_up(code: Opcode) -> bool:
     if code.kind & NO_CODE or code.name.startswith(("S_DELAY_ALU", "S_SET_VGPR_MSB")):
-        return False  # these take no turn of their own
+        return False  # these take no issue slot
     return _LOOKS_UP(code) or not _is_valu(code)
 
 
-_SOURCES: Final = Side(anything, SOURCES)
-_RESULTS: Final = Side(anything, RESULTS)
+_SOURCES: Final = Matcher(anything, SOURCES)
+_RESULTS: Final = Matcher(anything, RESULTS)
 _OPERANDS: Final = SOURCES | RESULTS
 _MATRIX_NAMES: Final = "vdst src0 src1 src2"
-_MATRICES: Final = Side(anything, _OPERANDS, named=_MATRIX_NAMES)
+_MATRICES: Final = Matcher(anything, _OPERANDS, named=_MATRIX_NAMES)
 _FACTORS: Final = {
-    kinds.WMMA: Side(_xdl(kinds.WMMA), SOURCES, named="src0 src1"),
-    kinds.SWMMAC: Side(_xdl(kinds.SWMMAC), SOURCES, named="src0 src1 src2"),
+    kinds.WMMA: Matcher(_xdl(kinds.WMMA), SOURCES, named="src0 src1"),
+    kinds.SWMMAC: Matcher(_xdl(kinds.SWMMAC), SOURCES, named="src0 src1 src2"),
 }
-_TRANS_USES: Final = Side(TRANS, _OPERANDS)
-_OTHER_VALU: Final = Side(kind(kinds.VALU, but=kinds.TRANS), _OPERANDS)
-_BESIDE_WMMA: Final = Side(lambda code: _is_valu(code) and not code.kind & _MATRIX, _OPERANDS)
-_BESIDE_WMMA_IN_LLVM22: Final = Side(kind(kinds.VALU, but=kinds.TRANS | _MATRIX), _OPERANDS)
+_TRANS_USES: Final = Matcher(TRANS, _OPERANDS)
+_OTHER_VALU: Final = Matcher(kind(kinds.VALU, but=kinds.TRANS), _OPERANDS)
+_BESIDE_WMMA: Final = Matcher(lambda code: _is_valu(code) and not code.kind & _MATRIX, _OPERANDS)
+_BESIDE_WMMA_IN_LLVM22: Final = Matcher(kind(kinds.VALU, but=kinds.TRANS | _MATRIX), _OPERANDS)
 _LOOKS_UP: Final = named("V_PERM_PK16_")
 
 
 def _trans_row(results: Callable[[Instruction], int], only: Callable[[Target], bool]) -> Hazard:
-    meets = _trans_conflict(results)
+    condition = _trans_conflict(results)
     return Hazard(
-        _TRANS, _TRANS_USES, _OTHER_VALU, 1, clock=VALU_SLOTS, meets=meets, remedy=v_nops, only=only
+        _TRANS, _TRANS_USES, _OTHER_VALU, 1, clock=VALU_SLOTS, condition=condition, remedy=v_nops, only=only
     )
 
 
-def _only_on_a0(slots: int, more: int) -> list[Doubt]:
+def _only_on_a0(slots: int, more: int) -> list[SeverityOverride]:
     reason = "only the A0 stepping of gfx1250 needs so many"
-    return [Doubt(DISPUTED, reason, None, from_distance=lambda wmma: _slots_from_b0(wmma, slots) + more)]
+    return [SeverityOverride(DISPUTED, reason, from_distance=lambda wmma: _slots_from_b0(wmma, slots) + more)]
 
 
-def _wmma_rows(sort: int, when: Test, slots: int, is_for_gfx1251: bool = False) -> list[Hazard]:
-    writes = Side(_xdl(sort), RESULTS, when=when)
-    uses = Side(_xdl(sort), _OPERANDS, named=_MATRIX_NAMES, when=when)
+def _wmma_rows(group: int, when: Predicate, slots: int, is_for_gfx1251: bool = False) -> list[Hazard]:
+    writes = Matcher(_xdl(group), RESULTS, when=when)
+    uses = Matcher(_xdl(group), _OPERANDS, named=_MATRIX_NAMES, when=when)
     rows = [
         Hazard(
             _WMMA_WMMA,
@@ -170,7 +178,7 @@ def _wmma_rows(sort: int, when: Test, slots: int, is_for_gfx1251: bool = False) 
             slots + 1,
             clock=VALU_SLOTS,
             remedy=v_nops,
-            doubts=None if is_for_gfx1251 else _only_on_a0(slots, 1),
+            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 1),
             only=_is_gfx1251 if is_for_gfx1251 else None,
         )
         for reads in _FACTORS.values()
@@ -182,9 +190,9 @@ def _wmma_rows(sort: int, when: Test, slots: int, is_for_gfx1251: bool = False) 
             _BESIDE_WMMA,
             slots,
             clock=VALU_SLOTS,
-            meets=_wmma_conflict,
+            condition=_wmma_conflict,
             remedy=v_nops,
-            doubts=None if is_for_gfx1251 else _only_on_a0(slots, 0),
+            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 0),
             only=_is_gfx1251 if is_for_gfx1251 else all_known_rules,
         )
     )
@@ -196,7 +204,7 @@ def _wmma_rows(sort: int, when: Test, slots: int, is_for_gfx1251: bool = False) 
                 _BESIDE_WMMA_IN_LLVM22,
                 slots,
                 clock=VALU_SLOTS,
-                meets=_wmma_conflict_in_llvm22,
+                condition=_wmma_conflict_in_llvm22,
                 remedy=v_nops,
                 only=only_llvm22_rules,
             )
@@ -213,21 +221,25 @@ ROWS: Final = [
         _TRANS_USES,
         1,
         clock=VALU_SLOTS,
-        meets=_trans_conflict(_all_results),
+        condition=_trans_conflict(_all_results),
         remedy=v_nops,
-        doubts=[Doubt(DISPUTED, "hipBLASLt keeps two transcendentals apart too, and LLVM does not", None)],
+        overrides=[
+            SeverityOverride(DISPUTED, "hipBLASLt keeps two transcendentals apart too, and LLVM does not")
+        ],
         only=all_known_rules,
-        serves=CHECK,
+        used_by=CHECK,
     ),
-    *[row for sort, duration, slots in _SLOTS for row in _wmma_rows(sort, _taking(duration), slots)],
+    *[row for group, duration, slots in _SLOTS for row in _wmma_rows(group, _takes_cycles(duration), slots)],
     *[row for slots in (8, 16) for row in _wmma_rows(_MATRIX, _having_slots_on_gfx1251(slots), slots, True)],
     Hazard(
         _LOOK_UP,
-        Side(_LOOKS_UP),
-        Side(_may_not_follow_look_up),
+        Matcher(_LOOKS_UP),
+        Matcher(_may_not_follow_look_up),
         cleared_by=lambda instruction, target: _is_valu(instruction.opcode),
         remedy=v_nops,
-        doubts=[Doubt(UNDECIDED, "newer LLVM keeps this rule, and the manual does not have it", None)],
+        overrides=[
+            SeverityOverride(UNDECIDED, "newer LLVM keeps this rule, and the manual does not have it")
+        ],
         only=all_known_rules,
     ),
 ]

@@ -3,16 +3,24 @@
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.row import CHECK, PASS, Between, Editor, Fault, Hazard
-from wavefence.checkers.hazards.sides import PIPELINE, Side, kind, named
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.model import (
+    CHECK,
     NO_CODE,
+    PASS,
+    PIPELINE,
+    Between,
     Clock,
+    Editor,
+    Hazard,
+    Matcher,
+    Violation,
     all_known_rules,
-    having,
+    kind,
+    named,
     only_llvm22_rules,
     wait_states,
 )
+from wavefence.checkers.hazards.rules.common import having
 from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, build
@@ -31,7 +39,7 @@ _RULE: Final = Rule(
 _DROPPED: Final = 0
 _RAISED: Final = 2
 _HIGHEST: Final = 3
-_EXPORTS: Final = Side(kind(kinds.EXPORT))
+_EXPORTS: Final = Matcher(kind(kinds.EXPORT))
 
 
 def _may_export(function: Function) -> int:
@@ -48,12 +56,12 @@ def _raise_at_entry(editor: Editor) -> None:
         editor.at_entry(build("S_SETPRIO", _RAISED))
 
 
-def _raise_for_callees(editor: Editor, fault: Fault) -> None:
+def _raise_for_callees(editor: Editor, violation: Violation) -> None:
     if editor.function.mir.setting("hasCalls") == "true":
         _raise_at_entry(editor)
 
 
-def _raise_own_priority(editor: Editor, fault: Fault) -> None:
+def _raise_own_priority(editor: Editor, violation: Violation) -> None:
     priority = _priority(editor.consumer)
     follows_export = editor.position > 0 and editor.sites[editor.position - 1].instruction.kind & kinds.EXPORT
     if priority < _RAISED and not (priority == _DROPPED and follows_export):
@@ -68,7 +76,7 @@ def _pause(following: Instruction | None) -> list[Instruction]:
     return [drop, build("S_WAITCNT_EXPCNT", use(NULL), 0), *idle, build("S_SETPRIO", _RAISED)]
 
 
-def _pause_after(editor: Editor, fault: Fault) -> None:
+def _pause_after(editor: Editor, violation: Violation) -> None:
     if not editor.function.mir.calling_convention.startswith("amdgpu_gfx"):  # its caller has done so
         _raise_at_entry(editor)
     is_last = editor.position + 1 == len(editor.sites)
@@ -90,50 +98,50 @@ def _idles(instruction: Instruction, target: Target) -> int:
 
 
 _IDLE: Final = Clock("idle wait state", _idles)
-_GOES_ON: Final = Side(_is_other_work, when=lambda instruction, target: not _drops(instruction, target))
+_OTHER_WORK: Final = Matcher(_is_other_work, when=lambda instruction, target: not _drops(instruction, target))
 
 
-def _idle_row(only: Callable[[Target], bool], serves: int) -> Hazard:
+def _idle_row(only: Callable[[Target], bool], used_by: int) -> Hazard:
     dropped = Between(_drops, at_least=1)
     return Hazard(
         _RULE,
         _EXPORTS,
-        _GOES_ON,
+        _OTHER_WORK,
         2,
         clock=_IDLE,
         between=dropped,
-        exposed=_may_export,
+        at_risk_in=_may_export,
         only=only,
-        serves=serves,
+        used_by=used_by,
     )
 
 
 ROWS: Final = [
-    Hazard(_RULE, None, _EXPORTS, exposed=_may_export, remedy=_pause_after, serves=PASS),
+    Hazard(_RULE, None, _EXPORTS, at_risk_in=_may_export, remedy=_pause_after, used_by=PASS),
     Hazard(
         _RULE,
         None,
-        Side(lambda code: code.name == "S_SETPRIO"),
-        exposed=_may_export,
+        Matcher(lambda code: code.name == "S_SETPRIO"),
+        at_risk_in=_may_export,
         remedy=_raise_own_priority,
-        serves=PASS,
+        used_by=PASS,
     ),
     Hazard(
         _RULE,
         None,
-        Side(named("S_ENDPGM SI_RETURN_TO_EPILOG")),
-        exposed=_may_export,
+        Matcher(named("S_ENDPGM SI_RETURN_TO_EPILOG")),
+        at_risk_in=_may_export,
         remedy=_raise_for_callees,
-        serves=PASS,
+        used_by=PASS,
     ),
     Hazard(
         _RULE,
         _EXPORTS,
-        _GOES_ON,
+        _OTHER_WORK,
         cleared_by=_drops,
-        exposed=_may_export,
-        remedy=lambda editor, fault: editor.before(_pause(editor.consumer)),
-        serves=CHECK,
+        at_risk_in=_may_export,
+        remedy=lambda editor, violation: editor.before(_pause(editor.consumer)),
+        used_by=CHECK,
     ),
     _idle_row(only_llvm22_rules, CHECK),  # LLVM takes any drop after an export for the whole pause
     _idle_row(all_known_rules, PASS | CHECK),

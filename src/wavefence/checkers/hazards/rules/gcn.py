@@ -3,22 +3,28 @@
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.row import CHECK, DISPUTED, HARMLESS, UNDECIDED, Doubt, Hazard
-from wavefence.checkers.hazards.sides import (
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    DISPUTED,
+    HARMLESS,
     IMPLICIT_WRITES,
     READS,
     RESULTS,
     SCALARS,
     SOURCES,
+    UNDECIDED,
     VECTORS,
     VGPRS,
     WRITES,
-    Side,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    all_known_rules,
     anything,
     kind,
     named,
 )
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.rules.common import (
     GETREG,
     HW_MODE,
     INLINE_ASM,
@@ -29,7 +35,6 @@ from wavefence.checkers.hazards.terms import (
     VALU,
     VALU_WRITES_SGPR,
     accessing,
-    all_known_rules,
     hardware_register,
     having,
     lacks_interlocks,
@@ -183,40 +188,42 @@ def _has_sgpr_offset(instruction: Instruction, target: Target) -> bool:
     return instruction.operand("soffset").kind == REGISTER
 
 
-def _offset_is_no_cure(target: Target) -> bool:
+def _has_hazard_despite_offset(target: Target) -> bool:
     return target.has("gfx940-insts") and not target.has("llvm22-wide-store-offset")
 
 
-def _reads(name: str) -> Side:
+def _reads(name: str) -> Matcher:
     units = registers.named(name).units
     source = VCC if name == "src_vccz" else EXEC
-    return Side(VALU, units=source.units, when=lambda instruction, target: instruction.reads & units != 0)
+    return Matcher(VALU, units=source.units, when=lambda instruction, target: instruction.reads & units != 0)
 
 
-_SALU_WRITES_M0: Final = Side(SALU, WRITES, units=M0.units)
-_VMEM_READS_SGPR: Final = Side(kind(kinds.VMEM), _INPUTS, SCALARS)
-_SETS_REGISTER: Final = Side(SETREG)
-_STORES_WIDE: Final = Side(
+_SALU_WRITES_M0: Final = Matcher(SALU, WRITES, units=M0.units)
+_VMEM_READS_SGPR: Final = Matcher(kind(kinds.VMEM), _INPUTS, SCALARS)
+_SETS_REGISTER: Final = Matcher(SETREG)
+_STORES_WIDE: Final = Matcher(
     _is_wide_store,
     SOURCES | RESULTS,
     named="vdata",
     when=lambda instruction, target: not _has_sgpr_offset(instruction, target),
 )
-_STORES_WIDE_AT_OFFSET: Final = Side(_is_wide_store, SOURCES | RESULTS, named="vdata", when=_has_sgpr_offset)
+_STORES_WIDE_AT_OFFSET: Final = Matcher(
+    _is_wide_store, SOURCES | RESULTS, named="vdata", when=_has_sgpr_offset
+)
 
-_NOT_IN_LLVM: Final = Doubt(DISPUTED, "Mesa's ACO keeps this rule on this GPU, and LLVM does not", None)
-_ONLY_EXEC: Final = Doubt(
+_NOT_IN_LLVM: Final = SeverityOverride(DISPUTED, "Mesa's ACO keeps this rule on this GPU, and LLVM does not")
+_ONLY_EXEC: Final = SeverityOverride(
     UNDECIDED,
     "LLVM counts EXEC as an operand here, and the manuals and many shipped kernels do not",
     lambda producer, consumer, shared, target: not shared & ~EXEC.units,
 )
-_DPP_DOUBTS: Final = [
-    Doubt(
+_DPP_OVERRIDES: Final = [
+    SeverityOverride(
         HARMLESS,
         "the manuals name only VALU writes",
         lambda producer, consumer, shared, target: not producer.kind & (kinds.VALU | kinds.INLINE_ASM),
     ),
-    Doubt(
+    SeverityOverride(
         DISPUTED,
         "only the first source crosses lanes, and Mesa's ACO checks no other",
         lambda producer, consumer, shared, target: not shared & consumer.operand("src0").units,
@@ -225,89 +232,84 @@ _DPP_DOUBTS: Final = [
 
 
 ROWS: Final = [
-    Hazard(_SGPR_SMEM, VALU_WRITES_SGPR, Side(kind(kinds.SMEM), _INPUTS), 4),
-    Hazard(_SGPR_SMEM, SALU_WRITES_SGPR, Side(_is_buffer_load, _INPUTS), 4),
+    Hazard(_SGPR_SMEM, VALU_WRITES_SGPR, Matcher(kind(kinds.SMEM), _INPUTS), 4),
+    Hazard(_SGPR_SMEM, SALU_WRITES_SGPR, Matcher(_is_buffer_load, _INPUTS), 4),
     Hazard(
         _SGPR_VMEM,
         VALU_WRITES_SGPR,
         _VMEM_READS_SGPR,
         5,
-        also_hidden_by=SALU_WRITES_SGPR,
+        also_killed_by=SALU_WRITES_SGPR,
         only=_generations(8),
-        doubts=[_ONLY_EXEC],
+        overrides=[_ONLY_EXEC],
     ),
     Hazard(
         _SGPR_VMEM,
         VALU_WRITES_SGPR,
         _VMEM_READS_SGPR,
         5,
-        also_hidden_by=SALU_WRITES_SGPR,
+        also_killed_by=SALU_WRITES_SGPR,
         only=lambda target: target.generation < 8 and all_known_rules(target),
-        doubts=[_NOT_IN_LLVM],
-        serves=CHECK,
+        overrides=[_NOT_IN_LLVM],
+        used_by=CHECK,
     ),
     Hazard(
         _LANE_SELECT,
         VALU_WRITES_SGPR,
-        Side(named("V_READLANE_ V_WRITELANE_"), SOURCES, SCALARS, named="src1"),
+        Matcher(named("V_READLANE_ V_WRITELANE_"), SOURCES, SCALARS, named="src1"),
         4,
-        also_hidden_by=SALU_WRITES_SGPR,
+        also_killed_by=SALU_WRITES_SGPR,
     ),
-    Hazard(_DIV_FMAS, VALU_WRITES_SGPR, Side(named("V_DIV_FMAS_"), units=VCC.units), 4),
+    Hazard(_DIV_FMAS, VALU_WRITES_SGPR, Matcher(named("V_DIV_FMAS_"), units=VCC.units), 4),
     Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_vccz"), 5, only=all_known_rules),
     Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_execz"), 5, only=all_known_rules),
     Hazard(
-        _DPP_VGPR, Side(anything, WRITES, VGPRS), Side(kind(kinds.DPP), _INPUTS, VGPRS), 2, doubts=_DPP_DOUBTS
+        _DPP_VGPR,
+        Matcher(anything, WRITES, VGPRS),
+        Matcher(kind(kinds.DPP), _INPUTS, VGPRS),
+        2,
+        overrides=_DPP_OVERRIDES,
     ),
-    Hazard(_DPP_EXEC, VALU_WRITES_SGPR, Side(kind(kinds.DPP), units=EXEC.units), 5),
+    Hazard(_DPP_EXEC, VALU_WRITES_SGPR, Matcher(kind(kinds.DPP), units=EXEC.units), 5),
     Hazard(
         _INTERP_READLANE,
-        Side(kind(kinds.VINTRP), RESULTS),
-        Side(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, VGPRS),
+        Matcher(kind(kinds.VINTRP), RESULTS),
+        Matcher(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, VGPRS),
         1,
         only=all_known_rules,
     ),
-    Hazard(_GETREG, _SETS_REGISTER, Side(GETREG), 2, meets=_same_hardware_register),
+    Hazard(_GETREG, _SETS_REGISTER, Matcher(GETREG), 2, condition=_same_hardware_register),
+    Hazard(_GETREG, Matcher(named("S_SETVSKIP")), accessing(GETREG, HW_MODE), 2, only=all_known_rules),
     Hazard(
-        _GETREG,
-        Side(named("S_SETVSKIP")),
-        accessing(GETREG, HW_MODE),
-        2,
-        only=all_known_rules,
+        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 1, condition=_same_hardware_register, only=_generations(6, 7)
     ),
     Hazard(
-        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 1, meets=_same_hardware_register, only=_generations(6, 7)
+        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, condition=_same_hardware_register, only=_generations(8)
     ),
-    Hazard(_SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, meets=_same_hardware_register, only=_generations(8)),
-    Hazard(
-        _RFE,
-        accessing(SETREG, _HW_TRAPSTS),
-        Side(named("S_RFE_B64")),
-        1,
-    ),
+    Hazard(_RFE, accessing(SETREG, _HW_TRAPSTS), Matcher(named("S_RFE_B64")), 1),
     Hazard(
         _VSKIP,
-        Side(SETREG, when=_writes_vskip),
-        Side(kind(kinds.VALU | MEMORY | kinds.EXPORT)),
+        Matcher(SETREG, when=_writes_vskip),
+        Matcher(kind(kinds.VALU | MEMORY | kinds.EXPORT)),
         2,
         only=all_known_rules,
-        doubts=[Doubt(UNDECIDED, "it matters only if the bit changes", None)],
+        overrides=[SeverityOverride(UNDECIDED, "it matters only if the bit changes")],
     ),
-    Hazard(_M0, _SALU_WRITES_M0, Side(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
+    Hazard(_M0, _SALU_WRITES_M0, Matcher(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
     Hazard(
         _M0_DMA,
         _SALU_WRITES_M0,
-        Side(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
+        Matcher(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
         1,
-        doubts=[Doubt(UNDECIDED, "many shipped kernels leave this wait state out", None)],
+        overrides=[SeverityOverride(UNDECIDED, "many shipped kernels leave this wait state out")],
     ),
     *[
         Hazard(_STORE_DATA, store, overwrites, distance, only=only)
-        for overwrites in (Side(VALU, RESULTS, VECTORS), Side(INLINE_ASM, WRITES, VECTORS))
+        for overwrites in (Matcher(VALU, RESULTS, VECTORS), Matcher(INLINE_ASM, WRITES, VECTORS))
         for store, distance, only in (
             (_STORES_WIDE, 1, lambda target: not target.has("gfx940-insts")),
             (_STORES_WIDE, 2, having("gfx940-insts")),
-            (_STORES_WIDE_AT_OFFSET, 1, _offset_is_no_cure),
+            (_STORES_WIDE_AT_OFFSET, 1, _has_hazard_despite_offset),
         )
     ],
 ]

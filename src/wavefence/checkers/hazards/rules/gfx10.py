@@ -2,19 +2,36 @@
 
 from typing import Final
 
-from wavefence.checkers.hazards.remedies import wait_for
-from wavefence.checkers.hazards.row import CHECK, DISPUTED, Between, Doubt, Editor, Fault, Hazard
-from wavefence.checkers.hazards.rules.memory_sources import BY_COUNTER, awaits_sources, drains
-from wavefence.checkers.hazards.sides import READS, RESULTS, SCALARS, WRITES, OpcodeTest, Side, kind, named
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    DISPUTED,
+    READS,
+    RESULTS,
+    SCALARS,
+    WRITES,
+    Between,
+    Editor,
+    Hazard,
+    Matcher,
+    OpcodePredicate,
+    SeverityOverride,
+    Violation,
+    all_known_rules,
+    kind,
+    named,
+)
+from wavefence.checkers.hazards.rules.common import (
+    BY_COUNTER,
     PERMLANE,
     VALU,
     VALU_WRITES_SGPR,
     VCMPX,
-    all_known_rules,
     awaits,
+    awaits_sources,
+    drains,
     having,
     is_v_nop,
+    wait_for,
 )
 from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
@@ -87,7 +104,7 @@ def _is_working_valu(instruction: Instruction, target: Target) -> bool:
     return instruction.kind & kinds.VALU != 0 and not is_v_nop(instruction.opcode)
 
 
-def _copy_source_to_itself(editor: Editor, fault: Fault) -> None:
+def _copy_source_to_itself(editor: Editor, violation: Violation) -> None:
     source = editor.consumer.operand("src0")
     if source.flags & op.UNDEF:
         copy = build("V_MOV_B32_e32", define(source.register, op.DEAD), use(source.register, op.UNDEF))
@@ -96,7 +113,7 @@ def _copy_source_to_itself(editor: Editor, fault: Fault) -> None:
     editor.before([copy])
 
 
-def _follows_scalar_loads(instruction: Instruction, target: Target) -> bool:
+def _ends_scalar_load_hazard(instruction: Instruction, target: Target) -> bool:
     if not instruction.kind & kinds.SALU:
         return False
     name = instruction.opcode.name
@@ -105,7 +122,7 @@ def _follows_scalar_loads(instruction: Instruction, target: Target) -> bool:
     return not instruction.kind & kinds.SOPP and name not in ("S_SETVSKIP", "S_VERSION")
 
 
-def _follows_exec_reads(instruction: Instruction, target: Target) -> bool:
+def _ends_exec_read_hazard(instruction: Instruction, target: Target) -> bool:
     if not instruction.kind & kinds.VALU:
         return awaits(instruction, "sa_sdst")
     is_implicit = [each for each in VALU_WRITES_SGPR.operands_of(instruction) if each.is_implicit]
@@ -120,16 +137,16 @@ def _is_vmem(code: Opcode) -> bool:
     return code.kind & kinds.VMEM != 0 and not _is_lds(code)
 
 
-def _across_branch(first: OpcodeTest, second: OpcodeTest) -> Hazard:
+def _across_branch(first: OpcodePredicate, second: OpcodePredicate) -> Hazard:
     return Hazard(
         _BRANCH,
-        Side(first),
-        Side(second),
+        Matcher(first),
+        Matcher(second),
         between=Between(lambda instruction, target: instruction.kind & kinds.BRANCH != 0, at_least=1),
         cleared_by=lambda instruction, target: (
             second(instruction.opcode) or drains(instruction, target, wait_fields.STORE)
         ),
-        remedy=lambda editor, fault: editor.before([build("S_WAITCNT_VSCNT", use(NULL, op.UNDEF), 0)]),
+        remedy=lambda editor, violation: editor.before([build("S_WAITCNT_VSCNT", use(NULL, op.UNDEF), 0)]),
     )
 
 
@@ -145,44 +162,44 @@ def _is_valu_or_wait(instruction: Instruction, target: Target) -> bool:
     return is_wait or instruction.kind & kinds.VALU != 0
 
 
-_SCALAR_WRITES: Final = Side(kind(kinds.SALU | kinds.SMEM), RESULTS)
+_SCALAR_WRITES: Final = Matcher(kind(kinds.SALU | kinds.SMEM), RESULTS)
 
 ROWS: Final = [
     *[
         Hazard(
             _VMEM_SGPR,
-            Side(sort, READS, SCALARS),
+            Matcher(group, READS, SCALARS),
             _SCALAR_WRITES,
             cleared_by=awaits_sources,
             also_cleared_by=has_finished,
             remedy=wait_for("vm_vsrc"),
         )
-        for sort, has_finished in BY_COUNTER
+        for group, has_finished in BY_COUNTER
     ],
     Hazard(
         _PERMLANE,
         VCMPX,
-        Side(PERMLANE, units=EXEC.units),
+        Matcher(PERMLANE, units=EXEC.units),
         cleared_by=_is_working_valu,
         also_cleared_by=lambda instruction, target: target.generation > 10 and is_v_nop(instruction.opcode),
         remedy=_copy_source_to_itself,
     ),
     Hazard(
         _SMEM_SGPR,
-        Side(kind(kinds.SMEM), READS),
-        Side(VALU, WRITES, pick=_scalar_result),
-        cleared_by=_follows_scalar_loads,
-        remedy=lambda editor, fault: editor.before([build("S_MOV_B32", define(NULL), 0)]),
+        Matcher(kind(kinds.SMEM), READS),
+        Matcher(VALU, WRITES, pick=_scalar_result),
+        cleared_by=_ends_scalar_load_hazard,
+        remedy=lambda editor, violation: editor.before([build("S_MOV_B32", define(NULL), 0)]),
     ),
     Hazard(
         _EXEC,
-        Side(
+        Matcher(
             lambda code: not code.kind & kinds.VALU,
             units=EXEC.units,
             when=lambda instruction, target: instruction.reads & EXEC.units != 0,
         ),
-        Side(VALU, WRITES, units=EXEC.units),
-        cleared_by=_follows_exec_reads,
+        Matcher(VALU, WRITES, units=EXEC.units),
+        cleared_by=_ends_exec_read_hazard,
         also_cleared_by=lambda instruction, target: instruction.opcode.name.startswith(
             ("V_READLANE_", "V_READFIRSTLANE_")
         ),
@@ -192,25 +209,25 @@ ROWS: Final = [
     _across_branch(_is_vmem, _is_lds),
     Hazard(
         _NSA,
-        Side(lambda code: _nsa_addresses(code) > 5),
-        Side(
+        Matcher(lambda code: _nsa_addresses(code) > 5),
+        Matcher(
             kind(kinds.BUFFER), when=lambda instruction, target: instruction.operand("offset").value & 6 != 0
         ),
         1,
     ),
     Hazard(
         _WRITELANE_NSA,
-        Side(named("V_WRITELANE_")),
-        Side(lambda code: _nsa_addresses(code) > 0),
+        Matcher(named("V_WRITELANE_")),
+        Matcher(lambda code: _nsa_addresses(code) > 0),
         1,
-        doubts=[Doubt(DISPUTED, "Mesa's ACO keeps this rule, and LLVM does not", None)],
+        overrides=[SeverityOverride(DISPUTED, "Mesa's ACO keeps this rule, and LLVM does not")],
         only=all_known_rules,
-        serves=CHECK,
+        used_by=CHECK,
     ),
     Hazard(
         _DENORM,
-        Side(lambda code: code.kind & kinds.VMEM != 0 and "fp-atomic" in code.traits),
-        Side(named("S_DENORM_MODE")),
+        Matcher(lambda code: code.kind & kinds.VMEM != 0 and "fp-atomic" in code.traits),
+        Matcher(named("S_DENORM_MODE")),
         3,
         cleared_by=_is_valu_or_wait,
     ),

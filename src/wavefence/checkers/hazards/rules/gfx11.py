@@ -2,45 +2,47 @@
 
 from typing import Final
 
-from wavefence.checkers.hazards.remedies import depctr, v_nops, wait_for
-from wavefence.checkers.hazards.row import (
+from wavefence.checkers.hazards.model import (
     CHECK,
     DISPUTED,
-    FOUND,
-    GONE,
+    FAILED,
+    MATCHED,
     PASS,
-    UNDECIDED,
-    Between,
-    Doubt,
-    Editor,
-    Fault,
-    Hazard,
-    Pattern,
-    Progress,
-)
-from wavefence.checkers.hazards.rules.memory_sources import BY_COUNTER, BY_COUNTER_OF_GFX12, awaits_sources
-from wavefence.checkers.hazards.sides import (
     READS,
     RESULTS,
     SOURCES,
+    UNDECIDED,
+    VALU_SLOTS,
     VGPRS,
     WRITES,
-    OpcodeTest,
-    Side,
-    Test,
+    Between,
+    Editor,
+    Hazard,
+    Matcher,
+    MatchState,
+    OpcodePredicate,
+    Pattern,
+    Predicate,
+    SeverityOverride,
+    Violation,
+    all_known_rules,
     clobbered_by,
     kind,
 )
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.rules.common import (
+    BY_COUNTER,
+    BY_COUNTER_OF_GFX12,
     MEMORY,
     SALU,
     TRANS,
     VALU,
-    VALU_SLOTS,
     VALU_WRITES_VGPR,
-    all_known_rules,
     awaits,
+    awaits_sources,
+    depctr,
     having,
+    v_nops,
+    wait_for,
 )
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
@@ -132,7 +134,7 @@ def _set_field(editor: Editor, name: str, value: int) -> None:
         editor.replace(editor.position, editor.consumer.with_value(name, value))
 
 
-def _wait_for_memory(editor: Editor, fault: Fault) -> None:
+def _wait_for_memory(editor: Editor, violation: Violation) -> None:
     if "waitvsrc" in editor.consumer.opcode.positions:
         _set_field(editor, "waitvsrc", 0)
     else:
@@ -141,31 +143,31 @@ def _wait_for_memory(editor: Editor, fault: Fault) -> None:
 
 # Partial forwarding, read backwards: within 4 VALU instructions one source is written, before that
 # the SALU writes EXEC, and with at most 2 more between the two writes another source is written.
-# The progress is: VALUs passed, VALUs passed at the nearest write and at the EXEC write, and the
+# The match state is: VALUs passed, VALUs passed at the nearest write and at the EXEC write, and the
 # sources whose writes are still to be met.
 _UNSEEN: Final = -1
-_READS_VGPRS: Final = Side(VALU, SOURCES, VGPRS)
+_READS_VGPRS: Final = Matcher(VALU, SOURCES, VGPRS)
 
 
-def _start_forwarding(consumer: Instruction) -> Progress:
+def _start_forwarding(consumer: Instruction) -> MatchState:
     return (0, _UNSEEN, _UNSEEN, *sorted({each.units for each in _READS_VGPRS.operands_of(consumer)}))
 
 
-def _step_forwarding(progress: Progress, instruction: Instruction, clears: bool) -> Progress:
-    passed, nearest, switch, sources = progress[0], progress[1], progress[2], progress[3:]
+def _step_forwarding(match: MatchState, instruction: Instruction, clears: bool) -> MatchState:
+    passed, nearest, switch, sources = match[0], match[1], match[2], match[3:]
     if clears or (passed > 4 and nearest == _UNSEEN):
-        return GONE
+        return FAILED
     if instruction.kind & kinds.VALU:
         unmet = tuple([units for units in sources if not units & instruction.writes])
         if len(unmet) < len(sources) and switch != _UNSEEN:
-            return FOUND if passed - nearest - 1 <= 2 else GONE
+            return MATCHED if passed - nearest - 1 <= 2 else FAILED
         if len(unmet) < len(sources) and nearest == _UNSEEN:
             nearest = passed
         return (passed + 1, nearest, switch, *unmet)
     if instruction.kind & kinds.SALU and switch == _UNSEEN and nearest != _UNSEEN:
         writes_exec = (instruction.writes | clobbered_by(instruction)) & EXEC.units
-        return (passed, nearest, passed, *sources) if writes_exec else progress
-    return progress
+        return (passed, nearest, passed, *sources) if writes_exec else match
+    return match
 
 
 def _has_two_sources(instruction: Instruction, target: Target) -> bool:
@@ -182,84 +184,84 @@ def _sources_of_one_parity(dual: Instruction) -> list[Operand]:
     return found
 
 
-def _dual_row(writers: OpcodeTest, doubt: Doubt, serves: int) -> Hazard:
+def _dual_row(writers: OpcodePredicate, override: SeverityOverride, used_by: int) -> Hazard:
     """No source gives the distance. This one is as far back as s_delay_alu can name a result."""
     return Hazard(
         _DUAL,
-        Side(writers, RESULTS, VGPRS),
+        Matcher(writers, RESULTS, VGPRS),
         _DUAL_READS,
         4,
         clock=VALU_SLOTS,
         cleared_by=_awaits_valu,
-        hidden_by=VALU_WRITES_VGPR,
+        killed_by=VALU_WRITES_VGPR,
         remedy=wait_for("va_vdst"),
-        doubts=[doubt],
+        overrides=[override],
         only=all_known_rules,
-        serves=serves,
+        used_by=used_by,
     )
 
 
-def _direct_load(when: Test) -> Side:
-    return Side(kind(kinds.LDSDIR), RESULTS, when=when)
+def _direct_load(when: Predicate) -> Matcher:
+    return Matcher(kind(kinds.LDSDIR), RESULTS, when=when)
 
 
-_VALU_USES: Final = Side(VALU, READS | WRITES, VGPRS)
-_LETS_VALU_FLY: Final = _direct_load(lambda instruction, target: instruction.operand("waitvdst").value > 0)
-_LETS_MEMORY_FLY: Final = _direct_load(
+_VALU_USES: Final = Matcher(VALU, READS | WRITES, VGPRS)
+_SKIPS_VALU_WAIT: Final = _direct_load(lambda instruction, target: instruction.operand("waitvdst").value > 0)
+_SKIPS_MEMORY_WAIT: Final = _direct_load(
     lambda instruction, target: not _awaits_memory_itself(instruction, target)
 )
-_DUAL_READS: Final = Side(kind(kinds.VOPD), SOURCES, pick=_sources_of_one_parity)
+_DUAL_READS: Final = Matcher(kind(kinds.VOPD), SOURCES, pick=_sources_of_one_parity)
 _MAY_NOT_WAIT: Final = "a dual-issue instruction with two sources of one parity can lose its interlock"
 _UNPROVEN: Final = ", though wrong results are known only after DPP"
-_WMMA_WRITES: Final = Side(kind(kinds.WMMA | kinds.SWMMAC), RESULTS)
+_WMMA_WRITES: Final = Matcher(kind(kinds.WMMA | kinds.SWMMAC), RESULTS)
 
 ROWS: Final = [
     # The pass chooses the field anew: it starts from no wait, and the next two rows lower it.
     Hazard(
         _DIRECT_VALU,
         None,
-        Side(kind(kinds.LDSDIR)),
-        remedy=lambda editor, fault: _set_field(editor, "waitvdst", _NO_VALU_WAIT),
-        serves=PASS,
+        Matcher(kind(kinds.LDSDIR)),
+        remedy=lambda editor, violation: _set_field(editor, "waitvdst", _NO_VALU_WAIT),
+        used_by=PASS,
     ),
     # Transcendental instructions overtake the others, so with one on the way no count is safe.
     Hazard(
         _DIRECT_VALU,
         _VALU_USES,
-        _LETS_VALU_FLY,
+        _SKIPS_VALU_WAIT,
         _NO_VALU_WAIT,
         clock=VALU_SLOTS,
         between=Between(_is_trans, at_least=1),
         cleared_by=_waits_for_valu,
         also_cleared_by=_also_awaits_valu,
-        remedy=lambda editor, fault: _set_field(editor, "waitvdst", 0),
+        remedy=lambda editor, violation: _set_field(editor, "waitvdst", 0),
     ),
     Hazard(
         _DIRECT_VALU,
         _VALU_USES,
-        _LETS_VALU_FLY,
+        _SKIPS_VALU_WAIT,
         _NO_VALU_WAIT,
         clock=VALU_SLOTS,
-        needs=_allowed_in_flight,
+        distance_for=_allowed_in_flight,
         cleared_by=_waits_for_valu,
         also_cleared_by=_also_awaits_valu,
-        remedy=lambda editor, fault: _set_field(editor, "waitvdst", fault.there),
+        remedy=lambda editor, violation: _set_field(editor, "waitvdst", violation.distance),
     ),
     *[
         Hazard(
             _DIRECT_VMEM,
-            Side(sort, READS | WRITES, VGPRS),
-            _LETS_MEMORY_FLY,
+            Matcher(group, READS | WRITES, VGPRS),
+            _SKIPS_MEMORY_WAIT,
             cleared_by=_awaits_memory,
             also_cleared_by=has_finished,
             remedy=_wait_for_memory,
         )
-        for sort, has_finished in BY_COUNTER + BY_COUNTER_OF_GFX12
+        for group, has_finished in BY_COUNTER + BY_COUNTER_OF_GFX12
     ],
     Hazard(
         _FORWARDING,
-        Side(SALU, WRITES, units=EXEC.units),
-        Side(VALU, units=EXEC.units, when=_has_two_sources),
+        Matcher(SALU, WRITES, units=EXEC.units),
+        Matcher(VALU, units=EXEC.units, when=_has_two_sources),
         9,
         clock=VALU_SLOTS,
         pattern=Pattern(_start_forwarding, _step_forwarding),
@@ -270,7 +272,7 @@ ROWS: Final = [
     ),
     Hazard(
         _TRANS_USE,
-        Side(TRANS, WRITES, VGPRS),
+        Matcher(TRANS, WRITES, VGPRS),
         _READS_VGPRS,
         6,
         clock=VALU_SLOTS,
@@ -281,10 +283,15 @@ ROWS: Final = [
     ),
     *[
         Hazard(
-            _WMMA, _WMMA_WRITES, Side(kind(sort), SOURCES, named=factors), 1, clock=VALU_SLOTS, remedy=v_nops
+            _WMMA,
+            _WMMA_WRITES,
+            Matcher(kind(group), SOURCES, named=factors),
+            1,
+            clock=VALU_SLOTS,
+            remedy=v_nops,
         )
-        for sort, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
+        for group, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
     ],
-    _dual_row(kind(kinds.DPP), Doubt(UNDECIDED, _MAY_NOT_WAIT, None), PASS | CHECK),
-    _dual_row(kind(kinds.VALU, but=kinds.DPP), Doubt(DISPUTED, _MAY_NOT_WAIT + _UNPROVEN, None), CHECK),
+    _dual_row(kind(kinds.DPP), SeverityOverride(UNDECIDED, _MAY_NOT_WAIT), PASS | CHECK),
+    _dual_row(kind(kinds.VALU, but=kinds.DPP), SeverityOverride(DISPUTED, _MAY_NOT_WAIT + _UNPROVEN), CHECK),
 ]

@@ -2,34 +2,42 @@
 
 from typing import Final
 
-from wavefence.checkers.hazards.remedies import depctr, depctr_wait, v_nops, wait_for
-from wavefence.checkers.hazards.row import (
+from wavefence.checkers.hazards.model import (
     CHECK,
-    FOUND,
-    GONE,
+    FAILED,
+    MATCHED,
     PASS,
+    SCALARS,
     UNDECIDED,
-    Doubt,
+    VALU_SLOTS,
+    WRITES,
+    Clock,
     Editor,
-    Fault,
     Hazard,
+    Matcher,
+    MatchState,
     Pattern,
-    Progress,
+    SeverityOverride,
+    Violation,
+    all_known_rules,
+    anything,
+    kind,
+    named,
 )
-from wavefence.checkers.hazards.sides import SCALARS, WRITES, Side, anything, kind, named
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.rules.common import (
     GETREG,
     HW_MODE,
     MEMORY,
     SETREG,
-    VALU_SLOTS,
-    Clock,
     accessing,
-    all_known_rules,
     awaits,
+    depctr,
+    depctr_wait,
     hardware_register,
     having,
     is_v_nop,
+    v_nops,
+    wait_for,
 )
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction, build
@@ -44,7 +52,7 @@ _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
 _HW_STATUS: Final = 2
 _HW_STATE_PRIV: Final = 4
 _HW_EXCEPTION_FLAGS: Final = (17, 18)
-_MOST_TENSORS: Final = 10  # in flight when another starts
+_MAX_TENSORS: Final = 10  # in flight when another starts
 
 _GETREG: Final = Rule(
     "hazard-getreg-idle",
@@ -99,11 +107,11 @@ def _is_idle(instruction: Instruction, target: Target) -> bool:
     )
 
 
-def _wait_until_idle(editor: Editor, fault: Fault) -> None:
+def _wait_until_idle(editor: Editor, violation: Violation) -> None:
     editor.wait(0)
 
 
-def _wait_on_both_sides(editor: Editor, fault: Fault) -> None:
+def _wait_on_both_sides(editor: Editor, violation: Violation) -> None:
     wait = depctr_wait(depctr(editor.function.target, "vm_vsrc"))
     editor.before([wait])
     editor.after([wait])
@@ -130,8 +138,8 @@ def _scratch_base_row(half: str, hardware: int, sgpr: int) -> Hazard:
 
     return Hazard(
         _SCRATCH_BASE,
-        Side(anything, WRITES, SCALARS, units=units),
-        Side(anything, units=units, when=reads_base),
+        Matcher(anything, WRITES, SCALARS, units=units),
+        Matcher(anything, units=units, when=reads_base),
         10,
         clock=_SGPR_WRITES,
         cleared_by=lambda instruction, target: (
@@ -141,87 +149,87 @@ def _scratch_base_row(half: str, hardware: int, sgpr: int) -> Hazard:
     )
 
 
-def _count_tensors(progress: Progress, instruction: Instruction, is_idle: bool) -> Progress:
-    """The progress is how many transfers have been passed."""
-    passed = progress[0]
+def _count_tensors(match: MatchState, instruction: Instruction, is_idle: bool) -> MatchState:
+    """The match state is how many transfers have been passed."""
+    passed = match[0]
     if _MOVES_TENSOR.opcodes(instruction.opcode):
-        return FOUND if passed == _MOST_TENSORS else (passed + 1,)
+        return MATCHED if passed == _MAX_TENSORS else (passed + 1,)
     is_wait = instruction.opcode.name == "S_WAIT_TENSORCNT"
-    is_bounded = is_wait and passed + instruction.operands[0].value <= _MOST_TENSORS
-    return GONE if is_idle or is_bounded else progress
+    is_bounded = is_wait and passed + instruction.operands[0].value <= _MAX_TENSORS
+    return FAILED if is_idle or is_bounded else match
 
 
 def _is_working_valu(code: Opcode) -> bool:
     return code.kind & kinds.VALU != 0 and not is_v_nop(code)
 
 
-_WRITES_SCALAR: Final = Side(anything, WRITES, SCALARS)
+_WRITES_SCALAR: Final = Matcher(anything, WRITES, SCALARS)
 _COUNTED_SCALARS: Final = ~(
     registers.MODE.units | registers.named("asynccnt").units | registers.named("tensorcnt").units
 )
 _SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
 _READS_STATUS: Final = accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV, *_HW_EXCEPTION_FLAGS)
-_ARRIVES: Final = Side(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
-_MOVES_TENSOR: Final = Side(named("TENSOR_LOAD_ TENSOR_STORE_"))
-_SETS_MODE: Final = Side(
+_ARRIVES: Final = Matcher(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
+_MOVES_TENSOR: Final = Matcher(named("TENSOR_LOAD_ TENSOR_STORE_"))
+_SETS_MODE: Final = Matcher(
     SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
 )
 
-# For three of the errata the pass does not look for a producer, since a caller may hold it.
+# For three of the errata the pass does not look for a producer, since that may be in a caller.
 ROWS: Final = [
-    Hazard(_GETREG, None, _READS_STATUS, remedy=_wait_until_idle, serves=PASS),
+    Hazard(_GETREG, None, _READS_STATUS, remedy=_wait_until_idle, used_by=PASS),
     Hazard(
         _GETREG,
-        Side(kind(kinds.VALU | kinds.SALU | MEMORY, but=kinds.SOPP)),
+        Matcher(kind(kinds.VALU | kinds.SALU | MEMORY, but=kinds.SOPP)),
         _READS_STATUS,
         cleared_by=_is_idle,
         remedy=_wait_until_idle,
-        serves=CHECK,
+        used_by=CHECK,
     ),
-    Hazard(_ARRIVE, None, _ARRIVES, remedy=_wait_on_both_sides, serves=PASS),
+    Hazard(_ARRIVE, None, _ARRIVES, remedy=_wait_on_both_sides, used_by=PASS),
     Hazard(
         _ARRIVE,
-        Side(kind(MEMORY)),
+        Matcher(kind(MEMORY)),
         _ARRIVES,
         cleared_by=_awaits_sources,
         remedy=wait_for("vm_vsrc"),
-        serves=CHECK,
+        used_by=CHECK,
     ),
     Hazard(
         _ARRIVE,
         _ARRIVES,
-        Side(kind(MEMORY | kinds.VALU)),
+        Matcher(kind(MEMORY | kinds.VALU)),
         cleared_by=_awaits_sources,
         remedy=wait_for("vm_vsrc"),
-        serves=CHECK,
+        used_by=CHECK,
     ),
     _scratch_base_row("lo", 20, 102),
     _scratch_base_row("hi", 21, 103),
-    Hazard(_SET_MODE, None, _SETS_MODE, 2, remedy=v_nops, serves=PASS),
-    Hazard(_SET_MODE, Side(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, serves=CHECK),
+    Hazard(_SET_MODE, None, _SETS_MODE, 2, remedy=v_nops, used_by=PASS),
     Hazard(
-        _MODE_MSB,
-        accessing(SETREG, HW_MODE),
-        Side(named("S_SET_VGPR_MSB")),
-        1,
-        only=all_known_rules,
+        _SET_MODE, Matcher(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, used_by=CHECK
     ),
+    Hazard(_MODE_MSB, accessing(SETREG, HW_MODE), Matcher(named("S_SET_VGPR_MSB")), 1, only=all_known_rules),
     Hazard(
         _OWN_STATE,
-        Side(named("S_SETHALT")),
+        Matcher(named("S_SETHALT")),
         accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV),
         1,
         only=all_known_rules,
     ),
-    Hazard(_OWN_STATE, Side(named("S_SETPRIO")), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules),
+    Hazard(
+        _OWN_STATE, Matcher(named("S_SETPRIO")), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules
+    ),
     Hazard(
         _TENSOR_DEPTH,
         _MOVES_TENSOR,
         _MOVES_TENSOR,
         pattern=Pattern(lambda consumer: (0,), _count_tensors),
         cleared_by=lambda instruction, target: instruction.opcode.name == "S_WAIT_IDLE",
-        remedy=lambda editor, fault: editor.before([build("S_WAIT_TENSORCNT", _MOST_TENSORS)]),
-        doubts=[Doubt(UNDECIDED, "it matters only if that many are started and none has finished", None)],
+        remedy=lambda editor, violation: editor.before([build("S_WAIT_TENSORCNT", _MAX_TENSORS)]),
+        overrides=[
+            SeverityOverride(UNDECIDED, "it matters only if that many are started and none has finished")
+        ],
         only=all_known_rules,
     ),
 ]

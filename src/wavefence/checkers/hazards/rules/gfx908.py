@@ -3,10 +3,21 @@
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.row import DISPUTED, Between, Doubt, Hazard
-from wavefence.checkers.hazards.rules.matrix import MFMA_WRITES, cycles, is_mfma
-from wavefence.checkers.hazards.sides import AGPRS, RESULTS, SOURCES, VGPRS, WRITES, Side, kind, named
-from wavefence.checkers.hazards.terms import MEMORY
+from wavefence.checkers.hazards.model import (
+    AGPRS,
+    DISPUTED,
+    RESULTS,
+    SOURCES,
+    VGPRS,
+    WRITES,
+    Between,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    kind,
+    named,
+)
+from wavefence.checkers.hazards.rules.common import MEMORY, MFMA_WRITES, cycles, is_mfma
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
@@ -59,12 +70,12 @@ _ACC_BETWEEN: Final = _rule(
 
 _READ: Final = named("V_ACCVGPR_READ_")
 _WRITE: Final = named("V_ACCVGPR_WRITE_")
-_VALU_WRITES: Final = Side(kind(kinds.VALU | kinds.INLINE_ASM), WRITES)
-_MOVE_WRITES_AGPR: Final = Side(_WRITE, RESULTS, AGPRS)
-_MOVE_READS_AGPR: Final = Side(_READ, SOURCES, AGPRS)
-_READS_C: Final = Side(is_mfma, SOURCES, AGPRS, named="src2")
-_READS_A_OR_B: Final = Side(is_mfma, SOURCES, AGPRS, but="src2")
-_MEMORY_READS_VGPR: Final = Side(kind(MEMORY), SOURCES, VGPRS)
+_VALU_WRITES: Final = Matcher(kind(kinds.VALU | kinds.INLINE_ASM), WRITES)
+_MOVE_WRITES_AGPR: Final = Matcher(_WRITE, RESULTS, AGPRS)
+_MOVE_READS_AGPR: Final = Matcher(_READ, SOURCES, AGPRS)
+_READS_C: Final = Matcher(is_mfma, SOURCES, AGPRS, named="src2")
+_READS_A_OR_B: Final = Matcher(is_mfma, SOURCES, AGPRS, but="src2")
+_MEMORY_READS_VGPR: Final = Matcher(kind(MEMORY), SOURCES, VGPRS)
 
 
 def _takes_vgprs(code: Opcode) -> bool:
@@ -85,13 +96,13 @@ def _is_move(instruction: Instruction, target: Target) -> bool:
 
 
 ROWS: Final = [
-    Hazard(_VALU_MAI, _VALU_WRITES, Side(_takes_vgprs, units=EXEC.units), 4),
-    Hazard(_VALU_MAI, _VALU_WRITES, Side(_takes_vgprs, SOURCES, VGPRS), 2),
-    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_C, 2, meets=_is_not_accumulating),
+    Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, units=EXEC.units), 4),
+    Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, SOURCES, VGPRS), 2),
+    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_C, 2, condition=_is_not_accumulating),
     Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_A_OR_B, 4),
-    Hazard(_MFMA_READ, MFMA_WRITES, _MOVE_READS_AGPR, 18, needs=_by_passes(4, 10, 18)),
-    Hazard(_MFMA_WRITE, MFMA_WRITES, _MOVE_WRITES_AGPR, 15, needs=_by_passes(1, 7, 15)),
-    Hazard(_MFMA_SOURCE, _READS_C, _MOVE_WRITES_AGPR, 13, needs=_by_passes(0, 5, 13)),
+    Hazard(_MFMA_READ, MFMA_WRITES, _MOVE_READS_AGPR, 18, distance_for=_by_passes(4, 10, 18)),
+    Hazard(_MFMA_WRITE, MFMA_WRITES, _MOVE_WRITES_AGPR, 15, distance_for=_by_passes(1, 7, 15)),
+    Hazard(_MFMA_SOURCE, _READS_C, _MOVE_WRITES_AGPR, 13, distance_for=_by_passes(0, 5, 13)),
     Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_C, 1),
     Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_A_OR_B, 3),
     Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _MOVE_READS_AGPR, 3),
@@ -100,12 +111,12 @@ ROWS: Final = [
         _MOVE_WRITES_AGPR,
         _MOVE_WRITES_AGPR,
         3,
-        doubts=[Doubt(DISPUTED, "LLVM waits before a second write, and the manual does not", None)],
+        overrides=[SeverityOverride(DISPUTED, "LLVM waits before a second write, and the manual does not")],
     ),
-    Hazard(_ACC_MEMORY, Side(_READ, WRITES), _MEMORY_READS_VGPR, 2),
+    Hazard(_ACC_MEMORY, Matcher(_READ, WRITES), _MEMORY_READS_VGPR, 2),
     Hazard(
         _ACC_BETWEEN,
-        Side(kind(kinds.VALU, but=kinds.MAI), WRITES),
+        Matcher(kind(kinds.VALU, but=kinds.MAI), WRITES),
         _MEMORY_READS_VGPR,
         2,
         between=Between(_is_move, at_least=1),

@@ -6,10 +6,30 @@ gfx942, XDL also does SGEMM's work. Most distances grow with the producer's numb
 
 from typing import Final
 
-from wavefence.checkers.hazards.row import CHECK, DISPUTED, Between, Doubt, Hazard
-from wavefence.checkers.hazards.rules.matrix import MFMA_WRITES, cycles, fixed_cycles, is_mfma
-from wavefence.checkers.hazards.sides import RESULTS, SOURCES, VECTORS, WRITES, Side, kind, named
-from wavefence.checkers.hazards.terms import MEMORY, VALU, all_known_rules, lacks_interlocks
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    DISPUTED,
+    RESULTS,
+    SOURCES,
+    VECTORS,
+    WRITES,
+    Between,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    all_known_rules,
+    kind,
+    named,
+)
+from wavefence.checkers.hazards.rules.common import (
+    MEMORY,
+    MFMA_WRITES,
+    VALU,
+    cycles,
+    fixed_cycles,
+    is_mfma,
+    lacks_interlocks,
+)
 from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
@@ -20,7 +40,7 @@ from wavefence.isa.target import Target
 
 _MANUALS: Final = "AMD's CDNA2 to CDNA4 ISA manuals, Dependency Resolution"
 _LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
-_MOST: Final = 20
+_MAX_DISTANCE: Final = 20
 
 
 def _applies(target: Target) -> bool:
@@ -93,14 +113,14 @@ def _is_xdl(instruction: Instruction, target: Target) -> bool:
     return not _is_dgemm(instruction, target)
 
 
-def _most_passes(code: Opcode, target: Target) -> int:
+def _max_passes(code: Opcode, target: Target) -> int:
     return fixed_cycles(code, target) or (16 if "_32X32X" in code.name else 8)
 
 
-def _lasts(producer: Opcode, target: Target) -> int:
+def _max_distance(producer: Opcode, target: Target) -> int:
     if "dgemm" in producer.traits:
-        return _MOST
-    return _most_passes(producer, target) + (4 if target.has("gfx950-insts") else 3)
+        return _MAX_DISTANCE
+    return _max_passes(producer, target) + (4 if target.has("gfx950-insts") else 3)
 
 
 def _until_written(producer: Instruction, consumer: Instruction, target: Target) -> int:
@@ -137,12 +157,12 @@ def _after_overlap(producer: Instruction, consumer: Instruction, target: Target)
     return passes + (2 if target.has("gfx950-insts") and (to_xdl or passes > 2) else 1)
 
 
-def _takes_over(producer: Instruction, consumer: Instruction) -> bool:
+def _has_same_accumulator(producer: Instruction, consumer: Instruction) -> bool:
     return producer.operands[0].register is consumer.operand("src2").register
 
 
 def _until_accumulable(producer: Instruction, consumer: Instruction, target: Target) -> int:
-    if not _takes_over(producer, consumer):
+    if not _has_same_accumulator(producer, consumer):
         return _after_overlap(producer, consumer, target)
     passes = cycles(producer, target)
     if passes == 4 and _is_dgemm(producer, target):
@@ -156,7 +176,7 @@ def _operation(instruction: Instruction) -> str:
 
 
 def _after_other_mfma(producer: Instruction, consumer: Instruction, target: Target) -> int:
-    if producer.opcode is consumer.opcode or not _takes_over(producer, consumer):
+    if producer.opcode is consumer.opcode or not _has_same_accumulator(producer, consumer):
         return 0
     return 0 if _operation(producer) == _operation(consumer) else _after_overlap(producer, consumer, target)
 
@@ -192,62 +212,94 @@ def _is_plain_valu(code: Opcode) -> bool:
     return code.kind & kinds.VALU != 0 and not is_mfma(code)
 
 
-_READS_C: Final = Side(is_mfma, SOURCES, named="src2")
-_OTHER_WRITES: Final = Side(_is_other_vector, RESULTS)
-_DOT_WRITES: Final = Side(kind(kinds.DOT), RESULTS)
-_BY_A_LOAD: Final = Doubt(
+_READS_C: Final = Matcher(is_mfma, SOURCES, named="src2")
+_OTHER_WRITES: Final = Matcher(_is_other_vector, RESULTS)
+_DOT_WRITES: Final = Matcher(kind(kinds.DOT), RESULTS)
+_BY_A_LOAD: Final = SeverityOverride(
     DISPUTED,
     "LLVM waits before a load too, and the manuals only before a VALU",
     lambda producer, consumer, shared, target: consumer.kind & MEMORY != 0,
 )
 
 ROWS: Final = [
-    Hazard(_EXEC_MFMA, Side(_is_plain_valu, WRITES, units=EXEC.units), Side(is_mfma, units=EXEC.units), 4),
+    Hazard(
+        _EXEC_MFMA, Matcher(_is_plain_valu, WRITES, units=EXEC.units), Matcher(is_mfma, units=EXEC.units), 4
+    ),
     Hazard(
         _VALU_MFMA,
-        Side(lambda code: _is_plain_valu(code) and not code.kind & kinds.DOT, WRITES),
-        Side(is_mfma, SOURCES),
+        Matcher(lambda code: _is_plain_valu(code) and not code.kind & kinds.DOT, WRITES),
+        Matcher(is_mfma, SOURCES),
         2,
     ),
     Hazard(
-        _ACCUMULATOR, MFMA_WRITES, _READS_C, 18, needs=_until_accumulable, lasts=_lasts, exposed=_unchained
+        _ACCUMULATOR,
+        MFMA_WRITES,
+        _READS_C,
+        18,
+        distance_for=_until_accumulable,
+        max_distance_for=_max_distance,
+        at_risk_in=_unchained,
     ),
     Hazard(
         _MIXED,
         MFMA_WRITES,
         _READS_C,
         18,
-        needs=_after_other_mfma,
-        exposed=_unchained,
-        lasts=_lasts,
-        doubts=[Doubt(DISPUTED, "whether the hardware needs this is an open question", None)],
+        distance_for=_after_other_mfma,
+        at_risk_in=_unchained,
+        max_distance_for=_max_distance,
+        overrides=[SeverityOverride(DISPUTED, "whether the hardware needs this is an open question")],
         only=all_known_rules,
-        serves=CHECK,
+        used_by=CHECK,
     ),
     Hazard(
-        _FACTOR, MFMA_WRITES, Side(is_mfma, SOURCES, but="src2"), _MOST, needs=_until_written, lasts=_lasts
+        _FACTOR,
+        MFMA_WRITES,
+        Matcher(is_mfma, SOURCES, but="src2"),
+        _MAX_DISTANCE,
+        distance_for=_until_written,
+        max_distance_for=_max_distance,
     ),
-    Hazard(_READ, MFMA_WRITES, Side(_is_other_vector, SOURCES), _MOST, needs=_until_readable, lasts=_lasts),
     Hazard(
-        _WRITE, MFMA_WRITES, _OTHER_WRITES, _MOST, needs=_until_writable, lasts=_lasts, doubts=[_BY_A_LOAD]
+        _READ,
+        MFMA_WRITES,
+        Matcher(_is_other_vector, SOURCES),
+        _MAX_DISTANCE,
+        distance_for=_until_readable,
+        max_distance_for=_max_distance,
+    ),
+    Hazard(
+        _WRITE,
+        MFMA_WRITES,
+        _OTHER_WRITES,
+        _MAX_DISTANCE,
+        distance_for=_until_writable,
+        max_distance_for=_max_distance,
+        overrides=[_BY_A_LOAD],
     ),
     Hazard(
         _SOURCE_WRITE,
-        Side(is_mfma, SOURCES, named="src2", when=_is_xdl),
+        Matcher(is_mfma, SOURCES, named="src2", when=_is_xdl),
         _OTHER_WRITES,
         15,
-        needs=lambda producer, consumer, target: cycles(producer, target) - 1,
-        lasts=lambda producer, target: _most_passes(producer, target) - 1,
-        doubts=[_BY_A_LOAD],
+        distance_for=lambda producer, consumer, target: cycles(producer, target) - 1,
+        max_distance_for=lambda producer, target: _max_passes(producer, target) - 1,
+        overrides=[_BY_A_LOAD],
     ),
-    Hazard(_DOT, _DOT_WRITES, Side(_is_other_vector, SOURCES, but="src2"), 3),
-    Hazard(_DOT, _DOT_WRITES, Side(_is_other_vector, SOURCES, named="src2"), 3, needs=_unless_same_opcode),
-    Hazard(_DOT, _DOT_WRITES, _OTHER_WRITES, 3, needs=_unless_same_opcode),
-    Hazard(_FMA64, Side(is_mfma, when=_is_dgemm), Side(named("V_FMA_F64_ V_FMAC_F64_")), 2),
+    Hazard(_DOT, _DOT_WRITES, Matcher(_is_other_vector, SOURCES, but="src2"), 3),
+    Hazard(
+        _DOT,
+        _DOT_WRITES,
+        Matcher(_is_other_vector, SOURCES, named="src2"),
+        3,
+        distance_for=_unless_same_opcode,
+    ),
+    Hazard(_DOT, _DOT_WRITES, _OTHER_WRITES, 3, distance_for=_unless_same_opcode),
+    Hazard(_FMA64, Matcher(is_mfma, when=_is_dgemm), Matcher(named("V_FMA_F64_ V_FMAC_F64_")), 2),
     Hazard(
         _DGEMM_BETWEEN,
-        Side(VALU, WRITES),
-        Side(kind(MEMORY), SOURCES, VECTORS),
+        Matcher(VALU, WRITES),
+        Matcher(kind(MEMORY), SOURCES, VECTORS),
         2,
         between=Between(_is_dgemm, at_least=1),
     ),

@@ -2,19 +2,23 @@
 
 from typing import Final
 
-from wavefence.checkers.hazards.row import DISPUTED, HARMLESS, Doubt, Hazard
-from wavefence.checkers.hazards.sides import (
+from wavefence.checkers.hazards.model import (
+    DISPUTED,
+    HARMLESS,
     READS,
     RESULTS,
     SCALARS,
     SOURCES,
     VGPRS,
     WRITES,
-    Side,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    all_known_rules,
     kind,
     named,
 )
-from wavefence.checkers.hazards.terms import (
+from wavefence.checkers.hazards.rules.common import (
     INLINE_ASM,
     PERMLANE,
     SALU_WRITES_SGPR,
@@ -23,7 +27,6 @@ from wavefence.checkers.hazards.terms import (
     VALU_WRITES_SGPR,
     VALU_WRITES_VGPR,
     VCMPX,
-    all_known_rules,
     having,
 )
 from wavefence.checkers.rule import Rule
@@ -120,53 +123,57 @@ def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, targ
     return not shared & (consumer.operand("src0").units | consumer.operand("src1").units)
 
 
-_USES: Final = Side(kind(kinds.VALU | kinds.INLINE_ASM), READS | WRITES)
-_CARRY_IN: Final = Doubt(DISPUTED, "LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
-_PARTIAL_DOUBTS: Final = [
-    Doubt(HARMLESS, "in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed),
-    Doubt(DISPUTED, "newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix),
-    Doubt(
-        DISPUTED,
-        "LLVM waits before an overwrite too, and the manuals only before a read",
-        _replaces_whole,
+_USES: Final = Matcher(kind(kinds.VALU | kinds.INLINE_ASM), READS | WRITES)
+_CARRY_IN: Final = SeverityOverride(
+    DISPUTED, "LLVM waits for a carry-in too, and the manuals do not", _is_carry_in
+)
+_PARTIAL_OVERRIDES: Final = [
+    SeverityOverride(
+        HARMLESS, "in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed
+    ),
+    SeverityOverride(
+        DISPUTED, "newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix
+    ),
+    SeverityOverride(
+        DISPUTED, "LLVM waits before an overwrite too, and the manuals only before a read", _replaces_whole
     ),
 ]
 
 ROWS: Final = [
-    Hazard(_TRANS, Side(TRANS, RESULTS), Side(kind(kinds.VALU, but=kinds.TRANS), SOURCES), 1),
+    Hazard(_TRANS, Matcher(TRANS, RESULTS), Matcher(kind(kinds.VALU, but=kinds.TRANS), SOURCES), 1),
     Hazard(
         _PARTIAL,
-        Side(_can_move_result, RESULTS, named="vdst", when=_moves_result),
+        Matcher(_can_move_result, RESULTS, named="vdst", when=_moves_result),
         _USES,
         1,
-        doubts=_PARTIAL_DOUBTS,
+        overrides=_PARTIAL_OVERRIDES,
     ),
-    Hazard(_PARTIAL, Side(INLINE_ASM, WRITES), _USES, 1),
+    Hazard(_PARTIAL, Matcher(INLINE_ASM, WRITES), _USES, 1),
     Hazard(
         _SGPR,
         VALU_WRITES_SGPR,
-        Side(VALU, SOURCES, SCALARS),
+        Matcher(VALU, SOURCES, SCALARS),
         2,
-        also_hidden_by=SALU_WRITES_SGPR,
-        doubts=[_CARRY_IN],
+        also_killed_by=SALU_WRITES_SGPR,
+        overrides=[_CARRY_IN],
     ),
     Hazard(
         _SGPR,
         VALU_WRITES_SGPR,
-        Side(VALU, units=VCC.units, when=lambda instruction, target: instruction.reads & VCC.units != 0),
+        Matcher(VALU, units=VCC.units, when=lambda instruction, target: instruction.reads & VCC.units != 0),
         2,
-        also_hidden_by=SALU_WRITES_SGPR,
-        doubts=[_CARRY_IN],
+        also_killed_by=SALU_WRITES_SGPR,
+        overrides=[_CARRY_IN],
     ),
     Hazard(
-        _READLANE, VALU_WRITES_VGPR, Side(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, named="src0"), 1
+        _READLANE, VALU_WRITES_VGPR, Matcher(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, named="src0"), 1
     ),
     Hazard(
         _LANE_EXEC,
         VALU_WRITES_SGPR,
-        Side(named("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_"), units=EXEC.units),
+        Matcher(named("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_"), units=EXEC.units),
         4,
     ),
-    Hazard(_PERMLANE, VALU_WRITES_VGPR, Side(PERMLANE, SOURCES, VGPRS), 2),
-    Hazard(_PERMLANE, VCMPX, Side(PERMLANE, units=EXEC.units), 4),
+    Hazard(_PERMLANE, VALU_WRITES_VGPR, Matcher(PERMLANE, SOURCES, VGPRS), 2),
+    Hazard(_PERMLANE, VCMPX, Matcher(PERMLANE, units=EXEC.units), 4),
 ]

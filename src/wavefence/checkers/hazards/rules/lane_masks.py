@@ -4,17 +4,31 @@ The pass waits straight after the write, and so need not look for readers. `chec
 reader, so that it accepts a wait anywhere between.
 """
 
-import re
 from typing import Final
 
-from wavefence.checkers.hazards.remedies import depctr, depctr_wait, stricter, wait_for
-from wavefence.checkers.hazards.row import CHECK, FOUND, GONE, PASS, Editor, Fault, Hazard, Pattern, Progress
-from wavefence.checkers.hazards.sides import READS, WRITES, Side, kind
-from wavefence.checkers.hazards.terms import NO_CODE, all_known_rules, awaits
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    FAILED,
+    MATCHED,
+    NO_CODE,
+    PASS,
+    READS,
+    WRITES,
+    Editor,
+    Hazard,
+    Matcher,
+    MatchState,
+    Pattern,
+    Violation,
+    all_known_rules,
+    kind,
+)
+from wavefence.checkers.hazards.rules.common import awaits, depctr, depctr_wait, stricter, wait_for
 from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
-from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import Operand
+from wavefence.ir.pc_offsets import offsets_after_wait
 from wavefence.isa import kinds, registers
 from wavefence.isa.registers import VCC
 
@@ -78,10 +92,10 @@ def _counter(writer: Instruction, units: int) -> str:
     return "sa_sdst" if not writer.kind & kinds.VALU else "va_vcc" if units & VCC.units else "va_sdst"
 
 
-def _wait_after(editor: Editor, fault: Fault) -> None:
+def _wait_after(editor: Editor, violation: Violation) -> None:
     """Earlier waits for SGPR writes move down into this one, as far as no SGPR is read on the way."""
     target = editor.function.target
-    immediate = depctr(target, _counter(editor.consumer, fault.shared))
+    immediate = depctr(target, _counter(editor.consumer, violation.shared))
     others = depctr(target, _WRITE_COUNTERS)
     position = editor.position
     while position >= 0:
@@ -96,61 +110,37 @@ def _wait_after(editor: Editor, fault: Fault) -> None:
                 editor.replace(position, None)
         position -= 1
     editor.after([depctr_wait(immediate)])
-    _keep_pc_offsets(editor.sites, editor.position + 1)
+    for edit in offsets_after_wait(editor.sites, editor.position + 1):
+        edit.site.instruction = edit.instructions[0]
 
 
-def _keep_pc_offsets(sites: list[Site], wait: int) -> None:
-    """In a bundle that adds a symbol's distance to s_getpc, a wait makes that distance 4 bytes longer."""
-    start = wait
-    while sites[start].bundled:
-        start -= 1
-    if sites[start].instruction.kind & kinds.BUNDLE:
-        start += 1
-    if start == wait or sites[start].instruction.opcode.name != "S_GETPC_B64":
-        return
-    for site in sites[wait + 1 :]:
-        if not site.bundled:
-            break
-        site.instruction = site.instruction.with_operands(
-            [_further(each) for each in site.instruction.operands]
-        )
+def _reader_row(writers: int, counter: str, units: int, is_lenient: bool) -> Hazard:
+    """The match state is (units whose write is yet to be found, units whose mask read is)."""
 
-
-def _further(operand: Operand) -> Operand:
-    match = re.fullmatch(r"((?:target-flags\(.*\) )?@.*?)(?: ([-+]) (\d+))?", operand.text)
-    if operand.kind != op.SYMBOL or match is None:
-        return operand
-    offset = int(match[2] + match[3]) + 4 if match[2] else 4
-    return op.symbol(f"{match[1]} {'-' if offset < 0 else '+'} {abs(offset)}" if offset else match[1])
-
-
-def _reader_row(writers: int, counter: str, units: int, forgiving: bool) -> Hazard:
-    """The progress is the units whose write is still to be met, and those whose mask read is."""
-
-    def step(progress: Progress, instruction: Instruction, has_waited: bool) -> Progress:
-        unwritten, written = 0 if has_waited else progress[0], progress[1]
+    def step(match: MatchState, instruction: Instruction, has_waited: bool) -> MatchState:
+        unwritten, written = 0 if has_waited else match[0], match[1]
         if written and written & _units(_mask(instruction)):
-            return FOUND
-        if forgiving and written and instruction.kind & kinds.VALU and _read(instruction):
+            return MATCHED
+        if is_lenient and written and instruction.kind & kinds.VALU and _read(instruction):
             written = 0  # by ACO's account, any later VALU read of an SGPR ends the mask read
         if instruction.writes & (unwritten | written) and not instruction.kind & (NO_CODE | kinds.INLINE_ASM):
             writes = _units(_written(instruction))
             written = written & ~writes | (unwritten & writes if instruction.kind & writers else 0)
             unwritten &= ~writes
-        return (unwritten, written) if unwritten or written else GONE
+        return (unwritten, written) if unwritten or written else FAILED
 
     return Hazard(
         _RULE,
-        Side(kind(writers), WRITES, pick=_written, units=units),
-        Side(kind(_ALU if writers == kinds.SALU else kinds.VALU), READS, pick=_read, units=units),
+        Matcher(kind(writers), WRITES, pick=_written, units=units),
+        Matcher(kind(_ALU if writers == kinds.SALU else kinds.VALU), READS, pick=_read, units=units),
         pattern=Pattern(lambda consumer: (_units(_read(consumer)) & units, 0), step),
         cleared_by=lambda instruction, target: awaits(instruction, counter),
         also_cleared_by=lambda instruction, target: (
             writers == kinds.VALU and _awaits_valu_writes(instruction, units)
         ),
         remedy=wait_for(counter),
-        only=lambda target: not target.wave32 and all_known_rules(target) == forgiving,
-        serves=CHECK,
+        only=lambda target: not target.wave32 and all_known_rules(target) == is_lenient,
+        used_by=CHECK,
     )
 
 
@@ -166,17 +156,17 @@ _PLAIN_SGPRS: Final = registers.SCALAR_UNITS & ~VCC.units
 ROWS: Final = [
     Hazard(
         _RULE,
-        Side(lambda code: code.name.startswith(_TAKE_A_MASK), READS, pick=_mask),
-        Side(kind(_ALU), WRITES, pick=lambda instruction: _written(instruction)[:1]),
-        # Such a write has had its own wait.
-        hidden_by=Side(lambda code: not code.kind & (NO_CODE | kinds.INLINE_ASM), WRITES, pick=_written),
+        Matcher(lambda code: code.name.startswith(_TAKE_A_MASK), READS, pick=_mask),
+        Matcher(kind(_ALU), WRITES, pick=lambda instruction: _written(instruction)[:1]),
+        # An earlier write to the mask has already been given a wait.
+        killed_by=Matcher(lambda code: not code.kind & (NO_CODE | kinds.INLINE_ASM), WRITES, pick=_written),
         remedy=_wait_after,
         only=lambda target: not target.wave32,
-        serves=PASS,
+        used_by=PASS,
     ),
     *[
-        _reader_row(writers, counter, units, forgiving)
-        for forgiving in (False, True)
+        _reader_row(writers, counter, units, is_lenient)
+        for is_lenient in (False, True)
         for writers, counter, units in (
             (kinds.SALU, "sa_sdst", registers.SCALAR_UNITS),
             (kinds.VALU, "va_sdst", _PLAIN_SGPRS),

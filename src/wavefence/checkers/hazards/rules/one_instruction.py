@@ -3,9 +3,22 @@
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.row import CHECK, DISPUTED, UNDECIDED, Doubt, Editor, Fault, Hazard
-from wavefence.checkers.hazards.sides import SOURCES, VGPRS, Side, anything, named
-from wavefence.checkers.hazards.terms import all_known_rules, having
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    DISPUTED,
+    SOURCES,
+    UNDECIDED,
+    VGPRS,
+    Editor,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    Violation,
+    all_known_rules,
+    anything,
+    named,
+)
+from wavefence.checkers.hazards.rules.common import having
 from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
@@ -15,7 +28,7 @@ from wavefence.isa.target import Target
 
 _GFX1250: Final = having("gfx1250-insts")
 _GRANULE: Final = 16  # gfx1250 allocates VGPRs in blocks of this many
-_MOST_VGPRS: Final = 1024
+_MAX_VGPRS: Final = 1024
 
 _MAD64: Final = Rule(
     "hazard-mad64-overlap",
@@ -38,8 +51,8 @@ _DUAL_F64: Final = Rule(
 )
 
 
-def no_remedy(editor: Editor, fault: Fault) -> None:
-    """Renaming registers is for the author."""
+def no_remedy(editor: Editor, violation: Violation) -> None:
+    """Only another register allocation helps, and that is left to the author."""
 
 
 def _straddles_addend(mad: Instruction, target: Target) -> bool:
@@ -66,48 +79,50 @@ def _starts_with_f64(code: Opcode) -> bool:
 
 def _last_vgpr(function: Function) -> int:
     last = (function.kernel.reserved_vgprs - 1) | (_GRANULE - 1)
-    return numbered(VGPR, last).units if 0 < last < _MOST_VGPRS else 0
+    return numbered(VGPR, last).units if 0 < last < _MAX_VGPRS else 0
 
 
 def _row(
     rule: Rule,
-    side: Side,
-    doubt: Doubt | None = None,
+    matcher: Matcher,
+    override: SeverityOverride | None = None,
     only: Callable[[Target], bool] = all_known_rules,
-    exposed: Callable[[Function], int] | None = None,
+    at_risk_in: Callable[[Function], int] | None = None,
 ) -> Hazard:
     return Hazard(
         rule,
         None,
-        side,
+        matcher,
         remedy=no_remedy,
-        doubts=None if doubt is None else [doubt],
+        overrides=None if override is None else [override],
         only=lambda target: all_known_rules(target) and only(target),
-        exposed=exposed,
-        serves=CHECK,
+        at_risk_in=at_risk_in,
+        used_by=CHECK,
     )
 
 
-_INPUTS: Final = Side(anything, SOURCES, VGPRS, named="src0 src1 src2")
-_CONVERTS_IN_PLACE: Final = Side(_converts_in_passes, when=_overwrites_source)
+_INPUTS: Final = Matcher(anything, SOURCES, VGPRS, named="src0 src1 src2")
+_CONVERTS_IN_PLACE: Final = Matcher(_converts_in_passes, when=_overwrites_source)
 
 ROWS: Final = [
     _row(
         _MAD64,
-        Side(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend),
-        Doubt(DISPUTED, "compilers do this where only the result's low half is used", _starts_in_addend),
+        Matcher(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend),
+        SeverityOverride(
+            DISPUTED, "compilers do this where only the result's low half is used", _starts_in_addend
+        ),
     ),
     _row(_CONVERSION, _CONVERTS_IN_PLACE, only=_GFX1250),
     _row(
         _CONVERSION,
         _CONVERTS_IN_PLACE,
-        Doubt(UNDECIDED, "LLVM keeps this rule, and this GPU's manual does not have it", None),
+        SeverityOverride(UNDECIDED, "LLVM keeps this rule, and this GPU's manual does not have it"),
         only=having("gfx950-insts"),
     ),
     _row(
         _DUAL_F64,
-        Side(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y"),
-        Doubt(UNDECIDED, "the report of this erratum is still open", None),
-        exposed=_last_vgpr,
+        Matcher(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y"),
+        SeverityOverride(UNDECIDED, "the report of this erratum is still open"),
+        at_risk_in=_last_vgpr,
     ),
 ]

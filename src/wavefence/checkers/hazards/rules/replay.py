@@ -6,19 +6,21 @@ its start. So no member may overwrite what a member reads. Any other instruction
 
 from typing import Final
 
-from wavefence.checkers.hazards.row import (
+from wavefence.checkers.hazards.model import (
     DISPUTED,
-    FOUND,
-    GONE,
+    FAILED,
     HARMLESS,
+    MATCHED,
+    NO_CODE,
     UNDECIDED,
-    Doubt,
     Hazard,
+    Matcher,
+    MatchState,
     Pattern,
-    Progress,
+    SeverityOverride,
+    kind,
 )
-from wavefence.checkers.hazards.sides import Side, kind
-from wavefence.checkers.hazards.terms import NO_CODE, lacks_interlocks
+from wavefence.checkers.hazards.rules.common import lacks_interlocks
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
@@ -42,21 +44,21 @@ _VECTOR: Final = Rule(
 )
 
 
-def _start(consumer: Instruction) -> Progress:
+def _start(consumer: Instruction) -> MatchState:
     return (consumer.reads, consumer.writes, 0)
 
 
-def _step(progress: Progress, instruction: Instruction, ends_clause: bool) -> Progress:
+def _step(match: MatchState, instruction: Instruction, ends_clause: bool) -> MatchState:
     if ends_clause:
-        return GONE
+        return FAILED
     if instruction.kind & NO_CODE:
-        return progress
-    reads, writes = progress[0] | instruction.reads, progress[1] | instruction.writes
-    has_loaded = 1 if instruction.writes else progress[2]
-    return FOUND if has_loaded and reads & writes else (reads, writes, has_loaded)
+        return match
+    reads, writes = match[0] | instruction.reads, match[1] | instruction.writes
+    has_loaded = 1 if instruction.writes else match[2]
+    return MATCHED if has_loaded and reads & writes else (reads, writes, has_loaded)
 
 
-def _replay_is_open(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+def _xnack_is_unspecified(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
     return not target.has("xnack")
 
 
@@ -64,35 +66,41 @@ def _loads_to_lds(producer: Instruction, consumer: Instruction, shared: int, tar
     return consumer.kind & kinds.VALU != 0 and "_LOAD_" in consumer.opcode.name
 
 
-def _rows(rule: Rule, sort: int) -> list[Hazard]:
+def _rows(rule: Rule, group: int) -> list[Hazard]:
     def ends_clause(instruction: Instruction, target: Target) -> bool:
-        return not instruction.kind & (sort | NO_CODE)
+        return not instruction.kind & (group | NO_CODE)
 
-    loads = Side(kind(sort), when=lambda instruction, target: instruction.writes != 0)
+    loads = Matcher(kind(group), when=lambda instruction, target: instruction.writes != 0)
     return [
         Hazard(
             rule,
             loads,
-            Side(kind(sort)),
+            Matcher(kind(group)),
             _LONGEST_CLAUSE,
             cleared_by=ends_clause,
             pattern=Pattern(_start, _step),
             ended_by_nops=1,
-            doubts=[Doubt(UNDECIDED, "it matters only if the code runs with XNACK on", _replay_is_open)],
+            overrides=[
+                SeverityOverride(
+                    UNDECIDED, "it matters only if the code runs with XNACK on", _xnack_is_unspecified
+                )
+            ],
         ),
         Hazard(
             rule,
             loads,
-            Side(lambda code: code.kind & sort != 0 and code.kind & kinds.STORES != 0),
+            Matcher(lambda code: code.kind & group != 0 and code.kind & kinds.STORES != 0),
             _LONGEST_CLAUSE,
             cleared_by=ends_clause,
             ended_by_nops=1,
-            doubts=[
-                Doubt(HARMLESS, "a load straight to LDS stores nothing in memory", _loads_to_lds),
-                Doubt(
-                    DISPUTED, "it matters only with XNACK on, and if both use one address", _replay_is_open
+            overrides=[
+                SeverityOverride(HARMLESS, "a load straight to LDS stores nothing in memory", _loads_to_lds),
+                SeverityOverride(
+                    DISPUTED,
+                    "it matters only with XNACK on, and if both use one address",
+                    _xnack_is_unspecified,
                 ),
-                Doubt(UNDECIDED, "it matters only if both use one address", None),
+                SeverityOverride(UNDECIDED, "it matters only if both use one address"),
             ],
         ),
     ]

@@ -1,21 +1,38 @@
-"""gfx90a to gfx950: a 64-bit shift reads its amount as a register pair, so the next VGPR must exist."""
+"""gfx90a to gfx950: the amount of a 64-bit shift must not be in the last allocated VGPR.
+
+Triggered by: an amount in the last VGPR of an allocation granule, when the next granule is not
+allocated. The hardware range-checks the amount as if it were a register pair.
+Mitigated by: running the shift with its amount in any other VGPR.
+"""
 
 from typing import Final
 
-from wavefence.checkers.hazards.row import CHECK, PASS, UNDECIDED, Doubt, Editor, Fault, Hazard
-from wavefence.checkers.hazards.sides import SOURCES, VGPRS, Side, named
-from wavefence.checkers.hazards.terms import all_known_rules, used_units
+from wavefence.checkers.hazards.model import (
+    CHECK,
+    PASS,
+    SOURCES,
+    UNDECIDED,
+    VGPRS,
+    Editor,
+    Hazard,
+    Matcher,
+    SeverityOverride,
+    Violation,
+    all_known_rules,
+    named,
+)
+from wavefence.checkers.hazards.rules.common import used_units
 from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, build
-from wavefence.ir.operand import define, use
+from wavefence.ir.operand import Operand, define, use
 from wavefence.isa import kinds
 from wavefence.isa.registers import AGPR_UNITS, VGPR, VGPR_UNITS, Register, numbered
 from wavefence.isa.target import Target
 
 _GRANULE: Final = 8  # VGPRs are allocated in blocks of this many
-_MOST_VGPRS: Final = 256
+_MAX_VGPRS: Final = 256
 
 _RULE: Final = Rule(
     "hazard-shift64",
@@ -38,16 +55,17 @@ def _before_an_unused_vgpr(function: Function) -> int:
     """A later pass may still compact the registers, so any gap may become the end."""
     used = used_units(function)
     units = 0
-    for index in range(_GRANULE - 1, _MOST_VGPRS, _GRANULE):
+    for index in range(_GRANULE - 1, _MAX_VGPRS, _GRANULE):
         if not used & numbered(VGPR, index + 1).units:
             units |= numbered(VGPR, index).units
     return units
 
 
 def _highest_vgpr(function: Function) -> int:
+    """The last VGPR that the descriptor allocates or, with no descriptor, that the code uses."""
     if function.kernel.reserved_vgprs > 0:
         last = (function.kernel.reserved_vgprs - 1) | (_GRANULE - 1)
-        return numbered(VGPR, last).units if last < _MOST_VGPRS else 0
+        return numbered(VGPR, last).units if last < _MAX_VGPRS else 0
     used = used_units(function)
     calls = [site for block in function.blocks for site in block.sites if site.instruction.kind & kinds.CALL]
     if calls or used & AGPR_UNITS:  # then more is allocated
@@ -55,59 +73,72 @@ def _highest_vgpr(function: Function) -> int:
     return 3 << (((used & VGPR_UNITS).bit_length() - 1) & ~1)
 
 
-def _swap(first: Register, second: Register, flags: int) -> Instruction:
-    return build("V_SWAP_B32", define(first), define(second), use(second, flags), use(first, flags))
+def _retargeted(operand: Operand, register: Register, flags: int) -> Operand:
+    """The operand with another register, and without the flags that described the old one."""
+    return operand.with_register(register).with_flags(operand.flags & ~(op.RENAMABLE | op.KILLED) | flags)
 
 
-def _moved(operand: op.Operand, register: Register, add: int) -> op.Operand:
-    return operand.with_register(register).with_flags(operand.flags & ~(op.RENAMABLE | op.KILLED) | add)
+def _exchange(first: Register, second: Register, flags: int) -> list[Instruction]:
+    """Instructions that swap the contents of two VGPR tuples of one size."""
+    swaps: list[Instruction] = []
+    for offset in range(first.count // 2):
+        one, other = numbered(VGPR, first.index + offset), numbered(VGPR, second.index + offset)
+        swaps.append(build("V_SWAP_B32", define(one), define(other), use(other, flags), use(one, flags)))
+    return swaps
 
 
-def _move_amount(editor: Editor, fault: Fault) -> None:
-    """Take the amount from the result's own register or, if that holds the input, from a borrowed one."""
-    shift = editor.consumer
+def _renamed(operand: Operand, old: Register, new: Register) -> Operand:
+    """An operand that lies within the tuple `old` moves to the same place in `new`."""
+    register = operand.register
+    if operand.is_implicit or not operand.units or operand.units & ~old.units:
+        return operand
+    moved = numbered(VGPR, register.index - old.index + new.index, register.count // 2)
+    return _retargeted(operand, moved, 0 if operand.is_def else op.UNDEF)
+
+
+def _copy_amount_to_result(editor: Editor, shift: Instruction) -> list[Operand]:
+    """The result's registers are dead before the shift, so one of them can hold the amount."""
+    amount, holder = shift.operand("src0"), numbered(VGPR, shift.operands[0].register.index)
+    editor.before_with_remedies(build("V_MOV_B32_e32", define(holder), amount))
     operands = shift.operands.copy()
-    at, value_at = shift.opcode.positions["src0"], shift.opcode.positions["src1"]
-    amount, result = operands[at].register, operands[0].register
-    if operands[value_at].register is not result:
-        low = numbered(VGPR, result.index)
-        editor.before_with_remedies(build("V_MOV_B32_e32", define(low), operands[at]))
-        operands[at] = _moved(operands[at], low, op.KILLED)
-        editor.replace(editor.position, shift.with_operands(operands))
-        return
-    # If the amount is the upper half of the value, the whole pair has to move.
-    size = 2 if amount.units & shift.writes else 1
-    free = 0
-    while numbered(VGPR, free, size).units & (shift.reads | shift.writes):
-        free += size
-    pairs = [
-        (numbered(VGPR, free + each), numbered(VGPR, amount.index + 1 - size + each)) for each in range(size)
-    ]
-    editor.before([build("S_WAITCNT", 0)])  # a load into the borrowed register may be in flight
-    for borrowed, own in pairs:
-        editor.before_with_remedies(_swap(borrowed, own, op.UNDEF))
-    editor.after([_swap(own, borrowed, 0) for borrowed, own in pairs])
-    operands[at] = _moved(operands[at], pairs[-1][0], op.UNDEF)
-    if size == 2:
-        pair = numbered(VGPR, free, 2)
-        operands[0] = _moved(operands[0], pair, 0)
-        operands[value_at] = _moved(operands[value_at], pair, op.UNDEF)
+    operands[shift.opcode.positions["src0"]] = _retargeted(amount, holder, op.KILLED)
+    return operands
+
+
+def _run_in_other_registers(editor: Editor, shift: Instruction) -> list[Operand]:
+    """No register is known to be dead, so exchange the amount with another register around the shift."""
+    amount, value = shift.operand("src0").register, shift.operand("src1").register
+    home = value if amount.units & value.units else amount  # a pair can only move as a whole
+    size = home.count // 2
+    candidates = [numbered(VGPR, index, size) for index in range(0, _MAX_VGPRS, size)]
+    spare = next(each for each in candidates if not each.units & (shift.reads | shift.writes))
+    editor.before([build("S_WAITCNT", 0)])  # a load into the spare register may be in flight
+    for swap in _exchange(spare, home, op.UNDEF):
+        editor.before_with_remedies(swap)
+    editor.after(_exchange(home, spare, 0))
+    return [_renamed(operand, home, spare) for operand in shift.operands]
+
+
+def _move_amount(editor: Editor, violation: Violation) -> None:
+    shift = editor.consumer
+    is_in_place = shift.operands[0].register is shift.operand("src1").register
+    operands = (_run_in_other_registers if is_in_place else _copy_amount_to_result)(editor, shift)
     editor.replace(editor.position, shift.with_operands(operands))
 
 
-_SHIFTS: Final = Side(
+_SHIFTS: Final = Matcher(
     named("V_LSHLREV_B64_ V_LSHRREV_B64_ V_ASHRREV_I64_"), SOURCES, VGPRS, named="src0", when=_ends_a_granule
 )
 
 ROWS: Final = [
-    Hazard(_RULE, None, _SHIFTS, exposed=_before_an_unused_vgpr, remedy=_move_amount, serves=PASS),
+    Hazard(_RULE, None, _SHIFTS, at_risk_in=_before_an_unused_vgpr, remedy=_move_amount, used_by=PASS),
     Hazard(
         _RULE,
         None,
         _SHIFTS,
-        exposed=_highest_vgpr,
+        at_risk_in=_highest_vgpr,
         remedy=_move_amount,
-        doubts=[Doubt(UNDECIDED, "it matters only if no higher VGPR is allocated", None)],
-        serves=CHECK,
+        overrides=[SeverityOverride(UNDECIDED, "it matters only if no higher VGPR is allocated")],
+        used_by=CHECK,
     ),
 ]

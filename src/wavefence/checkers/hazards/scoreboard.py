@@ -1,15 +1,16 @@
-"""A scoreboard of the registers that recent producers may have left at risk. It errs on that side.
+"""A conservative scoreboard of the registers that recent producers may have left at risk.
 
+It may report a risk that is not there, but never misses one, so it affects speed and not findings.
 Sets of register units are long integers, which are slow. Here each 32-bit register has a cell
 instead, and an operand is the list of its cells, so the common case takes only machine words.
 """
 
 from typing import Final
 
-from wavefence.checkers.hazards.terms import Clock
+from wavefence.checkers.hazards.model import Clock
 from wavefence.isa.registers import Register
 
-_EPOCH: Final = 20  # ticks; few rows reach further
+_EPOCH: Final = 20  # ticks between two checks for expired rows; few rows have a longer distance
 
 
 class Cell:
@@ -20,33 +21,33 @@ class Cell:
         self.until = 0  # the tick from which no row is at risk
 
 
-class Board:
-    """The cells for the rows that count in one clock. Its time only goes forwards."""
+class HazardBoard:
+    """The cells for the rows that count in one clock. `now` only grows, so stale cells need no reset."""
 
     def __init__(self, clock: Clock, index: int) -> None:
         self.clock = clock
         self.index = index
         self.now = 0
-        self.reaching: list[int] = [0]  # by a number of ticks, the rows whose distance is greater
+        self.open_after: list[int] = [0]  # by a number of ticks, the rows whose distance is greater
         self.epoch_end = 0
         self._cells: dict[int, Cell] = {}
         self._by_register: dict[Register, list[Cell]] = {}
 
     def add_row(self, bit: int, distance: int) -> None:
-        self.reaching += [0] * (distance + 1 - len(self.reaching))
+        self.open_after += [0] * (distance + 1 - len(self.open_after))
         for ticks in range(distance):
-            self.reaching[ticks] |= bit
+            self.open_after[ticks] |= bit
 
     def expire_all(self) -> None:
-        self.now += len(self.reaching)
+        self.now += len(self.open_after)
 
     def begin_epoch(self) -> int:
-        """Returns the rows for which nothing from before the epoch that has ended is in reach now."""
+        """Returns the rows whose distance fits in one epoch: they expire unless the last epoch posted them."""
         self.epoch_end = self.now + _EPOCH
-        return self.reaching[0] & ~self.reaching[min(_EPOCH, len(self.reaching) - 1)]
+        return self.open_after[0] & ~self.open_after[min(_EPOCH, len(self.open_after) - 1)]
 
     def rows_at_risk(self, cell: Cell) -> int:
-        return cell.rows & self.reaching[self.now - cell.since] if cell.until > self.now else 0
+        return cell.rows & self.open_after[self.now - cell.since] if cell.until > self.now else 0
 
     def _cell(self, number: int) -> Cell:
         cell = self._cells.get(number)
@@ -69,24 +70,26 @@ class Board:
         return cells
 
 
-class Touch:
-    """Some cells, and the rows in which an instruction is a producer or a consumer through them."""
+class RegisterAccess:
+    """The cells of one operand, and the rows that the instruction produces and consumes through it."""
 
-    def __init__(self, board: Board, cells: list[Cell], produces: int, consumes: int, reach: int) -> None:
+    def __init__(
+        self, board: HazardBoard, cells: list[Cell], produces: int, consumes: int, window: int
+    ) -> None:
         self.board = board
         self.cells = cells
         self.produces = produces
         self.consumes = consumes
-        self.reach = reach  # the most ticks that any of what it produces lasts
+        self.window = window  # the longest distance of the rows that it produces
 
     def post(self, rows: int, age: int) -> None:
-        """Note that these of its rows had a producer `age` ticks ago."""
+        """Record that these rows had a producer `age` ticks ago."""
         board = self.board
         since = board.now - age
         for cell in self.cells:
             cell.rows = board.rows_at_risk(cell) | rows
             cell.since = max(cell.since, since)
-            cell.until = max(cell.until, since + self.reach)
+            cell.until = max(cell.until, since + self.window)
 
     def at_risk(self) -> int:
         rows = 0
