@@ -29,7 +29,8 @@ GPUS += ["gfx1100,+wavefrontsize64", "gfx1030", "gfx1150", "gfx1200", "gfx1250",
 
 
 def mir_lines(case):
-    blocks = kernel(case.text(1), case.gpu).blocks
+    # Read as LLVM does, since it refuses the implicit VCC that we add to a read of src_vccz.
+    blocks = kernel(case.text(1), case.gpu, llvm22=True).blocks
     instructions = dict.fromkeys(site.instruction for block in blocks for site in block.sites)
     return [
         spell(

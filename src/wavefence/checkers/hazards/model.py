@@ -334,6 +334,10 @@ class Hazard:
         self.at_risk_in = at_risk_in  # narrows the register units at risk in a function
         self.used_by = used_by
 
+    def needed_between(self, producer: Instruction, consumer: Instruction, target: Target) -> int:
+        distance_for = self.distance_for
+        return self.distance if distance_for is None else distance_for(producer, consumer, target)
+
     def applies(self, target: Target) -> bool:
         only = self.only
         return self.rule.applies(target) and (only is None or only(target))

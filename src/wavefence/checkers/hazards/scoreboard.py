@@ -42,7 +42,7 @@ class HazardBoard:
         self.now += len(self.open_after)
 
     def begin_epoch(self) -> int:
-        """Returns the rows whose distance fits in one epoch: they expire unless the last epoch posted them."""
+        """Returns the rows whose distance fits in an epoch. They expire unless the last one posted them."""
         self.epoch_end = self.now + _EPOCH
         return self.open_after[0] & ~self.open_after[min(_EPOCH, len(self.open_after) - 1)]
 

@@ -19,6 +19,7 @@ from wavefence.checkers.hazards.model import (
 )
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
 from wavefence.checkers.rule import Rule
+from wavefence.graph.paths import PathSearch
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Instruction, Site
 
@@ -73,47 +74,38 @@ class IrrelevantRun:
 
 
 class HazardSearch:
-    """`code` holds each block's sites. Blocks before the consumer's must no longer change."""
+    """What the searches in one function share. Blocks before the consumer's must no longer change."""
 
     def __init__(self, table: HazardTable, code: list[list[Site]], limits: list[int]) -> None:
-        self._table = table
-        self._code = code
-        self._limits = limits  # by row, the ticks after which a path ends
-        self._worst: Violation | None = None
+        self.table = table
+        self.code = code  # each block's sites
+        self.limits = limits  # by row, the ticks after which a path ends
+        self.detached: list[list[Site]] = []  # the tail of the consumer's block, last chunk first
         self.saw_producer = False  # in the last search, even one that was far enough away
-        self._dead_ends: set[SearchKey] = set()
-        self._known_violations: dict[SearchKey, tuple[Violation, int]] = {}  # and its path's prefix length
-        self._harmless: dict[Instruction, set[SearchKey]] = {}  # by consumer, if all producers are safe
+        self.dead_ends: set[SearchKey] = set()
+        self.harmless: dict[Instruction, set[SearchKey]] = {}  # by consumer, if all producers are safe
+        # With each violation, how many blocks of its path lie before the key's.
+        self.violations: dict[SearchKey, tuple[Violation, int]] = {}
         self._irrelevant: dict[tuple[int, Block], IrrelevantRun] = {}
         self._waived: dict[tuple[Rule, Site], set[Block]] = {}
-        self.detached: list[list[Site]] = []  # the tail of the consumer's block, last chunk first
+
+    def worst(self, row: HazardRow, consumer: HazardInfo, block: Block, position: int) -> Violation | None:
+        self.saw_producer = row.hazard.pattern is not None and not row.is_lasting
+        return _Query(self, row, consumer.instruction, block).run(consumer.units(row.consumer), position)
 
     def waive(self, rule: Rule, producer: Site, block: Block) -> None:
         """Ignore this producer on the paths through a block that holds a waived consumer of it."""
         self._waived.setdefault((rule, producer), set()).add(block)
 
-    def _is_waived(self, rule: Rule, producer: Site, state: SearchState) -> bool:
-        blocks = self._waived.get((rule, producer))
+    def is_waived(self, rule: Rule, producer: Site, state: SearchState) -> bool:
+        blocks = self._waived.get((rule, producer)) if self._waived else None
         return blocks is not None and not blocks.isdisjoint(state.blocks())
 
-    def worst(self, row: HazardRow, consumer: HazardInfo, block: Block, position: int) -> Violation | None:
-        pattern = row.hazard.pattern
-        match = _NO_MATCH_STATE if pattern is None else pattern.start(consumer.instruction)
-        state = SearchState(block, consumer.units(row.consumer), match)
-        self.saw_producer = pattern is not None and not row.is_lasting
-        sites = self._code[block.index]
-        end = self._skip_irrelevant(row, block, position)
-        if self._scan_back(row, consumer.instruction, state, sites, end) and block.predecessors:
-            self._cross_blocks(row, consumer.instruction, state)
-        worst = self._worst
-        self._worst = None
-        return worst
-
-    def _skip_irrelevant(self, row: HazardRow, block: Block, end: int) -> int:
+    def skip_irrelevant(self, row: HazardRow, block: Block, end: int) -> int:
         """Skip what does not affect the row, back from `end`. Such runs use no ticks, so they can be long."""
         if row.hazard.clock is WAIT_STATES or row.hazard.pattern is not None or end < _LONG_RUN:
             return end
-        sites = self._code[block.index]
+        sites = self.code[block.index]
         known = self._irrelevant.get((row.index, block))
         if known is not None and not known.is_in(sites, end):
             known = None
@@ -122,7 +114,7 @@ class HazardSearch:
             if known is not None and start == known.end:
                 start = known.start
                 continue
-            info = self._table.info(sites[start - 1].instruction)
+            info = self.table.info(sites[start - 1].instruction)
             if (info.counted | info.produces | info.kills | info.clears) & row.bit or info.ticks[row.clock]:
                 break
             start -= 1
@@ -130,44 +122,65 @@ class HazardSearch:
             self._irrelevant[row.index, block] = IrrelevantRun(sites, start, end)
         return start
 
-    def _scan_block(self, row: HazardRow, consumer: Instruction, state: SearchState, current: Block) -> bool:
-        if state.block is current:
-            for chunk in self.detached:
-                if not self._scan_back(row, consumer, state, chunk, len(chunk)):
-                    return False
-        sites = self._code[state.block.index]
-        is_final = state.block.index < current.index
-        end = self._skip_irrelevant(row, state.block, len(sites)) if is_final else len(sites)
-        return self._scan_back(row, consumer, state, sites, end)
 
-    def _cross_blocks(self, row: HazardRow, consumer: Instruction, first: SearchState) -> None:
-        harmless = self._harmless.get(consumer)
-        seen: set[SearchKey] = set()
-        states = [first]
-        for state in states:
-            for block in state.block.predecessors:
-                key = (row.index, block.index, state.ticks, state.counted, state.units, state.match)
-                if key in seen or key in self._dead_ends:
-                    continue
-                if harmless is not None and key in harmless:
-                    self.saw_producer = True
-                    continue
-                seen.add(key)
-                earlier = state.into(block, key)
-                if key in self._known_violations and (len(states) > _NEARBY or not self._table.is_for_check):
-                    self._worst = self._from_cache(earlier, key)
-                elif self._scan_block(row, consumer, earlier, first.block):
-                    states.append(earlier)
-                if row.is_lasting and self._worst is not None:
-                    self._cache(earlier, self._worst, first.block)
-                    return
-        if row.is_lasting or not (self.saw_producer or row.hazard.clock is WAIT_STATES):
-            self._dead_ends.update(seen)  # remedies only ever clear, so this stays true
-        elif self._worst is None and row.hazard.clock is not WAIT_STATES and row.hazard.pattern is None:
-            self._harmless.setdefault(consumer, set()).update(seen)
+class _Query(PathSearch[SearchState]):
+    """One search, for one row at one consumer."""
+
+    def __init__(self, search: HazardSearch, row: HazardRow, consumer: Instruction, block: Block) -> None:
+        self._search = search
+        self._table = search.table
+        self._row = row
+        self._consumer = consumer
+        self._block = block
+        self._harmless = search.harmless.get(consumer)
+        self._seen: set[SearchKey] = set()
+        self._blocks_crossed = 0
+        self._worst: Violation | None = None
+        self._is_finished = False  # a row with no distance needs only its first violation
+
+    def run(self, units: int, position: int) -> Violation | None:
+        search, row, block = self._search, self._row, self._block
+        pattern, clock = row.hazard.pattern, row.hazard.clock
+        match = _NO_MATCH_STATE if pattern is None else pattern.start(self._consumer)
+        first = SearchState(block, units, match)
+        end = search.skip_irrelevant(row, block, position)
+        if not self._scan_back(first, search.code[block.index], end) or not block.predecessors:
+            return self._worst
+        self.cheapest_path(first, block, backwards=True)
+        if self._worst is not None:
+            return self._worst
+        if row.is_lasting or not (search.saw_producer or clock is WAIT_STATES):
+            search.dead_ends.update(self._seen)  # remedies only ever clear, so this stays true
+        elif clock is not WAIT_STATES and pattern is None:
+            search.harmless.setdefault(self._consumer, set()).update(self._seen)
+        return None
+
+    def is_goal(self, path: SearchState) -> bool:
+        return self._is_finished
+
+    def extend(self, path: SearchState, block: Block) -> SearchState | None:
+        search, row = self._search, self._row
+        key = (row.index, block.index, path.ticks, path.counted, path.units, path.match)
+        if self._is_finished or key in self._seen or key in search.dead_ends:
+            return None
+        if self._harmless is not None and key in self._harmless:
+            search.saw_producer = True
+            return None
+        self._seen.add(key)
+        earlier = path.into(block, key)
+        goes_on = False
+        if key in search.violations and (self._blocks_crossed >= _NEARBY or not self._table.is_for_check):
+            self._worst = self._from_cache(earlier, key)
+        elif self._scan_block(earlier):
+            self._blocks_crossed += 1
+            goes_on = True
+        if row.is_lasting and self._worst is not None:
+            self._cache(earlier, self._worst)
+            self._is_finished = True
+        return earlier if goes_on else None
 
     def _from_cache(self, state: SearchState, key: SearchKey) -> Violation:
-        known, before = self._known_violations[key]
+        known, before = self._search.violations[key]
         if not self._table.is_for_check:
             return known
         violation = Violation(known.hazard, known.producer, known.shared, known.distance, known.needed)
@@ -175,7 +188,7 @@ class HazardSearch:
         violation.path = known.path[:before] + state.blocks()
         return violation
 
-    def _cache(self, found: SearchState, violation: Violation, current: Block) -> None:
+    def _cache(self, found: SearchState, violation: Violation) -> None:
         hazard = violation.hazard
         if self._table.is_for_check and (
             hazard.overrides or hazard.condition is not None or hazard.distance_for is not None
@@ -183,19 +196,29 @@ class HazardSearch:
             return  # another consumer may get another finding
         before = len(violation.path) - len(found.blocks())
         state: SearchState | None = found
-        while state is not None and state.key is not None and state.block.index < current.index:
-            self._known_violations[state.key] = (violation, before)
+        while state is not None and state.key is not None and state.block.index < self._block.index:
+            self._search.violations[state.key] = (violation, before)
             state = state.later
             before += 1
 
-    def _scan_back(
-        self, row: HazardRow, consumer: Instruction, state: SearchState, sites: list[Site], end: int
-    ) -> bool:
+    def _scan_block(self, state: SearchState) -> bool:
+        search, block = self._search, state.block
+        if block is self._block:
+            for chunk in search.detached:
+                if not self._scan_back(state, chunk, len(chunk)):
+                    return False
+        sites = search.code[block.index]
+        is_final = block.index < self._block.index
+        end = search.skip_irrelevant(self._row, block, len(sites)) if is_final else len(sites)
+        return self._scan_back(state, sites, end)
+
+    def _scan_back(self, state: SearchState, sites: list[Site], end: int) -> bool:
         """Read `sites` backwards from `end`, and say whether the path goes on past their start."""
+        row = self._row
         pattern = row.hazard.pattern
         if pattern is not None:
-            return self._match_back(row, pattern, consumer, state, sites, end)
-        window = self._limits[row.index]
+            return self._match_back(pattern, state, sites, end)
+        limit = self._search.limits[row.index]
         bit = row.bit
         for position in range(end - 1, -1, -1):
             info = self._table.info(sites[position].instruction)
@@ -203,66 +226,48 @@ class HazardSearch:
                 return False
             if info.produces & bit:
                 shared = info.units(row.producer) & state.units
-                if shared and not self._judge_producer(row.hazard, sites[position], consumer, shared, state):
+                if shared and not self._judge_producer(sites[position], shared, state):
                     return False
             if info.kills & bit:
                 state.units &= ~info.units(row.killer)
             state.ticks += info.ticks[row.clock]
-            if info.clears & bit or state.ticks >= window or not state.units:
+            if info.clears & bit or state.ticks >= limit or not state.units:
                 return False
         return True
 
-    def _judge_producer(
-        self, hazard: Hazard, site: Site, consumer: Instruction, shared: int, state: SearchState
-    ) -> bool:
+    def _judge_producer(self, site: Site, shared: int, state: SearchState) -> bool:
         """Judge one producer, and say whether older ones can still matter."""
-        self.saw_producer = True
-        if self._waived and self._is_waived(hazard.rule, site, state):
-            state.units ^= shared
-            return True
-        condition, distance_for, between = hazard.condition, hazard.distance_for, hazard.between
-        if condition is not None and not condition(site.instruction, consumer):
-            return True
-        needed = (
-            hazard.distance
-            if distance_for is None
-            else distance_for(site.instruction, consumer, self._table.target)
-        )
-        if needed > state.ticks and (between is None or state.counted >= between.at_least):
-            self._keep_if_worst(
-                Violation(hazard, site, shared, state.ticks, needed), site.instruction, consumer, state
-            )
-            if distance_for is None and not hazard.overrides:
-                return False
+        hazard = self._row.hazard
+        self._search.saw_producer = True
+        if not self._search.is_waived(hazard.rule, site, state):
+            condition, between = hazard.condition, hazard.between
+            if condition is not None and not condition(site.instruction, self._consumer):
+                return True
+            needed = hazard.needed_between(site.instruction, self._consumer, self._table.target)
+            if needed > state.ticks and (between is None or state.counted >= between.at_least):
+                self._keep_if_worst(site, shared, needed, state)
+                if hazard.distance_for is None and not hazard.overrides:
+                    return False
         state.units ^= shared
         return True
 
-    def _match_back(
-        self,
-        row: HazardRow,
-        pattern: Pattern,
-        consumer: Instruction,
-        state: SearchState,
-        sites: list[Site],
-        end: int,
-    ) -> bool:
+    def _match_back(self, pattern: Pattern, state: SearchState, sites: list[Site], end: int) -> bool:
+        row = self._row
         for position in range(end - 1, -1, -1):
             site = sites[position]
             info = self._table.info(site.instruction)
             state.match = pattern.step(state.match, site.instruction, info.clears & row.bit != 0)
             if state.match == MATCHED:
-                violation = Violation(row.hazard, site, state.units, state.ticks, row.hazard.distance)
-                self._keep_if_worst(violation, site.instruction, consumer, state)
+                self._keep_if_worst(site, state.units, row.hazard.distance, state)
                 return False
             state.ticks += info.ticks[row.clock]
-            if state.match == FAILED or state.ticks >= self._limits[row.index]:
+            if state.match == FAILED or state.ticks >= self._search.limits[row.index]:
                 return False
         return True
 
-    def _keep_if_worst(
-        self, violation: Violation, producer: Instruction, consumer: Instruction, state: SearchState
-    ) -> None:
-        apply_overrides(violation, producer, consumer, self._table)
+    def _keep_if_worst(self, producer: Site, shared: int, needed: int, state: SearchState) -> None:
+        violation = Violation(self._row.hazard, producer, shared, state.ticks, needed)
+        apply_overrides(violation, producer.instruction, self._consumer, self._table)
         worst = self._worst
         if violation.certainty == HARMLESS:
             return

@@ -90,8 +90,7 @@ class OperandClass:
     """Operands that produce and consume the same rows. They share their accesses for each register."""
 
     def __init__(self, masks: tuple[BoardMasks, ...], boards: list[HazardBoard]) -> None:
-        self._masks = masks
-        self._boards = boards
+        self._masks = [(boards[clock], made, used, window) for clock, made, used, window in masks]
         self._by_register: dict[Register, list[RegisterAccess]] = {}
         self._by_units: dict[int, list[RegisterAccess]] = {}
 
@@ -99,10 +98,8 @@ class OperandClass:
         accesses = self._by_register.get(register)
         if accesses is None:
             accesses = self._by_register[register] = [
-                RegisterAccess(
-                    self._boards[clock], self._boards[clock].cells_of(register), produces, consumes, window
-                )
-                for clock, produces, consumes, window in self._masks
+                RegisterAccess(board, board.cells_of(register), produces, consumes, window)
+                for board, produces, consumes, window in self._masks
             ]
         return accesses
 
@@ -110,10 +107,8 @@ class OperandClass:
         accesses = self._by_units.get(units)
         if accesses is None:
             accesses = self._by_units[units] = [
-                RegisterAccess(
-                    self._boards[clock], self._boards[clock].cells_in(units), produces, consumes, window
-                )
-                for clock, produces, consumes, window in self._masks
+                RegisterAccess(board, board.cells_in(units), produces, consumes, window)
+                for board, produces, consumes, window in self._masks
             ]
         return accesses
 
@@ -150,9 +145,8 @@ class OpcodeHazards:
         self._fixed: list[RegisterAccess] = []
         fixed = [each for each in endpoints if each.matcher.roles == NO_OPERANDS]
         for units in {each.matcher.units for each in fixed}:
-            self._fixed += table.operand_class(
-                [each for each in fixed if each.matcher.units == units]
-            ).accesses_in(units)
+            alike = [each for each in fixed if each.matcher.units == units]
+            self._fixed += table.operand_class(alike).accesses_in(units)
 
     def accesses(self, instruction: Instruction) -> list[RegisterAccess]:
         accesses = self._fixed.copy()
@@ -161,9 +155,8 @@ class OpcodeHazards:
                 for access in self._class_of(operand, position).accesses_of(operand.register):
                     accesses.append(access)
         for endpoint in self._picking:
-            accesses += self._table.operand_class([endpoint]).accesses_in(
-                endpoint.matcher.units_from(instruction)
-            )
+            units = endpoint.matcher.units_from(instruction)
+            accesses += self._table.operand_class([endpoint]).accesses_in(units)
         if instruction.kind & kinds.CALL:
             writers = [each for each in self._by_role if each.matcher.takes_clobbers]
             accesses += self._table.operand_class(writers).accesses_in(clobbered_by(instruction))
@@ -171,9 +164,8 @@ class OpcodeHazards:
 
     def _class_of(self, operand: Operand, position: int) -> OperandClass:
         position = min(position, len(self._code.slots))
-        key = (
-            position * _CLASSES_PER_POSITION + operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
-        )
+        file_and_role = operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
+        key = position * _CLASSES_PER_POSITION + file_and_role
         operand_class = self._classes[key]
         if operand_class is None:
             endpoints = [each for each in self._by_role if each.matcher.takes(self._code, position, operand)]
@@ -278,8 +270,8 @@ class HazardTable:
 
     def window_of(self, hazard: Hazard, producer: Opcode) -> int:
         max_distance_for = hazard.max_distance_for
-        if max_distance_for is None or self.target.has("llvm22-first-path"):  # see first_path.py in llc
-            return hazard.distance
+        if max_distance_for is None or self.target.has("llvm22-first-path"):
+            return hazard.distance  # LLVM's search can apply one producer's distance to another
         return min(max_distance_for(producer, self.target), hazard.distance)
 
     def operand_class(self, endpoints: list[RuleEndpoint]) -> OperandClass:

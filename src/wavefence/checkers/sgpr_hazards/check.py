@@ -23,6 +23,7 @@ from wavefence.checkers.sgpr_hazards.rules import (
     wait_for,
 )
 from wavefence.checkers.waivers import NO_WAIVERS, Waivers
+from wavefence.graph.paths import shortest_path
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site, build
@@ -83,34 +84,32 @@ class _Definitions:
         reaching = self._reaching[block, fact]
         return None if reaching is None else reaching[0]
 
-    def _search_back(self, start: Block, fact: int) -> None:
-        onward: dict[Block, Block] = {}
-        queue = [start]
-        for block in queue:
-            for earlier in block.predecessors:
-                if not self._holds_at_end(earlier, fact):
-                    continue
-                position = self._last_definition(earlier, len(earlier.sites), fact)
-                known = self._reaching.get((earlier, fact))
-                if position >= 0:
-                    self._record_path((earlier, position), earlier, block, onward, fact)
-                    return
-                if known is not None:
-                    self._record_path(known[0], earlier, block, onward, fact)
-                    return
-                if earlier is not start and earlier not in onward and (earlier, fact) not in self._reaching:
-                    onward[earlier] = block
-                    queue.append(earlier)
-        for block in queue:
-            self._reaching[block, fact] = None
+    def _definition_at_end(self, block: Block, fact: int) -> Position | None:
+        """Of a fact that leaves the block, if the block generates it or an earlier search found it."""
+        if not self._holds_at_end(block, fact):
+            return None
+        position = self._last_definition(block, len(block.sites), fact)
+        if position >= 0:
+            return block, position
+        reaching = self._reaching.get((block, fact))
+        return None if reaching is None else reaching[0]
 
-    def _record_path(
-        self, origin: Position, earlier: Block, block: Block, onward: dict[Block, Block], fact: int
-    ) -> None:
-        self._reaching[block, fact] = (origin, earlier)
-        while block in onward:
-            self._reaching[onward[block], fact] = (origin, block)
-            block = onward[block]
+    def _search_back(self, start: Block, fact: int) -> None:
+        crossed: dict[Block, Block] = {}
+        path = shortest_path(
+            start,
+            lambda block: self._definition_at_end(block, fact) is not None,
+            lambda block: self._holds_at_end(block, fact) and (block, fact) not in self._reaching,
+            backwards=True,
+            crossed=crossed,
+        )
+        origin = self._definition_at_end(path[-1], fact) if path else None
+        if origin is None:
+            for block in [start, *crossed]:
+                self._reaching[block, fact] = None
+            return
+        for index in range(len(path) - 1):
+            self._reaching[path[index], fact] = (origin, path[index + 1])
 
     def path(self, block: Block, end: int, fact: int) -> list[Block]:
         """The blocks from the fact's origin, which must have been asked for, to this one."""

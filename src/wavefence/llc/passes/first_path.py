@@ -118,8 +118,7 @@ class FirstPath:
             for passed in result.passed:
                 if cycles(passed, target) > cycles(producer, target):
                     producer = passed
-        distance_for = hazard.distance_for
-        needed = hazard.distance if distance_for is None else distance_for(producer, consumer, target)
+        needed = hazard.needed_between(producer, consumer, target)
         return (
             Violation(hazard, result.producer, units, result.least, needed) if needed > result.least else None
         )

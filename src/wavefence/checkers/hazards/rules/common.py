@@ -153,11 +153,10 @@ def drains(instruction: Instruction, target: Target, counter: int) -> bool:
         field = wait_fields.waitcnt_fields(target).get(counter)
         return field is not None and field.get(value) == 0
     if name in _PAIRED_WAITS:
-        return (
-            value & 63 == 0
-            if counter == wait_fields.DS
-            else counter == _PAIRED_WAITS[name] and value >> 8 & 63 == 0
-        )
+        other, ds = wait_fields.immediate_fields(name, target)
+        if counter == wait_fields.DS:
+            return ds.get(value) == 0
+        return counter == _PAIRED_WAITS[name] and other.get(value) == 0
     older, newer = _OWN_WAITS[counter]
     return value == 0 and (name == newer or (name == older and instruction.operands[0].register is NULL))
 
