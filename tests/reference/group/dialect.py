@@ -95,7 +95,9 @@ class Dialect:
 
     def _without_sgpr_hazards(self, lines):
         for line in lines:
-            if self.gpu == "gfx1201" and re.match(r"v_\w+ .*, (s\d|vcc)", line):
+            if self.gpu == "gfx1201" and re.match(
+                r"v_.*, (s\d|vcc)|s_.*, s(17|2[89]|3\d)|s_cmp.* s(2[89]|3\d)", line
+            ):
                 yield "s_wait_alu 0xfffc"
             yield line
 

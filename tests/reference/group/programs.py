@@ -98,7 +98,8 @@ class Generator:
             statements = self.idiom()
             if self.chance(0.25):
                 index = self.choices.randrange(len(statements))
-                statements[index] = self.control.branch(self.control.on_counter(), [statements[index]])
+                if statements[index].role != OTHER:  # which may set registers that the rest needs
+                    statements[index] = self.control.branch(self.control.on_counter(), [statements[index]])
             return statements
 
         return [self.control.loop(body)]
