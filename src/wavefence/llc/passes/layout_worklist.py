@@ -1,19 +1,19 @@
-"""The order in which LLVM's two ALU passes visit blocks.
+"""The order in which LLVM's passes for ALU delays and SGPR hazards visit blocks.
 
-Their steps are not monotonic, so the state that they end in depends on this order.
+Their transfer functions are not monotone, so the state that they end in depends on this order. That is why
+they do not use `graph.dataflow`: in its sweeps, some loops would get other waits than llc gives them.
 """
 
 from typing import Final
 
 from wavefence.ir.function import Block
 
-# More than a state can grow. A loop that changes so often is swinging between states, and would
-# keep llc busy for ever.
+# More than the height of either lattice. A state that changes this often oscillates, and llc would not end.
 _MOST_CHANGES: Final = 400
 
 
 class LayoutWorklist:
-    """Every block in layout order, reachable or not; but one that is added again comes next."""
+    """A stack that starts with every block, reachable or not, in layout order from the top."""
 
     def __init__(self, blocks: list[Block]) -> None:
         self._stack = blocks[::-1]
@@ -33,6 +33,6 @@ class LayoutWorklist:
             self._stack.append(block)
 
     def may_change(self, block: Block) -> bool:
-        """Count one change of this block's state, and say whether it is still on its way to an end."""
+        """Count one change of this block's state, and return False once it is taken to oscillate."""
         self._changes[block.index] += 1
         return self._changes[block.index] <= _MOST_CHANGES
