@@ -6,10 +6,13 @@ Source: LLVM's AMDGPUUsage, "Code Object Metadata".
 import re
 from typing import Any, Final
 
+from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.ir.function import Gap
-from wavefence.ir.kernel import KernelArgument, KernelMetadata
+from wavefence.ir.kernel import DeclaredAt, KernelArgument, KernelMetadata
 
 _DEEPEST: Final = 64
+_KERNEL_DEPTH: Final = 4  # the stream, the document, `amdhsa.kernels` and a kernel
+_KEY_LINES: Final = object()  # under this key, a map at that depth has the line of each of its keys
 _OCTAL: Final = r"0[0-7]+"
 
 
@@ -29,6 +32,7 @@ def _parse_yaml(text: str) -> list[object]:
     stack: list[list[object]] = [[]]
     anchors: dict[str, object] = {}
     opened: list[str | None] = []  # the anchor of each open collection
+    key_lines: dict[str, int] = {}
     scalar, alias, map_end = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingEndEvent
     starts, ends = (yaml.MappingStartEvent, yaml.SequenceStartEvent), (map_end, yaml.SequenceEndEvent)
     event: Any
@@ -38,6 +42,8 @@ def _parse_yaml(text: str) -> list[object]:
             kind = type(event)
             if kind is scalar:
                 value, anchor = event.value, event.anchor
+                if len(stack) == _KERNEL_DEPTH and len(stack[-1]) % 2 == 0:
+                    key_lines[event.value] = event.start_mark.line + 1
             elif kind in starts:
                 if len(stack) > _DEEPEST:
                     raise _UnreadableError(f"it nests more than {_DEEPEST} deep", event.start_mark.line + 1)
@@ -47,6 +53,10 @@ def _parse_yaml(text: str) -> list[object]:
             elif kind in ends:
                 items, anchor = stack.pop(), opened.pop()
                 value = _paired(items) if kind is map_end else items
+                if len(stack) + 1 == _KERNEL_DEPTH:
+                    if isinstance(value, dict):
+                        value[_KEY_LINES] = key_lines
+                    key_lines = {}
             elif kind is alias:
                 value, anchor = anchors.get(event.anchor, "*" + event.anchor), None
             else:
@@ -146,6 +156,7 @@ class Metadata:
 
     def __init__(self) -> None:
         self.kernels: dict[str, KernelMetadata] = {}
+        self._lines: dict[str, dict[str, DeclaredAt]] = {}  # by kernel and key
         self.wave_sizes: set[int] = set()  # of all kernels and shaders
         self.gaps: list[Gap] = []
 
@@ -153,7 +164,7 @@ class Metadata:
         """The text is what follows the `.amdgpu_metadata` on that line."""
         try:
             for document in _parse_yaml(text):
-                self._add(document)
+                self._add(document, line, file)
         except _UnreadableError as error:
             self.add_gap(str(error), line + error.line, file)
 
@@ -167,10 +178,14 @@ class Metadata:
         except (ValueError, TypeError, msgpack.UnpackException):
             self.add_gap("it is not valid MessagePack")
 
+    def apply_to(self, symbol: FunctionSymbol) -> None:
+        symbol.kernel.metadata = self.kernels.get(symbol.name)
+        symbol.kernel.metadata_lines = self._lines.get(symbol.name, {})
+
     def add_gap(self, problem: str, line: int = 0, file: str = "") -> None:
         self.gaps.append(Gap(f"cannot read the metadata: {problem}", line, file=file))
 
-    def _add(self, document: object) -> None:
+    def _add(self, document: object, line: int = 0, file: str = "") -> None:
         shared: dict[int, tuple[KernelArgument, ...]] = {}  # a YAML alias repeats a list at no cost
         top = _map(document or {}, "its top level")
         for pipeline in _list(top, "amdpal.pipelines"):
@@ -184,6 +199,9 @@ class Metadata:
                 shared[key] = tuple([_argument(_map(each, "an argument")) for each in _list(fields, ".args")])
             kernel = _kernel(fields, shared[key])
             self.kernels[kernel.name] = kernel
+            lines = fields.get(_KEY_LINES)
+            if isinstance(lines, dict):
+                self._lines[kernel.name] = {name: DeclaredAt(file, line + at) for name, at in lines.items()}
             self._add_wave_size(kernel.wavefront_size)
 
     def _add_wave_size(self, size: int | None) -> None:

@@ -1,4 +1,4 @@
-"""What passes may ask about the LLVM IR that a MIR function came from."""
+"""What only MIR says about a function: its header, and the LLVM IR that it came from."""
 
 
 class SourcePosition:
@@ -44,7 +44,15 @@ class MirInfo:
     def __init__(self) -> None:
         self.calling_convention = ""  # as IR spells it, such as `amdgpu_kernel`
         self.attributes: dict[str, str] = {}  # of the IR function; a bare one has an empty value
-        self.header = ""  # the YAML before the body; see `setting`
+        self.header = ""  # the YAML before the body, only to be printed again
+        self.settings: dict[str, str] = {}  # the first plain value of each key in the header, at any depth
+        self.has_machine_function_info = False
+        self.max_alignment = 1  # of the frame, its objects and the constants
+        # Register units.
+        self.set_aside = 0  # the stack pointer, the scratch descriptor, whole-wave VGPRs and their kin
+        self.vgpr_for_agpr_copy = 0
+        self.saved_in_frame = 0  # each stack object's `callee-saved-register`
+        self.callee_saved: int | None = None  # `calleeSavedRegisters`, which overrides the convention's
         self.ir = IrView()
         self.optimized = True  # false at -O0 and under `optnone`
         self.warnings: list[str] = []  # what passes have to say about it
@@ -52,10 +60,4 @@ class MirInfo:
 
     def setting(self, key: str) -> str:
         """A plain value from the function, frame or machine info, such as `hasCalls`."""
-        start = self.header.find(key + ":")
-        while start > 0 and self.header[start - 1].isalnum():
-            start = self.header.find(key + ":", start + 1)
-        if start < 0:
-            return ""
-        line = self.header[start + len(key) + 1 : self.header.find("\n", start)]
-        return line.partition(" #")[0].partition(",")[0].partition("}")[0].strip().strip("'\"")
+        return self.settings.get(key, "")

@@ -1,16 +1,18 @@
 """Has llvm-mc assemble a source, and traces each instruction back to its line and its calls."""
 
 import re
+import struct
 import tempfile
 from typing import Final
 
 from wavefence.context import Context
 from wavefence.errors import InputError, LlvmError
+from wavefence.formats import descriptor
 from wavefence.formats.assembly.includes import sources_of
 from wavefence.formats.assembly.line_table import read_rows
 from wavefence.formats.assembly.llvm_mc import Assembler
 from wavefence.formats.assembly.phrasebook import Phrasebook
-from wavefence.formats.assembly.shadow import METADATA_SECTION, Shadow
+from wavefence.formats.assembly.shadow import DESCRIPTOR_SECTION, METADATA_SECTION, Shadow, is_assembled
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.target_id import required_target
 from wavefence.formats.assembly.tracing import Trace
@@ -22,6 +24,7 @@ from wavefence.formats.binary.sources import Memory
 from wavefence.formats.listing.linear import FunctionSymbol
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import NO_INSTRUCTION, Gap
+from wavefence.ir.kernel import DeclaredAt
 from wavefence.llvm import signals
 from wavefence.llvm.tools import find_tool
 
@@ -55,7 +58,8 @@ class Assembled:
         self.gaps = self._code_among_data(copies.macros)
         if not self.gaps and not self.listing().finish():
             self.gaps.append(Gap(NO_INSTRUCTION))
-        self._add_metadata(copies)
+        self._add_metadata(copies, source.name)
+        self._add_settings(copies, source)
 
     def _code_among_data(self, macros: set[str]) -> list[Gap]:
         names = [section.name for section in self._layout.file.sections if not section.is_code]
@@ -84,14 +88,48 @@ class Assembled:
                 symbol.is_tentative = True
                 layout.symbols[address] = symbol
 
-    def _add_metadata(self, copies: Shadow) -> None:
-        file = self._layout.file
-        for section in file.sections:
-            if section.name == METADATA_SECTION:
-                metadata = copies.metadata(file.content(section).fetch(0, section.size))
-                self.gaps += metadata.gaps
-                for symbol in self._layout.symbols.values():
-                    symbol.kernel.metadata = metadata.kernels.get(symbol.name)
+    def _add_metadata(self, copies: Shadow, name: str) -> None:
+        section = self._layout.file.named(METADATA_SECTION)
+        if section is None:
+            return
+        metadata = copies.metadata(self._layout.file.bytes_of(section))
+        self.gaps += metadata.gaps
+        for symbol in self._layout.symbols.values():
+            metadata.apply_to(symbol)
+            lines = symbol.kernel.metadata_lines
+            lines.update({key: DeclaredAt("", at.line) for key, at in lines.items() if at.file == name})
+
+    def _add_settings(self, copies: Shadow, source: Source) -> None:
+        """Complete each descriptor with its lines, and with the settings that llvm-mc was not given."""
+        layout = self._layout
+        section = layout.file.named(DESCRIPTOR_SECTION)
+        if section is None or section.size % 16:
+            return
+        relocations = layout.file.relocations(layout.file.symbols(), [section])[section.index]
+        records: dict[int, dict[int, int | None]] = {}  # by the kernel's address and the setting's index
+        values: dict[int, int | None] = {}
+        for at, (index, value) in enumerate(struct.iter_unpack("<qq", layout.file.bytes_of(section))):
+            relocation = relocations.get(16 * at + 8)
+            if index:
+                values[abs(index)] = value if index > 0 and relocation is None else None
+                continue
+            values = {}
+            if relocation is not None and relocation.symbol.section is not None:
+                offset = relocation.symbol.offset + (relocation.addend or value)
+                records[layout.address_in(relocation.symbol.section, offset)] = values
+        for address in records.keys() & layout.descriptors.keys():
+            settings = layout.descriptors[address]
+            del settings.values[descriptor.SGPR_BLOCKS]  # the copy has a stand-in for the count
+            for index in sorted(records[address].keys() & copies.settings.keys()):
+                place, value = copies.settings[index], records[address][index]
+                word = place.statement.split()[0].lower()
+                name = descriptor.setting_named(word)
+                where = DeclaredAt("" if place.source is source else place.source.name, place.statement.line)
+                if value is None and is_assembled(word):
+                    settings.lines[name] = where
+                else:
+                    settings.add(name, value, where)
+            settings.apply_to(layout.symbols[address])
 
     def _refuse_undefined(self, declared: set[str]) -> None:
         """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it.

@@ -20,15 +20,10 @@ DESCRIPTOR_BLOCKS: Final = {
     ".amdhsa_kernel": ".end_amdhsa_kernel",
     ".amd_kernel_code_t": ".end_amd_kernel_code_t",
 }
-# Parts of the names of the settings in a descriptor that bear on how its kernel runs.
-SETTINGS: Final = (
-    "next_free_vgpr",
-    "wavefront_size",
-    "processor_mode",
-    "wgp_mode",
-    "tg_split",
-    "preload_length",
-)
+_ESSENTIAL_SETTINGS: Final = (
+    "next_free_vgpr", "wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length",
+)  # fmt: skip
+_SETTING: Final = re.compile(r"(?s)([^\s=(]*)\s*=?(.*)")
 LOADER_SYMBOLS: Final = ("SCRATCH_RSRC_DWORD0", "SCRATCH_RSRC_DWORD1")  # which Mesa defines
 ASSIGNMENTS: Final = frozenset([".set", ".equ", ".equiv", ".lto_set_conditional"])
 DECLARATIONS: Final = frozenset(
@@ -88,3 +83,14 @@ def unquoted(name: str) -> str:
 def is_harmless(directive: str) -> bool:
     """It neither makes code nor changes what code means. Newer ones of AMD's are taken to be so."""
     return directive in _HARMLESS or directive.startswith(_HARMLESS_PREFIXES)
+
+
+def split_setting(text: str) -> tuple[str, str]:
+    """The name and the expression of `.amdhsa_name 1` or `name = 1`."""
+    found = _SETTING.match(text)
+    return (found[1], found[2]) if found else ("", "")
+
+
+def is_essential_setting(word: str) -> bool:
+    """Whether the code cannot be checked without this setting of its descriptor."""
+    return any(part in word for part in _ESSENTIAL_SETTINGS)

@@ -5,15 +5,17 @@ from typing import Final
 
 from wavefence.context import Context
 from wavefence.errors import InputError
+from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.assembly.instructions import InstructionParser
-from wavefence.formats.assembly.outline import Kernel, Outline
+from wavefence.formats.assembly.outline import Outline
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import NO_INSTRUCTION, Gap
 from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.kernel import DeclaredAt
 from wavefence.ir.operand import BLOCK, SYMBOL, Operand
 from wavefence.isa.target import Target
 
@@ -183,7 +185,7 @@ class FlatReader:
     def _declare(self, directive: str, arguments: str) -> None:
         name = directives.first_name(arguments)
         if directive == ".amdgpu_hsa_kernel":
-            self._outline.kernels.setdefault(name, Kernel())
+            self._outline.kernels.add(name)
         elif directive == ".type":
             self._declared.add(name)
             if arguments.lower().rstrip('"').endswith(("function", "stt_func")):
@@ -249,16 +251,29 @@ class FlatReader:
                 self._outline.metadata.add_yaml(self._source.without_comments(first, len(lines)), first - 1)
             return
         name = directives.first_name(arguments) or self._last_label
-        kernel = self._outline.kernels.setdefault(name, Kernel())
-        first = self._next
-        for at, line in enumerate(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener])):
-            if any(each in line for each in directives.SETTINGS):
-                scanner = Scanner(self._source.statement(first + at).text, self._symbols)
-                setting = scanner.take()
-                scanner.skip("=")
-                value = scanner.expression() if setting else 0
-                if scanner.is_known:
-                    kernel.settings[setting] = value
+        self._outline.kernels.add(name)
+        settings = self._outline.descriptors[name] = descriptor.DescriptorSettings(opener != ".amdhsa_kernel")
+        number = self._next
+        end = number + len(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener]))
+        while number < end:
+            statement = self._source.statement(number)
+            number = statement.last + 1
+            word, expression = directives.split_setting(statement.text)
+            setting = descriptor.setting_named(word)
+            if setting:
+                settings.add(setting, self._setting_value(word, expression), DeclaredAt("", statement.line))
+            elif word and not word.startswith(descriptor.PREFIX) and "=" not in statement.text:
+                settings.unevaluated.append(word)
+
+    def _setting_value(self, word: str, expression: str) -> int | None:
+        scanner = Scanner(expression, self._symbols)
+        try:
+            value = scanner.expression()
+        except InputError:
+            if directives.is_essential_setting(word):
+                raise
+            return None
+        return value if scanner.is_known else None
 
     def _leave_out(self, opener: str, arguments: str, line: int) -> None:
         self._meet(opener, line)

@@ -96,20 +96,16 @@ class _Program:
 
 def read_rows(file: Elf) -> list[Row]:
     """Each section's rows are together, in the order that they were written."""
-    tables = [section for section in file.sections if section.name == ".debug_line" and section.size]
-    if not tables:
+    table = file.named(".debug_line")
+    if table is None:
         return []
-    symbols = file.symbols()
-    sections: dict[int, tuple[str, int]] = {}
-    for table in file.of_type("SHT_RELA", "SHT_REL"):
-        if table.info == tables[0].index:
-            layout = "<QIIq" if table.type == "SHT_RELA" else "<QII"
-            for row in struct.iter_unpack(layout, file.content(table).fetch(0, table.size)):
-                symbol = symbols[row[2]]
-                sections[row[0]] = (
-                    symbol.section.name if symbol.section else "",
-                    symbol.offset + sum(row[3:]),
-                )
-    program = _Program(file.content(tables[0]).fetch(0, tables[0].size), sections)
+    sections = {
+        offset: (
+            each.symbol.section.name if each.symbol.section else "",
+            each.symbol.offset + (each.addend or 0),
+        )
+        for offset, each in file.relocations(file.symbols(), [table])[table.index].items()
+    }
+    program = _Program(file.bytes_of(table), sections)
     program.run()
     return program.rows

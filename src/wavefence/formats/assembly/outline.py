@@ -6,6 +6,7 @@ from typing import Final
 from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.assembly import directives
+from wavefence.formats.descriptor import DescriptorSettings
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing, Stop, with_same_text
 from wavefence.formats.metadata import Metadata
 from wavefence.ir.function import Gap
@@ -44,44 +45,13 @@ class Section:
         self.mark().stop = Stop(gap, NOWHERE)
 
 
-class Kernel:
-    """What a descriptor says. A setting that it leaves out, or that has no value yet, is missing."""
-
-    def __init__(self) -> None:
-        self.settings: dict[str, int] = {}
-
-    def _setting(self, name: str, old_name: str) -> int | None:
-        return self.settings.get(".amdhsa_" + name, self.settings.get(old_name))
-
-    def wave_size(self) -> int:
-        wave32 = self._setting("wavefront_size32", "enable_wavefront_size32")
-        if wave32 is None:
-            return {5: 32, 6: 64}.get(self.settings.get("wavefront_size", 0), 0)
-        return 32 if wave32 else 64
-
-    def with_modes(self, target: Target) -> Target:
-        spans_processor = self._setting("workgroup_processor_mode", "enable_wgp_mode")
-        if (
-            spans_processor is not None
-            and target.has_two_wave_sizes
-            and target.has("cumode") == bool(spans_processor)
-        ):
-            target = target.with_features("-cumode" if spans_processor else "+cumode")
-        is_split = self._setting("tg_split", "")
-        if is_split is not None and target.has("tgsplit") != bool(is_split):
-            target = target.with_features("+tgsplit" if is_split else "-tgsplit")
-        return target
-
-    def preloads_arguments(self) -> bool:
-        return bool(self._setting("user_sgpr_kernarg_preload_length", ""))
-
-
 class Outline:
     def __init__(self, target: Target, wave_sizes: dict[Instruction, int]) -> None:
         self.target = target
         self.sections: dict[str, Section] = {}
         self.functions: set[str] = set()
-        self.kernels: dict[str, Kernel] = {}
+        self.kernels: set[str] = set()
+        self.descriptors: dict[str, DescriptorSettings] = {}
         self.sized: dict[str, int] = {}  # the line of each symbol's `.size`
         self.exported: set[str] = set()
         self.referenced: set[str] = set()
@@ -125,12 +95,9 @@ class Outline:
         for symbol in listing.symbols:
             if symbol.name in self.kernels:
                 symbol.is_kernel = True
-                symbol.kernel.metadata = self.metadata.kernels.get(symbol.name)
-                symbol.kernel.reserved_vgprs = self.kernels[symbol.name].settings.get(
-                    ".amdhsa_next_free_vgpr", 0
-                )
-                symbol.preloads_arguments = self.kernels[symbol.name].preloads_arguments()
-                symbol.target = self.kernels[symbol.name].with_modes(symbol.target)
+                self.metadata.apply_to(symbol)
+            if symbol.name in self.descriptors:
+                self.descriptors[symbol.name].apply_to(symbol)
         return listing
 
     def _add_section(self, listing: Listing, section: Section) -> None:
@@ -176,7 +143,7 @@ class Outline:
         is_asked = "wavefrontsize" in self.target.mattr
         sizes: list[int] = []
         for symbol, end in zip(symbols, ends, strict=False):
-            size = self.kernels[symbol.name].wave_size() if symbol.name in self.kernels else 0
+            size = self.descriptors[symbol.name].wave_size() if symbol.name in self.descriptors else 0
             sizes.append(
                 size or (0 if is_asked else self._implied_wave_size(listing.sites[symbol.place : end]))
             )

@@ -10,6 +10,7 @@ import re
 from typing import Final
 
 from wavefence.errors import InputError
+from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.includes import include_path
@@ -53,8 +54,11 @@ _LEFT_OUT: Final = directives.DEBUG_LINES | frozenset([*directives.TARGET_IDS, "
 _LEFT_OUT_PREFIXES: Final = (".cfi_", ".hsa_code_object_", ".amdgpu_", ".end_amdgpu_")
 _STILL_NEEDED: Final = (".amdgpu_hsa_kernel", ".amdgpu_lds")
 METADATA_SECTION: Final = ".wavefence.metadata"
+# For each `.amdhsa_kernel` block this has pairs of 64-bit numbers: 0 and the kernel's address, then the
+# index of each setting's statement and its value. The index is negative if there is no value.
+DESCRIPTOR_SECTION: Final = ".wavefence.descriptors"
+_PARAMETER: Final = r"(?<![\w.$])[\w.$]*\\(?:[\w.$\\@]|\(\))*"  # with the name that it is part of
 _NO_PARAMETER: Final = r'"|\\(?![A-Za-z_@+(])'
-_NEEDED_SETTINGS: Final = (*directives.SETTINGS, "next_free_", "accum_offset", "user_sgpr_")
 
 
 class Place:
@@ -118,6 +122,8 @@ class Shadow:
         self._lines: dict[str, list[int]] = {}  # for each line of a copy, that of its source
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
         self.macros: set[str] = set()
+        self.settings: dict[int, Place] = {}  # by their index in DESCRIPTOR_SECTION
+        self._records: list[str] = []  # for the descriptor that is being copied
         self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
         self._metadata_line = 0  # that which the copy of a block of metadata has come to
         self.main = paths[0]
@@ -166,6 +172,8 @@ class Shadow:
                     copied += self._copy_metadata(Place(source, statement, settings), word, opened_on)
                 else:
                     copied += _copy_setting(statement.text, word, settings)
+                    if settings == ".amdhsa_kernel":
+                        copied += self._record_setting(Place(source, statement, settings), word, arguments)
                 settings = "" if word.startswith(".end_amd") else settings
             else:
                 copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
@@ -182,6 +190,21 @@ class Shadow:
         number = len(self.places) + LABEL + 1
         self.places[number] = place
         return _mark(number)
+
+    def _record_setting(self, place: Place, word: str, arguments: str) -> list[str]:
+        """Only settings may stand in a descriptor, so all that records their values follows its end."""
+        if word == ".amdhsa_kernel":
+            self._records = [f".quad 0, {arguments}"]
+        elif word == ".end_amdhsa_kernel":
+            return [f'.pushsection {DESCRIPTOR_SECTION},""', *self._records, ".popsection"]
+        elif descriptor.setting_named(word):
+            index = len(self.settings) + 1
+            self.settings[index] = place
+            names = [name for name in symbol_names(re.sub(_PARAMETER, "0", arguments)) if name[0] != '"']
+            self._records.append(f".quad {-index}, 0")
+            self._records += [f".ifdef {name}" for name in names]
+            self._records += [f".quad {index}, {arguments}", *[".endif"] * len(names)]
+        return []
 
     def _copy_metadata(self, place: Place, word: str, opened_on: int) -> list[str]:
         """As strings, so that conditions and macro arguments apply to it but llvm-mc does not judge it."""
@@ -257,12 +280,16 @@ class Shadow:
         return [text] if word == ".exitm" else [text, block, *_event(LEAVE)]
 
 
+def is_assembled(directive: str) -> bool:
+    """Whether llvm-mc gets this `.amdhsa_` setting. It could refuse others as too new or too old."""
+    is_required = "accum_offset" in directive or "user_sgpr_" in directive
+    return is_required or directives.is_essential_setting(directive)
+
+
 def _copy_setting(text: str, word: str, opener: str) -> list[str]:
     if word == ".amdhsa_next_free_sgpr":  # its limit depends on settings that are left out
         return [word + " 0"]
-    is_spare = (
-        word != opener and word.startswith(".amdhsa_") and not any(each in word for each in _NEEDED_SETTINGS)
-    )
+    is_spare = word != opener and word.startswith(descriptor.PREFIX) and not is_assembled(word)
     return [] if is_spare or opener in directives.METADATA_BLOCKS else [text]
 
 

@@ -116,7 +116,7 @@ class Elf:
             for index in range(count)
         ]
         names_index = first.sh_link if header.e_shstrndx == _EXTENDED_INDEX else header.e_shstrndx
-        names = _Names(self._whole(self._section(names_index)))
+        names = _Names(self.bytes_of(self._section(names_index)))
         for section in self.sections:
             section.name = names.at(section.name_offset)
             if section.size:
@@ -135,13 +135,17 @@ class Elf:
             self._source, section.offset if section.size else 0, section.size, f"section {section.index}"
         )
 
-    def _whole(self, section: Section) -> bytes:
+    def bytes_of(self, section: Section) -> bytes:
         return self.content(section).fetch(0, section.size)
 
     def _records(self, section: Section, layout: str) -> list[tuple[Any, ...]]:
         if section.size % struct.calcsize(layout):
             raise InputError(f"corrupt ELF file: section {section.index} does not hold whole entries")
-        return list(struct.iter_unpack(layout, self._whole(section)))
+        return list(struct.iter_unpack(layout, self.bytes_of(section)))
+
+    def named(self, name: str) -> Section | None:
+        """The first section of this name that has any content."""
+        return next((section for section in self.sections if section.name == name and section.size), None)
 
     def of_type(self, *types: str) -> list[Section]:
         return [section for section in self.sections if section.type in types]
@@ -153,7 +157,7 @@ class Elf:
         if sum([section.size for section in sections]) > self._source.size:
             raise InputError("corrupt ELF file: its notes overlap")
         for section in sections:
-            content, at = self._whole(section), 0
+            content, at = self.bytes_of(section), 0
             while at + _NOTE_HEADER_SIZE <= len(content):
                 name_size, size, note_kind = struct.unpack_from("<III", content, at)
                 name_at = at + _NOTE_HEADER_SIZE
@@ -168,7 +172,7 @@ class Elf:
         tables = self.of_type("SHT_SYMTAB") or self.of_type("SHT_DYNSYM")
         if not tables:
             return []
-        names = _Names(self._whole(self._section(tables[0].link)))
+        names = _Names(self.bytes_of(self._section(tables[0].link)))
         extended = [
             row[0] for table in self.of_type("SHT_SYMTAB_SHNDX")[:1] for row in self._records(table, "<I")
         ]
@@ -181,12 +185,12 @@ class Elf:
             symbols.append(Symbol(names.at(name), info, section, offset, size))
         return symbols
 
-    def code_relocations(self, symbols: list[Symbol]) -> dict[int, dict[int, Relocation]]:
-        """What the linker has yet to fill in, by section index and then by offset."""
-        found: dict[int, dict[int, Relocation]] = {}
+    def relocations(self, symbols: list[Symbol], sections: list[Section]) -> dict[int, dict[int, Relocation]]:
+        """What the linker has yet to fill in, in these sections: by section index and then by offset."""
+        found: dict[int, dict[int, Relocation]] = {section.index: {} for section in sections}
         for table in [] if self.is_linked else self.of_type("SHT_RELA", "SHT_REL"):
-            if self._section(table.info).is_code:
-                places = found.setdefault(table.info, {})
+            places = found.get(self._section(table.info).index)
+            if places is not None:
                 for row in self._records(table, "<QIIq" if table.type == "SHT_RELA" else "<QII"):
                     if row[2] >= len(symbols):
                         raise InputError("corrupt ELF file: a relocation names a symbol that is not there")

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from typing import Final
 
 from wavefence.errors import InputError
+from wavefence.formats import descriptor
 from wavefence.formats.binary import elf
-from wavefence.formats.binary.targets import Descriptor
 from wavefence.formats.listing.coverage import Coverage
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, is_private
 from wavefence.formats.metadata import Metadata
@@ -33,6 +33,7 @@ class Layout:
         self.symbols: dict[int, FunctionSymbol] = {}
         self.addresses: dict[str, int] = {}  # of all symbols in code
         self.labels: dict[int, str] = {}
+        self.descriptors: dict[int, descriptor.DescriptorSettings] = {}  # by the kernel's address
         self._bases: dict[elf.Section, int] = {}
         self._regions: dict[int, Region] = {}
         self._objects: list[tuple[int, int]] = []  # the ranges that symbols declare to be data
@@ -45,7 +46,7 @@ class Layout:
         self.target = target
         self._place_sections()
         symbols = file.symbols()
-        self.relocations = file.code_relocations(symbols)
+        self.relocations = file.relocations(symbols, list(self._bases))
         self._add_symbols(symbols + self._unnamed_kernels(symbols))
         self._starts = sorted(self._regions)
         for start, following in zip(self._starts, self._starts[1:] + [FIRST_EXTERNAL_ADDRESS], strict=False):
@@ -70,14 +71,28 @@ class Layout:
             self.addresses[section.name] = base
             end = base + section.size
 
+    def address_in(self, section: elf.Section, offset: int) -> int:
+        return self._bases[section] + offset if section in self._bases else NOWHERE
+
+    def _descriptor_at(self, symbol: elf.Symbol) -> bytes:
+        what = f"the kernel descriptor {symbol.name}"
+        if symbol.section is None:
+            raise InputError(f"corrupt ELF file: {what} is in no section")
+        content = self.file.content(symbol.section)
+        content.require(symbol.offset, descriptor.SIZE, what)
+        return content.head(symbol.offset, descriptor.VERSION_2_SIZE)
+
     def _unnamed_kernels(self, symbols: list[elf.Symbol]) -> list[elf.Symbol]:
         """The runtime needs only a kernel's descriptor, so the symbol for its code may be stripped."""
         names = {symbol.name for symbol in symbols if symbol.section}
         kernels: list[elf.Symbol] = []
         for symbol in symbols if self.file.is_linked else []:
             if symbol.section and symbol.name.endswith(".kd") and symbol.name[:-3] not in names:
-                descriptor = Descriptor(self.file, symbol, self.target)
-                entry = symbol.section.address + symbol.offset + descriptor.entry_offset
+                entry = (
+                    symbol.section.address
+                    + symbol.offset
+                    + descriptor.entry_offset(self._descriptor_at(symbol))
+                )
                 section = next((each for each in self._bases if 0 <= entry - each.address < each.size), None)
                 if section is None:
                     raise InputError(
@@ -96,9 +111,9 @@ class Layout:
                 continue
             address = self._bases[section] + symbol.offset
             self.addresses[symbol.name] = address
-            descriptor = symbol if symbol.type == elf.HSA_KERNEL else descriptors.get(symbol.name)
-            if descriptor is not None or symbol.type == elf.FUNCTION:
-                self._add_function(symbol, section, descriptor)
+            described_by = symbol if symbol.type == elf.HSA_KERNEL else descriptors.get(symbol.name)
+            if described_by is not None or symbol.type == elf.FUNCTION:
+                self._add_function(symbol, section, described_by)
             elif symbol.type == elf.OBJECT:
                 self._objects.append((address + -address % 4, address + symbol.size + -symbol.size % 4))
             elif symbol.type == elf.UNTYPED and 0 <= symbol.offset < section.size and symbol.offset % 4 == 0:
@@ -112,8 +127,8 @@ class Layout:
     def _add_function(
         self, symbol: elf.Symbol, section: elf.Section, described_by: elf.Symbol | None
     ) -> None:
-        descriptor = Descriptor(self.file, described_by, self.target) if described_by else None
-        header_size = descriptor.entry_offset if descriptor and described_by is symbol else 0
+        content = self._descriptor_at(described_by) if described_by else b""
+        header_size = descriptor.entry_offset(content) if described_by is symbol else 0
         offset = symbol.offset + header_size
         if not 0 <= symbol.offset <= offset < section.size or offset % 4:
             raise InputError(
@@ -126,11 +141,13 @@ class Layout:
         known = self.symbols.get(address)
         if known is not None and known.is_kernel:
             return
-        function = FunctionSymbol(symbol.name, descriptor.target if descriptor else self.target, address)
-        function.is_kernel = descriptor is not None
-        function.kernel.metadata = self.metadata.kernels.get(symbol.name)
-        function.kernel.reserved_vgprs = descriptor.reserved_vgprs if descriptor else 0
-        function.preloads_arguments = descriptor is not None and descriptor.preloads_arguments
+        function = FunctionSymbol(symbol.name, self.target, address)
+        self.metadata.apply_to(function)
+        if described_by is not None:
+            function.is_kernel = True
+            is_version_2 = not described_by.name.endswith(".kd")
+            self.descriptors[address] = descriptor.decode_descriptor(content, is_version_2, self.target)
+            self.descriptors[address].apply_to(function)
         self.symbols[address] = function
         self.labels[address] = symbol.name
         self._regions[address] = Region(section, offset, address)

@@ -4,10 +4,10 @@ from typing import Final
 
 from wavefence.errors import InputError
 from wavefence.formats.mir import inline_asm
+from wavefence.formats.mir.header import Numbering
 from wavefence.formats.mir.ir_module import IrFunction
 from wavefence.formats.mir.lexing import masked, split_list
 from wavefence.formats.mir.memory_operands import AccessReader
-from wavefence.formats.mir.numbering import Numbering
 from wavefence.formats.mir.operands import read_operand
 from wavefence.ir import operand as op
 from wavefence.ir.instruction import Instruction

@@ -5,8 +5,8 @@ from typing import Final
 
 from wavefence.errors import InputError
 from wavefence.formats.mir.delay_spelling import read_delay
+from wavefence.formats.mir.header import Numbering
 from wavefence.formats.mir.lexing import whole_number
-from wavefence.formats.mir.numbering import Numbering
 from wavefence.ir import operand as op
 from wavefence.ir.operand import Operand
 from wavefence.isa import registers

@@ -6,13 +6,12 @@ from typing import Final
 from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.mir.body import BlockHead, BodyReader
+from wavefence.formats.mir.header import HeaderReader, Numbering, Renumbering
 from wavefence.formats.mir.instructions import InstructionReader
 from wavefence.formats.mir.ir_module import IrFunction, IrModule
 from wavefence.formats.mir.lines import LineReader
-from wavefence.formats.mir.numbering import Numbering, Renumbering
 from wavefence.formats.mir.sync_scopes import SyncScopes
 from wavefence.ir.function import Function
-from wavefence.ir.mir_info import MirInfo
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # Only llc 22 writes all of these.
@@ -94,6 +93,7 @@ class _FileReader:
         self._options = options
         self._context = context
         self._file = MirFile()
+        self._headers = HeaderReader()
         self._scopes = SyncScopes(text)
         self._module = IrModule([], self._scopes)
         self._printed_lines = LineReader(InstructionReader(Numbering(), True, self._no_ir()))
@@ -191,8 +191,7 @@ class _FileReader:
         ir.read_machine_metadata(header)
         attributes = ir.attributes()
         function = Function(name, self._target(attributes), self._context)
-        function.mir = MirInfo()
-        function.mir.header = header
+        function.mir = self._headers.read(header)
         function.mir.attributes = attributes
         function.is_entry = function.mir.setting("isEntryFunction") == "true"
         function.mir.optimized = self._options.optimized and "optnone" not in attributes

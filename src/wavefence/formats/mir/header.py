@@ -1,6 +1,7 @@
-"""The numbers of blocks, stack objects and virtual registers.
+"""The YAML before a function's body: its settings, and the numbering that it shares with the body.
 
-llc renumbers all three when it reads a file. What llc itself printed keeps its numbers.
+llc renumbers blocks, stack objects and virtual registers when it reads a file. What llc itself printed
+keeps its numbers. A YAML library would take longer over a header than we take over the whole function.
 """
 
 import re
@@ -8,10 +9,72 @@ from typing import Final
 
 from wavefence.errors import InputError
 from wavefence.formats.mir.lexing import whole_number, without_comments
+from wavefence.ir.mir_info import MirInfo
+from wavefence.isa import registers
 
 _STACK_REFERENCE: Final = r"%(stack|fixed-stack)\.(\d+)[-\w$.]*"
 _IN_HEADER: Final = r"%(?:(stack|fixed-stack|bb)\.)?([0-9]{1,40})[-\w$.]*"
 _VIRTUAL: Final = r"(?<![\w.])(%(?!bb\.|stack\.|fixed-stack\.|ir[.-]|subreg\.|const\.|jump-table\.)[-\w$]+)"
+_KEY: Final = re.compile(r"(?<![\w-])([\w-]+):")
+_SET_ASIDE: Final = (
+    "scratchRSrcReg", "frameOffsetReg", "stackPtrOffsetReg", "longBranchReservedReg", "sgprForEXECCopy",
+    "vgprForAGPRCopy", "wwmReservedRegs",
+)  # fmt: skip
+
+
+class _Entry:
+    """A key and what follows it on its line, up to the next key. With no key, it continues a list."""
+
+    def __init__(self, key: str, text: str, is_nested: bool) -> None:
+        self.key = key
+        self.value = text.partition(",")[0].partition("}")[0].strip().strip("'\"")
+        is_alignment = key == "maxAlignment" or (key == "alignment" and is_nested)
+        self.alignment = int(self.value[:40]) if is_alignment and self.value.isdecimal() else 0
+        self.units = 0
+        for name in re.findall(r"\$(\w+)", text) if "$" in text else []:
+            register = registers.find_register(name)
+            self.units |= register.units if register is not None else 0
+
+
+class HeaderReader:
+    """For the functions of one file, which have nearly all of their headers' lines in common."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, list[_Entry]] = {}  # by line
+
+    def _entries_of(self, line: str) -> list[_Entry]:
+        entries = self._entries.get(line)
+        if entries is None:
+            parts: list[str] = _KEY.split(line.partition(" #")[0])
+            entries = self._entries[line] = [_Entry("", parts[0], True)] if "$" in parts[0] else []
+            for at in range(1, len(parts), 2):
+                entries.append(_Entry(parts[at], parts[at + 1], at > 1 or parts[0] != ""))
+        return entries
+
+    def read(self, header: str) -> MirInfo:
+        info = MirInfo()
+        info.header = header
+        settings = info.settings
+        units: dict[str, int] = {}  # by key
+        key = ""
+        for line in header.split("\n"):
+            for entry in self._entries_of(line):
+                if entry.key:
+                    key = entry.key
+                    if key not in settings:
+                        settings[key] = entry.value
+                if entry.units:
+                    units[key] = units.get(key, 0) | entry.units
+                if entry.alignment > info.max_alignment:
+                    info.max_alignment = entry.alignment
+        info.has_machine_function_info = "machineFunctionInfo" in settings
+        for key in _SET_ASIDE:
+            info.set_aside |= units.get(key, 0)
+        info.vgpr_for_agpr_copy = units.get("vgprForAGPRCopy", 0)
+        info.saved_in_frame = units.get("callee-saved-register", 0)
+        if "calleeSavedRegisters" in settings:
+            info.callee_saved = units.get("calleeSavedRegisters", 0)
+        return info
 
 
 def _section(header: str, key: str) -> str:
