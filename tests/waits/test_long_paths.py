@@ -9,7 +9,7 @@ from command_line import run, write
 
 import wavefence
 from wavefence.checkers.waits.flow import WaitFlow
-from wavefence.checkers.waits.trace import _Tracer
+from wavefence.checkers.waits.trace import Tracer
 from wavefence.ir.function import Block
 from wavefence.values.prefixes import Prefixes
 
@@ -76,8 +76,8 @@ def test_the_search_forwards_counts_as_the_one_backwards_does():
         (function,) = functions(random_kernel(seed).encode(), "gfx900")
         flow = WaitFlow(function, flat_is_global=True)
         faults = flow.solve()
-        backwards, forwards = _Tracer(flow), _Tracer(flow)
-        forwards._allowance = 0
+        backwards, forwards = Tracer(flow), Tracer(flow)
+        forwards._budget = 0
         for fault in faults:
             for need in fault.needs:
                 expected = backwards.trace(fault.block, fault.position, need, True)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import wavefence
-from wavefence.checkers.waits.rules import RULES
+from wavefence.checkers.waits.rules import RULES, SEQUENCE_RULES
 
 LOAD = "global_load_dword v2, v[0:1], off"
 OTHER_LOAD = "global_load_dword v3, v[0:1], off"
@@ -246,7 +246,7 @@ def test_correct_code_is_clean(gpu, case):
 
 def test_every_rule_has_a_case():
     tested = {rule for _, case in FAULTY + FAULTY_TO_LLVM22 for _, _, rule in expected(case)}
-    assert tested == {rule.name for rule in RULES}
+    assert tested == {rule.name for rule in RULES + SEQUENCE_RULES}
 
 
 def test_a_full_counter_is_a_note_where_no_manual_promises_it():

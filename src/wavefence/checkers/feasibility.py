@@ -1,8 +1,8 @@
 """Drops the findings on paths that cannot happen, and lowers those on doubtful paths to warnings.
 
-Each finding's path is run. Where its branches contradict each other, the function's blocks are split
-by what just those branches say, and the checker is run again on the result. So another path to the
-same fault comes to light, and so does a fault that the repair of an impossible one would have hidden.
+This is trace partitioning, refined by counterexamples. Each finding's path is executed symbolically. Where
+its branches contradict each other, the function is partitioned on just those and checked again. That
+finds other paths to the same fault, and faults that the assumed repair of an infeasible one had hidden.
 """
 
 from collections.abc import Callable
@@ -18,18 +18,18 @@ from wavefence.values.prefixes import Prefix, Prefixes
 from wavefence.values.routes import Route, Routes
 from wavefence.values.slices import Branch, Writes, branches_of
 
-Checker = Callable[[Function], list[Finding]]
+Check = Callable[[Function], list[Finding]]
 _Place = tuple[Site, str]
 
-_MOST_SPLITS: Final = 16  # rounds of taking in more branches
-_TRIAL_ALLOWANCE: Final = 20_000  # instructions to check again, besides twice the function's
+_MOST_REFINEMENTS: Final = 16  # rounds of taking in more branches
+_RECHECK_BUDGET: Final = 20_000  # instructions to check again, besides twice the function's
 
 
 def _place(finding: Finding) -> _Place:
     return finding.site, finding.rule.name
 
 
-class _Split:
+class _Partition:
     """A function with a copy of each block for every state in which some branches may leave it."""
 
     def __init__(self, writes: Writes, branches: dict[Block, Branch], routes: Routes) -> None:
@@ -71,7 +71,7 @@ class _Split:
             route = self._heads[each] = self._routes.into(route, each.block)
         return route
 
-    def check(self, checker: Checker) -> list[Finding]:
+    def check(self, checker: Check) -> list[Finding]:
         function, copies = self.paths.as_function()
         findings = checker(function)
         prefixes = Prefixes()
@@ -86,7 +86,7 @@ class _Split:
         return findings
 
     def around(self, path: Prefix, without: frozenset[Edge]) -> Function:
-        """Just the other ways from the path's start to its end."""
+        """A function of just the other paths from the path's start to its end."""
         reached = [self._start_of(path) or self.paths.copies[0]]
         graph: dict[Copy, list[Copy]] = {}
         sources: dict[Copy, list[Copy]] = {reached[0]: []}
@@ -107,9 +107,9 @@ class _Split:
         return function_of(self.paths.function, {copy: graph[copy] for copy in reached if copy in useful})
 
 
-def _merged(findings: list[Finding], unsplit: list[Finding]) -> list[Finding]:
+def _merged(findings: list[Finding], unpartitioned: list[Finding]) -> list[Finding]:
     """One finding for all the copies of a place."""
-    counts = {_place(finding): finding.count for finding in unsplit}
+    counts = {_place(finding): finding.count for finding in unpartitioned}
     worst: dict[_Place, Finding] = {}
     for severity in (ERROR, WARNING, NOTE):
         for finding in findings:
@@ -120,7 +120,7 @@ def _merged(findings: list[Finding], unsplit: list[Finding]) -> list[Finding]:
 
 
 class _Refinement:
-    def __init__(self, function: Function, branches: dict[Block, Branch], checker: Checker) -> None:
+    def __init__(self, function: Function, branches: dict[Block, Branch], checker: Check) -> None:
         self._branches = branches
         self._checker = checker
         self._writes = Writes(function, exec_spoils_vectors=True)
@@ -129,9 +129,9 @@ class _Refinement:
         self._followed: set[Block] = set()
         self._prefixes = Prefixes()
         self._paths: dict[Finding, Prefix] = {}
-        self._split = _Split(self._writes, {}, self._routes)
-        self._trials: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
-        self._allowance = 2 * size_of(function) + _TRIAL_ALLOWANCE
+        self._partition = _Partition(self._writes, {}, self._routes)
+        self._rechecks: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
+        self._budget = 2 * size_of(function) + _RECHECK_BUDGET
 
     def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
         self._paths = {
@@ -139,18 +139,18 @@ class _Refinement:
             for each in findings
             if each.may_depend_on_branches()
         }
-        return {each: self._split.head_for(path) for each, path in self._paths.items()}
+        return {each: self._partition.head_for(path) for each, path in self._paths.items()}
 
     def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
         routes = [(head, self._routes.along(head, self._paths[each])) for each, head in heads.items() if head]
         wanted = self._followed | self._doubts.to_follow(routes, self._followed)
-        if wanted == self._followed or self._split.paths.is_vague:  # more would only be forgotten
+        if wanted == self._followed or self._partition.paths.is_vague:  # more branches would be widened away
             return False
         chosen = {block: branch for block, branch in self._branches.items() if block in wanted}
-        split = _Split(self._writes, chosen, self._routes)
-        if split.paths.overflowed and self._followed:
+        partition = _Partition(self._writes, chosen, self._routes)
+        if partition.paths.overflowed and self._followed:
             return False
-        self._split, self._followed = split, wanted
+        self._partition, self._followed = partition, wanted
         return True
 
     def _is_certain(self, finding: Finding, head: Route) -> bool:
@@ -162,21 +162,21 @@ class _Refinement:
         if not edges:
             return edges is not None
         key = (finding.path[0], finding.path[-1], edges)
-        if key not in self._trials and self._allowance > 0:
-            trial = self._split.around(self._paths[finding], edges)
-            self._allowance -= size_of(trial)
-            self._trials[key] = {_place(each) for each in self._checker(trial) if each.severity == ERROR}
-        return _place(finding) in self._trials.get(key, set())
+        if key not in self._rechecks and self._budget > 0:
+            trial = self._partition.around(self._paths[finding], edges)
+            self._budget -= size_of(trial)
+            self._rechecks[key] = {_place(each) for each in self._checker(trial) if each.severity == ERROR}
+        return _place(finding) in self._rechecks.get(key, set())
 
     def run(self, findings: list[Finding]) -> list[Finding]:
         found = findings
         heads = self._heads(found)
-        for _ in range(_MOST_SPLITS):
+        for _ in range(_MOST_REFINEMENTS):
             if not self._follow_more(heads):
                 break
             heads = self._heads(found)
             if None in heads.values():
-                found = self._split.check(self._checker)
+                found = self._partition.check(self._checker)
                 heads = self._heads(found)
         self._doubts.settle(self._followed)
         for finding, head in heads.items():
@@ -186,7 +186,7 @@ class _Refinement:
         return found if found is findings else _merged(found, findings)
 
 
-def on_feasible_paths(function: Function, checker: Checker, findings: list[Finding]) -> list[Finding]:
+def on_feasible_paths(function: Function, checker: Check, findings: list[Finding]) -> list[Finding]:
     """`findings` are the checker's, on the function as it stands."""
     branches = branches_of(function)
     if not any(block in branches for finding in findings for block in finding.path[:-1]):

@@ -1,12 +1,24 @@
-"""A broken rule, with its cause and its repair."""
+"""What all checkers share: rules, findings, and the waivers that leave findings out."""
 
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.rule import Rule
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Site
+from wavefence.isa.target import Target
+
+
+class Rule:
+    def __init__(self, name: str, applies: Callable[[Target], bool], summary: str, source: str) -> None:
+        self.name = name  # such as `wait-vmcnt`; users store it, so it never changes
+        self.applies = applies
+        self.summary = summary  # one sentence on what the hardware needs
+        self.source = source  # where that is stated
+
+    def __repr__(self) -> str:
+        return f"<rule {self.name}>"
+
 
 ERROR: Final = "error"
 WARNING: Final = "warning"
@@ -19,7 +31,7 @@ class Finding:
     def __init__(self, rule: Rule, severity: str, site: Site, message: str) -> None:
         self.rule = rule
         self.severity = severity
-        self.site = site  # where the fault bites
+        self.site = site  # the instruction that breaks the rule
         self.message = message
         self.producer: Site | None = None
         # The instructions worth showing before `site`, in the order in which they run, each with
@@ -35,8 +47,33 @@ class Finding:
         self.also_at.append(site)
 
     def may_depend_on_branches(self) -> bool:
-        """Whether it is a fault with a producer, which some paths may lack."""
+        """Whether its path from the producer crosses blocks, and so may be infeasible."""
         return self.severity != NOTE and len(self.path) > 1
 
     def __repr__(self) -> str:
         return f"<{self.severity} {self.rule.name} at {self.site}: {self.message}>"
+
+
+class Waivers:
+    """The findings that a filter leaves out.
+
+    A checker goes on after a finding as if it had been repaired. Nobody will repair a waived one, so it
+    covers just its own rule at its own instruction, and the later uses of its producer.
+
+    With `lists_all`, every finding is waived and yet reported on its own, as a new baseline needs.
+    """
+
+    def __init__(self, keeps: Keeps | None = None, lists_all: bool = False) -> None:
+        self._keeps = keeps
+        self.lists_all = lists_all
+        self.is_empty = keeps is None and not lists_all
+
+    def reports(self, rule: Rule, site: Site) -> bool:
+        keeps = self._keeps
+        return keeps is None or keeps(rule, site)
+
+    def waives(self, rule: Rule, site: Site) -> bool:
+        return self.lists_all or not self.reports(rule, site)
+
+
+NO_WAIVERS: Final = Waivers()

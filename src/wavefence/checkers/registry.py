@@ -1,39 +1,64 @@
-"""All checkers, and the edits that repair what they find."""
+"""All checkers. To add one, make a folder for it and add a line to `CHECKERS`."""
 
-from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.clauses.check import check_clauses
-from wavefence.checkers.finding import Finding, Keeps
-from wavefence.checkers.hazards.check import check_hazards
-from wavefence.checkers.lds.check import check_lds
-from wavefence.checkers.waits.boundaries import check_sequences
-from wavefence.checkers.waits.check import check_waits
-from wavefence.checkers.waivers import Waivers
+from wavefence.checkers.code_facts import facts_of
+from wavefence.checkers.finding import Finding, Keeps, Rule, Waivers
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
+from wavefence.lazy import load
 
-Checker = Callable[[Function, Waivers], list[Finding]]
 
+class Checker:
+    """Its parts are named as `module:name` from this package down, and imported when first used."""
 
-def _check_sgpr_hazards(function: Function, waivers: Waivers) -> list[Finding]:
-    if function.target.generation < 12:
-        return []
-    from wavefence.checkers.sgpr_hazards.check import check_sgpr_hazards
+    def __init__(
+        self, heading: str, entry: str, rules: str, branch_blind: bool = False, since: int = 0
+    ) -> None:
+        self.heading = heading  # of its rules in `wavefence rules`
+        self._entry = entry  # takes a function and waivers, and returns findings
+        self._rules = rules  # rules, lists of rules or functions that return one, parted by commas
+        self.branch_blind = branch_blind  # it takes every path as possible, so `feasibility` refines it
+        self.since = since  # the first GPU generation that it concerns
 
-    return check_sgpr_hazards(function, waivers)
+    def rules(self) -> list[Rule]:
+        module, _, names = self._rules.partition(":")
+        rules: list[Rule] = []
+        for name in names.split(","):
+            found = load("checkers." + module, name)
+            rules += [found] if isinstance(found, Rule) else found() if callable(found) else found
+        return rules
+
+    def run(self, function: Function, waivers: Waivers) -> list[Finding]:
+        module, _, name = self._entry.partition(":")
+        findings: list[Finding] = load("checkers." + module, name)(function, waivers)
+        return [each for each in findings if waivers.reports(each.rule, each.site)]
 
 
 # In the order of repair: what an earlier one adds may be all that a later one needs.
-CHECKERS: Final[list[Checker]] = [
-    check_waits,
-    check_lds,
-    check_sequences,
-    check_clauses,
-    check_hazards,
-    _check_sgpr_hazards,
+CHECKERS: Final = [
+    Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
+    Checker("LDS", "lds.check:check_lds", "lds.rules:RULES"),
+    Checker("waits", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
+    Checker(
+        "clauses",
+        "clauses.check:check_clauses",
+        "clauses.rules:LENGTH_RULE,CLASS_RULE,MEMBER_RULE,EXTENT_RULE",
+    ),
+    Checker(
+        "pipeline hazards",
+        "hazards.check:check_hazards",
+        "hazards.rules.families:hazard_rules",
+        branch_blind=True,
+    ),
+    Checker(
+        "SGPR hazards",
+        "sgpr_hazards.check:check_sgpr_hazards",
+        "sgpr_hazards.rules:RULES",
+        branch_blind=True,
+        since=12,
+    ),
 ]
-_BLIND_TO_BRANCHES: Final = [check_waits, check_hazards, _check_sgpr_hazards]
 
 
 def _once_each(findings: list[Finding]) -> list[Finding]:
@@ -45,19 +70,20 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
 
 
 def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Finding]:
-    """LLVM takes every path as possible, so MIR and `--compat=llvm22` do too."""
-
-    def reported(code: Function) -> list[Finding]:
-        return [each for each in checker(code, waivers) if waivers.reports(each.rule, each.site)]
-
-    findings = reported(function)
-    if function.is_mir or function.target.has("llvm22-all-paths") or checker not in _BLIND_TO_BRANCHES:
+    if function.target.generation < checker.since:
+        return []
+    findings = checker.run(function, waivers)
+    if (
+        not checker.branch_blind
+        or facts_of(function).takes_all_paths
+        or function.target.has("llvm22-all-paths")
+    ):
         return findings
     if not any(finding.may_depend_on_branches() for finding in findings):
         return findings
     from wavefence.checkers.feasibility import on_feasible_paths
 
-    return on_feasible_paths(function, reported, findings)
+    return on_feasible_paths(function, lambda code: checker.run(code, waivers), findings)
 
 
 def _by_checker(function: Function, waivers: Waivers) -> list[list[Finding]]:

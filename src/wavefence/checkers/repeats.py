@@ -1,51 +1,64 @@
 """Libraries hold the same code under several names, and in several files. It is checked only once."""
 
-from typing import Final
-
 from wavefence.checkers.finding import Finding, Keeps
 from wavefence.checkers.registry import check_function
-from wavefence.ir.function import Block, Function
+from wavefence.graph.cloning import clone_blocks
+from wavefence.graph.flow import successor_indexes
+from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
+from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.target import Target
 
 # All that the checkers can see of a function in a binary, but for where it starts.
-_Identity = tuple[Target, frozenset[str], tuple[int, ...]]
-
-_bodies: Final[dict[tuple[Instruction, ...], int]] = memo({})
-_clean: Final[dict[_Identity, None]] = memo({})
-# A finding may name an address or a label, so those must be the same too.
-_faulty: Final[dict[tuple[_Identity, int, str], list[Finding]]] = memo({})
+_Identity = tuple[Target, frozenset[str], object, tuple[int, ...]]
 
 
-def _identity(function: Function, start: int, left_out: frozenset[str]) -> _Identity:
-    numbers = [
-        int(function.is_entry),
-        int(not function.name),
-        function.kernel.most_work_items,
-        function.kernel.reserved_vgprs,
-    ]
+class _Checked:
+    """The functions that a context has checked."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[tuple[Instruction, ...], int] = {}  # numbers each distinct block
+        self.clean: set[_Identity] = set()
+        # A finding may name an address or a label, so those must be the same too.
+        self.faulty: dict[tuple[_Identity, int, str], list[Finding]] = {}
+
+
+def _declared(kernel: KernelInfo) -> object:
+    """Its metadata and descriptor, less the name and the arguments, which no checker reads."""
+    metadata = None if kernel.metadata is None else kernel.metadata._replace(name="", args=())
+    return metadata, kernel.reserved_vgprs
+
+
+def _identity(
+    function: Function, start: int, left_out: frozenset[str], bodies: dict[tuple[Instruction, ...], int]
+) -> _Identity:
+    numbers = [int(function.is_entry), int(not function.name)]
     for block in function.blocks:
         sites = block.sites
         body = tuple([site.instruction for site in sites])
-        numbers.append(_bodies.setdefault(body, len(_bodies)))
+        numbers.append(bodies.setdefault(body, len(bodies)))
         if sites:
             numbers += [sites[0].address - start, sites[-1].address - start]
         numbers.append(len(block.successors))
         for successor in block.successors:
             numbers.append(successor.index)
-    return function.target, left_out, tuple(numbers)
+    return function.target, left_out, _declared(function.kernel), tuple(numbers)
 
 
-def _detach_paths(findings: list[Finding]) -> None:
-    """Keep just the start of each block on them, since their function is about to be freed."""
-    starts: dict[Block, Block] = {}
-    for finding in findings:
-        for block in finding.path:
-            if block not in starts:
-                starts[block] = Block(block.index, block.label)
-                starts[block].sites = block.sites[:1]
-        finding.path = [starts[block] for block in finding.path]
+def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
+    """Findings whose paths outlive the function: they run through copies of its blocks.
+
+    Afterwards each copy keeps only its first site, which is all that a report shows.
+    """
+    copy = function.without_blocks()
+    blocks = clone_blocks(copy, function.blocks, successor_indexes(function))
+    for original in function.blocks:  # the order of predecessors breaks ties between paths
+        blocks[original.index].predecessors = [blocks[each.index] for each in original.predecessors]
+    findings = check_function(copy, keeps)
+    copy.release()
+    for original in function.blocks:
+        blocks[original.index].sites = original.sites[:1]
+    return findings
 
 
 def check_binary_function(function: Function, left_out: frozenset[str]) -> list[Finding]:
@@ -54,16 +67,16 @@ def check_binary_function(function: Function, left_out: frozenset[str]) -> list[
     if function.gaps or not function.blocks or not function.blocks[0].sites:
         return check_function(function, keeps)
     start = function.blocks[0].sites[0].address
-    identity = _identity(function, start, left_out)
-    if identity in _clean:
+    checked = function.context.get(_Checked)
+    identity = _identity(function, start, left_out, checked.bodies)
+    if identity in checked.clean:
         return []
     placed = (identity, start, "\0".join([block.label for block in function.blocks if block.predecessors]))
-    findings = _faulty.get(placed)
+    findings = checked.faulty.get(placed)
     if findings is None:
-        findings = check_function(function, keeps)
+        findings = _lasting_findings(function, keeps)
         if findings:
-            _detach_paths(findings)
-            _faulty[placed] = findings
+            checked.faulty[placed] = findings
         else:
-            _clean[identity] = None
+            checked.clean.add(identity)
     return findings

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.waits.effects import wait_model
+from wavefence.graph.dataflow import solve_bits
+from wavefence.graph.flow import post_order, successor_indexes
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
@@ -23,7 +25,7 @@ Border = tuple[Block, int]  # the place before the site at this position
 def waits_beside(
     function: Function, borders: list[Border], step: int, reach: int, is_sure: Callable[[Site], bool]
 ) -> set[Site]:
-    """Those after the borders for a `step` of 1, and those before them for -1.
+    """The waits that must stay: those after the borders for a `step` of 1, and those before them for -1.
 
     All within `reach` instructions count too. Only a wait that `is_sure` ends the search.
     """
@@ -53,17 +55,14 @@ def waits_beside(
 
 
 def opening_waits(function: Function) -> set[Site]:
-    """Those that name a counter before the function has used it, and so can only be for a caller."""
+    """The waits on a counter before the function has used it, and so can only be for a caller."""
     model = wait_model(function, flat_is_global=True)
     found: set[Site] = set()
-    seen: dict[Block, int] = {}
-    pending = [(function.blocks[0], _ALL_COUNTERS)]
-    while pending:
-        block, unused = pending.pop()
-        if not unused & ~seen.get(block, 0):
-            continue
-        seen[block] = seen.get(block, 0) | unused
-        for site in block.sites:
+
+    def transfer(index: int, unused: int) -> int:
+        if index == 0:
+            unused = _ALL_COUNTERS
+        for site in function.blocks[index].sites if unused else []:
             effect = model.effect(site.instruction, function.mir.ir)
             for counter, count in enumerate(effect.counts or []):
                 if count != NO_WAIT and unused >> counter & 1:
@@ -72,5 +71,8 @@ def opening_waits(function: Function) -> set[Site]:
                     unused &= ~(1 << counter)
             for issue in effect.issues:
                 unused &= ~(1 << issue.counter)
-        pending += [(each, unused) for each in block.successors]
+        return unused
+
+    edges = successor_indexes(function)
+    solve_bits(edges, post_order(0, edges)[::-1], transfer)
     return found

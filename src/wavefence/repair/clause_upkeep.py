@@ -19,13 +19,13 @@ def keep_clauses_true(function: Function, edits: list[Edit]) -> list[Edit]:
     Insertions at one place must be made in the order of the list. An `s_clause` that goes was also
     a wait state, so hazards must be checked again.
     """
-    pending = _Pending(edits)
+    pending = _PendingEdits(edits)
     for block, position in clause_starts(function) if edits else []:
-        _Upkeep(function.target, pending, block.sites[position]).adjust(block.sites, position)
+        _ClauseUpkeep(function.target, pending, block.sites[position]).adjust(block.sites, position)
     return [edit for edit in edits if edit not in pending.withdrawn] + pending.added
 
 
-class _Pending:
+class _PendingEdits:
     def __init__(self, edits: list[Edit]) -> None:
         self.withdrawn: set[Edit] = set()
         self.added: list[Edit] = []
@@ -54,8 +54,8 @@ class _Part:
         self.trailing = 0  # instructions that count only if another member follows them
 
 
-class _Upkeep:
-    def __init__(self, target: Target, pending: _Pending, start: Site) -> None:
+class _ClauseUpkeep:
+    def __init__(self, target: Target, pending: _PendingEdits, start: Site) -> None:
         self._target = target
         self._pending = pending
         self._start = start
@@ -73,7 +73,7 @@ class _Upkeep:
         self._hoist(self._pending.at(self._start, INSERT_AFTER) + self._pending.at(covered[0], INSERT_BEFORE))
         if self._is_disturbed(covered):
             self._divide(covered, clauses.break_span(clause) > 0)
-            self._restate(clause, covered[0])
+            self._rewrite_headers(clause, covered[0])
 
     def _hoist(self, edits: list[Edit]) -> None:
         self._pending.withdrawn.update(edits)
@@ -126,7 +126,7 @@ class _Upkeep:
         else:
             self._open = None
 
-    def _restate(self, clause: Instruction, first: Site) -> None:
+    def _rewrite_headers(self, clause: Instruction, first: Site) -> None:
         """The old `s_clause` serves the part that starts right after it. The others get their own."""
         own_length = 0
         for part in self._parts:

@@ -58,12 +58,12 @@ class _Change:
         self.is_replaced = True
         opcodes = [instruction.opcode for instruction in instructions]
         if site.instruction.opcode in opcodes:
-            heir = opcodes.index(site.instruction.opcode)
+            survivor = opcodes.index(site.instruction.opcode)
         else:
-            heir = max(len(instructions) - 1, 0)
-        self.before = self.before + instructions[:heir]
-        self.kept = instructions[heir : heir + 1]
-        self.after = instructions[heir + 1 :] + self.after
+            survivor = max(len(instructions) - 1, 0)
+        self.before = self.before + instructions[:survivor]
+        self.kept = instructions[survivor : survivor + 1]
+        self.after = instructions[survivor + 1 :] + self.after
 
     def edits(self, site: Site) -> list[Edit]:
         found = [Edit(INSERT_BEFORE, site, self.before)] if self.before else []
@@ -72,7 +72,7 @@ class _Change:
         return found + ([Edit(INSERT_AFTER, site, self.after)] if self.after else [])
 
 
-class _Upkeep:
+class _HintUpkeep:
     def __init__(self, function: Function, edits: list[Edit]) -> None:
         self._function = function
         self._given: dict[Site, list[Edit]] = {}
@@ -125,8 +125,8 @@ class _Upkeep:
         passed = self._count(self._change(_site_at(consumer)).before, pipe)
         searches = [(consumer[0], consumer[1], distance, passed, _LONGEST_LATENCY)]
         seen: set[tuple[Block, int, int]] = set()
-        for block, end, wanted, passed, patience in searches:
-            for site in reversed(block.sites[max(end - patience, 0) : end]):
+        for block, end, wanted, passed, lookback in searches:
+            for site in reversed(block.sites[max(end - lookback, 0) : end]):
                 change = self._change(site)
                 wanted -= self._count([site.instruction], pipe)
                 passed += self._count(change.after + change.kept, pipe)
@@ -135,10 +135,10 @@ class _Upkeep:
                     nearest = min(nearest, passed if self._count(change.kept, pipe) else _GONE)
                     break
                 passed += self._count(change.before, pipe)
-            for earlier in block.predecessors if wanted and patience > end else []:
+            for earlier in block.predecessors if wanted and lookback > end else []:
                 if (earlier, wanted, passed) not in seen:
                     seen.add((earlier, wanted, passed))
-                    searches.append((earlier, len(earlier.sites), wanted, passed, patience - end))
+                    searches.append((earlier, len(earlier.sites), wanted, passed, lookback - end))
         return nearest if found else distance
 
     def _corrected(self, dependency: int, consumer: Place) -> int:
@@ -152,25 +152,25 @@ class _Upkeep:
         distance = self._new_distance(consumer, TRANS_PIPE, dependency - TRANS_DEP_0)
         return TRANS_DEP_0 + distance if distance <= TRANS_REACH else _NO_DEP
 
-    def _gap(self, hint: Site, way: list[Place]) -> list[Instruction]:
+    def _gap(self, hint: Site, places: list[Place]) -> list[Instruction]:
         """What will lie between a hint and the last of these places."""
         between = self._change(hint).after.copy()
-        for place in way[:-1]:
+        for place in places[:-1]:
             change = self._change(_site_at(place))
             between += change.before + change.kept + change.after
-        return _code(between + self._change(_site_at(way[-1])).before)
+        return _code(between + self._change(_site_at(places[-1])).before)
 
-    def _lift(self, hint: Site, way: list[Place]) -> None:
+    def _hoist_before_hint(self, hint: Site, places: list[Place]) -> None:
         """Move what would part a hint from its instruction to before the hint."""
-        lifted = self._revise(hint)
-        lifted.before = lifted.before + lifted.after
-        lifted.after = []
-        for place in way[:-1]:
+        hoisted = self._revise(hint)
+        hoisted.before = hoisted.before + hoisted.after
+        hoisted.after = []
+        for place in places[:-1]:
             change = self._revise(_site_at(place))
-            lifted.before += change.before + change.after
+            hoisted.before += change.before + change.after
             change.before, change.after = [], []
-        consumer = self._revise(_site_at(way[-1]))
-        lifted.before += consumer.before
+        consumer = self._revise(_site_at(places[-1]))
+        hoisted.before += consumer.before
         consumer.before = []
 
     def _split_off(self, dependency: int, consumer: Place) -> None:
@@ -183,17 +183,17 @@ class _Upkeep:
 
     def keep_true(self, block: Block, position: int) -> None:
         hint = block.sites[position]
-        way = self._following(block, position, 1)
-        if not way or self._change(hint).is_replaced:
+        places = self._following(block, position, 1)
+        if not places or self._change(hint).is_replaced:
             return
         old = unpack_delay(hint.instruction.operands[0].value)
         first, skip, second = old
-        # What follows a label must stay after it, and a clause must not take in the hint. There the
-        # hint gives way instead.
-        intruders = [instruction.opcode.name for instruction in self._gap(hint, way)]
-        if intruders and way[-1][0] is block and "S_CLAUSE" not in intruders:
-            self._lift(hint, way)
-        first = _NO_DEP if self._gap(hint, way) else self._corrected(first, way[-1])
+        # What follows a label must stay after it, and a clause must not take in the hint. In those
+        # cases the hint loses its dependency instead.
+        inserted = [instruction.opcode.name for instruction in self._gap(hint, places)]
+        if inserted and places[-1][0] is block and "S_CLAUSE" not in inserted:
+            self._hoist_before_hint(hint, places)
+        first = _NO_DEP if self._gap(hint, places) else self._corrected(first, places[-1])
         if second:
             skip, second = self._second(hint, self._following(block, position, skip + 1), skip, second)
         if (first, skip, second) == old:
@@ -205,16 +205,16 @@ class _Upkeep:
         immediate = pack_delay(first, skip, second)
         change.kept = [hint.instruction.with_value("simm16", immediate)] if immediate else []
 
-    def _second(self, hint: Site, way: list[Place], skip: int, dependency: int) -> tuple[int, int]:
-        spanned = _code([_site_at(place).instruction for place in way])
+    def _second(self, hint: Site, places: list[Place], skip: int, dependency: int) -> tuple[int, int]:
+        spanned = _code([_site_at(place).instruction for place in places])
         if len(spanned) <= skip or any(map(_is_hint, spanned)):
             return skip, dependency  # it never takes effect: a later hint replaces what is left of this one
-        dependency = self._corrected(dependency, way[-1])
-        new_skip = len(self._gap(hint, way))
+        dependency = self._corrected(dependency, places[-1])
+        new_skip = len(self._gap(hint, places))
         if dependency and (new_skip <= LONGEST_SKIP or new_skip == skip):
             return new_skip, dependency
         if dependency:
-            self._split_off(dependency, way[-1])
+            self._split_off(dependency, places[-1])
         return 0, _NO_DEP
 
 
@@ -222,7 +222,7 @@ def keep_delays_true(function: Function, edits: list[Edit]) -> list[Edit]:
     """The edits to make instead of these, so that each hint means what it meant, or is dropped."""
     if not edits or not function.target.has("gfx11-insts"):
         return edits
-    upkeep = _Upkeep(function, edits)
+    upkeep = _HintUpkeep(function, edits)
     done: set[Site] = set()  # a subroutine's sites occur once for each call
     for block in function.blocks:
         for position, site in enumerate(block.sites):

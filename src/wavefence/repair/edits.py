@@ -1,4 +1,4 @@
-"""The edits that repair some findings, with all that follows from them."""
+"""The edits that repair some findings, and the changes to clauses and hints that they entail."""
 
 from wavefence.checkers.finding import Finding
 from wavefence.ir.edit import Edit
@@ -10,7 +10,6 @@ from wavefence.repair.delay_upkeep import keep_delays_true
 
 def with_upkeep(function: Function, edits: list[Edit]) -> list[Edit]:
     """The edits to make instead of these, so that s_clause and s_delay_alu stay true."""
-
     return keep_delays_true(function, keep_clauses_true(function, edits))
 
 

@@ -1,1 +1,1 @@
-"""The memory model."""
+"""LLVM's AMDGPU memory model: the cache policies, waits and cache operations that each atomic needs."""

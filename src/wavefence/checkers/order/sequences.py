@@ -70,7 +70,7 @@ class _Builder:
     def _invalidate(self) -> list[Instruction]:
         return self._row.invalidate if self._invalidates and self._access.ordered_spaces & GLOBAL else []
 
-    def _happen_once(self) -> None:
+    def _prevent_replay(self) -> None:
         if self._instruction.kind & kinds.VMEM:
             self._sequence.before += self._model.waits_before_single_access()
 
@@ -111,7 +111,7 @@ class _Builder:
             sequence.after += self._wait(access.spaces, LOADS if returns else STORES, access.ordering)
             sequence.after += self._invalidate()
         if operation != "load":
-            self._happen_once()
+            self._prevent_replay()
         return self._finished()
 
     def _widen_to_device(self) -> None:
@@ -129,7 +129,7 @@ class _Builder:
             self._policy = with_policy(self._policy, columns["nontemporal " + operation])
         if is_volatile:
             self._policy = with_policy(self._policy, columns["volatile " + operation])
-            self._happen_once()
+            self._prevent_replay()
             if self._access.spaces & (GLOBAL | SCRATCH):  # nothing outside the program can see the others
                 self._sequence.after += self._model.waits(
                     LOADS | IMAGE_QUERIES if operation == "load" else STORES

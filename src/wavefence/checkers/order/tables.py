@@ -1,4 +1,4 @@
-"""The memory model as tables, to be held against "Memory Model" in LLVM's AMDGPUUsage.rst.
+"""The memory model as tables, to be compared with "Memory Model" in LLVM's AMDGPUUsage.rst.
 
 That document spells out a code sequence for each operation, ordering, scope and address space.
 They all come from two smaller tables: the steps that an ordering takes, which are the same on

@@ -5,23 +5,22 @@ Source: LLVM's SIInsertWaitcnts.cpp.
 
 from typing import Final
 
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waits import accesses, events, issues
-from wavefence.checkers.waits import rules as catalog
-from wavefence.checkers.waits.halves import spared_half
-from wavefence.checkers.waits.instructions import Form, WaitForms
-from wavefence.checkers.waits.issues import Issue
+from wavefence.checkers.code_facts import CodeFacts, facts_of
+from wavefence.checkers.finding import Rule
+from wavefence.checkers.waits import accesses, events, issues, rules
+from wavefence.checkers.waits.instructions import WaitForms
+from wavefence.checkers.waits.issues import IssuedOperation
 from wavefence.checkers.waits.setting import Setting
 from wavefence.ir import memory
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
 from wavefence.ir.mir_info import IrView
 from wavefence.ir.operand import DEF, IMPLICIT, UNDEF, Operand
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import EXEC, VCC, VCC_HI, VCC_LO, VECTOR_UNITS
 from wavefence.isa.target import Target
+from wavefence.isa.wait_fields import WaitForm
 
 # What else an instruction does, as bits of `Effect.roles`.
 META: Final = 1
@@ -38,7 +37,7 @@ WRITES_HALF_VCC: Final = 1 << 10
 SPOILS_VCCZ: Final = 1 << 11
 STORES_SCALAR: Final = 1 << 12
 WRITES_BACK_SCALAR: Final = 1 << 13
-MAY_ALIAS: Final = 1 << 14  # its memory operands must be held against other accesses
+MAY_ALIAS: Final = 1 << 14  # its memory operands must be compared with those of other accesses
 NEEDS_WAIT_AFTER: Final = 1 << 15
 AWAITS_DMA: Final = 1 << 16  # the legalizer's stand-in for whatever wait pending LDS DMA needs
 RUNS_ONCE: Final = 1 << 17  # the replay of an older access must not take it along
@@ -95,30 +94,31 @@ class Drain:
 
 
 _NO_DRAINS: Final[list[Drain]] = []
-_NO_ISSUES: Final[list[Issue]] = []
+_NO_ISSUES: Final[list[IssuedOperation]] = []
 
 
 class Effect:
-    def __init__(self, model: "WaitModel", kind: int, issued: list[Issue]) -> None:
-        self.model = model
+    """Sets of registers are bit masks of register units."""
+
+    def __init__(self, kind: int, issued: list[IssuedOperation]) -> None:
         self.kind = kind
         self.issues = issued
         self.roles = 0
         self.drains = _NO_DRAINS
-        # The units that must be free of pending results, and those that must be free of locks too.
+        # No result may be pending for `touches`, and no operation may have yet to read `writes`.
         self.touches = 0
         self.writes = 0
-        # A load may overtake a pending one's claim on its result, if both return in order.
+        # What a load must wait for if it returns in order with the pending ones: its result is exempt.
         self.touches_besides_result = 0
         self.spared_half = 0  # the part of `touches` that a 16-bit access does not move
-        self.load_types = 0
+        self.load_types = 0  # as `accesses.load_types` gives them
         self.counts: list[int] | None = None  # what it waits for, if anything
-        self.form: Form | None = None
+        self.form: WaitForm | None = None
         self.is_plain = False  # it has no effect but through `touches` and `writes`
 
 
 class WaitModel:
-    """The rules for one setting."""
+    """Gives each instruction's effect under one setting, and keeps it."""
 
     def __init__(self, setting: Setting) -> None:
         target = setting.target
@@ -136,32 +136,29 @@ class WaitModel:
         if setting.expert:
             self.abi_counters += [counters.VA_VDST, counters.VM_VSRC]
         self.loads_keep_order = target.has("vmem-write-vgpr-in-order")
-        self.as_llvm22 = target.has("llvm22-wait-counts")
-        # In MIR, the memory legalizer may be yet to add these waits.
-        self._is_cautious = not setting.is_mir and catalog.WRITE_BACK.applies(target)
+        self.quirks = setting.quirks
+        self.as_llvm22 = self.quirks.one_queue_per_counter  # only for `llc`'s profiling waits
+        self._checks_advisory = setting.code.is_legalized and rules.WRITE_BACK.applies(target)
         self._precise_memory = target.has("precise-memory")
-        self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # whose writers have a role
-        self._displaced: dict[Instruction, Effect] = {}  # from `wait_memo`, by another model's
+        self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # writing these has a role
+        self._effects: dict[Instruction, Effect] = {}
 
     def effect(self, instruction: Instruction, ir: IrView) -> Effect:
-        last = instruction.wait_memo
-        if isinstance(last, Effect):
-            if last.model is self:
-                return last
-            last.model._displaced[instruction] = last
-        effect = None if last is None else self._displaced.get(instruction)
-        if effect is None and self._is_mere_arithmetic(instruction):
-            effect = Effect(self, instruction.kind, _NO_ISSUES)
+        effect = self._effects.get(instruction)
+        if effect is not None:
+            return effect
+        if self._is_mere_arithmetic(instruction):
+            effect = Effect(instruction.kind, _NO_ISSUES)
             effect.writes = instruction.writes
             effect.touches = effect.touches_besides_result = instruction.reads | instruction.writes
             effect.is_plain = True
-        elif effect is None:
+        else:
             effect = self.effect_as(instruction, instruction.kind, ir)
-        instruction.wait_memo = effect
+        self._effects[instruction] = effect
         return effect
 
     def _is_mere_arithmetic(self, instruction: Instruction) -> bool:
-        """Most instructions are, and for those a look at each operand would tell nothing."""
+        """The fast path for most instructions, whose effect follows from `reads` and `writes` alone."""
         return (
             instruction.kind & _ARITHMETIC != 0
             and not instruction.kind & _MORE_THAN_ARITHMETIC
@@ -172,7 +169,7 @@ class WaitModel:
 
     def effect_as(self, instruction: Instruction, kind: int, ir: IrView) -> Effect:
         """The effect, given another kind. A bundle's header loads and stores if its members do."""
-        effect = Effect(self, kind, issues.issues_of(instruction, self.setting, ir))
+        effect = Effect(kind, issues.issues_of(instruction, self.setting, ir))
         roles = effect.roles = self._roles(instruction, kind)
         if kind & (kinds.SOPP | kinds.SOPK | kinds.VINTERP) or "WAIT" in instruction.opcode.name:
             effect.counts = self.forms.counts_of(instruction)
@@ -205,7 +202,7 @@ class WaitModel:
             kind & kinds.DS and accesses.is_always_gds(instruction)
         ):
             roles |= NEEDS_WAIT_AFTER
-        if kind & kinds.STORES and kind & kinds.VMEM and self._is_cautious:
+        if kind & kinds.STORES and kind & kinds.VMEM and self._checks_advisory:
             if kind & kinds.ATOMIC and self.setting.replays:
                 roles |= RUNS_ONCE
             if kind & kinds.ATOMIC or accesses.has_scope(instruction, self.target):
@@ -230,7 +227,7 @@ class WaitModel:
                 roles |= SETS_SCHEDULING_MODE
         if self.setting.replays and (kind & (kinds.BRANCH | kinds.CALL) or name.startswith(_ENDS_REPLAY)):
             roles |= ENDS_REPLAY
-        if self.setting.replays and self._is_cautious and accesses.bars_replay(instruction):
+        if self.setting.replays and self._checks_advisory and accesses.bars_replay(instruction):
             roles |= BARS_REPLAY
         return roles
 
@@ -250,12 +247,16 @@ class WaitModel:
             reads, writes = reads | writes, 0
         effect.writes = writes
         effect.touches = effect.touches_besides_result = reads | writes
-        is_global = self.setting.flat_is_global and not (instruction.memory or self.as_llvm22)
+        is_global = self.setting.flat_is_global and not (
+            instruction.memory or self.quirks.unorders_generic_flat
+        )
         if effect.kind & kinds.VMEM and (is_global or not accesses.is_generic_flat(instruction)):
             effect.load_types = accesses.load_types(instruction, self.target)
         if effect.kind & (kinds.VMEM | kinds.DS):
             effect.touches_besides_result = reads
-            effect.spared_half = 0 if self.as_llvm22 else spared_half(instruction, self.target)
+            effect.spared_half = (
+                0 if self.quirks.ignores_halves else accesses.spared_half(instruction, self.target)
+            )
             if effect.spared_half and writes and effect.issues:
                 effect.issues[0].units &= ~effect.spared_half
             if accesses.is_always_gds(instruction):
@@ -265,26 +266,26 @@ class WaitModel:
     def _drains(self, instruction: Instruction, roles: int) -> list[Drain]:
         name = instruction.opcode.name
         if roles & RETURNS:
-            return [self._drain(catalog.RETURN, counter) for counter in self.abi_counters]
+            return [self._drain(rules.RETURN, counter) for counter in self.abi_counters]
         if instruction.writes & EXEC.units:
-            return [Drain(catalog.register_rule(counters.EXP, self.target), counters.EXP, _READ_EXEC_LATE)]
+            return [Drain(rules.register_rule(counters.EXP, self.target), counters.EXP, _READ_EXEC_LATE)]
         if instruction.kind & kinds.VALU:
             return _NO_DRAINS
         if name in _INVALIDATES:
-            return [self._drain(catalog.INVALIDATE, counters.LOAD)]
+            return [self._drain(rules.INVALIDATE, counters.LOAD)]
         if (
             name in _MESSAGES
             and self.target.generation < 11
             and instruction.operands[0].value & 15 == _GS_DONE
         ):
-            return [self._drain(catalog.GS_DONE, counters.LOAD)]
-        if name == "S_BARRIER" and catalog.BARRIER.applies(self.target):
+            return [self._drain(rules.GS_DONE, counters.LOAD)]
+        if name == "S_BARRIER" and rules.BARRIER.applies(self.target):
             drained = self.abi_counters + [counters.STORE] * self.target.has("vscnt")
-            return [self._drain(catalog.BARRIER, counter) for counter in drained]
+            return [self._drain(rules.BARRIER, counter) for counter in drained]
         if roles & READS_VCCZ and self.target.generation < 8:
-            return [Drain(catalog.VCCZ, counters.DS, events.SMEM.bit)]
+            return [Drain(rules.VCCZ, counters.DS, events.SMEM.bit)]
         if roles & RELEASES_VGPRS:
-            return [Drain(catalog.RELEASE, counters.STORE, events.SCRATCH_STORE.bit)]
+            return [Drain(rules.RELEASE, counters.STORE, events.SCRATCH_STORE.bit)]
         return _NO_DRAINS
 
     def _drain(self, rule: Rule, counter: int) -> Drain:
@@ -317,14 +318,18 @@ def _is_tied(instruction: Instruction, position: int) -> bool:
     return position < len(slots) and slots[position].tied_to >= 0
 
 
-_models: Final = memo(dict[tuple[Target, bool, bool, bool, bool], WaitModel]())
+class _Models:
+    """A context's models, one for each setting."""
+
+    def __init__(self) -> None:
+        self.by_setting: dict[tuple[Target, CodeFacts, bool, bool, bool], WaitModel] = {}
 
 
 def wait_model(function: Function, expert: bool = False, flat_is_global: bool = False) -> WaitModel:
+    models = function.context.get(_Models).by_setting
     no_scratch = "amdgpu-no-flat-scratch-init" in function.mir.attributes
-    key = (function.target, function.is_mir, expert, flat_is_global, no_scratch)
-    model = _models.get(key)
+    key = (function.target, facts_of(function), expert, flat_is_global, no_scratch)
+    model = models.get(key)
     if model is None:
-        setting = Setting(function.target, function.is_mir, expert, flat_is_global, no_scratch)
-        model = _models[key] = WaitModel(setting)
+        model = models[key] = WaitModel(Setting(*key))
     return model

@@ -78,9 +78,10 @@ VMEM_SOURCES: Final = Event("buffer or image access", counters.VM_VSRC)
 # The counters that guard sources, so that only a write must wait. The others guard results.
 SOURCE_COUNTERS: Final = 1 << counters.EXP | 1 << counters.X | 1 << counters.VM_VSRC
 
-# An operation is recorded as the register units that it guards, and these marks.
+# An operation is recorded as a bit set: the register units that it guards, and these marks, which are
+# units beyond the last register.
 OPERATION: Final = marker(0)  # every one that a drain waits for
-EARLY_FLAT: Final = marker(1)
+EARLY_FLAT: Final = marker(1)  # a flat access that may lower its counters out of order
 USES_GDS: Final = marker(2)
 ALWAYS_GDS: Final = marker(3)  # nothing at all may follow it before it is done
 WRITES_LDS: Final = marker(4)
@@ -89,12 +90,12 @@ FINISHES_ON: Final = [marker(5 + counter) * (counter <= counters.BVH) for counte
 FINISHES_ON[counters.ASYNC] = marker(15)  # llvm#212481
 FINISHES_UNSEEN: Final = marker(11)
 ANY_FINISH: Final = sum(FINISHES_ON) | FINISHES_UNSEEN
-# For `--tighten`: an operation that other waves could see, and those that an old wait had finished.
+# For `repair.deferral`: an operation that other waves could see, and those that a removed wait had retired.
 VISIBLE: Final = marker(12)
 OWED: Final = marker(13)
 OWED_VISIBLE: Final = marker(14)
 REPEATABLE: Final = marker(16)  # a replay of anything but an atomic
-WRITES_BACK: Final = marker(17)  # a cache, for others to see
+WRITES_BACK: Final = marker(17)  # a cache write-back that other compute units may rely on
 _FIRST_SLOT: Final = 24
 MARKS: Final = sum([marker(number) for number in range(_FIRST_SLOT)])
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1

@@ -1,36 +1,34 @@
-"""Putting a fault into words, with its producer and its repair."""
+"""Turns the violations of a `WaitFlow` into findings, each with its message, producer and repair."""
 
+from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waits import events, sequences, vccz
-from wavefence.checkers.waits import rules as catalog
+from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, Rule, Waivers
+from wavefence.checkers.waits import events, rules, sequences
 from wavefence.checkers.waits.events import Event
-from wavefence.checkers.waits.flow import Fault, WaitFlow
-from wavefence.checkers.waits.instructions import no_wait, tighten
+from wavefence.checkers.waits.flow import Violation, WaitFlow
 from wavefence.checkers.waits.repairs import WaitRepairs
-from wavefence.checkers.waits.state import Need
-from wavefence.checkers.waits.trace import Trace, last_before, trace_back
-from wavefence.checkers.waivers import Waivers
+from wavefence.checkers.waits.state import RequiredWait, vccz_refresh
+from wavefence.checkers.waits.trace import NearestBefore, Trace, Tracer
 from wavefence.ir.edit import INSERT_BEFORE, Edit
 from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import PHYSICAL_UNITS, VCC, registers_in
+from wavefence.isa.wait_fields import no_wait, tighten
 
 _UNITS: Final = {kinds.SMEM: "scalar ", kinds.DS: "LDS "}
 _ACTIONS: Final = {kinds.ATOMIC: "atomic", kinds.LOADS: "load", kinds.STORES: "store"}
 _DRAIN_MESSAGES: Final = {
-    catalog.RETURN: "the function returns",
-    catalog.GS_DONE: "GS_DONE is sent",
-    catalog.INVALIDATE: "the cache is invalidated",
-    catalog.BARRIER: "the barrier is reached",
-    catalog.RELEASE: "the VGPRs are released",
-    catalog.REPLAYED_ATOMIC: "an atomic that must not be replayed issues",
-    catalog.REPLAY_BARRED: "an instruction that no replay may follow issues",
-    catalog.WRITE_BACK: "an access that may end a release issues",
-    catalog.GDS_ORDER: "this instruction issues",
+    rules.RETURN: "the function returns",
+    rules.GS_DONE: "GS_DONE is sent",
+    rules.INVALIDATE: "the cache is invalidated",
+    rules.BARRIER: "the barrier is reached",
+    rules.RELEASE: "the VGPRs are released",
+    rules.REPLAYED_ATOMIC: "an atomic that must not be replayed issues",
+    rules.REPLAY_BARRED: "an instruction that no replay may follow issues",
+    rules.WRITE_BACK: "an access that may end a release issues",
+    rules.GDS_ORDER: "this instruction issues",
 }
 
 
@@ -49,7 +47,7 @@ def _with_article(noun: str) -> str:
     return f"an {noun}" if noun[0] in "aeiouL" else f"a {noun}"
 
 
-def _register_message(need: Need, consumer: Instruction, noun: str, guards_sources: bool) -> str:
+def _register_message(need: RequiredWait, consumer: Instruction, noun: str, guards_sources: bool) -> str:
     held = registers_in(need.units & PHYSICAL_UNITS)
     if not held or need.units & events.WRITES_LDS:
         return "LDS is accessed while a DMA to it may still be in flight"
@@ -61,7 +59,7 @@ def _register_message(need: Need, consumer: Instruction, noun: str, guards_sourc
     return f"{names} {verb} {action} while {its} {noun} may still be in flight"
 
 
-def _producer_remark(need: Need, trace: Trace, event: Event) -> str:
+def _producer_remark(need: RequiredWait, trace: Trace, event: Event) -> str:
     if not event.in_order:
         return "issued here; these return in any order"
     if need.drain is not None or not trace.younger:
@@ -71,48 +69,60 @@ def _producer_remark(need: Need, trace: Trace, event: Event) -> str:
 
 
 class Reporter:
-    def __init__(self, flow: WaitFlow, waivers: Waivers) -> None:
+    def __init__(self, flow: WaitFlow, tracer: Tracer, waivers: Waivers) -> None:
         self._waivers = waivers
         self.findings: list[Finding] = []
         self._flow = flow
+        self._tracer = tracer
+        self._nearest: dict[Rule, NearestBefore] = {}
         self._repairs = WaitRepairs(flow)
         self._by_loose_wait: dict[tuple[Site | None, Rule], Finding] = {}
         self._has_entry_finding = False
 
-    def add(self, fault: Fault) -> None:
-        if fault.rule is not None and not self._waivers.reports(fault.rule, fault.site):
+    def add(self, violation: Violation) -> None:
+        if violation.rule is not None and not self._waivers.reports(violation.rule, violation.site):
             return
-        if fault.rule is catalog.CALLEE_ENTRY:
-            self._add_callee_entry(fault)
-        elif fault.rule is catalog.VCCZ:
-            self._add_stale_vccz(fault)
-        elif fault.rule is catalog.SCALAR_WRITE_BACK:
+        if violation.rule is rules.CALLEE_ENTRY:
+            self._add_callee_entry(violation)
+        elif violation.rule is rules.VCCZ:
+            self._add_stale_vccz(violation)
+        elif violation.rule is rules.SCALAR_WRITE_BACK:
             message = "the wave ends while a scalar store may still be in the cache"
-            finding = self._add_insertion(fault, catalog.SCALAR_WRITE_BACK, message, build("S_DCACHE_WB"))
-            self._blame(finding, last_before(fault.block, fault.position, _is_scalar_store), "stored here")
+            finding = self._add_insertion(violation, rules.SCALAR_WRITE_BACK, message, build("S_DCACHE_WB"))
+            self._set_producer(
+                finding, self._last_before(violation, finding.rule, _is_scalar_store), "stored here"
+            )
         else:
-            self._add_needs(fault)
+            self._add_needs(violation)
 
-    def _add_insertion(self, fault: Fault, rule: Rule, message: str, remedy: Instruction) -> Finding:
-        finding = Finding(rule, ERROR, fault.site, message)
-        finding.edits = [Edit(INSERT_BEFORE, fault.site, [remedy])]
+    def _add_insertion(self, violation: Violation, rule: Rule, message: str, remedy: Instruction) -> Finding:
+        finding = Finding(rule, ERROR, violation.site, message)
+        finding.edits = [Edit(INSERT_BEFORE, violation.site, [remedy])]
         self.findings.append(finding)
         return finding
 
-    def _blame(self, finding: Finding, producer: Site | None, remark: str) -> None:
+    def _last_before(
+        self, violation: Violation, rule: Rule, matches: Callable[[Instruction], bool]
+    ) -> Site | None:
+        """A rule must always come with the same test."""
+        if rule not in self._nearest:
+            self._nearest[rule] = NearestBefore(self._flow.function, matches)
+        return self._nearest[rule].find(violation.block, violation.position)
+
+    def _set_producer(self, finding: Finding, producer: Site | None, remark: str) -> None:
         finding.producer = producer
         if producer is not None:
             finding.steps.append((producer, remark))
 
-    def _add_callee_entry(self, fault: Fault) -> None:
+    def _add_callee_entry(self, violation: Violation) -> None:
         if self._has_entry_finding:
             return
         self._has_entry_finding = True
         message = "the caller's operations may still be in flight: a function must wait for them on entry"
-        finding = Finding(catalog.CALLEE_ENTRY, ERROR, fault.site, message)
+        finding = Finding(rules.CALLEE_ENTRY, ERROR, violation.site, message)
         entry = self._flow.function.blocks[0]
-        block = entry if entry.sites else fault.block
-        wait = sequences.wait_for_zero(sequences.inherited_counters(self._flow.model))
+        block = entry if entry.sites else violation.block
+        wait = counters.wait_for_zero(sequences.inherited_counters(self._flow.model))
         position = 0
         while position < len(block.sites) - 1:  # what the opening waits do needs no repair
             instruction = block.sites[position].instruction
@@ -126,49 +136,45 @@ class Reporter:
         finding.edits = self._repairs.edits_for(block, position, wait)
         self.findings.append(finding)
 
-    def _add_stale_vccz(self, fault: Fault) -> None:
-        finding = self._add_insertion(fault, catalog.VCCZ, "VCCZ may not match VCC here", vccz.refresh())
-        is_old = self._flow.function.target.generation < 8
-        producer = last_before(
-            fault.block,
-            fault.position,
-            lambda site: bool(
-                site.instruction.writes & VCC.units or (is_old and site.instruction.kind & kinds.SMEM)
-            ),
+    def _add_stale_vccz(self, violation: Violation) -> None:
+        finding = self._add_insertion(violation, rules.VCCZ, "VCCZ may not match VCC here", vccz_refresh())
+        has_smem_bug = self._flow.function.target.generation < 8
+        producer = self._last_before(
+            violation, rules.VCCZ, _writes_vcc_or_is_smem if has_smem_bug else _writes_vcc
         )
-        self._blame(finding, producer, "may leave VCCZ stale")
+        self._set_producer(finding, producer, "may leave VCCZ stale")
         for earlier in self.findings[-3:-1]:  # the wait that must come first is part of this repair
-            if earlier.site is fault.site and earlier.rule is catalog.VCCZ:
+            if earlier.site is violation.site and earlier.rule is rules.VCCZ:
                 finding.edits = earlier.edits + finding.edits
                 self.findings.remove(earlier)
 
-    def _add_needs(self, fault: Fault) -> None:
-        strictest: dict[int | Rule, Need] = {}
-        for need in sorted(fault.needs, key=lambda each: (each.is_saturated, each.count)):
+    def _add_needs(self, violation: Violation) -> None:
+        strictest: dict[int | Rule, RequiredWait] = {}
+        for need in sorted(violation.needs, key=lambda each: (each.is_saturated, each.count)):
             rule = need.rule(self._flow.model)
-            if self._waivers.reports(rule, fault.site):
+            if self._waivers.reports(rule, violation.site):
                 strictest.setdefault(rule if self._waivers.lists_all else need.counter, need)
-        position = self._repair_position(fault)
+        position = self._repair_position(violation)
         wait = no_wait()
         added: list[Finding] = []
         for need in strictest.values():
             if need.is_saturated:
-                self._add_saturated(fault, need)
+                self._add_saturated(violation, need)
                 continue
             tighten(wait, need.counter, need.count)
-            loose = self._repairs.wait_to_lower(fault.block, position, need.counter)
+            loose = self._repairs.wait_to_lower(violation.block, position, need.counter)
             key = (loose, need.rule(self._flow.model))
-            # One loose wait is one cause.
+            # All that one wait is too loose for make one finding.
             if loose is not None and key in self._by_loose_wait and not self._waivers.lists_all:
-                self._by_loose_wait[key].add_place(fault.site)
+                self._by_loose_wait[key].add_place(violation.site)
                 continue
-            finding = self._by_loose_wait[key] = self._describe(fault, need)
-            if self._flow.is_doubtful(need) and self._is_repeat(finding):
+            finding = self._by_loose_wait[key] = self._describe(violation, need)
+            if self._flow.is_advisory(need) and self._is_repeat(finding):
                 continue
             is_new = all(finding.producer is not each.producer for each in added)
             if is_new or finding.producer is None or self._waivers.lists_all:
                 added.append(finding)
-        edits = self._repairs.edits_for(fault.block, position, wait)
+        edits = self._repairs.edits_for(violation.block, position, wait)
         for finding in added:
             finding.edits = edits
         self.findings += added
@@ -180,32 +186,35 @@ class Reporter:
             return False
         return last.rule is finding.rule and last.producer is finding.producer
 
-    def _repair_position(self, fault: Fault) -> int:
-        """The s_nop before a release must stay there."""
-        releases = any(need.drain is not None and need.drain.rule is catalog.RELEASE for need in fault.needs)
-        follows_nop = (
-            fault.position > 0 and fault.block.sites[fault.position - 1].instruction.opcode.name == "S_NOP"
+    def _repair_position(self, violation: Violation) -> int:
+        """Where the wait goes: before the s_nop that must come right before a release of the VGPRs."""
+        releases = any(
+            need.drain is not None and need.drain.rule is rules.RELEASE for need in violation.needs
         )
-        return fault.position - int(releases and follows_nop)
+        follows_nop = (
+            violation.position > 0
+            and violation.block.sites[violation.position - 1].instruction.opcode.name == "S_NOP"
+        )
+        return violation.position - int(releases and follows_nop)
 
-    def _add_saturated(self, fault: Fault, need: Need) -> None:
+    def _add_saturated(self, violation: Violation, need: RequiredWait) -> None:
         target = self._flow.function.target
-        # The manuals promise it from gfx12 on, and say nothing of expert mode's counters.
+        # From gfx12 on the manuals promise that a full counter stalls issue, except for expert mode's.
         if target.generation < 12 or need.counter in (counters.VA_VDST, counters.VM_VSRC):
-            finding = self._describe(fault, need)
+            finding = self._describe(violation, need)
             finding.severity = NOTE
             finding.message += f", unless a full {counters.counter_name(need.counter, target)} stalls issue"
             self.findings.append(finding)
 
-    def _describe(self, fault: Fault, need: Need) -> Finding:
+    def _describe(self, violation: Violation, need: RequiredWait) -> Finding:
         rule = need.rule(self._flow.model)
-        trace = trace_back(self._flow, fault.block, fault.position, need)
+        trace = self._tracer.producer_of(violation.block, violation.position, need)
         event = trace.event if trace else None
         producer = trace.producer if trace else None
         noun = noun_for(event, producer.instruction) if event and producer else "store of another function"
-        if rule is catalog.WRITE_BACK:
+        if rule is rules.WRITE_BACK:
             noun = "cache write-back"
-        if rule in _DRAIN_MESSAGES or rule is catalog.VCCZ:
+        if rule in _DRAIN_MESSAGES or rule is rules.VCCZ:
             action = _DRAIN_MESSAGES.get(rule, "VCCZ is read")
             message = f"{action} while {_with_article(noun)} may still be in flight"
         elif need.drain is not None:
@@ -214,11 +223,11 @@ class Reporter:
             guards_sources = event is events.ALU_SOURCES or (
                 events.SOURCE_COUNTERS >> need.counter & 1 != 0 and event is not events.LDS_DIRECT
             )
-            message = _register_message(need, fault.site.instruction, noun, guards_sources)
-        finding = Finding(rule, WARNING if self._flow.is_doubtful(need) else ERROR, fault.site, message)
+            message = _register_message(need, violation.site.instruction, noun, guards_sources)
+        finding = Finding(rule, WARNING if self._flow.is_advisory(need) else ERROR, violation.site, message)
         if trace is not None:
             finding.path = trace.path()
-            self._blame(
+            self._set_producer(
                 finding, producer, _producer_remark(need, trace, event) if event else "may leave stores"
             )
             if trace.last_wait is not None:
@@ -226,5 +235,13 @@ class Reporter:
         return finding
 
 
-def _is_scalar_store(site: Site) -> bool:
-    return site.instruction.kind & kinds.SCALAR_STORE != 0
+def _is_scalar_store(instruction: Instruction) -> bool:
+    return instruction.kind & kinds.SCALAR_STORE != 0
+
+
+def _writes_vcc(instruction: Instruction) -> bool:
+    return instruction.writes & VCC.units != 0
+
+
+def _writes_vcc_or_is_smem(instruction: Instruction) -> bool:
+    return _writes_vcc(instruction) or instruction.kind & kinds.SMEM != 0

@@ -1,21 +1,28 @@
-"""Following the counters through a function as it stands, and noting every wait that is missing.
+"""The forward dataflow analysis that finds missing waits.
 
-After a fault the walk goes on as if it had been repaired. A repair only retires operations, so
-every fault that is found is also one in the unrepaired code.
+The lattice is that of `queues`, with a few flags that join by "or". Every path of the graph is taken as
+possible; `checkers.feasibility` refines that afterwards.
+
+After a violation the analysis goes on as if it had been repaired. A repair only retires operations, so
+every violation that is found is also one in the unrepaired code.
 """
 
 from typing import Final
 
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waits import effects, events, sequences, vccz
-from wavefence.checkers.waits import rules as catalog
-from wavefence.checkers.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
-from wavefence.checkers.waits.cautions import CAUTIOUS_ROLES, CAUTIOUS_RULES, cautious_needs
+from wavefence.checkers.finding import Rule
+from wavefence.checkers.waits import effects, events, rules, sequences
 from wavefence.checkers.waits.dma_scopes import DmaScopes
-from wavefence.checkers.waits.effects import Effect, wait_model
+from wavefence.checkers.waits.effects import Drain, Effect, wait_model
 from wavefence.checkers.waits.in_flight import InFlight
 from wavefence.checkers.waits.scoreboard import Scoreboard
-from wavefence.checkers.waits.state import Need, WaitState
+from wavefence.checkers.waits.state import (
+    UNKNOWN_BARRIER,
+    RequiredWait,
+    WaitState,
+    barrier_of,
+    is_vccz_stale_after,
+    joined_barrier,
+)
 from wavefence.graph.dataflow import Problem, solve
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
@@ -24,12 +31,36 @@ from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import EXEC, SGPR_UNITS, VCC, VECTOR_UNITS
 
 _COHERENT: Final = 1  # the glc bit of a cache policy
+_REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
+
+# Waits whose absence is a warning. Each row has an instruction's role, the mark of the operations that it
+# should not overtake, and the rule.
+_ADVISORY_WAITS: Final = [
+    (effects.RUNS_ONCE, events.REPEATABLE, Drain(rules.REPLAYED_ATOMIC, counters.X, _REPLAYS)),
+    (effects.BARS_REPLAY, events.OPERATION, Drain(rules.REPLAY_BARRED, counters.X, _REPLAYS)),
+    (effects.PUBLISHES, events.WRITES_BACK, Drain(rules.WRITE_BACK, counters.LOAD, events.VMEM.bit)),
+    (effects.PUBLISHES, events.WRITES_BACK, Drain(rules.WRITE_BACK, counters.STORE, events.STORE.bit)),
+]
+_ADVISORY_ROLES: Final = effects.RUNS_ONCE | effects.BARS_REPLAY | effects.PUBLISHES
+_ADVISORY_RULES: Final = (rules.REPLAYED_ATOMIC, rules.REPLAY_BARRED, rules.WRITE_BACK)
 
 
-class Fault:
+def _advisory_needs(roles: int, counted: WaitState) -> list[RequiredWait]:
+    needs: list[RequiredWait] = []
+    for role, mark, drain in _ADVISORY_WAITS:
+        if roles & role and counted.queues.watched & mark:
+            for need in counted.needs_for(drain.counter, mark):
+                need.drain = drain
+                needs.append(need)
+    return needs
+
+
+class Violation:
     """Either waits that an instruction lacks, or a breach of another of the wait rules."""
 
-    def __init__(self, block: Block, position: int, needs: list[Need], rule: Rule | None = None) -> None:
+    def __init__(
+        self, block: Block, position: int, needs: list[RequiredWait], rule: Rule | None = None
+    ) -> None:
         self.block = block
         self.position = position
         self.site = block.sites[position]
@@ -80,19 +111,23 @@ class WaitFlow(Problem[FlowState]):
         self.expert_model = wait_model(function, function.target.generation >= 12, flat_is_global)
         self.incoming: list[FlowState | None] = []
         self.met_unknown_flat = False  # whether `flat_is_global` made any difference
-        self._faults: list[list[Fault]] = [[] for _ in function.blocks]
+        self._violations: list[list[Violation]] = [[] for _ in function.blocks]
+        self._code = self.model.setting.code
+        self._quirks = self.model.quirks
         self._dma = DmaScopes(function)
         self._early_releases: set[Site] = set()
         self._block = function.blocks[0]
         self._position = 0
 
-    def solve(self) -> list[Fault]:
-        """The faults, in layout order."""
+    def solve(self) -> list[Violation]:
+        """The violations, in layout order."""
         self.incoming = solve(self.function, self)
-        return [fault for faults in self._faults for fault in faults]
+        return [violation for violations in self._violations for violation in violations]
 
     def initial(self, block: Block) -> FlowState:
-        state = FlowState(Scoreboard(self.model) if self.model.as_llvm22 else InFlight(self.model))
+        state = FlowState(
+            Scoreboard(self.model) if self._quirks.one_queue_per_counter else InFlight(self.model)
+        )
         if not self.function.is_entry:
             state.counted.inherit_stores()
             state.inherited = sum([1 << counter for counter in sequences.inherited_counters(self.model)])
@@ -105,7 +140,7 @@ class WaitFlow(Problem[FlowState]):
         return state.join(other)
 
     def transfer(self, block: Block, state: FlowState) -> FlowState | None:
-        self._faults[block.index] = []
+        self._violations[block.index] = []
         self.run(block, state, 0, len(block.sites))
         return state
 
@@ -119,7 +154,7 @@ class WaitFlow(Problem[FlowState]):
         self._block = block
         counted = state.counted
         sites = block.sites
-        must_look = True
+        must_look = True  # whether even a plain instruction with free registers may need a wait
         for position in range(start, end):
             site = sites[position]
             effect = self.effect(site, state)
@@ -131,8 +166,8 @@ class WaitFlow(Problem[FlowState]):
             self._step(site, effect, state)
             must_look = state.inherited != 0 or counted.queues.watched & events.ALWAYS_GDS != 0
 
-    def _report(self, needs: list[Need], rule: Rule | None = None) -> None:
-        self._faults[self._block.index].append(Fault(self._block, self._position, needs, rule))
+    def _report(self, needs: list[RequiredWait], rule: Rule | None = None) -> None:
+        self._violations[self._block.index].append(Violation(self._block, self._position, needs, rule))
 
     def _step(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
@@ -143,33 +178,37 @@ class WaitFlow(Problem[FlowState]):
                 state.inherited &= ~sum([1 << counter for counter, count in enumerate(counts) if count == 0])
             if not effect.kind & kinds.VINTERP:
                 return
-        if state.inherited and state.inherited & self._inherited_risks(effect):
-            self._report([], catalog.CALLEE_ENTRY)
+        if state.inherited and state.inherited & self._inherited_conflicts(effect):
+            self._report([], rules.CALLEE_ENTRY)
             state.inherited = 0
-        self._meet_needs(site, effect, state)
+        self._check_required_waits(site, effect, state)
         counted.settle(effect)
         if effect.roles:
-            self._play_roles(site.instruction, effect, state)
+            self._apply_roles(site.instruction, effect, state)
         if effect.issues:
             self._issue(site, effect, state)
         if effect.roles & effects.CALLS:
             counted.return_from_call()
             if state.is_expert:
-                counted.apply_all(sequences.wait_for_zero(self.expert_model.abi_counters))
+                counted.apply_all(counters.wait_for_zero(self.expert_model.abi_counters))
             state.inherited = 0
 
-    def _inherited_risks(self, effect: Effect) -> int:
-        """The counters whose unknown operations this instruction could clash with."""
+    def _inherited_conflicts(self, effect: Effect) -> int:
+        """The counters whose unknown operations this instruction could conflict with."""
         if effect.roles & effects.RETURNS:
             return -1
-        risks = 1 << self.model.scalar_counter if effect.touches & (SGPR_UNITS | VCC.units) else 0
+        conflicts = 1 << self.model.scalar_counter if effect.touches & (SGPR_UNITS | VCC.units) else 0
         if effect.touches & VECTOR_UNITS:
-            risks |= ~(1 << counters.KM | 1 << counters.EXP)
+            conflicts |= ~(1 << counters.KM | 1 << counters.EXP)
         # From gfx11 on, expcnt also guards the results of LDS-direct loads.
         guarded = effect.touches if self.model.target.generation >= 11 else effect.writes
-        return risks | 1 << counters.EXP if guarded & VECTOR_UNITS or effect.writes & EXEC.units else risks
+        return (
+            conflicts | 1 << counters.EXP
+            if guarded & VECTOR_UNITS or effect.writes & EXEC.units
+            else conflicts
+        )
 
-    def _needs(self, site: Site, effect: Effect, counted: WaitState) -> list[Need]:
+    def _needs(self, site: Site, effect: Effect, counted: WaitState) -> list[RequiredWait]:
         needs = counted.needs(effect)
         if counted.queues.watched & (events.ALWAYS_GDS | events.WRITES_LDS):
             needs += counted.needs_for(counters.DS, events.ALWAYS_GDS)
@@ -182,29 +221,31 @@ class WaitFlow(Problem[FlowState]):
         if not counted.is_pending(events.SCRATCH_STORE.bit):
             self._early_releases.add(site)
 
-    def _is_waived(self, rule: Rule, site: Site) -> bool:
-        if rule is catalog.RELEASE:
+    def _is_exempt(self, rule: Rule, site: Site) -> bool:
+        if rule is rules.RELEASE:
             return site in self._early_releases
-        return rule is catalog.BARRIER and not self.model.as_llvm22
+        return rule is rules.BARRIER and not self._quirks.drains_at_barrier
 
-    def is_doubtful(self, need: Need) -> bool:
-        """The code does not tell whether pages can fault, or loads must come before an invalidate."""
+    def is_advisory(self, need: RequiredWait) -> bool:
+        """Whether its absence is only a warning, since harm depends on what the code does not show."""
         rule = None if need.drain is None else need.drain.rule
-        return rule in CAUTIOUS_RULES or (rule is catalog.INVALIDATE and not self.model.as_llvm22)
+        return rule in _ADVISORY_RULES or (rule is rules.INVALIDATE and not self._quirks.invalidate_is_error)
 
-    def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
+    def _check_required_waits(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
-        unmet: list[Need] = []
+        unmet: list[RequiredWait] = []
         if effect.roles & effects.RELEASES_VGPRS and self.model.target.has("llvm22-early-release"):
             self._note_release(site, counted)
         for need in self._needs(site, effect, counted):
-            if need.drain is not None and self._is_waived(need.drain.rule, site):
+            if need.drain is not None and self._is_exempt(need.drain.rule, site):
                 continue
             if need.counter == counters.X and effect.kind & kinds.VMEM:
                 # Addresses are translated in order. llc has each store of a spilled tuple lock all of
                 # it, so that a reload waits for them all; its assembly no longer shows that.
-                is_reload = self.model.as_llvm22 and effect.kind & kinds.FLAT_SCRATCH != 0
-                counted.apply(counters.X, 0 if is_reload and not self.function.is_mir else need.count)
+                is_reload = self._quirks.reload_awaits_spills and effect.kind & kinds.FLAT_SCRATCH != 0
+                counted.apply(
+                    counters.X, 0 if is_reload and not self._code.has_spill_operands else need.count
+                )
             else:
                 unmet.append(need)
         if unmet:
@@ -212,34 +253,34 @@ class WaitFlow(Problem[FlowState]):
         for need in unmet:
             if need.is_saturated and isinstance(counted, InFlight):
                 counted.retire_saturated(need)
-            elif not self.is_doubtful(need):  # `fix` leaves a warning, so it must not hide an error
-                self.go_on_after(self._block, self._position, need, counted)
+            elif not self.is_advisory(need):  # `fix` leaves warnings, so this must not hide an error
+                self.assume_repaired(self._block, self._position, need, counted)
 
-    def go_on_after(self, block: Block, position: int, need: Need, counted: WaitState) -> None:
+    def assume_repaired(self, block: Block, position: int, need: RequiredWait, counted: WaitState) -> None:
         counted.apply(need.counter, need.count)
 
-    def _play_roles(self, instruction: Instruction, effect: Effect, state: FlowState) -> None:
+    def _apply_roles(self, instruction: Instruction, effect: Effect, state: FlowState) -> None:
         roles = effect.roles
         if roles & effects.READS_VCCZ and state.vccz_is_stale:
-            self._report([], catalog.VCCZ)
+            self._report([], rules.VCCZ)
             state.vccz_is_stale = False
-        state.vccz_is_stale = vccz.is_stale_after(effect, state.counted, state.vccz_is_stale)
-        if roles & CAUTIOUS_ROLES:
-            for need in cautious_needs(roles, state.counted):
+        state.vccz_is_stale = is_vccz_stale_after(effect, state.counted, state.vccz_is_stale)
+        if roles & _ADVISORY_ROLES:
+            for need in _advisory_needs(roles, state.counted):
                 self._report([need])
         if roles & effects.AWAITS_BARRIER and state.barrier == barrier_of(instruction):
             state.counted.land_barrier_signal()
         if roles & effects.SETS_SCHEDULING_MODE:
             state.is_expert = _turns_expert_on(instruction)
             if not state.is_expert:  # the hardware takes over
-                state.counted.apply_all(sequences.wait_for_zero([counters.VA_VDST, counters.VM_VSRC]))
+                state.counted.apply_all(counters.wait_for_zero([counters.VA_VDST, counters.VM_VSRC]))
         if roles & effects.STORES_SCALAR:
             goes_through = effect.kind & kinds.ATOMIC or instruction.operand("cpol").value & _COHERENT
-            state.scalar_cache_is_dirty |= self.model.as_llvm22 or not goes_through
+            state.scalar_cache_is_dirty |= self._quirks.coherent_stores_dirty or not goes_through
         elif roles & effects.WRITES_BACK_SCALAR:
             state.scalar_cache_is_dirty = False
         elif roles & effects.ENDS_WAVE and state.scalar_cache_is_dirty:
-            self._report([], catalog.SCALAR_WRITE_BACK)
+            self._report([], rules.SCALAR_WRITE_BACK)
 
     def _issue(self, site: Site, effect: Effect, state: FlowState) -> None:
         instruction = site.instruction
@@ -247,11 +288,11 @@ class WaitFlow(Problem[FlowState]):
             self.met_unknown_flat |= not instruction.memory
         elif instruction.opcode.name == "GLOBAL_WB" and self._is_entry_write_back(site):
             return
-        has_scopes = self.function.is_mir and effect.kind & kinds.STORES != 0
+        has_scopes = self._code.has_memory_operands and effect.kind & kinds.STORES != 0
         state.counted.issue(effect, self._dma.mark_for(instruction) if has_scopes else 0)
         if effect.issues[0].event is events.BARRIER_SCC:
             state.barrier = barrier_of(instruction)
 
     def _is_entry_write_back(self, site: Site) -> bool:
-        """Compilers add it after they have counted, and nothing depends on it."""
+        """Compilers add this one after wait insertion, so their counts leave it out."""
         return sequences.has_entry_sequence(self.function) and site in sequences.opening_sites(self.function)

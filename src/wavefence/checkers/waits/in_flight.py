@@ -15,7 +15,7 @@ from wavefence.checkers.waits.accesses import PLAIN
 from wavefence.checkers.waits.effects import Effect, WaitModel
 from wavefence.checkers.waits.events import EVENTS, Event
 from wavefence.checkers.waits.queues import Queues, empty_queues
-from wavefence.checkers.waits.state import Need, WaitState
+from wavefence.checkers.waits.state import RequiredWait, WaitState
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VECTOR_UNITS
@@ -47,40 +47,41 @@ class InFlight(WaitState):
                 return True
         return False
 
-    def _need(self, event: Event, counter: int, units: int) -> Need:
+    def _need(self, event: Event, counter: int, units: int) -> RequiredWait:
         age = self.queues.age(event.index, units) if event.in_order else 0
         limit = self.model.limits[counter]
-        need = Need(counter, min(age, limit - 1), units, event.bit)
+        need = RequiredWait(counter, min(age, limit - 1), units, event.bit)
         need.is_saturated = age >= limit
         return need
 
-    def queue_of(self, need: Need) -> int:
+    def queue_of(self, need: RequiredWait) -> int:
         return need.event_bits.bit_length() - 1
 
-    def needs_for(self, counter: int, units: int) -> list[Need]:
-        needs: list[Need] = []
+    def needs_for(self, counter: int, units: int) -> list[RequiredWait]:
+        needs: list[RequiredWait] = []
         for event in self.model.events_of[counter]:
             held = self.queues.units[event.index] & units
             if held:
                 needs.append(self._need(event, counter, held))
         return needs
 
-    def register_needs(self, effect: Effect) -> list[Need]:
-        needs: list[Need] = []
+    def register_needs(self, effect: Effect) -> list[RequiredWait]:
+        needs: list[RequiredWait] = []
         for event in EVENTS:
             pending = self.queues.units[event.index]
             if pending and pending & effect.touches:
                 counter = event.counter(self.model.target)
-                held = pending & self._contested_with(event, counter, effect)
+                held = pending & self._conflicting_with(event, counter, effect)
                 if effect.spared_half and (not effect.writes or event is effect.issues[0].event):
                     held &= ~effect.spared_half
                 if held:
                     needs.append(self._need(event, counter, held))
         return needs
 
-    def _contested_with(self, event: Event, counter: int, effect: Effect) -> int:
+    def _conflicting_with(self, event: Event, counter: int, effect: Effect) -> int:
+        """The instruction's units that an operation of this kind must not guard."""
         if event is events.ALU_SOURCES:
-            return effect.writes & self.contested(effect, counter)
+            return effect.writes & self.conflicting_units(effect, counter)
         if event is events.LDS_DIRECT and effect.kind & kinds.LDSDIR:
             return 0  # these return in order, and read no VGPR
         if event is events.EARLY_FLAT_VMEM and effect.load_types == PLAIN:
@@ -104,7 +105,7 @@ class InFlight(WaitState):
             and event is not _replay_of(effect)
         ):
             return 0  # the hardware finishes one kind of translation before it starts the other
-        return self.contested(effect, counter)
+        return self.conflicting_units(effect, counter)
 
     def apply(self, counter: int, count: int) -> None:
         queues = self.queues
@@ -136,7 +137,7 @@ class InFlight(WaitState):
         kept.reverse()
         self.queues.replace(queue, kept)
 
-    def retire_saturated(self, need: Need) -> None:
+    def retire_saturated(self, need: RequiredWait) -> None:
         for event in self.model.events_of[need.counter]:
             if need.event_bits & event.bit:
                 self.queues.keep(event.index, self.model.limits[need.counter])
@@ -152,13 +153,13 @@ class InFlight(WaitState):
                 other = events.SMEM_REPLAY if event is events.VMEM_REPLAY else events.VMEM_REPLAY
                 self.queues.keep(other.index, 0)
             elif issue.counter == counters.VA_VDST and issue.units and event in events.PIPELINES:
-                self._take_over(effect.touches & VECTOR_UNITS, event)
+                self._forward_results(effect.touches & VECTOR_UNITS, event)
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(event.index, units, self.model.limits[issue.counter] if event.in_order else 0)
             if event is events.VMEM and effect.load_types and effect.writes:
                 self.record_load_types(effect)
 
-    def _take_over(self, results: int, event: Event) -> None:
+    def _forward_results(self, results: int, event: Event) -> None:
         """A VALU that uses the result of one in another pipeline has waited for it."""
         for other in events.PIPELINES:
             if other is not event and self.queues.units[other.index] & results:

@@ -53,8 +53,8 @@ _EXPORT_TARGETS: Final = {
     events.BLEND_EXPORT: range(21, 23),
     events.PARAMETER_EXPORT: range(32, 64),
 }
-# LLVM 22 takes these to keep their order with another kind.
-_LLVM22_EVENTS: Final = {
+# For the quirk `merges_events`: LLVM takes each of these to keep its order with another kind.
+_MERGED_EVENTS: Final = {
     events.REPLY: events.MESSAGE,
     events.PRIMITIVE_EXPORT: events.EXPORT,
     events.BLEND_EXPORT: events.EXPORT,
@@ -63,7 +63,7 @@ _LLVM22_EVENTS: Final = {
 _COUNTED: Final = kinds.VMEM | kinds.DS | kinds.SMEM | kinds.LDSDIR | kinds.EXPORT | kinds.TENSOR_CNT
 
 
-class Issue:
+class IssuedOperation:
     """One operation on one counter."""
 
     def __init__(self, event: Event, counter: int, units: int) -> None:
@@ -106,11 +106,11 @@ def _finishes_last(instruction: Instruction, target: Target) -> bool:
     return is_xdl and instruction.operands[0].register.count >= 16
 
 
-class _Issuer:
+class _OperationCollector:
     """Collects the operations of one instruction."""
 
     def __init__(self, instruction: Instruction, setting: Setting, ir: IrView) -> None:
-        self.issues: list[Issue] = []
+        self.issues: list[IssuedOperation] = []
         self._instruction = instruction
         self._setting = setting
         self._ir = ir
@@ -119,9 +119,11 @@ class _Issuer:
         self._results = 0 if setting.drops_result(instruction) else setting.guarded_by(explicit, True)
 
     def _add(self, event: Event, units: int) -> None:
-        if event in _LLVM22_EVENTS and self._setting.target.has("llvm22-wait-counts"):
-            event = _LLVM22_EVENTS[event]
-        self.issues.append(Issue(event, event.counter(self._setting.target), units | events.OPERATION))
+        if event in _MERGED_EVENTS and self._setting.quirks.merges_events:
+            event = _MERGED_EVENTS[event]
+        self.issues.append(
+            IssuedOperation(event, event.counter(self._setting.target), units | events.OPERATION)
+        )
 
     def _sources(self) -> int:
         return self._setting.guarded_by(self._instruction.operands, False)
@@ -143,7 +145,7 @@ class _Issuer:
             self._add(cache_event, 0)
             if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
                 self.issues[-1].units = 0
-            if not self._setting.is_mir and writes_back(instruction, self._setting.target):
+            if self._setting.code.is_legalized and writes_back(instruction, self._setting.target):
                 self.issues[-1].units |= events.WRITES_BACK
         elif kind & (kinds.ASYNC_CNT | kinds.TENSOR_CNT):
             asynchronous = events.ASYNC_STORE if "_FROM_LDS" in name else events.ASYNC
@@ -157,7 +159,7 @@ class _Issuer:
             self._add(events.SMEM, self._results)
             if self._setting.replays:
                 self._add(events.SMEM_REPLAY, self._sources())
-            if name.startswith(SCALAR_PREFETCHES) and not self._setting.target.has("llvm22-wait-counts"):
+            if name.startswith(SCALAR_PREFETCHES) and not self._setting.quirks.counts_scalar_prefetch:
                 for issue in self.issues:  # not on kmcnt, say the manuals, so nothing drains it
                     issue.units &= ~events.OPERATION
         elif kind & kinds.LDSDIR:
@@ -192,14 +194,14 @@ class _Issuer:
             units |= events.WRITES_LDS
         elif to_vmem and to_lds and setting.target.generation < 10:
             units |= events.EARLY_FLAT
-            if not setting.target.has("llvm22-wait-counts"):
+            if not setting.quirks.early_flat_by_mark:
                 vmem_event, lds_event = events.EARLY_FLAT_VMEM, events.EARLY_FLAT_LDS
         if to_vmem:
             self._add(vmem_event, units)
         if to_lds:
             self._add(lds_event, units)
         elif setting.flat_is_global and keeps_lds_order(instruction, setting.target):
-            self.issues.append(Issue(events.LDS, counters.DS, 0))
+            self.issues.append(IssuedOperation(events.LDS, counters.DS, 0))
         if to_vmem and setting.replays:
             repeatable = 0 if instruction.kind & kinds.ATOMIC else events.REPEATABLE
             self._add(events.VMEM_REPLAY, self._sources() | self._finish_marks() | repeatable)
@@ -207,7 +209,7 @@ class _Issuer:
             setting.target.generation == 6
             and instruction.kind & kinds.STORES
             and not instruction.kind & kinds.FLAT
-            and (not is_dma(instruction) or setting.target.has("llvm22-wait-counts"))
+            and (not is_dma(instruction) or setting.quirks.locks_dma_data)
         ):
             self._add(events.STORE_DATA, instruction.operands[0].units & VECTOR_UNITS)
 
@@ -234,20 +236,20 @@ class _Issuer:
             self._add(events.ALU_SOURCES, self._sources() & VECTOR_UNITS)
             if _finishes_last(instruction, setting.target):
                 others = [each for each in events.PIPELINES if each is not event]
-                self.issues += [Issue(each, counters.VA_VDST, 0) for each in others]
+                self.issues += [IssuedOperation(each, counters.VA_VDST, 0) for each in others]
 
 
-def issues_of(instruction: Instruction, setting: Setting, ir: IrView) -> list[Issue]:
+def issues_of(instruction: Instruction, setting: Setting, ir: IrView) -> list[IssuedOperation]:
     is_counted = instruction.kind & _COUNTED != 0
     scalar_event = _SCALAR_EVENTS.get(instruction.opcode.name) if instruction.kind & kinds.SALU else None
     expert_event = _expert_event(instruction, setting) if setting.expert else None
     if not is_counted and scalar_event is None and expert_event is None:
         return []
-    issuer = _Issuer(instruction, setting, ir)
+    collector = _OperationCollector(instruction, setting, ir)
     if is_counted:
-        issuer.add_memory()
+        collector.add_memory()
     elif scalar_event is not None:
-        issuer.add_scalar(scalar_event)
+        collector.add_scalar(scalar_event)
     if expert_event is not None:
-        issuer.add_expert(expert_event)
-    return issuer.issues
+        collector.add_expert(expert_event)
+    return collector.issues

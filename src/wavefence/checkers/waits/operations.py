@@ -1,20 +1,19 @@
-"""Which instructions' operations are in flight, for showing to people.
+"""For showing to people: which instructions' operations are in flight, and what a wait is for."""
 
-The counting is `InFlight`'s, with one more unit on each entry that says who issued it. The code is
-taken as it stands: a missing wait retires nothing. Where a loop issues an operation again before the
-last one is done, the youngest stands for them all.
-"""
-
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.waits import events
-from wavefence.checkers.waits.effects import Effect
+from wavefence.checkers.waits.effects import Effect, wait_model
 from wavefence.checkers.waits.events import Event
 from wavefence.checkers.waits.flow import FlowState, WaitFlow
 from wavefence.checkers.waits.in_flight import InFlight, queue_event
-from wavefence.checkers.waits.issues import Issue
+from wavefence.checkers.waits.issues import IssuedOperation
+from wavefence.graph.drafts import draft_of
+from wavefence.ir.edit import REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
+from wavefence.isa.wait_fields import NO_WAIT
 
 _FIRST_TAG: Final = events.FIRST_SLOT_UNIT
 _KEPT_MARKS: Final = events.OPERATION | events.ANY_FINISH
@@ -56,6 +55,12 @@ def _oldest_first(found: list[tuple[Operation, int]]) -> list[tuple[Operation, i
 
 
 class OperationFlow(WaitFlow):
+    """Counts as `InFlight` does, with one more unit on each entry that says which instruction issued it.
+
+    The code is taken as it stands: a missing wait retires nothing. Where a loop issues an operation again
+    before the last one is done, the youngest stands for them all.
+    """
+
     def __init__(self, function: Function) -> None:
         super().__init__(function, True)
         self._operations: list[Operation] = []
@@ -65,11 +70,11 @@ class OperationFlow(WaitFlow):
     def initial(self, block: Block) -> FlowState:
         return FlowState(InFlight(self.model))
 
-    def _meet_needs(self, site: Site, effect: Effect, state: FlowState) -> None:
-        """No fault is taken as repaired."""
+    def _check_required_waits(self, site: Site, effect: Effect, state: FlowState) -> None:
+        """No violation is taken as repaired."""
 
     def _issue(self, site: Site, effect: Effect, state: FlowState) -> None:
-        tagged: list[Issue] = []
+        tagged: list[IssuedOperation] = []
         self._just_issued = []
         for issue in effect.issues:
             operation = self._known.get((site, issue.event))
@@ -79,8 +84,8 @@ class OperationFlow(WaitFlow):
                 self._operations.append(operation)
             self._just_issued.append(operation)
             units = issue.units & _KEPT_MARKS | 1 << _FIRST_TAG + operation.number
-            tagged.append(Issue(issue.event, issue.counter, units))
-        super()._issue(site, Effect(effect.model, effect.kind, tagged), state)
+            tagged.append(IssuedOperation(issue.event, issue.counter, units))
+        super()._issue(site, Effect(effect.kind, tagged), state)
 
     def _state_before(self, block: Block, position: int) -> FlowState:
         incoming = self.incoming[block.index]
@@ -148,3 +153,43 @@ class _SpanTracer:
             if tags >> operation.number & 1:
                 self._start(operation, True)
         self._tags = tags
+
+
+class Purpose:
+    """What one count of a wait is for."""
+
+    def __init__(self, counter: int, count: int, loosest: int, needed_by: Site | None) -> None:
+        self.counter = counter
+        self.count = count
+        self.loosest = loosest  # the largest count that breaks no rule; NO_WAIT if none is needed
+        self.needed_by = needed_by  # the instruction that any looser count would fail
+
+
+def purposes_of(
+    function: Function, site: Site, faulty_sites: Callable[[Function], list[Site]]
+) -> list[Purpose]:
+    """One for each counter that the site waits on, found by loosening the count until a rule breaks.
+
+    `faulty_sites` checks a function, and lists in layout order.
+    """
+    forms = wait_model(function).forms
+    form, counts = forms.form_of(site.instruction), forms.counts_of(site.instruction)
+    if form is None or counts is None:
+        return []
+    known = set(faulty_sites(function))
+
+    def first_new_fault(counter: int, count: int) -> Site | None:
+        value = form.fields[counter].put(site.instruction.operand("simm16").value, count)
+        draft = draft_of(function, [Edit(REPLACE, site, [site.instruction.with_value("simm16", value)])])
+        return next((each for each in faulty_sites(draft) if each not in known), None)
+
+    purposes: list[Purpose] = []
+    for counter in [each for each in form.counters if counts[each] != NO_WAIT]:
+        safe, broken = counts[counter], forms.limits[counter]
+        needed_by = first_new_fault(counter, broken)
+        while needed_by is not None and broken - safe > 1:
+            middle = (safe + broken) // 2
+            fault = first_new_fault(counter, middle)
+            safe, broken, needed_by = (middle, broken, needed_by) if fault is None else (safe, middle, fault)
+        purposes.append(Purpose(counter, counts[counter], NO_WAIT if needed_by is None else safe, needed_by))
+    return purposes

@@ -4,12 +4,11 @@ from typing import Final
 
 from wavefence.checkers.waits import effects
 from wavefence.checkers.waits.flow import WaitFlow
-from wavefence.checkers.waits.instructions import no_wait, tighten
 from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
+from wavefence.isa.wait_fields import COUNTERS, NO_WAIT, no_wait, tighten
 
 # A wait further back than this would stall the instructions between for nothing.
 _NEAR: Final = 16
@@ -35,7 +34,7 @@ class WaitRepairs:
         return None
 
     def _lower(self, site: Site, counter: int, count: int) -> Edit:
-        """All who lower one wait share one edit."""
+        """All repairs that lower one wait share one edit."""
         edit = self._lowered.setdefault(site, Edit(REPLACE, site, [site.instruction]))
         form = self._flow.model.forms.form_of(site.instruction)
         assert form is not None

@@ -2,14 +2,14 @@
 
 from typing import Final
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import counter_name
 
 _MANUALS: Final = 'AMD ISA manuals, "Data Dependency Resolution"'
 _LLVM: Final = "LLVM 22, SIInsertWaitcnts.cpp"
-_ALWAYS: Final = 99
+_ALWAYS: Final = 99  # a generation later than any
 
 
 def _from(first: int, last: int, name: str, summary: str, source: str) -> Rule:
@@ -173,10 +173,8 @@ RULES: Final = [
     REPLAYED_ATOMIC,
     REPLAY_BARRED,
     RELEASE,
-    RELEASE_NOP,
-    RELEASED_USE,
-    ENTRY_SEQUENCE,
 ]
+SEQUENCE_RULES: Final = [RELEASE_NOP, RELEASED_USE, ENTRY_SEQUENCE]
 
 
 def register_rule(counter: int, target: Target) -> Rule:

@@ -1,7 +1,8 @@
-"""Counting as LLVM does: one queue for each counter, of no use once it holds mixed events.
+"""Counting as LLVM's si-insert-waitcnts does, with one queue for each counter.
 
-Wait insertion uses this, and so does `check --compat=llvm22`. Where LLVM 22 retires more than the
-hardware promises, only `as_llvm22` follows it.
+Once a counter holds events of several kinds, only a wait for 0 is known to retire anything, so this asks for
+stricter waits than `InFlight`. It exists only to equal llc, and is here and not under `llc` because
+`check --compat` counts with it too. Where LLVM retires more than the hardware promises, a quirk says so.
 """
 
 from typing import Final
@@ -9,7 +10,7 @@ from typing import Final
 from wavefence.checkers.waits import events
 from wavefence.checkers.waits.effects import Effect, WaitModel
 from wavefence.checkers.waits.queues import Queues, empty_queues
-from wavefence.checkers.waits.state import Need, WaitState
+from wavefence.checkers.waits.state import RequiredWait, WaitState
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 
@@ -52,32 +53,36 @@ class Scoreboard(WaitState):
     def _may_count_early(self, counter: int) -> bool:
         return counter <= counters.DS and self.queues.watched & events.EARLY_FLAT != 0
 
-    def queue_of(self, need: Need) -> int:
+    def queue_of(self, need: RequiredWait) -> int:
         return _ALU_SOURCES if need.event_bits == events.ALU_SOURCES.bit else need.counter
 
-    def needs_for(self, counter: int, units: int) -> list[Need]:
+    def needs_for(self, counter: int, units: int) -> list[RequiredWait]:
         units &= self.queues.units[counter]
         if not units:
             return []
         count = min(self.queues.age(counter, units), self.model.limits[counter] - 1)
-        trusts_order = units == events.USES_GDS and self.model.as_llvm22
+        trusts_order = units == events.USES_GDS and self.model.quirks.trusts_gds_order
         if not trusts_order and (self.is_unordered(counter) or self._may_count_early(counter)):
             count = 0
-        return [Need(counter, count, units, self.model.events_on[counter])]
+        return [RequiredWait(counter, count, units, self.model.events_on[counter])]
 
-    def register_needs(self, effect: Effect) -> list[Need]:
-        needs: list[Need] = []
+    def register_needs(self, effect: Effect) -> list[RequiredWait]:
+        needs: list[RequiredWait] = []
         for counter in range(COUNTERS):
             if self.queues.units[counter]:
                 has_results = counter == counters.EXP and self.is_pending(events.LDS_DIRECT.bit)
                 needs += self.needs_for(
-                    counter, effect.touches if has_results else self.contested(effect, counter)
+                    counter, effect.touches if has_results else self.conflicting_units(effect, counter)
                 )
         if self.queues.units[_ALU_SOURCES]:
-            held = self.queues.units[_ALU_SOURCES] & effect.writes & self.contested(effect, counters.VA_VDST)
+            held = (
+                self.queues.units[_ALU_SOURCES]
+                & effect.writes
+                & self.conflicting_units(effect, counters.VA_VDST)
+            )
             if held:
                 count = min(self.queues.age(_ALU_SOURCES, held), self.model.limits[counters.VA_VDST] - 1)
-                needs.append(Need(counters.VA_VDST, count, held, events.ALU_SOURCES.bit))
+                needs.append(RequiredWait(counters.VA_VDST, count, held, events.ALU_SOURCES.bit))
         return needs
 
     def is_near(self, effect: Effect) -> bool:
@@ -86,7 +91,7 @@ class Scoreboard(WaitState):
     def settle(self, effect: Effect) -> None:
         """LLVM forgets a VGPR's load types when an instruction has had to check it, and only then."""
         if self.any_typed & effect.touches:
-            self.keep_load_types(~self.contested(effect, counters.LOAD))
+            self.keep_load_types(~self.conflicting_units(effect, counters.LOAD))
 
     def apply(self, counter: int, count: int) -> None:
         if counter == counters.VA_VDST:
@@ -96,7 +101,9 @@ class Scoreboard(WaitState):
             return
         if count == 0:
             self.event_bits &= ~self.model.events_on[counter]
-        elif self.is_unordered(counter) or (count >= self.model.limits[counter] and not self.model.as_llvm22):
+        elif self.is_unordered(counter) or (
+            count >= self.model.limits[counter] and not self.model.quirks.trusts_largest_count
+        ):
             return
         self._keep(counter, count)
         if self.event_bits & _REPLAYS:
@@ -107,7 +114,7 @@ class Scoreboard(WaitState):
         self.queues.keep(counter, count)
 
     def _replays_ended_by(self, counter: int, count: int) -> int:
-        """An access that is done cannot be replayed. Stores hide how many of the others are done."""
+        """A finished access cannot be replayed. With stores pending, loadcnt does not tell which are."""
         if counter == counters.KM and count == 0:
             return self.event_bits & events.SMEM_REPLAY.bit
         if counter == counters.LOAD and count != NO_WAIT and not self.is_busy(counters.STORE):
@@ -136,7 +143,9 @@ class Scoreboard(WaitState):
             self.event_bits |= issue.event.bit
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(counter, units, limit)
-            if counter == counters.EXP and (self.model.as_llvm22 or not self.is_unordered(counter)):
+            if counter == counters.EXP and (
+                self.model.quirks.caps_mixed_exports or not self.is_unordered(counter)
+            ):
                 self._keep(counter, limit)
             elif counter == counters.LOAD and effect.load_types and effect.writes:
                 self.record_load_types(effect)
@@ -166,13 +175,13 @@ class Scoreboard(WaitState):
         ended = self._replays_ended_by(counters.KM, wait[counters.KM])
         if wait[counters.LOAD] <= wait[counters.X]:
             ended |= self._replays_ended_by(counters.LOAD, wait[counters.LOAD])
-        return ended != 0 and (self.model.as_llvm22 or ended == self.event_bits & _REPLAYS)
+        return ended != 0 and (self.model.quirks.trusts_implied_waits or ended == self.event_bits & _REPLAYS)
 
     def _covers_sources(self, wait: list[int]) -> bool:
         """An access that is done has read its sources. LLVM 22 does not ask whose counter is waited on."""
         finishes = self.queues.units[counters.VM_VSRC] & events.ANY_FINISH
         for counter in _MEMORY_COUNTERS:
-            is_theirs = self.model.as_llvm22 or finishes == events.FINISHES_ON[counter]
+            is_theirs = self.model.quirks.trusts_implied_waits or finishes == events.FINISHES_ON[counter]
             if is_theirs and wait[counter] <= wait[counters.VM_VSRC]:
                 return True
         return False

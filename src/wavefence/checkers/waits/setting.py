@@ -1,5 +1,7 @@
 """The target and the assumptions under which an instruction's effect on waits is worked out."""
 
+from wavefence.checkers.code_facts import CodeFacts
+from wavefence.checkers.waits.quirks import WaitQuirks
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import Operand
 from wavefence.isa import kinds, registers
@@ -11,13 +13,14 @@ class Setting:
     """All that decides an instruction's effect, besides the instruction."""
 
     def __init__(
-        self, target: Target, is_mir: bool, expert: bool, flat_is_global: bool, no_scratch: bool
+        self, target: Target, code: CodeFacts, expert: bool, flat_is_global: bool, no_scratch: bool
     ) -> None:
         self.target = target
-        self.is_mir = is_mir
-        self.expert = expert
+        self.code = code
+        self.quirks = WaitQuirks(target)
+        self.expert = expert  # gfx12's expert scheduling mode is on
         self.flat_is_global = flat_is_global  # what to assume where no memory operand says
-        self.no_scratch = no_scratch
+        self.no_scratch = no_scratch  # the function is declared never to reach scratch
         self.replays = target.has("wait-xcnt")
         self.guards_alu_sources = not target.has("llvm22-expert-sources")
         self.halves_interfere = target.has("d16-write-vgpr32")
@@ -29,19 +32,22 @@ class Setting:
         )
 
     def drops_result(self, instruction: Instruction) -> bool:
-        """Outside MIR an image atomic has one opcode, and its cache policy says whether it returns."""
+        """Whether it is an image atomic whose cache policy says that it returns nothing."""
         is_image_atomic = instruction.kind & kinds.IMAGE != 0 and instruction.kind & kinds.ATOMIC != 0
-        return is_image_atomic and not self.is_mir and not instruction.operand("cpol").value & 1
+        return (
+            is_image_atomic
+            and not self.code.has_returning_opcodes
+            and not instruction.operand("cpol").value & 1
+        )
 
     def guarded(self, operand: Operand) -> int:
-        """The units through which this operand can clash with an operation in flight."""
+        """The units through which this operand can conflict with an operation in flight."""
         register = operand.register
         if register.count == 1 and register.is_vector and self.halves_interfere:
             return registers.whole_registers(register.units)
         if register.file != registers.SPECIAL or register is SCC:
             return register.units
-        # LLVM tracks `null` like any register. It holds nothing, so assembly need not.
-        is_null = register.units & registers.NULL.units != 0 and not self.is_mir
+        is_null = register.units & registers.NULL.units != 0 and not self.code.tracks_null
         return register.units if register.allocatable and not is_null else 0
 
     def guarded_by(self, operands: list[Operand], defs: bool) -> int:

@@ -1,42 +1,42 @@
-"""What the two ways of counting have in common.
+"""The abstract state of the counters, and the waits that it requires of an instruction.
 
-`Scoreboard` counts as LLVM does, with one queue for each counter. `InFlight` is exact, with one
-for each kind of event. Both answer the same question from the same rules: what does this
-instruction still have to wait for?
+`InFlight` is exact, with one queue for each kind of event. `Scoreboard` counts as LLVM does, with one for
+each counter. The checker and wait insertion also share how VCCZ and barrier signals are tracked beside it.
 """
 
 from abc import ABC, abstractmethod
 from typing import Final
 
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waits import events
-from wavefence.checkers.waits import rules as catalog
+from wavefence.checkers.finding import Rule
+from wavefence.checkers.waits import effects, events, rules
 from wavefence.checkers.waits.effects import Drain, Effect, WaitModel
 from wavefence.checkers.waits.queues import Queues
+from wavefence.ir.instruction import Instruction, build
+from wavefence.ir.operand import define, use
 from wavefence.isa import wait_fields as counters
-from wavefence.isa.registers import VECTOR_UNITS
+from wavefence.isa.registers import VCC, VECTOR_UNITS
 from wavefence.isa.wait_fields import NO_WAIT
 
 _LOAD_TYPES: Final = 3
 
 
-class Need:
-    """A wait that an instruction needs and does not have."""
+class RequiredWait:
+    """A wait on one counter that an instruction needs and does not have."""
 
     def __init__(self, counter: int, count: int, units: int, event_bits: int) -> None:
         self.counter = counter
         self.count = count
-        self.units = units  # those in dispute, or a mark
+        self.units = units  # the registers that the instruction and the operation share, or a mark
         self.event_bits = event_bits  # the kinds of operation that may hold them
-        self.drain: Drain | None = None
+        self.drain: Drain | None = None  # set if it is no register that calls for the wait
         self.is_saturated = False  # so many younger ones followed that the counter must have filled up
 
     def rule(self, model: WaitModel) -> Rule:
         if self.drain is not None:
             return self.drain.rule
         if self.units & (events.USES_GDS | events.ALWAYS_GDS):
-            return catalog.GDS_ORDER
-        return catalog.register_rule(self.counter, model.target)
+            return rules.GDS_ORDER
+        return rules.register_rule(self.counter, model.target)
 
 
 class WaitState(ABC):
@@ -60,11 +60,11 @@ class WaitState(ABC):
         """Whether any operation of these kinds may be in flight."""
 
     @abstractmethod
-    def needs_for(self, counter: int, units: int) -> list[Need]:
+    def needs_for(self, counter: int, units: int) -> list[RequiredWait]:
         """What it takes on one counter to free these units."""
 
     @abstractmethod
-    def register_needs(self, effect: Effect) -> list[Need]:
+    def register_needs(self, effect: Effect) -> list[RequiredWait]:
         """What it takes before the instruction may use its registers."""
 
     @abstractmethod
@@ -88,10 +88,10 @@ class WaitState(ABC):
         """The instruction has had its waits and is about to issue."""
 
     @abstractmethod
-    def queue_of(self, need: Need) -> int:
+    def queue_of(self, need: RequiredWait) -> int:
         """The queue that holds what an instruction's registers wait for."""
 
-    def release(self, need: Need, units: int) -> None:
+    def release(self, need: RequiredWait, units: int) -> None:
         """Stop guarding these units of the operation that is waited for, without retiring anything."""
         queue = self.queue_of(need)
         if self.queues.units[queue] & need.units:
@@ -101,12 +101,12 @@ class WaitState(ABC):
         """A quick test: false means that the instruction's registers need nothing."""
         return self.queues.watched & effect.touches != 0
 
-    def needs(self, effect: Effect) -> list[Need]:
+    def needs(self, effect: Effect) -> list[RequiredWait]:
         needs = self.register_needs(effect) if self.is_near(effect) else []
         for drain in effect.drains:
             if self.is_pending(drain.event_bits):
                 pending = [each.bit for each in events.EVENTS if self.is_pending(each.bit & drain.event_bits)]
-                needs.append(Need(drain.counter, 0, events.OPERATION, sum(pending)))
+                needs.append(RequiredWait(drain.counter, 0, events.OPERATION, sum(pending)))
                 needs[-1].drain = drain
         return needs
 
@@ -120,7 +120,7 @@ class WaitState(ABC):
             self.apply(counter, 0)
         self.inherit_stores()
 
-    def contested(self, effect: Effect, counter: int) -> int:
+    def conflicting_units(self, effect: Effect, counter: int) -> int:
         """The instruction's units that an operation on this counter must not hold."""
         if counter == counters.VA_VDST:
             return 0 if self.model.setting.is_alu(effect.kind) else effect.touches
@@ -164,3 +164,33 @@ class WaitState(ABC):
         self._typed = [mine | theirs for mine, theirs in zip(before, other._typed, strict=True)]
         self.any_typed |= other.any_typed
         return self._typed != before
+
+
+def is_vccz_stale_after(effect: Effect, state: WaitState, was_stale: bool) -> bool:
+    """Whether VCCZ may be out of step with VCC. `state` is that before the instruction issues."""
+    if effect.roles & (effects.WRITES_HALF_VCC | effects.SPOILS_VCCZ):
+        return True
+    if effect.roles & effects.WRITES_VCC:
+        return state.model.target.generation < 8 and state.is_pending(events.SMEM.bit)
+    return was_stale
+
+
+def vccz_refresh() -> Instruction:
+    """Writing all of VCC recomputes VCCZ."""
+    return build("S_MOV_B64", define(VCC), use(VCC))
+
+
+UNKNOWN_BARRIER: Final = 1 << 16
+
+
+def barrier_of(instruction: Instruction) -> int:
+    """The barrier that a signal or a wait names."""
+    is_constant = instruction.opcode.name in ("S_BARRIER_SIGNAL_ISFIRST_IMM", "S_BARRIER_WAIT")
+    return instruction.operands[0].value & 0xFFFF if is_constant else UNKNOWN_BARRIER
+
+
+def joined_barrier(mine: int, my_state: WaitState, theirs: int, their_state: WaitState) -> int:
+    """The barrier whose signal has yet to write SCC after a join. Call this before the states are joined."""
+    if not their_state.is_pending(events.BARRIER_SCC.bit):
+        return mine
+    return theirs if mine == theirs or not my_state.is_pending(events.BARRIER_SCC.bit) else UNKNOWN_BARRIER

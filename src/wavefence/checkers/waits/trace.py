@@ -1,7 +1,7 @@
-"""Walking back from a missing wait to the operation that it is missing for.
+"""Finding the operation that a missing wait is for, and the path from it.
 
-Where many faults lie far from their producers, a search for each would take quadratic time. Such a
-function gets one search forwards from each set of producers instead, which serves all their faults.
+The search goes backwards from the violation. Where many violations lie far from their producers, that takes
+quadratic time. So once a budget is spent, one search forwards from each set of producers serves them all.
 """
 
 from collections.abc import Callable
@@ -9,23 +9,22 @@ from heapq import heappop, heappush
 from typing import Final
 
 from wavefence.checkers.waits import effects, events
-from wavefence.checkers.waits.barrier_signal import barrier_of
 from wavefence.checkers.waits.events import Event
 from wavefence.checkers.waits.flow import WaitFlow
-from wavefence.checkers.waits.state import Need
-from wavefence.ir.function import Block
-from wavefence.ir.instruction import Site
-from wavefence.ir.memo import memo
+from wavefence.checkers.waits.state import RequiredWait, barrier_of
+from wavefence.graph.paths import PathSearch
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.isa.wait_fields import NO_WAIT
 
-_ALLOWANCE: Final = 10_000  # blocks that the searches backwards may enter, besides the function's own number
+_BUDGET: Final = 10_000  # blocks that the searches backwards may enter, besides the function's own number
 _NO_UNITS: Final = 0
 
 
 class Trace:
-    """The end of a path, read backwards from the instruction in need."""
+    """The end of a path, read backwards from the instruction that lacks a wait."""
 
     def __init__(self, block: Block, later: "Trace | None") -> None:
         self.block = block
@@ -36,7 +35,7 @@ class Trace:
         self.slack: int = later.slack if later else NO_WAIT
         self.last_wait: tuple[Site, int] | None = later.last_wait if later else None
         self.barriers: tuple[int, ...] = later.barriers if later else ()  # those waited at on the way
-        self.taken_over: int = later.taken_over if later else 0  # VGPRs that other ALU pipelines use later
+        self.forwarded: int = later.forwarded if later else 0  # VGPRs that other ALU pipelines use later
         self.producer: Site | None = None
         self.event: Event | None = None
         self.issued = 0  # the units of the younger operations in this block
@@ -53,10 +52,10 @@ class Trace:
         return blocks
 
 
-class _Search:
-    """`units` are those of the producer that is wanted."""
+class _BackwardSearch(PathSearch[Trace]):
+    """The search backwards for the operation that guards `units`."""
 
-    def __init__(self, flow: WaitFlow, need: Need, counts_in_order: bool, units: int) -> None:
+    def __init__(self, flow: WaitFlow, need: RequiredWait, counts_in_order: bool, units: int) -> None:
         self.entered = 0  # blocks
         self._flow = flow
         self._need = need
@@ -64,14 +63,15 @@ class _Search:
         self._event_bits = need.event_bits
         if need.event_bits & events.VMEM.bit:  # cache operations stand in the same queue
             self._event_bits |= events.INVALIDATE.bit
-        self._can_be_taken_over = counts_in_order and any(
+        self._can_be_forwarded = counts_in_order and any(
             each.bit == need.event_bits for each in events.PIPELINES
         )
         self._units = units
+        self._most_slack: dict[Block, int] = {}  # with which each block was entered
 
     def only_counts(self) -> bool:
         """Whether counts alone decide where a path is cut off."""
-        return not self._can_be_taken_over and not self._event_bits & events.BARRIER_SCC.bit
+        return not self._can_be_forwarded and not self._event_bits & events.BARRIER_SCC.bit
 
     def walk(self, trace: Trace, end: int) -> bool:
         """Go back through the block from `end`. Return false if the path is cut off."""
@@ -93,7 +93,7 @@ class _Search:
                 if issue.event.bit & self._event_bits:
                     if issue.event is events.BARRIER_SCC and barrier_of(site.instruction) in trace.barriers:
                         return False
-                    if issue.units & self._units & ~trace.taken_over:
+                    if issue.units & self._units & ~trace.forwarded:
                         trace.producer, trace.event = site, issue.event
                         return True
                     trace.younger += 1
@@ -101,41 +101,40 @@ class _Search:
                     if self._counts_in_order and issue.event.in_order:
                         trace.ordered += 1
                         trace.slack -= int(trace.slack != NO_WAIT)
-                elif self._can_be_taken_over and issue.units and issue.event in events.PIPELINES:
-                    trace.taken_over |= effect.touches & VECTOR_UNITS
+                elif self._can_be_forwarded and issue.units and issue.event in events.PIPELINES:
+                    trace.forwarded |= effect.touches & VECTOR_UNITS
             count = NO_WAIT if effect.counts is None else effect.counts[need.counter]
             if count != NO_WAIT:
                 trace.slack = min(trace.slack, count)
                 trace.last_wait = trace.last_wait or (site, count)
-            if trace.slack <= 0 or (self._units and trace.taken_over & self._units == self._units):
+            if trace.slack <= 0 or (self._units and trace.forwarded & self._units == self._units):
                 return False
         return True
 
+    def extend(self, path: Trace, block: Block) -> Trace | None:
+        if self._flow.incoming[block.index] is None or self._most_slack.get(block, 0) >= path.slack:
+            return None
+        self._most_slack[block] = path.slack
+        self.entered += 1
+        earlier = Trace(block, path)
+        return earlier if self.walk(earlier, len(block.sites)) else None
+
+    def cost(self, path: Trace) -> int:
+        return path.younger
+
+    def is_goal(self, path: Trace) -> bool:
+        return path.producer is not None
+
     def run(self, block: Block, position: int) -> Trace | None:
         """The path with the fewest younger operations, which is the one that sets the count."""
-        traces = [Trace(block, None)]
-        queue = [(0, 0)] if self.walk(traces[0], position) else []
-        most_slack: dict[Block, int] = {}
-        while queue:
-            trace = traces[heappop(queue)[1]]
-            if trace.producer is not None:
-                return trace
-            for predecessor in trace.block.predecessors:
-                is_reached = self._flow.incoming[predecessor.index] is not None
-                if is_reached and most_slack.get(predecessor, 0) < trace.slack:
-                    most_slack[predecessor] = trace.slack
-                    self.entered += 1
-                    earlier = Trace(predecessor, trace)
-                    if self.walk(earlier, len(predecessor.sites)):
-                        heappush(queue, (earlier.younger, len(traces)))
-                        traces.append(earlier)
-        return None
+        last = Trace(block, None)
+        return self.cheapest_path(last, block, backwards=True) if self.walk(last, position) else None
 
 
-class _Way:
+class _ForwardPath:
     """A path from a producer to the end of `block`. Its counts are relative to those at its start."""
 
-    def __init__(self, block: Block, before: "_Way | None", younger: int, ordered: int) -> None:
+    def __init__(self, block: Block, before: "_ForwardPath | None", younger: int, ordered: int) -> None:
         self.block = block
         self.before = before
         self.source: Block = before.source if before else block
@@ -146,8 +145,8 @@ class _Way:
         self._start_of: list[Block] = []  # a path that begins with this one
 
     def path_into(self, block: Block) -> list[Block]:
-        new: list[_Way] = []
-        way: _Way | None = self
+        new: list[_ForwardPath] = []
+        way: _ForwardPath | None = self
         while way is not None and not way._start_of:
             new.append(way)
             way = way.before
@@ -159,11 +158,11 @@ class _Way:
         return path
 
 
-class _Ways:
+class _ForwardSearch:
     """The best paths from producers of one kind to every block."""
 
-    def __init__(self, flow: WaitFlow, need: Need, counts_in_order: bool) -> None:
-        search = _Search(flow, need, counts_in_order, _NO_UNITS)
+    def __init__(self, flow: WaitFlow, need: RequiredWait, counts_in_order: bool) -> None:
+        search = _BackwardSearch(flow, need, counts_in_order, _NO_UNITS)
         self._ends: list[Trace] = []  # of the blocks, as far back as a path could start
         self._through: dict[Block, Trace] = {}  # for the blocks that a path can go through
         self._loosest = 0  # past this many operations in order, every wait cuts a path off
@@ -175,10 +174,12 @@ class _Ways:
                     self._loosest = max(self._loosest, 0 if trace.slack == NO_WAIT else trace.slack)
                 if trace.issued or trace.producer is not None:
                     self._ends.append(trace)
-        self._by_units: dict[int, tuple[dict[Block, Trace], dict[Block, _Way]]] = {}
-        self._by_starts: dict[tuple[tuple[int, int, int], ...], dict[Block, _Way]] = {}
+        self._by_units: dict[int, tuple[dict[Block, Trace], dict[Block, _ForwardPath]]] = {}
+        self._by_starts: dict[tuple[tuple[int, int, int], ...], dict[Block, _ForwardPath]] = {}
 
-    def _from_producers(self, search: _Search, units: int) -> tuple[dict[Block, Trace], dict[Block, _Way]]:
+    def _from_producers(
+        self, search: _BackwardSearch, units: int
+    ) -> tuple[dict[Block, Trace], dict[Block, _ForwardPath]]:
         sources: dict[Block, Trace] = {}
         for end in self._ends:
             if end.issued & units or end.producer is not None:
@@ -192,12 +193,12 @@ class _Ways:
         ]
         key = tuple([(block.index, younger, ordered) for block, younger, ordered in starts])
         if key not in self._by_starts:
-            self._by_starts[key] = self._spread(
-                [_Way(block, None, younger, ordered) for block, younger, ordered in starts]
+            self._by_starts[key] = self._best_paths(
+                [_ForwardPath(block, None, younger, ordered) for block, younger, ordered in starts]
             )
         return sources, self._by_starts[key]
 
-    def _spread(self, ways: list[_Way]) -> dict[Block, _Way]:
+    def _best_paths(self, ways: list[_ForwardPath]) -> dict[Block, _ForwardPath]:
         """Dijkstra's algorithm, on the younger operations and then the length."""
         best = {way.block: way for way in ways}
         queue = sorted([(way.younger, way.length, number) for number, way in enumerate(ways)])
@@ -207,14 +208,16 @@ class _Ways:
                 through = self._through.get(block)
                 if through is not None and block not in best and _outlasts(nearest.ordered, through):
                     way = _first_as_good(nearest, block, best)
-                    onward = _Way(block, way, way.younger + through.younger, way.ordered + through.ordered)
+                    onward = _ForwardPath(
+                        block, way, way.younger + through.younger, way.ordered + through.ordered
+                    )
                     onward.last_wait = through.last_wait or way.last_wait
                     best[block] = onward
                     heappush(queue, (onward.younger, onward.length, len(ways)))
                     ways.append(onward)
         return best
 
-    def trace(self, search: _Search, units: int, block: Block, position: int) -> Trace | None:
+    def trace(self, search: _BackwardSearch, units: int, block: Block, position: int) -> Trace | None:
         last = Trace(block, None)
         if not search.walk(last, position):
             return None
@@ -235,8 +238,8 @@ class _Ways:
         return None
 
 
-def _first_as_good(way: _Way, block: Block, best: dict[Block, _Way]) -> _Way:
-    """Of equal ways into a block, the one that the search backwards would take."""
+def _first_as_good(way: _ForwardPath, block: Block, best: dict[Block, _ForwardPath]) -> _ForwardPath:
+    """Of equally good paths into a block, the one that the search backwards would take."""
     for predecessor in block.predecessors:
         other = best.get(predecessor)
         if other and (other.younger, other.ordered, other.length) == (way.younger, way.ordered, way.length):
@@ -249,47 +252,65 @@ def _outlasts(ordered: int, trace: Trace) -> bool:
     return trace.slack == NO_WAIT or ordered < trace.slack
 
 
-class _Tracer:
+class Tracer:
+    """Traces the violations of one flow, and holds the searches that they share."""
+
     def __init__(self, flow: WaitFlow) -> None:
         self._flow = flow
-        self._allowance = _ALLOWANCE + len(flow.function.blocks)
-        self._ways: dict[tuple[int, int, bool], _Ways] = {}
+        self._budget = _BUDGET + len(flow.function.blocks)
+        self._forward_searches: dict[tuple[int, int, bool], _ForwardSearch] = {}
 
-    def trace(self, block: Block, position: int, need: Need, counts_in_order: bool) -> Trace | None:
+    def trace(self, block: Block, position: int, need: RequiredWait, counts_in_order: bool) -> Trace | None:
         # A drain, or a mark of one DMA slot, is traced to any operation of the kind.
         units = events.WRITES_LDS if need.units >> events.FIRST_SLOT_UNIT else need.units
-        search = _Search(self._flow, need, counts_in_order, units)
-        if self._allowance > 0 or not search.only_counts():
+        search = _BackwardSearch(self._flow, need, counts_in_order, units)
+        if self._budget > 0 or not search.only_counts():
             trace = search.run(block, position)
-            self._allowance -= search.entered
+            self._budget -= search.entered
             return trace
         key = (need.counter, need.event_bits, counts_in_order)
-        if key not in self._ways:
-            self._ways[key] = _Ways(self._flow, need, counts_in_order)
-        return self._ways[key].trace(search, units, block, position)
+        if key not in self._forward_searches:
+            self._forward_searches[key] = _ForwardSearch(self._flow, need, counts_in_order)
+        return self._forward_searches[key].trace(search, units, block, position)
+
+    def producer_of(self, block: Block, position: int, need: RequiredWait) -> Trace | None:
+        """None if the operation comes from the function's caller."""
+        # `Scoreboard` may hold on to operations that a wait has retired, so try again without counting.
+        return self.trace(block, position, need, True) or self.trace(block, position, need, False)
 
 
-_latest: Final[dict[WaitFlow, _Tracer]] = memo({})  # of one flow, as its faults are traced in a row
+class NearestBefore:
+    """Finds the nearest earlier instruction of some sort, in blocks crossed. Ties go to the earlier edge.
 
+    One breadth-first search from all such instructions serves every question about the function.
+    """
 
-def trace_back(flow: WaitFlow, block: Block, position: int, need: Need) -> Trace | None:
-    """None if the operation comes from the function's caller."""
-    tracer = _latest.get(flow)
-    if tracer is None:
-        _latest.clear()
-        tracer = _latest[flow] = _Tracer(flow)
-    # LLVM's counting also holds on to operations that a wait has retired.
-    return tracer.trace(block, position, need, True) or tracer.trace(block, position, need, False)
+    def __init__(self, function: Function, matches: Callable[[Instruction], bool]) -> None:
+        self._matches = matches
+        self._at_end: dict[Block, tuple[int, Site]] = {}  # the nearest for each block, and its distance
+        for block in function.blocks:
+            site = self._last_in(block, len(block.sites))
+            if site is not None:
+                self._at_end[block] = (0, site)
+        queue = list(self._at_end)
+        for block in queue:
+            for successor in block.successors:
+                nearest = None if successor in self._at_end else self._at_start(successor)
+                if nearest is not None:
+                    self._at_end[successor] = (nearest[0] + 1, nearest[1])
+                    queue.append(successor)
 
+    def _last_in(self, block: Block, end: int) -> Site | None:
+        for position in range(end - 1, -1, -1):
+            if self._matches(block.sites[position].instruction):
+                return block.sites[position]
+        return None
 
-def last_before(block: Block, position: int, matches: Callable[[Site], bool]) -> Site | None:
-    """The nearest instruction of some sort on any path to this place."""
-    seen = {block}
-    queue = [(block, position)]
-    for earlier, end in queue:
-        for site in reversed(earlier.sites[:end]):
-            if matches(site):
-                return site
-        queue += [(each, len(each.sites)) for each in earlier.predecessors if each not in seen]
-        seen.update(earlier.predecessors)
-    return None
+    def _at_start(self, block: Block) -> tuple[int, Site] | None:
+        known = [self._at_end[each] for each in block.predecessors if each in self._at_end]
+        return min(known, key=lambda each: each[0]) if known else None
+
+    def find(self, block: Block, position: int) -> Site | None:
+        site = self._last_in(block, position)
+        nearest = self._at_start(block) if site is None else None
+        return site if nearest is None else nearest[1]
