@@ -76,10 +76,6 @@ def extensions() -> list[Extension]:
         extension.extra_compile_args = [flag for flag in extension.extra_compile_args if flag != "-Werror"]
         if sys.platform == "linux":
             extension.extra_compile_args.append("-fno-plt")  # calls into libpython are most of the calls
-    if sys.platform == "linux":
-        built.append(
-            Extension("wavefence.cli._huge_pages", [str(SOURCE / "cli/_huge_pages.c")], optional=True)
-        )
     return built
 
 

@@ -27,15 +27,17 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from wavefence.api.library import check, fix, run_passes, sweep
+    from wavefence.api.library import Report, check, fix, run_passes, sweep
     from wavefence.errors import FixError, InputError, LlvmError, UncheckedError, UsageError, WavefenceError
-    from wavefence.results import Change, FileReport, Finding, FixResult, Report
+    from wavefence.results import Change, FileReport, Finding, FixResult
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'wavefence' has no attribute '{name}'")
-    return load("errors" if name.endswith("Error") else "api.library" if name.islower() else "results", name)
+    if name.islower() or name == "Report":
+        return load("api.library", name)
+    return load("errors" if name.endswith("Error") else "results", name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The one owner of all that is worked out once and kept."""
+"""The owner of all caches and helper processes."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ Kept = TypeVar("Kept")
 class Context:
     """Holds caches, the decoder and each function's analyses, for one thread. Two contexts share nothing.
 
-    Whatever is kept is asked for by the class or function that makes it, so this module knows none of them.
+    A value is looked up by the class or function that makes it, so this module imports none of them.
     """
 
     def __init__(self) -> None:
@@ -20,14 +20,14 @@ class Context:
         self._resources = ExitStack()
 
     def get(self, make: Callable[[], Kept]) -> Kept:
-        """What `make` gave when it was first asked for."""
+        """The result of `make()`, which is called only the first time."""
         if make not in self._kept:
             self._kept[make] = make()
         kept: Kept = self._kept[make]
         return kept
 
     def get_for(self, make: Callable[[Key], Kept], key: Key) -> Kept:
-        """The same, for each key, such as a target or a function."""
+        """The result of `make(key)`, cached for each key, such as a target or a function."""
         kept = self._by_key.get(key)
         if kept is None:
             kept = self._by_key[key] = {}
@@ -42,11 +42,19 @@ class Context:
     def on_close(self, close: Callable[[], object]) -> None:
         self._resources.callback(close)
 
-    def close(self) -> None:
-        """End its processes and drop all that it keeps. It can be used again afterwards."""
-        self._resources.close()
+    def drop_caches(self) -> None:
+        """Forget every value. One that is still in use goes on working, since its process is not ended."""
         self._kept.clear()
         self._by_key.clear()
+
+    def end_processes(self) -> None:
+        """Run the `on_close` callbacks. This is enough at exit, where freeing the caches only takes time."""
+        self._resources.close()
+
+    def close(self) -> None:
+        """End its processes and drop its caches. It can be used again afterwards."""
+        self.end_processes()
+        self.drop_caches()
 
 
 INTERIM: Final = Context()  # SHIM

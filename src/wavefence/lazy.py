@@ -4,5 +4,5 @@ from typing import Any
 
 
 def load(module: str, name: str) -> Any:
-    """`module` is named from the package down, as in `report.sarif`."""
+    """`module` is named from the package down, as in `report.html`."""
     return getattr(__import__("wavefence." + module, fromlist=[name]), name)

@@ -1,4 +1,4 @@
-"""What `check` and `fix` return. The attributes are the JSON report's keys."""
+"""The results of checking and fixing, which refer to no code. Their attributes are the JSON report's keys."""
 
 from typing import Final
 
@@ -95,36 +95,6 @@ class Skipped(Record):
         self.reason = reason
 
 
-class Report(Record):
-    """The results for a source: one entry in `files` for a text, and one for each code object."""
-
-    def __init__(self, files: list[FileReport], skipped: list[Skipped] | None = None) -> None:
-        self.files = files
-        self.skipped = skipped or []
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for file in self.files for finding in file.findings]
-
-    @property
-    def unchecked(self) -> list[Unchecked]:
-        return [gap for file in self.files for gap in file.unchecked]
-
-    @property
-    def ok(self) -> bool:
-        """Whether all of it was checked and has no error."""
-        return self.exit_status() == CLEAN
-
-    def exit_status(self, strict: bool = False) -> int:
-        """What `wavefence check` exits with: 0 clean, 1 faults, 2 unreadable, 3 not fully checked."""
-        return worst_status(*[file.exit_status(strict) for file in self.files])
-
-    def __str__(self) -> str:
-        from wavefence.report.text import as_text
-
-        return as_text(self)
-
-
 def worst_status(*statuses: int) -> int:
     return max(statuses, key=[CLEAN, INCOMPLETE, FAULTY, UNREADABLE].index, default=CLEAN)
 
@@ -154,3 +124,9 @@ class FixResult(Record):
     @property
     def text(self) -> str:
         return self.content.decode(wide_encoding(self.content) or "utf-8", "surrogateescape")
+
+
+def identifying_texts(step_texts: list[str]) -> tuple[str, str]:
+    """A finding's instruction and producer, by which baselines and SARIF know it after its line has moved."""
+    producer = step_texts[0] if len(step_texts) > 1 else ""
+    return " ".join(step_texts[-1].split()), " ".join(producer.split())

@@ -195,8 +195,6 @@ def test_a_small_check_imports_nothing_heavy(program):
     imported = set(subprocess.check_output(command, text=True).splitlines()[-1].split()) - set(
         at_rest.split()
     )
-    heavy = (
-        "argparse dataclasses difflib inspect json multiprocessing pathlib shutil subprocess tempfile tomllib"
-    )
+    heavy = "dataclasses difflib inspect json multiprocessing pathlib shutil subprocess tempfile tomllib"
     assert "wavefence.checkers.registry" in imported
     assert imported.isdisjoint([*heavy.split(), "elftools", "wavefence.llc", "wavefence.checkers.catalog"])

@@ -25,6 +25,10 @@ pytestmark = pytest.mark.usefixtures("workdir")
         ("check a.s --format=jsn", "did you mean 'json'?"),
         ("check a.s --strcit", "unknown option '--strcit'; did you mean '--strict'?"),
         ("check a.s --strict=no", "--strict takes no value"),
+        ("check a.s --stri", "unknown option '--stri'; did you mean '--strict'?"),
+        ("check a.s -m", "unknown option '-m'"),
+        ("check a.s -j", "-j needs a value"),
+        ("check a.s --jobs=x", "--jobs takes a whole number, not 'x'"),
         ("check a.s --mcpu", "--mcpu needs a value"),
         ("check a.s --baseline --strict", "--baseline needs a value"),
         ("check a.s -j -1", "-j takes a whole number, not '-1'"),
@@ -52,6 +56,7 @@ def test_bad_usage_gets_one_line_and_status_2(words, complaint):
     [
         "--mcpu gfx942 ./-a.s",
         "./-a.s -mcpu=gfx942 -j1",
+        "-a.s -Ia=b -I -c -mcpu=gfx942 ./-a.s -defsym N=1",
         "-j 1 --jobs=1 -mcpu gfx942 --mattr -xnack -- -a.s",
     ],
 )

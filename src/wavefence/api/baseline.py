@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from typing import Any, Final, NamedTuple
 
-from wavefence import results
 from wavefence.checkers.finding import Finding, Keeps
 from wavefence.checkers.registry import check_function, every_fault
 from wavefence.errors import InputError
@@ -14,16 +13,13 @@ from wavefence.formats import files
 from wavefence.formats.program import Program
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Origin, Site
-from wavefence.results import FileReport
+from wavefence.results import FileReport, identifying_texts
 
 VERSION: Final = 1
 _HEAD_SIZE: Final = 64
 _EVERY_PLACE: Final = "every_place"  # set where each entry stands for one place, and none was left out
 
 _Place = tuple[str, Origin | None, int, int]
-
-
-Key = tuple[str, ...]
 
 
 class Entry(NamedTuple):
@@ -35,14 +31,7 @@ class Entry(NamedTuple):
 
 def _key(function: str, rule: str, texts: list[str]) -> Entry:
     """`texts` are those of a finding's steps."""
-    producer = texts[0] if len(texts) > 1 else ""
-    return Entry(function, rule, " ".join(texts[-1].split()), " ".join(producer.split()))
-
-
-def key_of(finding: results.Finding, file: str) -> Key:
-    """What tells a finding apart from others, wherever its line has moved."""
-    key = _key(finding.function, finding.rule, [step.text for step in finding.steps])
-    return file, key.function, key.rule, finding.severity, key.instruction, key.producer
+    return Entry(function, rule, *identifying_texts(texts))
 
 
 def _place(finding: Finding, site: Site) -> _Place:

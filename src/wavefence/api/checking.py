@@ -1,32 +1,48 @@
-"""Checking one source file or code object."""
+"""Checking one source file or code object, and the options with which it is read."""
 
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from wavefence.api.describing import describe, describe_gap
-from wavefence.api.engine import HOUSEKEEPER, LOCK
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
+from wavefence.api.session import current_session
 from wavefence.checkers.registry import check_function
 from wavefence.checkers.repeats import check_binary_function
-from wavefence.errors import InputError, WavefenceError, describe_crash
+from wavefence.errors import InputError, UsageError, WavefenceError, describe_crash
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import Function
 from wavefence.isa import kinds
+from wavefence.isa.compat import VERSIONS
+from wavefence.isa.target import get_target
+from wavefence.report.describing import describe, describe_gap
+from wavefence.report.writer import Checked
 from wavefence.results import FileReport, Place, Unchecked
 
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline
-    from wavefence.api.drawing import Drawing
 
 
-class Checked:
-    """All that a writer of reports is told about one unit."""
-
-    def __init__(self, path: str, report: FileReport) -> None:
-        self.path = path  # of the file; the report's also names the code object in it
-        self.report = report
-        self.drawings: list[Drawing] = []
-        self.in_baseline = 0  # findings that were left out for that reason
+def make_options(
+    mcpu: str | None,
+    mattr: Iterable[str] = (),
+    include: Iterable[str] = (),
+    defsym: Mapping[str, int] | None = None,
+    compat: str | None = None,
+) -> ReadOptions:
+    """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
+    if compat not in (None, *VERSIONS):
+        raise UsageError(f"compat takes {' or '.join(VERSIONS)}, not '{compat}'")
+    gpu, *modes = (mcpu or "").split(":")
+    if not all(mode.endswith(("+", "-")) for mode in modes):
+        raise UsageError(f"each mode in '{mcpu}' must end in + or -")
+    try:
+        if gpu:
+            get_target(gpu)
+    except InputError as error:
+        raise UsageError(error.message) from None
+    features = [mode[-1] + mode[:-1] for mode in modes] + [each for each in mattr if each]
+    symbols = tuple((defsym or {}).items())
+    return ReadOptions(gpu, ",".join(features), tuple(include), symbols, VERSIONS.get(compat or "", 0))
 
 
 def failure(unit: Unit, message: str) -> Checked:
@@ -46,7 +62,7 @@ def _failure_from(error: WavefenceError, unit: Unit) -> Checked:
     return checked
 
 
-def _instruction_count(function: Function) -> int:
+def instruction_count(function: Function) -> int:
     if not function.is_mir:
         return function.size
     sites = [site for block in function.blocks for site in block.sites]
@@ -63,34 +79,34 @@ class Checker(NamedTuple):
 
     def check(self, unit: Unit) -> Checked:
         """Raises WavefenceError if the unit cannot be read."""
-        with LOCK:
-            program = open_unit(unit, self.options)
-            report = FileReport(program.name, program.gpu or None)
-            checked = Checked(unit.path, report)
-            keeps = Filter(self.selection, unit).keeps
-            known = None if self.baseline is None else self.baseline.for_program(program, keeps)
-            for function in program.functions():
-                if unit.handle is None or self.draws:
-                    found = check_function(function, keeps)
-                else:
-                    found = check_binary_function(function, self.selection.left_out)
-                if known is not None and found:
-                    found = known.new_findings(function, found)
-                found.sort(key=lambda each: (each.site.address, each.site.line))
-                findings = [describe(each, function, program) for each in found]
-                report.findings += findings
-                report.unchecked += [describe_gap(gap, function, program) for gap in function.gaps]
-                if self.draws:
-                    from wavefence.api.drawing import Drawing
+        session = current_session()
+        program = open_unit(unit, self.options, session.start_unit())
+        report = FileReport(program.name, program.gpu or None)
+        checked = Checked(unit.path, report)
+        keeps = Filter(self.selection, unit).keeps
+        known = None if self.baseline is None else self.baseline.for_program(program, keeps)
+        for function in program.functions():
+            if unit.handle is None or self.draws:
+                found = check_function(function, keeps)
+            else:
+                found = check_binary_function(function, self.selection.left_out)
+            if known is not None and found:
+                found = known.new_findings(function, found)
+            found.sort(key=lambda each: (each.site.address, each.site.line))
+            findings = [describe(each, function, program) for each in found]
+            report.findings += findings
+            report.unchecked += [describe_gap(gap, function, program) for gap in function.gaps]
+            if self.draws:
+                from wavefence.report.drawing import Drawing
 
-                    checked.drawings.append(Drawing(function, program, found, findings))
-                count = _instruction_count(function)
-                report.instructions += count
-                function.release()
-                HOUSEKEEPER.note_done(count)
-            report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
-            checked.in_baseline = 0 if known is None else known.covered
-            return checked
+                checked.drawings.append(Drawing(function, program, found, findings))
+            count = instruction_count(function)
+            report.instructions += count
+            function.release()
+            session.count_work(count)
+        report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
+        checked.in_baseline = 0 if known is None else known.covered
+        return checked
 
     def attempt(self, unit: Unit) -> Checked:
         """Like `check`, but whatever goes wrong is part of the result, so that a sweep goes on."""

@@ -3,8 +3,9 @@
 import re
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.describing import describe_edit, describe_gap, place_of
+from wavefence.api.checking import instruction_count
 from wavefence.api.selection import Filter, Selection
+from wavefence.api.session import current_session
 from wavefence.checkers.finding import WARNING, Finding
 from wavefence.checkers.registry import findings_by_checker
 from wavefence.checkers.rule import Rule
@@ -15,6 +16,7 @@ from wavefence.ir.edit import REPLACE, Edit
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.repair.edits import repairs_for, with_upkeep
+from wavefence.report.describing import describe_edit, describe_gap, place_of
 from wavefence.results import Change, FixResult, is_fault
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class Fixer:
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._path = unit.path
         self._options = options
+        self._session = current_session()
+        self._context = self._session.start_unit()
         self._strict = strict
         self._accepted: set[_Identity] = set()  # the source's own findings that the filter hides
         self._warnings: list[Finding] = []  # of the latest check
@@ -66,13 +70,14 @@ class Fixer:
     def read(self) -> tuple[Program, list[Function]]:
         """The current text, all of which must be understood."""
         try:
-            program = open_unit(Unit(self._path, self.content), self._options)
+            program = open_unit(Unit(self._path, self.content), self._options, self._context)
             functions = list(program.functions())
             self.gpu = program.gpu
         except InputError as error:
             if self.content is self.original:
                 raise
             raise FixError(f"the repaired text cannot be read back ({error})") from None
+        self._session.count_work(sum(map(instruction_count, functions)))
         gaps = [gap for function in functions for gap in function.gaps] + program.gaps
         if gaps:
             gap = describe_gap(gaps[0], None, program)

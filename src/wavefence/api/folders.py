@@ -1,35 +1,138 @@
-"""Finding the AMD GPU code in a folder, among everything else that is there."""
+"""Finding the AMD GPU code in a folder, among everything else that is there.
+
+A file is judged by its name and content. A doubtful one is checked, since skipping it could hide a fault.
+"""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatch
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from wavefence.api import sniffing
+from wavefence.api.selection import Scope
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import is_binary
-from wavefence.formats.load import Unit, source_of, units_of
+from wavefence.formats.load import Unit, is_mir, source_of, units_of
 from wavefence.results import Skipped
 
-if TYPE_CHECKING:
-    from wavefence.api.discovery import Scope
-
+_HEAD_SIZE: Final = 64 << 10
+_SOURCE_SUFFIXES: Final = (".s", ".asm", ".amdgcn", ".mir")
 _CODE_OBJECT_SUFFIXES: Final = (".hsaco", ".co", ".hipfb")
+_LEADING_LINES: Final = 20  # that decide whether a file begins as assembly
+
+_LINE_START: Final = rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*(?:[\w.$]+:[ \t]*)?"
+_FLAGS: Final = re.MULTILINE | re.IGNORECASE
+_MNEMONIC: Final = rb"(?:s|v|ds|buffer|tbuffer|global|flat|scratch|image)_[a-z]\w*\b(?![ \t]*[=(:.\[])"
+_DIRECTIVE: Final = (
+    rb'\.amd(?:gcn|hsa|gpu)_|\.hsa_code_object|\.section\s+"?\.(?:hip_fatbin|llvm\.offloading)'
+)
+_AMDGPU_LINE: Final = re.compile(rb"%b(?:%b|%b)" % (_LINE_START, _MNEMONIC, _DIRECTIVE), _FLAGS)
+_AMDGPU_MIR: Final = rb"amdgcn|\$[sva]gpr\d|\$exec|:\s*[sva](?:gpr|reg)_\d|\b(?:[SV]|DS)_[A-Z]"
+# Common instructions and directives of x86, Arm, RISC-V, PowerPC, MIPS, s390 and PTX.
+_OTHER_LINE: Final = _LINE_START + (
+    rb"(v?(?:mov|add|sub|xor|cmp)[a-z]{0,5}|(?:ret|jmp|call|push|pop|lea)[lq]?|(?:ld|st)[rp]?|b|b[lxr]|blr"
+    rb"|l[iaw]|s[wd]|mv|j[r]?|jalr?|nop|syscall|svc|ecall|endbr64|section|bits"
+    rb"|\.(?:intel_syntax|att_syntax|code(?:16|32|64)|syntax|arch|arm|thumb|option|machine|abiversion|target))"
+    rb"(?=\s|\Z)(?![ \t]*[=:])"
+)
+_COMMENT: Final = re.compile(
+    rb"/\*.*?(?:\*/|\Z)|(?:;|//)[^\r\n]*|\A\xef\xbb\xbf|^[ \t]*#(?![ \t]*include\b)[^\r\n]*",
+    re.DOTALL | re.MULTILINE,
+)
+_STATEMENT: Final = re.compile(rb"\.[a-z]|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE)
+_OPENING: Final = rb"\.(?:amd\w+|text|section|include|macro|set|equ|globa?l|protected|p2align|if\w*)(?:\s|$)"
+_INCLUDE_OR_BLOCK: Final = _LINE_START + (
+    rb'(?:([.#])[ \t]*include[ \t]*["<]([^">\n\0]+)|\.(if|macro|rep|irp)|\.end(?:if|m|r))'
+)
+
+
+class _Include:
+    def __init__(self, path: str, is_assemblers: bool, is_unconditional: bool) -> None:
+        self.path = path  # without links; empty if there is no such file
+        self.is_assemblers = is_assemblers  # `.include`, and not the C preprocessor's
+        self.is_unconditional = is_unconditional  # outside every conditional, macro and repeat
+
+
+def _includes_of(path: str, content: bytes, folders: Sequence[str]) -> Iterator[_Include]:
+    if not any(word in content for word in (b".include", b".INCLUDE", b"#include", b"# include")):
+        return
+    depth = 0
+    for sign, name, opener in re.findall(_INCLUDE_OR_BLOCK, _COMMENT.sub(b"", content), _FLAGS):
+        if not sign:
+            depth += 1 if opener else -1
+            continue
+        places = [os.path.join(each, os.fsdecode(name)) for each in ("", *folders, os.path.dirname(path))]
+        found = next((os.path.realpath(each) for each in places if os.path.isfile(each)), "")
+        yield _Include(found, sign == b".", depth <= 0)
+
+
+def _is_for_another_processor(path: str, folders: Sequence[str]) -> bool:
+    """That takes some of its code, and none of ours in the file or in what it includes."""
+    paths, words, macros = [os.path.realpath(path)], set(), set()
+    for each in paths:
+        content = source_of(Unit(each))
+        if _AMDGPU_LINE.search(content):
+            return False
+        for include in _includes_of(each, content, folders):
+            if include.is_assemblers and not include.path:  # it could define any word as a macro
+                return False
+            if include.path and include.path not in paths:
+                paths.append(include.path)
+        code = _COMMENT.sub(b"", content)
+        words.update(re.findall(_OTHER_LINE, code, _FLAGS))
+        macros.update(re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS))
+    return bool(words - macros)
+
+
+def _reason_to_skip(path: str, head: bytes, folders: Sequence[str]) -> str:
+    """For a file that is named like a source. Empty if it is to be checked."""
+    if b"\0" in head:  # UTF-16 or damaged, which its reader will tell
+        return ""
+    if len(head) < _HEAD_SIZE and not _AMDGPU_LINE.search(head) and not _COMMENT.sub(b"", head).strip():
+        return "it is empty"
+    if path.lower().endswith(".mir"):
+        content = source_of(Unit(path))
+        is_other = is_mir(content, "") and not re.search(_AMDGPU_MIR, content)
+    else:
+        is_other = _is_for_another_processor(path, folders)
+    return "it is for another processor" if is_other else ""
+
+
+def _looks_like_gpu_code(path: str, head: bytes) -> bool:
+    """For a file of any other name. Prose and programs may quote assembly, so it must begin as that."""
+    if b"\0" in head:
+        return False
+    if re.match(rb"(?:\s*#[^\n]*\n)*+\s*---", head):
+        content = source_of(Unit(path))
+        return is_mir(content, "") and re.search(_AMDGPU_MIR, content) is not None
+    has_our_line = _AMDGPU_LINE.search(head) is not None
+    if not has_our_line and len(head) < _HEAD_SIZE:
+        return False
+    code = _COMMENT.sub(b"", head.partition(b".amdgpu_metadata")[0])
+    lines = [line.strip() for line in code.splitlines() if line.strip()[:1] not in (b"", b"#")][
+        :_LEADING_LINES
+    ]
+    macros = re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS)
+    plain = [line for line in lines if _STATEMENT.match(line) or line.split()[0] in macros]
+    # After a directive, the other lines may be calls of macros from elsewhere.
+    if not lines or not (len(plain) == len(lines) or re.match(_OPENING, lines[0])):
+        return False
+    return has_our_line or _AMDGPU_LINE.search(source_of(Unit(path))) is not None
 
 
 def _is_named_as_source(path: str) -> bool:
-    return path.lower().endswith(sniffing.SOURCE_SUFFIXES)
+    return path.lower().endswith(_SOURCE_SUFFIXES)
 
 
-def _in_file(path: str, scope: "Scope") -> Sequence[Unit | Skipped]:
+def _in_file(path: str, scope: Scope) -> Sequence[Unit | Skipped]:
     try:
-        head = files.read_bytes(path, sniffing.HEAD_SIZE)
+        head = files.read_bytes(path, _HEAD_SIZE)
         if _is_named_as_source(path) and not is_binary(head):
-            reason = sniffing.why_not_ours(path, head, scope.include)
+            reason = _reason_to_skip(path, head, scope.include)
             return [Skipped(path, reason) if reason else Unit(path)]
-        units = units_of(path) if is_binary(head) or sniffing.looks_like_ours(path, head) else []
+        units = units_of(path) if is_binary(head) or _looks_like_gpu_code(path, head) else []
     except InputError as error:
         return [Unit(path, problem=error.message)]
     if not units and path.lower().endswith(_CODE_OBJECT_SUFFIXES):
@@ -42,13 +145,13 @@ def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns for name in names)
 
 
-def _is_missed(link: str) -> bool:
+def _is_worth_reporting(link: str) -> bool:
     """Whether a link that leads nowhere should be reported. Editors' locks are hidden links of that kind."""
     name = os.path.basename(link).lower()
-    return name.endswith(sniffing.SOURCE_SUFFIXES + _CODE_OBJECT_SUFFIXES) and not name.startswith(".")
+    return name.endswith(_SOURCE_SUFFIXES + _CODE_OBJECT_SUFFIXES) and not name.startswith(".")
 
 
-def search_folder(folder: str, scope_of: Callable[[str], "Scope"]) -> Iterator[Unit | Skipped]:
+def search_folder(folder: str, scope_of: Callable[[str], Scope]) -> Iterator[Unit | Skipped]:
     """Sorted by name, without hidden folders. Links are followed last, to what has not been seen yet."""
     seen: set[tuple[int, int]] = set()
     waiting = [folder]
@@ -65,14 +168,14 @@ def search_folder(folder: str, scope_of: Callable[[str], "Scope"]) -> Iterator[U
                     seen.add((status.st_dev, status.st_ino))
                 yield from found
             elif not stat.S_ISDIR(status.st_mode):
-                yield from [Skipped(path, "it is not a regular file")] if _is_missed(path) else []
+                yield from [Skipped(path, "it is not a regular file")] if _is_worth_reporting(path) else []
             elif path == folder or os.path.basename(path)[0] != ".":
                 seen.add((status.st_dev, status.st_ino))
                 inside = [os.path.join(path, name) for name in sorted(os.listdir(path))]
                 exclude = scope_of(path).exclude
                 inside = [each for each in inside if not _is_excluded(each, exclude)]
                 new_links = [each for each in inside if os.path.islink(each)]
-                links += [each for each in new_links if os.path.exists(each) or _is_missed(each)]
+                links += [each for each in new_links if os.path.exists(each) or _is_worth_reporting(each)]
                 waiting += [each for each in reversed(inside) if not os.path.islink(each)]
         except OSError as error:
             yield Unit(path, problem=f"cannot read it: {error.strerror}")
@@ -82,23 +185,23 @@ def _included_by(path: str, folders: Sequence[str]) -> set[str]:
     """At any depth. A file that is named like a source counts only if every build includes it."""
     reached = [(os.path.realpath(path), True)]
     seen = set(reached)
-    for each, is_certain in reached:
+    for each, is_unconditional in reached:
         try:
             content = source_of(Unit(each))
         except InputError:  # which checking the source will report
             continue
-        for include in sniffing.includes_of(each, content, folders):
-            step = (include.path, is_certain and include.is_certain)
+        for include in _includes_of(each, content, folders):
+            step = (include.path, is_unconditional and include.is_unconditional)
             if include.path and include.is_assemblers and step not in seen:
                 seen.add(step)
                 reached.append(step)
-    included = {each for each, is_certain in reached if is_certain or not _is_named_as_source(each)}
+    included = {
+        each for each, is_unconditional in reached if is_unconditional or not _is_named_as_source(each)
+    }
     return included - {reached[0][0]}
 
 
-def includers(
-    named: Iterable[str], found: Iterable[str], scope_of: Callable[[str], "Scope"]
-) -> dict[str, str]:
+def includers(named: Iterable[str], found: Iterable[str], scope_of: Callable[[str], Scope]) -> dict[str, str]:
     """For each source that was found and is checked as a part of another, that other one."""
     named, found = list(named), list(found)
     included = {path: _included_by(path, scope_of(os.path.dirname(path)).include) for path in named + found}

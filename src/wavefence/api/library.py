@@ -1,19 +1,17 @@
-"""The functions of the Python API."""
+"""The Python API: its functions, and the `Report` that they return."""
 
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
-from wavefence.api.checking import Checker, failure
-from wavefence.api.discovery import Found, Scope, find_units
-from wavefence.api.engine import LOCK
-from wavefence.api.reading import make_options
-from wavefence.api.selection import Selection
+from wavefence.api.checking import Checker, failure, make_options
+from wavefence.api.selection import Scope, Selection
+from wavefence.api.sweeping import Found, find_units
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
 from wavefence.formats.load import Unit, required_units, source_of
-from wavefence.results import FileReport, FixResult, Report
+from wavefence.results import CLEAN, FileReport, Finding, FixResult, Record, Skipped, Unchecked, worst_status
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -31,6 +29,36 @@ class Options(TypedDict, total=False):
     compat: str | None
     select: Sequence[str]
     ignore: Sequence[str]
+
+
+class Report(Record):
+    """The results for a source: one entry in `files` for a text, and one for each code object."""
+
+    def __init__(self, files: list[FileReport], skipped: list[Skipped] | None = None) -> None:
+        self.files = files
+        self.skipped = skipped or []
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for file in self.files for finding in file.findings]
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        return [gap for file in self.files for gap in file.unchecked]
+
+    @property
+    def ok(self) -> bool:
+        """Whether all of it was checked and has no error."""
+        return self.exit_status() == CLEAN
+
+    def exit_status(self, strict: bool = False) -> int:
+        """What `wavefence check` exits with: 0 clean, 1 faults, 2 unreadable, 3 not fully checked."""
+        return worst_status(*[file.exit_status(strict) for file in self.files])
+
+    def __str__(self) -> str:
+        from wavefence.report.text import as_text
+
+        return as_text(self.files, self.skipped)
 
 
 def _several(given: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None) -> list[str]:
@@ -51,9 +79,8 @@ def _checker(mcpu: str | None, options: Options) -> Checker:
         if name not in known:
             raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
     mattr, include = _several(options.get("mattr")), _several(options.get("include"))
-    with LOCK:
-        reading = make_options(mcpu, mattr, include, _symbols(options.get("defsym")), options.get("compat"))
-        selection = Selection(_several(options.get("select")), _several(options.get("ignore")))
+    reading = make_options(mcpu, mattr, include, _symbols(options.get("defsym")), options.get("compat"))
+    selection = Selection(_several(options.get("select")), _several(options.get("ignore")))
     return Checker(reading, selection)
 
 
@@ -111,8 +138,7 @@ def fix(
     from wavefence.api.fixing import Fixer
 
     checker = _checker(mcpu, options)
-    with LOCK:
-        return Fixer(_one_unit(source), checker.options, strict, checker.selection).run(tighten)
+    return Fixer(_one_unit(source), checker.options, strict, checker.selection).run(tighten)
 
 
 def run_passes(
@@ -132,10 +158,9 @@ def run_passes(
     arguments = LlcArguments(words)
     if arguments.positionals:
         raise UsageError(f"'{arguments.positionals[0]}' is not a flag")
-    with LOCK:
-        names = driver.requested_passes(arguments)
-        driver.check_options(arguments, names)
-        return driver.run_passes(text, unit.path, names, arguments)
+    names = driver.requested_passes(arguments)
+    driver.check_options(arguments, names)
+    return driver.run_passes(text, unit.path, names, arguments)
 
 
 def _report_on(checker: Checker, unit: Unit) -> FileReport:

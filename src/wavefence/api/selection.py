@@ -1,9 +1,9 @@
-"""Which findings are wanted: `--select`, `--ignore`, and `wavefence: ignore[rule]` in a comment."""
+"""Which files and findings are wanted: `--exclude`, `--select`, `--ignore` and `wavefence: ignore` comments."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Final
+from typing import Final, NamedTuple
 
 from wavefence.checkers.rule import Rule
 from wavefence.errors import InputError, UsageError, did_you_mean
@@ -12,6 +12,13 @@ from wavefence.ir.instruction import Site
 
 _COMMENT: Final = r";|//|/\*|#"
 _IGNORE: Final = r"\bwavefence:\s*ignore\b(?:\s*\[([^\]]*)\]?|([^;]*))"
+
+
+class Scope(NamedTuple):
+    """The settings that decide which of a folder's files are checked."""
+
+    exclude: Sequence[str] = ()
+    include: Sequence[str] = ()  # folders for `.include`
 
 
 def _matches(rule: str, pattern: str) -> bool:

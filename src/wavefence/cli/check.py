@@ -2,40 +2,38 @@
 
 import os
 import sys
+from argparse import Namespace
 from contextlib import closing
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.checking import Checked, Checker
-from wavefence.api.discovery import Scope, find_units
-from wavefence.api.selection import Selection
-from wavefence.api.sweeping import check_all
+from wavefence.api.checking import Checker
+from wavefence.api.selection import Scope, Selection
+from wavefence.api.sweeping import check_all, find_units
 from wavefence.cli import options
-from wavefence.cli.overruling import Overruled
-from wavefence.cli.parser import Parser
 from wavefence.cli.settings import Settings
 from wavefence.formats.load import Unit
 from wavefence.lazy import load
-from wavefence.report.progress import Progress
-from wavefence.report.terminal import style_for
+from wavefence.report.terminal import Progress, style_for
 from wavefence.report.text import MOST_SHOWN, TextWriter, error_text
-from wavefence.report.writer import Totals, Writer
+from wavefence.report.writer import Checked, Totals, Writer
 from wavefence.results import CLEAN, Skipped, worst_status
 
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline
 
 _WRITERS: Final = {
-    "json": ("report.json_report", "JsonWriter"),
-    "sarif": ("report.sarif", "SarifWriter"),
-    "github": ("report.github", "GithubWriter"),
+    "json": ("report.writer", "JsonWriter"),
+    "sarif": ("report.ci", "SarifWriter"),
+    "github": ("report.ci", "GithubWriter"),
     "html": ("report.html", "HtmlWriter"),
 }
 
 
-def _parse(words: list[str]) -> SimpleNamespace:
+def _parse(words: list[str]) -> Namespace:
     description = "Report missing waits, broken clauses and pipeline hazards."
-    parser = Parser("check", description, "PATH", "a file, a folder, or - for standard input", nargs="+")
+    parser = options.Parser(
+        "check", description, "PATH", "a file, a folder, or - for standard input", nargs="+"
+    )
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
@@ -44,20 +42,20 @@ def _parse(words: list[str]) -> SimpleNamespace:
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="PATTERN", help="names or paths to skip in folders"
     )
-    parser.add_argument("--format", choices=["text", *_WRITERS], default="text", help="the kind of report")
+    parser.add_choice("--format", ["text", *_WRITERS], "the kind of report", default="text")
     parser.add_argument(
         "--max-findings",
-        type=int,
+        action=options.WholeNumber,
         metavar="N",
         help=f"how many of each rule the text shows in full (default: {MOST_SHOWN}; 0 for all)",
     )
     options.add_colour_option(parser)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse(words)
     arguments.exclude = [os.path.abspath(each) if "/" in each else each for each in arguments.exclude]
     return arguments
 
 
-def _writer(arguments: SimpleNamespace) -> Writer:
+def _writer(arguments: Namespace) -> Writer:
     if arguments.format == "text":
         most_shown = MOST_SHOWN if arguments.max_findings is None else arguments.max_findings
         return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), most_shown)
@@ -112,12 +110,12 @@ class _Checkers:
 class _Run:
     """Takes each unit's result to the report, the exit status and the baseline that is being written."""
 
-    def __init__(self, arguments: SimpleNamespace, new_baseline: "Baseline | None") -> None:
+    def __init__(self, arguments: Namespace, new_baseline: "Baseline | None") -> None:
         self._colour = arguments.color
         self._new_baseline = new_baseline
         self._writer = _writer(arguments)
         self._totals = Totals()
-        self._overruled = Overruled()
+        self._mcpu_conflicts = options.McpuConflicts()
         self._status = CLEAN
 
     def add(self, checked: Checked, checker: Checker, strict: bool) -> None:
@@ -129,7 +127,7 @@ class _Run:
             report.findings = []
         if report.error is not None:
             print(error_text(report, style_for(sys.stderr, self._colour)), file=sys.stderr)
-        self._overruled.add(report.path, report.mcpu, checker.options.mcpu)
+        self._mcpu_conflicts.add(report.path, report.mcpu, checker.options.mcpu)
         self._writer.add(checked)
         sys.stdout.flush()
         self._totals.add(report)
@@ -140,7 +138,7 @@ class _Run:
         self._writer.skip(skipped)
         self._writer.finish(self._totals)
         sys.stdout.flush()
-        self._overruled.warn()
+        self._mcpu_conflicts.warn()
         if self._new_baseline is not None:
             self._new_baseline.write()
         return self._status

@@ -1,13 +1,11 @@
 """`wavefence fix`."""
 
 import sys
-from types import SimpleNamespace
+from argparse import Namespace
 
 from wavefence.api.fixing import Fixer
 from wavefence.api.selection import Selection
 from wavefence.cli import options
-from wavefence.cli.overruling import warn_if_overruled
-from wavefence.cli.parser import Parser
 from wavefence.cli.settings import apply_settings
 from wavefence.errors import UsageError
 from wavefence.formats import files
@@ -16,9 +14,9 @@ from wavefence.report.diff import for_reading, patch_lines
 from wavefence.report.terminal import printable, style_for
 
 
-def _parse(words: list[str]) -> SimpleNamespace:
+def _parse(words: list[str]) -> Namespace:
     description = "Repair what `check` finds, with as few changes as can be."
-    parser = Parser("fix", description, "FILE", "assembly or MIR, or - for standard input")
+    parser = options.Parser("fix", description, "FILE", "assembly or MIR, or - for standard input")
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
     parser.add_argument("--strict", action="store_true", help="repair warnings too")
@@ -29,7 +27,7 @@ def _parse(words: list[str]) -> SimpleNamespace:
     parser.add_argument("--in-place", action="store_true", help="replace FILE")
     parser.add_argument("--diff", action="store_true", help="print the changes as a patch (the default)")
     options.add_colour_option(parser)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse(words)
     if (arguments.output is not None) + arguments.in_place + arguments.diff > 1:
         raise UsageError("give only one of -o, --in-place and --diff")
     if arguments.output == "":
@@ -53,7 +51,7 @@ def main(words: list[str]) -> int:
     unit = required_units(arguments.operands[0])[0]
     fixer = Fixer(unit, reading, arguments.strict, selection)
     result = fixer.run(arguments.tighten)
-    warn_if_overruled(unit.path, fixer.gpu, reading.mcpu)
+    options.warn_of_mcpu_conflict(unit.path, fixer.gpu, reading.mcpu)
     if arguments.output:
         files.write_bytes(arguments.output, result.content)
     elif not arguments.in_place:

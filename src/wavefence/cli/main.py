@@ -1,12 +1,13 @@
 """Picks the command, and turns errors into one line and an exit status."""
 
-import atexit
 import gc
 import io
 import os
 import signal
 import sys
 
+from wavefence import __version__
+from wavefence.api.session import current_session
 from wavefence.errors import (
     FixError,
     InputError,
@@ -39,6 +40,18 @@ def _usage() -> str:
     return f"usage: wavefence COMMAND [--help] ...\n       wavefence --version\n\ncommands:{commands}"
 
 
+def _version() -> str:
+    import platform
+    from importlib.machinery import EXTENSION_SUFFIXES
+
+    from wavefence.ir import instruction
+    from wavefence.llvm.tools import describe_llvm
+
+    is_compiled = instruction.__file__.endswith(tuple(EXTENSION_SUFFIXES))
+    build = "compiled with mypyc" if is_compiled else "pure Python, not compiled"
+    return f"wavefence {__version__} ({build}; Python {platform.python_version()})\n{describe_llvm()}"
+
+
 def _dispatch(words: list[str]) -> int:
     # `--compat` may also stand before the command.
     leading = words[:2] if words[:1] == ["--compat"] else [w for w in words[:1] if w.startswith("--compat=")]
@@ -54,9 +67,7 @@ def _dispatch(words: list[str]) -> int:
         print(_usage())
         return 0
     if command in ("--version", "-V"):
-        from wavefence.cli.version import version_text
-
-        print(version_text())
+        print(_version())
         return 0
     if command.startswith("-") and not _COMMANDS.keys().isdisjoint(rest):
         raise UsageError(f"'{command}' must come after the command")
@@ -96,20 +107,13 @@ def main(words: list[str] | None = None) -> int:
     return status
 
 
-def _tune_heap() -> None:
-    """Nearly all that we allocate lives until its file is done, so the cycle collector is run by
-    hand between files, and the heap is left to the operating system at the end."""
-    gc.disable()
-    try:
-        from wavefence.cli._huge_pages import use_huge_pages
-    except ImportError:  # only the compiled build for Linux has it
-        return
-    use_huge_pages()
-
-
 def run() -> None:
-    """The program's entry point."""
-    _tune_heap()
+    """The program's entry point.
+
+    Nearly all that we allocate stays in use until the context is replaced, so the cycle collector runs only
+    then, and at the end the heap is left to the operating system.
+    """
+    gc.disable()
     signals.own_process()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
@@ -119,13 +123,13 @@ def run() -> None:
     try:
         status = main()
     except signals.Terminated as ending:  # all is cleaned up, so the signal may now take its course
-        atexit._run_exitfuncs()
+        current_session().end()
         signal.signal(ending.number, signal.SIG_DFL)
         signal.raise_signal(ending.number)
         raise
     except Exception as error:  # Python's own status for this would pass for a finding
         print(printable(f"wavefence: error: {describe_crash(error)}"), file=sys.stderr)
         status = _BAD_USAGE_OR_INPUT
-    atexit._run_exitfuncs()
+    current_session().end()
     sys.stderr.flush()
     os._exit(status)

@@ -1,16 +1,116 @@
-"""The options that the commands on assembly share."""
+"""Parsing a command line, and the options that several commands share."""
 
+import argparse
+import os
 import sys
+from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
-from types import SimpleNamespace
+from functools import partial
+from typing import Any
 
-from wavefence.api.reading import make_options
-from wavefence.cli.parser import Parser
-from wavefence.errors import UsageError
+from wavefence.api.checking import make_options
+from wavefence.errors import UsageError, did_you_mean
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.compat import VERSIONS
-from wavefence.isa.target import is_feature
-from wavefence.report.terminal import printable
+from wavefence.isa.target import get_target, is_feature
+from wavefence.report.terminal import counted, printable
+
+
+class WholeNumber(argparse.Action):
+    """An action, since unlike a `type` it is told how the option was spelled."""
+
+    def __call__(self, parser: object, arguments: Namespace, text: Any, name: str | None = None) -> None:
+        if not (text.isdecimal() and len(text) < 10):
+            raise UsageError(f"{name} takes a whole number, not '{text}'")
+        setattr(arguments, self.dest, int(text))
+
+
+def _choice(name: str, choices: list[str], text: str) -> str:
+    if text not in choices:
+        listed = " or ".join(", ".join(choices).rsplit(", ", 1))
+        raise UsageError(f"{name} takes {listed}, not '{text}'{did_you_mean(text, choices)}")
+    return text
+
+
+class Parser(argparse.ArgumentParser):
+    """argparse with one-line errors, and with values and operands that may start with a dash.
+
+    A command has one kind of operand. `nargs` is "?" if it is optional, and "+" if there may be many.
+    """
+
+    def __init__(self, command: str, description: str, operand: str, help: str, nargs: str = "") -> None:
+        self._takes_value: dict[str, bool] = {}
+        self._operand, self._operand_help, self._nargs = operand, help, nargs
+        # `add_argument` makes a formatter, which imports shutil unless it is given a width.
+        formatter = partial(argparse.HelpFormatter, width=80)
+        super().__init__(f"wavefence {command}", description=description, formatter_class=formatter)
+
+    def add_argument(self, *names: str, **details: Any) -> argparse.Action:
+        action = super().add_argument(*names, **details)
+        self._takes_value.update(dict.fromkeys(action.option_strings, action.nargs != 0))
+        return action
+
+    def add_choice(self, name: str, choices: list[str], help: str, default: str | None = None) -> None:
+        self.add_argument(
+            name, choices=choices, type=partial(_choice, name, choices), default=default, help=help
+        )
+
+    def format_help(self) -> str:
+        """Only the help needs the operand declared, and the terminal's real width."""
+        self.formatter_class = argparse.HelpFormatter
+        self.add_argument(self._operand, nargs=self._nargs or None, help=self._operand_help)
+        return super().format_help()
+
+    def parse(self, words: list[str]) -> Namespace:
+        """The options under their names, and the other words as `operands`."""
+        options, operands = self._separate(words)
+        arguments = self.parse_args(options, Namespace(operands=operands))
+        if not operands and self._nargs != "?":
+            raise UsageError(f"{self._operand} is missing (see {self.prog} --help)")
+        if len(operands) > 1 and self._nargs != "+":
+            raise UsageError(f"{self.prog} takes one {self._operand}, but '{operands[1]}' is a second")
+        return arguments
+
+    def _separate(self, words: list[str]) -> tuple[list[str], list[str]]:
+        """Options and operands. argparse would misread `--mattr -xnack`, `-:3` and a file named `-j2.s`."""
+        options: list[str] = []
+        operands: list[str] = []
+        remaining = iter(words)
+        for word in remaining:
+            if word == "--":
+                operands += remaining
+            elif word in ("-h", "--help"):
+                return [*options, word], operands
+            elif self._is_operand(word):
+                operands.append(word)
+            else:
+                options.append(self._as_one_word(word, remaining))
+        return options, operands
+
+    def _is_operand(self, word: str) -> bool:
+        if not word.startswith("-") or word.partition(":")[0] == "-":
+            return True
+        return word.partition("=")[0] not in self._takes_value and "." in word and os.path.isfile(word)
+
+    def _as_one_word(self, word: str, remaining: Iterator[str]) -> str:
+        """A flag's name, or `NAME=VALUE`, whose value may be the next word."""
+        name, equals, value = word.partition("=")
+        if name not in self._takes_value and self._takes_value.get(word[:2]):  # as in -j2
+            name, equals, value = word[:2], "=", word[2:]
+        if name not in self._takes_value:
+            known = [each for each in self._takes_value if each.startswith("--") and each != "--help"]
+            raise UsageError(
+                f"unknown option '{name}'{did_you_mean(name, known) or f' (see {self.prog} --help)'}"
+            )
+        if not self._takes_value[name]:
+            if equals:
+                raise UsageError(f"{name} takes no value")
+            return name
+        value = value if equals else next(remaining, "--")
+        if value == "--" or (value.startswith("--") and not equals):
+            raise UsageError(f"{name} needs a value")
+        return f"{name}={value}"
 
 
 def add_target_options(parser: Parser, mcpu_help: str) -> None:
@@ -18,7 +118,7 @@ def add_target_options(parser: Parser, mcpu_help: str) -> None:
     parser.add_argument(
         "--mattr", "-mattr", action="append", default=[], metavar="+A,-B", help="features, as for llvm-mc"
     )
-    parser.add_argument("--compat", choices=list(VERSIONS), help="apply just LLVM 22's rules, bugs included")
+    parser.add_choice("--compat", list(VERSIONS), "apply just LLVM 22's rules, bugs included")
 
 
 def add_reading_options(parser: Parser) -> None:
@@ -30,7 +130,11 @@ def add_reading_options(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
     parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
     parser.add_argument(
-        "--jobs", "-j", type=int, metavar="N", help="processes (default: all cores); one file takes one"
+        "--jobs",
+        "-j",
+        action=WholeNumber,
+        metavar="N",
+        help="processes (default: all cores); one file takes one",
     )
 
 
@@ -42,9 +146,7 @@ def add_selecting_options(parser: Parser) -> None:
 
 
 def add_colour_option(parser: Parser) -> None:
-    parser.add_argument(
-        "--color", choices=["auto", "always", "never"], default="auto", help="auto honours NO_COLOR"
-    )
+    parser.add_choice("--color", ["auto", "always", "never"], "auto honours NO_COLOR", default="auto")
 
 
 def _symbol(definition: str) -> tuple[str, int]:
@@ -55,10 +157,33 @@ def _symbol(definition: str) -> tuple[str, int]:
     raise UsageError(f"--defsym takes NAME=NUMBER, not '{definition}'")
 
 
-def read_options(arguments: SimpleNamespace) -> ReadOptions:
+def read_options(arguments: Namespace) -> ReadOptions:
     symbols = dict(_symbol(definition) for definition in arguments.defsym)
     options = make_options(arguments.mcpu, arguments.mattr, arguments.include, symbols, arguments.compat)
     for request in options.mattr.split(","):
         if request and not is_feature(request.strip(" +-").lower()):
             print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)
     return options
+
+
+class McpuConflicts:
+    """Files that name another GPU than `--mcpu`, and so overrule it. Each pair of GPUs gets one warning."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, name: str, used: str | None, asked: str) -> None:
+        if used and asked and used not in (asked, get_target(asked).gpu):
+            self._files.setdefault((used, asked), []).append(name)
+
+    def warn(self) -> None:
+        for (used, asked), (first, *others) in self._files.items():
+            message = f"{first}: warning: it is for {used}, which overrules mcpu={asked}"
+            more = f" (likewise {counted(len(others), 'more file')})" if others else ""
+            print(printable(message + more), file=sys.stderr)
+
+
+def warn_of_mcpu_conflict(name: str, used: str | None, asked: str) -> None:
+    conflicts = McpuConflicts()
+    conflicts.add(name, used, asked)
+    conflicts.warn()

@@ -1,10 +1,10 @@
 """Settings from `wavefence.toml` or pyproject.toml's `[tool.wavefence]`, under those of the command line."""
 
 import os
-from types import SimpleNamespace
+from argparse import Namespace
 from typing import Any, Final
 
-from wavefence.api.reading import make_options
+from wavefence.api.checking import make_options
 from wavefence.api.selection import Selection
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
@@ -87,7 +87,7 @@ def _as_argument(key: str, value: Any, folder: str) -> Any:
     return os.path.relpath(os.path.join(folder, value)) if key == "baseline" else value
 
 
-def _fill_in(arguments: SimpleNamespace, path: str) -> None:
+def _fill_in(arguments: Namespace, path: str) -> None:
     """Fill in what the command line left open. Lists add up, but `--select` overrides both lists of rules."""
     values = vars(arguments)
     overridden = ("select", "ignore") if values.get("select") else ()
@@ -105,10 +105,10 @@ def _fill_in(arguments: SimpleNamespace, path: str) -> None:
 class Settings:
     """Each folder takes one settings file: the nearest above it, or else above the working folder."""
 
-    def __init__(self, arguments: SimpleNamespace) -> None:
+    def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         self._nearest: dict[str, str] = {}
-        self._merged: dict[str, SimpleNamespace] = {}
+        self._merged: dict[str, Namespace] = {}
 
     def _above(self, folder: str) -> str:
         passed: list[str] = []
@@ -128,20 +128,20 @@ class Settings:
             return ""
         return self._arguments.config or self._above(os.path.abspath(folder)) or self._above(os.getcwd())
 
-    def of(self, folder: str) -> SimpleNamespace:
+    def of(self, folder: str) -> Namespace:
         """The command line's arguments, with that folder's settings under them."""
         path = self.file_for(folder)
         if path not in self._merged:
-            self._merged[path] = SimpleNamespace(**vars(self._arguments))
+            self._merged[path] = Namespace(**vars(self._arguments))
             if path:
                 _fill_in(self._merged[path], path)
         return self._merged[path]
 
-    def shared_by(self, inputs: list[str]) -> SimpleNamespace:
+    def shared_by(self, inputs: list[str]) -> Namespace:
         """Those of the folder that holds all the inputs."""
         return self.of(os.path.commonpath([os.path.abspath(path) for path in inputs]))
 
 
-def apply_settings(arguments: SimpleNamespace, inputs: list[str]) -> None:
+def apply_settings(arguments: Namespace, inputs: list[str]) -> None:
     """For a command that reads one file."""
     vars(arguments).update(vars(Settings(arguments).shared_by(inputs)))

@@ -7,10 +7,9 @@ import os
 from importlib.resources import files
 from typing import Final, TextIO
 
-from wavefence.api.checking import Checked
-from wavefence.api.drawing import Drawing, Links
+from wavefence.report.drawing import Drawing, Links
 from wavefence.report.terminal import printable
-from wavefence.report.writer import Totals, Writer, location, position
+from wavefence.report.writer import Checked, Totals, Writer, location, position
 from wavefence.results import Step
 
 # So that a browser can still open a sweep's page: past this, only code with findings is drawn, and

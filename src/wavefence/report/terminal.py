@@ -1,12 +1,15 @@
-"""Text on its way to a terminal: colour where it is wanted, and no control characters from the input."""
+"""Output for a terminal: colour, escaping of control characters in the input, and a progress bar."""
 
 import os
+import time
 from typing import Final, TextIO
 
 _COLOURS: Final = {
     "error": "1;31", "warning": "1;35", "note": "1;36", "unchecked": "1;33",
     "good": "32", "bold": "1", "dim": "2",
 }  # fmt: skip
+_BAR_WIDTH: Final = 24
+_SECONDS_BETWEEN_DRAWS: Final = 0.1
 
 
 def _escaped(character: str) -> str:
@@ -16,7 +19,7 @@ def _escaped(character: str) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that shows as what it is, whatever a file name, a symbol or a source holds."""
+    """Escape control characters, so that a file name, symbol or source line cannot steer the terminal."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else _escaped(character) for character in text)
@@ -27,7 +30,7 @@ def counted(number: int, noun: str) -> str:
 
 
 class Style:
-    """Called with some text and its role, it gives that text printable, and coloured if it may be."""
+    """`style(text, role)` escapes the text and, if colour is on, colours it for that role."""
 
     def __init__(self, has_colour: bool = False) -> None:
         self._has_colour = has_colour
@@ -46,3 +49,33 @@ def style_for(stream: TextIO, choice: str = "auto") -> Style:
     if choice == "auto":
         return Style(is_terminal(stream) and not os.environ.get("NO_COLOR"))
     return Style(choice == "always")
+
+
+class Progress:
+    """It draws nothing for a single unit, or where the stream is no terminal."""
+
+    def __init__(self, stream: TextIO, total: int) -> None:
+        self._stream = stream
+        self._total = total
+        self._is_wanted = total > 1 and is_terminal(stream)
+        self._started = time.monotonic()
+        self._drawn_at: float | None = None
+
+    def show(self, done: int) -> None:
+        now = time.monotonic()
+        if not self._is_wanted or (self._drawn_at and now - self._drawn_at < _SECONDS_BETWEEN_DRAWS):
+            return
+        self._drawn_at = now
+        bar = "#" * (_BAR_WIDTH * done // self._total)
+        left = f", {(now - self._started) * (self._total - done) / done:.0f} s left" if done else ""
+        self._write(f"[{bar:{_BAR_WIDTH}}] {done:,}/{self._total:,}{left}")
+
+    def clear(self) -> None:
+        """Call this before anything else is written to the terminal."""
+        if self._drawn_at:
+            self._drawn_at = None
+            self._write("")
+
+    def _write(self, line: str) -> None:
+        self._stream.write(f"\r{line}\x1b[K")
+        self._stream.flush()

@@ -4,11 +4,10 @@ import io
 from collections import Counter
 from typing import Final, TextIO
 
-from wavefence.api.checking import Checked
 from wavefence.checkers.finding import ERROR
 from wavefence.report.terminal import Style, counted, printable
-from wavefence.report.writer import Totals, Writer, location, position
-from wavefence.results import FileReport, Finding, Place, Report, Step
+from wavefence.report.writer import Checked, Totals, Writer, location, position
+from wavefence.results import FileReport, Finding, Place, Skipped, Step
 
 MOST_SHOWN: Final = 50
 _MOST_GAPS_PER_FILE: Final = 10
@@ -57,7 +56,7 @@ def error_text(report: FileReport, style: Style) -> str:
 
 
 def _by_cause(findings: list[Finding]) -> list[list[Finding]]:
-    """A line of a macro fails alike in each expansion, and one producer may be met in several places."""
+    """Group the expansions of one line of a macro, and the findings that have one producer."""
     groups: dict[tuple[str, str, str], list[Finding]] = {}
     for finding in findings:
         cause = finding if finding.expanded_from or finding.producer is None else finding.producer
@@ -124,14 +123,14 @@ class TextWriter(Writer):
         self.stream.write(self._style(str(totals), "error" if totals.findings[ERROR] else "bold") + "\n")
 
 
-def as_text(report: Report) -> str:
+def as_text(files: list[FileReport], skipped: list[Skipped]) -> str:
     stream = io.StringIO()
     writer, totals = TextWriter(stream, Style(), MOST_SHOWN), Totals()
-    for file in report.files:
+    for file in files:
         if file.error is not None:
             print(error_text(file, Style()), file=stream)
         writer.add(Checked(file.path, file))
         totals.add(file)
-    totals.skipped = len(report.skipped)
+    totals.skipped = len(skipped)
     writer.finish(totals)
     return stream.getvalue().rstrip()

@@ -1,12 +1,26 @@
-"""What all formats of report have in common: they are written unit by unit, and end with the totals."""
+"""The interface of report writers, which get one unit at a time and then the totals, and the JSON writer."""
 
 from abc import ABC, abstractmethod
-from typing import TextIO
+from typing import TYPE_CHECKING, Final, TextIO
 
-from wavefence.api.checking import Checked
 from wavefence.checkers.finding import ERROR, NOTE, WARNING
 from wavefence.report.terminal import counted
 from wavefence.results import FileReport, Place, Skipped
+
+if TYPE_CHECKING:
+    from wavefence.report.drawing import Drawing
+
+JSON_VERSION: Final = 1
+
+
+class Checked:
+    """The result for one source file or code object, as a writer gets it."""
+
+    def __init__(self, path: str, report: FileReport) -> None:
+        self.path = path  # of the file; the report's also names the code object in it
+        self.report = report
+        self.drawings: list[Drawing] = []
+        self.in_baseline = 0  # findings left out because the baseline lists them
 
 
 def position(place: Place) -> str:
@@ -70,6 +84,12 @@ class Writer(ABC):
     def finish(self, totals: Totals) -> None: ...
 
 
+def _as_json(item: object) -> str:
+    import json
+
+    return json.dumps(item, default=vars)
+
+
 class JsonList:
     """The items of a JSON array, written as they come, one on each line."""
 
@@ -78,7 +98,24 @@ class JsonList:
         self._separator = "\n"
 
     def append(self, item: object) -> None:
-        import json
-
-        self._stream.write(self._separator + json.dumps(item, default=vars))
+        self._stream.write(self._separator + _as_json(item))
         self._separator = ",\n"
+
+
+class JsonWriter(Writer):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._files = JsonList(stream)
+        stream.write(f'{{"version": {JSON_VERSION}, "files": [')
+
+    def add(self, checked: Checked) -> None:
+        self._files.append(checked.report)
+
+    def skip(self, skipped: list[Skipped]) -> None:
+        self.stream.write('\n], "skipped": [')
+        entries = JsonList(self.stream)
+        for each in skipped:
+            entries.append(each)
+
+    def finish(self, totals: Totals) -> None:
+        self.stream.write(f'\n], "summary": {_as_json(totals)}}}\n')

@@ -4,13 +4,13 @@ import os
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from wavefence.api.describing import place_of, shown_blocks
 from wavefence.checkers import finding as internal
 from wavefence.checkers.waits.operations import OperationFlow, Span
 from wavefence.formats.program import Program
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.isa.wait_fields import counter_name
+from wavefence.report.describing import place_of, shown_blocks
 from wavefence.results import Finding
 
 

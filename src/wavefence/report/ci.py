@@ -1,4 +1,7 @@
-"""The report for code scanning services and editors. Source: OASIS, SARIF version 2.1.0."""
+"""The reports for CI services: GitHub's annotations, and SARIF for code scanning and editors.
+
+Sources: GitHub's "Workflow commands for GitHub Actions"; OASIS, SARIF version 2.1.0.
+"""
 
 import hashlib
 import json
@@ -9,15 +12,48 @@ from typing import Final, TextIO
 from urllib.parse import quote
 
 from wavefence import __version__
-from wavefence.api.baseline import Key, key_of
-from wavefence.api.checking import Checked
 from wavefence.checkers.catalog import all_rules
-from wavefence.report.writer import JsonList, Totals, Writer
-from wavefence.results import Finding, Place, Step
+from wavefence.checkers.finding import ERROR, NOTE, WARNING
+from wavefence.report.terminal import Style, printable
+from wavefence.report.text import finding_lines
+from wavefence.report.writer import Checked, JsonList, Totals, Writer, location
+from wavefence.results import Finding, Place, Step, identifying_texts
 
+_COMMANDS: Final = {ERROR: "error", WARNING: "warning", NOTE: "notice"}
+_IN_MESSAGE: Final = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY: Final = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 _SCHEMA: Final = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 Json = dict[str, object]
+
+
+class GithubWriter(Writer):
+    def add(self, checked: Checked) -> None:
+        report = checked.report
+        for finding in report.findings:
+            details = finding_lines(finding, Style())[1:]
+            self._annotate(finding.severity, finding, checked, finding.rule, finding.message, details)
+        severity, title = (WARNING, "not fully checked") if report.error is None else (ERROR, "unreadable")
+        for gap in report.unchecked:
+            self._annotate(severity, gap, checked, title, gap.reason, [])
+
+    def _annotate(
+        self, severity: str, place: Place, checked: Checked, title: str, message: str, details: list[str]
+    ) -> None:
+        if place.line:
+            properties = {"file": place.file, "line": str(place.line), "title": title}
+        else:
+            properties = {"file": checked.path, "title": title}
+            message = f"{location(place)}: {message}"
+        # Line ends have an escape of their own here, so the runner still finds such a file.
+        listed = ",".join(
+            f"{name}={printable(value.translate(_IN_PROPERTY))}" for name, value in properties.items()
+        )
+        text = "\n".join([printable(message), *details]).translate(_IN_MESSAGE)
+        self.stream.write(f"::{_COMMANDS[severity]} {listed}::{text}\n")
+
+    def finish(self, totals: Totals) -> None:
+        self.stream.write(f"{totals}\n")
 
 
 def _uri(path: str) -> str:
@@ -48,11 +84,11 @@ def _result(finding: Finding, checked: Checked) -> Json:
         "occurrenceCount": finding.count,
     }
     if finding.path:
-        way = [
+        flow = [
             {"location": _location(place, checked, place.remark if isinstance(place, Step) else "")}
             for place in finding.path
         ]
-        result["codeFlows"] = [{"threadFlows": [{"locations": way}]}]
+        result["codeFlows"] = [{"threadFlows": [{"locations": flow}]}]
     return result
 
 
@@ -68,14 +104,15 @@ class SarifWriter(Writer):
 
     def add(self, checked: Checked) -> None:
         report = checked.report
-        met: Counter[Key] = Counter()
+        occurrences: Counter[tuple[str, ...]] = Counter()
         for finding in report.findings:
-            key = key_of(finding, report.path)
-            met[key] += 1
+            texts = identifying_texts([step.text for step in finding.steps])
+            key = (report.path, finding.function, finding.rule, finding.severity, *texts)
+            occurrences[key] += 1
             digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
             identity: Json = {
                 "ruleIndex": self._rules.setdefault(finding.rule, len(self._rules)),
-                "partialFingerprints": {"wavefence/v1": f"{digest}:{met[key]}"},
+                "partialFingerprints": {"wavefence/v1": f"{digest}:{occurrences[key]}"},
             }
             self._results.append(_result(finding, checked) | identity)
         level, prefix = ("warning", "not fully checked: ") if report.error is None else ("error", "")

@@ -1,0 +1,101 @@
+"""Each thread and process has its own context, which lasts across calls and is renewed to bound memory."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from binary_files import assemble, function
+from command_line import END, FAULT, TWO_RULES
+
+import wavefence
+from wavefence.api import session
+from wavefence.api.session import current_session
+
+
+def on_new_thread(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def binary(register, functions=1):
+    code = FAULT.replace("v2", f"v{register}") + END
+    return assemble("".join(function(f"f{number}", code) for number in range(functions)), "gfx942")
+
+
+def test_two_contexts_work_side_by_side(llvm):
+    sources = [TWO_RULES, *map(binary, range(4, 10))]
+    expected = [wavefence.check(source) for source in sources], wavefence.fix(TWO_RULES)
+    together = threading.Barrier(2, timeout=120)
+
+    def work(_):
+        reports = []
+        for source in sources:
+            together.wait()
+            reports.append(wavefence.check(source))
+        return current_session().context, (reports, wavefence.fix(TWO_RULES))
+
+    with ThreadPoolExecutor(2) as pool:
+        contexts, results = zip(*pool.map(work, range(2)), strict=True)
+    assert results == (expected, expected)
+    assert len({*contexts, current_session().context}) == 3
+
+
+def test_a_check_in_progress_does_not_hold_up_another_thread(monkeypatch):
+    expected = wavefence.check(TWO_RULES)
+    together = threading.Barrier(2, timeout=120)
+    monkeypatch.setattr(session.Session, "count_work", lambda self, instructions: together.wait())
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(wavefence.check, [TWO_RULES] * 2)) == [expected] * 2
+
+
+def test_a_context_lasts_across_calls_and_ends_with_its_thread():
+    closed = []
+
+    def work():
+        current_session().context.on_close(lambda: closed.append(True))
+        wavefence.check(TWO_RULES)
+        wavefence.fix(TWO_RULES)
+        return list(closed)
+
+    assert (on_new_thread(work), closed) == ([], [True])
+
+
+@pytest.mark.parametrize("call", [wavefence.check, wavefence.fix])
+def test_a_context_is_renewed_after_enough_work(call, monkeypatch):
+    expected = call(TWO_RULES)
+    monkeypatch.setattr(session, "INSTRUCTIONS_PER_CONTEXT", 100)
+
+    def work():
+        closed = []
+        context = current_session().context
+        context.on_close(lambda: closed.append(True))
+        cache = context.get(dict)
+        assert [call(TWO_RULES) for _ in range(2)] == [expected] * 2
+        return list(closed), current_session().context.get(dict) is cache
+
+    assert on_new_thread(work) == ([True], False)
+
+
+def test_dropping_the_caches_inside_a_code_object_changes_no_result(llvm, monkeypatch):
+    content = binary(4, functions=3)
+    expected = wavefence.check(content)
+    monkeypatch.setattr(session, "INSTRUCTIONS_PER_CONTEXT", 1)
+
+    def work():
+        cache = current_session().context.get(dict)
+        return wavefence.check(content), current_session().context.get(dict) is cache
+
+    assert on_new_thread(work) == (expected, False)
+
+
+def test_a_forked_child_neither_uses_nor_closes_its_parents_context():
+    def work():
+        parent, context = os.getpid(), current_session().context
+        context.on_close(lambda: os.getpid() == parent or os._exit(1))
+        child = os.fork()
+        if not child:
+            os._exit(2 if current_session().context is context else 0)
+        return os.waitpid(child, 0)[1]
+
+    assert on_new_thread(work) == 0
