@@ -39,6 +39,10 @@ class Context:
     def forget(self, key: object) -> None:
         self._by_key.pop(key, None)
 
+    def forget_instances(self, kind: type) -> None:
+        for key in [each for each in self._by_key if isinstance(each, kind)]:
+            del self._by_key[key]
+
     def on_close(self, close: Callable[[], object]) -> None:
         self._resources.callback(close)
 

@@ -11,6 +11,8 @@ from command_line import END, FAULT, TWO_RULES
 import wavefence
 from wavefence.api import session
 from wavefence.api.session import current_session
+from wavefence.ir.function import Function
+from wavefence.isa.target import get_target
 
 
 def on_new_thread(work):
@@ -99,3 +101,15 @@ def test_a_forked_child_neither_uses_nor_closes_its_parents_context():
         return os.waitpid(child, 0)[1]
 
     assert on_new_thread(work) == 0
+
+
+def test_the_analyses_of_a_function_do_not_outlive_it():
+    context = current_session().context
+    unreleased = Function("f", get_target("gfx942"), context)
+
+    def analyse(function):
+        return object()
+
+    analysis = context.get_for(analyse, unreleased)
+    wavefence.check(TWO_RULES)
+    assert context.get_for(analyse, unreleased) is not analysis

@@ -54,8 +54,7 @@ class Fixer:
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._path = unit.path
         self._options = options
-        self._session = current_session()
-        self._context = self._session.start_unit()
+        self._context = current_session().start_unit()
         self._strict = strict
         self._accepted: set[_Identity] = set()  # the source's own findings that the filter hides
         self._warnings: list[Finding] = []  # of the latest check
@@ -77,7 +76,7 @@ class Fixer:
             if self.content is self.original:
                 raise
             raise FixError(f"the repaired text cannot be read back ({error})") from None
-        self._session.count_work(sum(map(instruction_count, functions)))
+        current_session().count_work(sum(map(instruction_count, functions)))
         gaps = [gap for function in functions for gap in function.gaps] + program.gaps
         if gaps:
             gap = describe_gap(gaps[0], None, program)

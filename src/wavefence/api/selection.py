@@ -1,4 +1,4 @@
-"""Which files and findings are wanted: `--exclude`, `--select`, `--ignore` and `wavefence: ignore` comments."""
+"""Which files and findings are wanted: `--exclude`, `--select`, `--ignore` and ignore comments."""
 
 import re
 from collections.abc import Iterable, Sequence

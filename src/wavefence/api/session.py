@@ -10,6 +10,7 @@ import weakref
 from typing import Final
 
 from wavefence.context import Context
+from wavefence.ir.function import Function
 
 # Caches grow with the instructions that were read, so a context is replaced after this many.
 INSTRUCTIONS_PER_CONTEXT = 3_000_000
@@ -44,7 +45,8 @@ class Session:
         return self.context
 
     def count_work(self, instructions: int) -> None:
-        """Count its work. A unit that alone exceeds the limit loses its caches, but keeps its decoder."""
+        """Call this between functions. A unit that alone exceeds the limit loses the caches too."""
+        self.context.forget_instances(Function)  # or copies that nobody released would stay alive
         self._instructions += instructions
         self._instructions_of_unit += instructions
         if self._instructions_of_unit >= INSTRUCTIONS_PER_CONTEXT:
