@@ -25,8 +25,8 @@ class _Checked:
 
 def _declared(kernel: KernelInfo) -> object:
     """Its metadata and descriptor, less the name and the arguments, which no checker reads."""
-    metadata = None if kernel.metadata is None else kernel.metadata._replace(name="", args=())
-    return metadata, kernel.reserved_vgprs
+    descriptor, metadata = kernel.key()
+    return descriptor, None if metadata is None else metadata._replace(args=()), kernel.reserved_vgprs
 
 
 def _identity(
