@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wavefence.checkers.hazards.check import check_hazards
+from wavefence.checkers.hazards.model import CHECK
+from wavefence.checkers.hazards.table import table_for
+from wavefence.context import Context
 from wavefence.llc.passes.hazards import ResolveHazards
 
 BLOCKS = 5
@@ -105,3 +108,14 @@ def test_each_finding_far_from_its_producer_has_its_own_whole_path():
     function = kernel(" | ".join(["buffer_load_dword v1, off, s[8:11], 0", *skips]), "gfx1010")
     paths = [[block.index for block in finding.path] for finding in check_hazards(function)]
     assert paths == [[*range(0, 2 * number + 1, 2), 2 * number + 1] for number in range(150)]
+
+
+def test_each_context_has_its_own_scoreboards():
+    function = kernel(f"{LANE} | {BUFFER_LOAD}", "gfx900")
+    tables = []
+    for _ in range(2):
+        function.context = Context()
+        assert len(check_hazards(function)) == 1
+        tables.append(table_for(function, CHECK))
+    assert table_for(function, CHECK) is tables[1]
+    assert set(tables[0].boards).isdisjoint(tables[1].boards)

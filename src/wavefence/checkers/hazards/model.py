@@ -46,12 +46,13 @@ PIPELINE: Final = registers.named("pc_reg").units
 class Matcher:
     """Selects the producers or consumers of a hazard by opcode, and the operands that take part.
 
+    `opcodes` is a predicate, a set of kinds as for `kind`, or prefixes of names as for `named`.
     With `NO_OPERANDS`, an instruction takes part through `units`, whether or not an operand names them.
     """
 
     def __init__(
         self,
-        opcodes: OpcodePredicate,
+        opcodes: OpcodePredicate | int | str,
         roles: int = NO_OPERANDS,
         files: int = ALL_FILES,
         *,
@@ -60,8 +61,9 @@ class Matcher:
         but: str = "",
         when: Predicate | None = None,
         pick: Callable[[Instruction], list[Operand]] | None = None,
+        window: Callable[[Opcode, Target], int] | None = None,
     ) -> None:
-        self.opcodes = opcodes
+        self.opcodes = _as_predicate(opcodes)
         self.roles = roles
         self.files = files
         self.units = units if units or roles else PIPELINE  # if given, only these count
@@ -69,6 +71,7 @@ class Matcher:
         self.but = but  # an operand that does not count
         self.when = when  # a further condition, on the operands or the GPU
         self.pick = pick  # finds the operands, where the fields above cannot say which
+        self.window = window  # only for speed: a producer's upper bound on the hazard's `distance_for`
         self.takes_clobbers = roles == WRITES and pick is None
 
     def takes(self, code: Opcode, position: int, operand: Operand) -> bool:
@@ -123,6 +126,12 @@ def named(prefixes: str) -> OpcodePredicate:
     """The opcodes whose names start with one of these words."""
     starts = tuple(prefixes.split())
     return lambda code: code.name.startswith(starts)
+
+
+def _as_predicate(opcodes: OpcodePredicate | int | str) -> OpcodePredicate:
+    if isinstance(opcodes, int):
+        return kind(opcodes)
+    return named(opcodes) if isinstance(opcodes, str) else opcodes
 
 
 def anything(code: Opcode) -> bool:
@@ -186,6 +195,10 @@ MATCHED: Final[MatchState] = (-1,)
 FAILED: Final[MatchState] = (-2,)
 
 
+# A condition on a producer, a consumer and the register units that they share.
+PairPredicate = Callable[[Instruction, Instruction, int, Target], bool]
+
+
 class SeverityOverride:
     """A case in which `check` lowers a violation's severity. The pass repairs it all the same."""
 
@@ -193,13 +206,25 @@ class SeverityOverride:
         self,
         certainty: int,
         reason: str,
-        test: Callable[[Instruction, Instruction, int, Target], bool] | None = None,
+        test: PairPredicate | None,
         from_distance: Callable[[Instruction], int] | None = None,
     ) -> None:
         self.certainty = certainty
         self.reason = reason
-        self.test = test  # of producer, consumer and the units that they share; None means always
+        self.test = test  # None means always
         self.from_distance = from_distance  # given the producer; a nearer consumer is not overridden
+
+
+def harmless(reason: str, test: PairPredicate | None = None) -> SeverityOverride:
+    return SeverityOverride(HARMLESS, reason, test)
+
+
+def disputed(reason: str, test: PairPredicate | None = None) -> SeverityOverride:
+    return SeverityOverride(DISPUTED, reason, test)
+
+
+def undecided(reason: str, test: PairPredicate | None = None) -> SeverityOverride:
+    return SeverityOverride(UNDECIDED, reason, test)
 
 
 class Between:
@@ -298,7 +323,6 @@ class Hazard:
         *,
         clock: Clock = WAIT_STATES,
         distance_for: Callable[[Instruction, Instruction, Target], int] | None = None,
-        max_distance_for: Callable[[Opcode, Target], int] | None = None,
         condition: Callable[[Instruction, Instruction], bool] | None = None,
         cleared_by: Predicate | None = None,
         also_cleared_by: Predicate | None = None,
@@ -319,7 +343,6 @@ class Hazard:
         self.distance = distance or 1  # without one, the hazard lasts until something clears it
         self.clock = clock if distance else NEVER
         self.distance_for = distance_for  # of one pair; `distance` is then the upper bound
-        self.max_distance_for = max_distance_for  # bounds `distance_for` by producer; only for speed
         self.condition = condition  # a further condition on the pair
         self.cleared_by = cleared_by
         self.also_cleared_by = also_cleared_by  # `check` accepts this, but the pass does not rely on it

@@ -129,7 +129,7 @@ class OpcodeHazards:
         for row in rows:
             producer, consumer = row.hazard.producer, row.hazard.consumer
             if producer is not None and producer.opcodes(code):
-                endpoints.append(RuleEndpoint(row, producer, table.window_of(row.hazard, code)))
+                endpoints.append(RuleEndpoint(row, producer, table.window_of(row.hazard, producer, code)))
                 self.produces |= row.bit
             if consumer.opcodes(code):
                 endpoints.append(RuleEndpoint(row, consumer, 0))
@@ -268,11 +268,11 @@ class HazardTable:
         self.tests.append(RowPredicate(test))
         return self.tests[-1]
 
-    def window_of(self, hazard: Hazard, producer: Opcode) -> int:
-        max_distance_for = hazard.max_distance_for
-        if max_distance_for is None or self.target.has("llvm22-first-path"):
+    def window_of(self, hazard: Hazard, producer: Matcher, code: Opcode) -> int:
+        window = producer.window
+        if window is None or self.target.has("llvm22-first-path"):
             return hazard.distance  # LLVM's search can apply one producer's distance to another
-        return min(max_distance_for(producer, self.target), hazard.distance)
+        return min(window(code, self.target), hazard.distance)
 
     def operand_class(self, endpoints: list[RuleEndpoint]) -> OperandClass:
         masks = _board_masks(endpoints)

@@ -20,7 +20,6 @@ _FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
     "gfx11": lambda target: target.generation >= 11,
     "lane_masks": lambda target: target.generation == 11,
     "exports": lambda target: target.has("required-export-priority"),
-    "coexecution": lambda target: target.has("gfx1250-insts"),
     "gfx1250": lambda target: target.has("gfx1250-insts"),
     "one_instruction": lambda target: target.generation >= 11 or target.has("gfx950-insts"),
 }

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.hazards.model import (
-    RESULTS,
     SCALARS,
     VGPRS,
     WRITES,
@@ -101,9 +100,6 @@ def is_mfma(code: Opcode) -> bool:
     return code.kind & kinds.MAI != 0 and not code.name.startswith("V_ACCVGPR_")
 
 
-MFMA_WRITES: Final = Matcher(is_mfma, RESULTS)
-
-
 def fixed_cycles(code: Opcode, target: Target) -> int:
     """The latency in the schedule model, or 0 if it depends on the operands."""
     known = _cycles.get(target)
@@ -171,16 +167,14 @@ def awaits_sources(instruction: Instruction, target: Target) -> bool:
 
 def _counts_on(code: Opcode, counter: int) -> bool:
     if counter == wait_fields.DS:
-        return code.kind & (kinds.DS | kinds.FLAT) != 0 and not code.kind & (
-            kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH
-        )
+        never_lds = code.kind & (kinds.FLAT_GLOBAL | kinds.FLAT_SCRATCH)
+        return code.kind & (kinds.DS | kinds.FLAT) != 0 and not never_lds
     if code.kind & kinds.VSAMPLE:
         return counter == wait_fields.SAMPLE
     if code.kind & kinds.VIMAGE and "bvh" in code.traits:
         return counter == wait_fields.BVH
-    return code.kind & kinds.VMEM != 0 and counter == (
-        wait_fields.LOAD if code.results else wait_fields.STORE
-    )
+    own_counter = wait_fields.LOAD if code.results else wait_fields.STORE
+    return code.kind & kinds.VMEM != 0 and counter == own_counter
 
 
 def _counter_group(counter: int) -> tuple[OpcodePredicate, Predicate]:

@@ -13,10 +13,9 @@ from wavefence.checkers.hazards.model import (
     Editor,
     Hazard,
     Matcher,
+    Remedy,
     Violation,
     all_known_rules,
-    kind,
-    named,
     only_llvm22_rules,
     wait_states,
 )
@@ -39,7 +38,7 @@ _RULE: Final = Rule(
 _DROPPED: Final = 0
 _RAISED: Final = 2
 _HIGHEST: Final = 3
-_EXPORTS: Final = Matcher(kind(kinds.EXPORT))
+_EXPORTS: Final = Matcher(kinds.EXPORT)
 
 
 def _may_export(function: Function) -> int:
@@ -102,38 +101,28 @@ _OTHER_WORK: Final = Matcher(_is_other_work, when=lambda instruction, target: no
 
 
 def _idle_row(only: Callable[[Target], bool], used_by: int) -> Hazard:
-    dropped = Between(_drops, at_least=1)
     return Hazard(
         _RULE,
         _EXPORTS,
         _OTHER_WORK,
         2,
         clock=_IDLE,
-        between=dropped,
+        between=Between(_drops, at_least=1),
         at_risk_in=_may_export,
         only=only,
         used_by=used_by,
     )
 
 
+def _pass_row(instructions: Matcher, remedy: Remedy) -> Hazard:
+    """The pass rewrites these whatever came before."""
+    return Hazard(_RULE, None, instructions, at_risk_in=_may_export, remedy=remedy, used_by=PASS)
+
+
 ROWS: Final = [
-    Hazard(_RULE, None, _EXPORTS, at_risk_in=_may_export, remedy=_pause_after, used_by=PASS),
-    Hazard(
-        _RULE,
-        None,
-        Matcher(lambda code: code.name == "S_SETPRIO"),
-        at_risk_in=_may_export,
-        remedy=_raise_own_priority,
-        used_by=PASS,
-    ),
-    Hazard(
-        _RULE,
-        None,
-        Matcher(named("S_ENDPGM SI_RETURN_TO_EPILOG")),
-        at_risk_in=_may_export,
-        remedy=_raise_for_callees,
-        used_by=PASS,
-    ),
+    _pass_row(_EXPORTS, _pause_after),
+    _pass_row(Matcher(lambda code: code.name == "S_SETPRIO"), _raise_own_priority),
+    _pass_row(Matcher("S_ENDPGM SI_RETURN_TO_EPILOG"), _raise_for_callees),
     Hazard(
         _RULE,
         _EXPORTS,

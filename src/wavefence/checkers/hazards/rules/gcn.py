@@ -5,24 +5,21 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
-    DISPUTED,
-    HARMLESS,
     IMPLICIT_WRITES,
     READS,
     RESULTS,
     SCALARS,
     SOURCES,
-    UNDECIDED,
     VECTORS,
     VGPRS,
     WRITES,
     Hazard,
     Matcher,
-    SeverityOverride,
     all_known_rules,
     anything,
-    kind,
-    named,
+    disputed,
+    harmless,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import (
     GETREG,
@@ -64,32 +61,28 @@ def _has_dpp(target: Target) -> bool:
     return lacks_interlocks(target) and (target.generation >= 8 or not all_known_rules(target))
 
 
+def _rule(name: str, summary: str) -> Rule:
+    return Rule(name, _generations(6), summary, _MANUAL)
+
+
 _SGPR_SMEM: Final = Rule(
     "hazard-sgpr-smem",
     _generations(6, 6),
     "A scalar load needs 4 wait states after a VALU writes its SGPRs, or the SALU its buffer descriptor.",
     _LLVM,
 )
-_SGPR_VMEM: Final = Rule(
+_SGPR_VMEM: Final = _rule(
     "hazard-sgpr-vmem",
-    _generations(6),
     "A vector memory instruction needs 5 wait states after a VALU writes an SGPR that it reads.",
-    _MANUAL,
 )
-_LANE_SELECT: Final = Rule(
+_LANE_SELECT: Final = _rule(
     "hazard-lane-select",
-    _generations(6),
     "v_readlane and v_writelane need 4 wait states after a VALU writes their lane select.",
-    _MANUAL,
 )
-_DIV_FMAS: Final = Rule(
-    "hazard-div-fmas", _generations(6), "v_div_fmas needs 4 wait states after a VALU writes VCC.", _MANUAL
-)
-_ZERO_FLAG: Final = Rule(
+_DIV_FMAS: Final = _rule("hazard-div-fmas", "v_div_fmas needs 4 wait states after a VALU writes VCC.")
+_ZERO_FLAG: Final = _rule(
     "hazard-vccz-execz",
-    _generations(6),
     "A VALU that reads VCCZ or EXECZ as data needs 5 wait states after a VALU writes VCC or EXEC.",
-    _MANUAL,
 )
 _DPP_VGPR: Final = Rule(
     "hazard-dpp-vgpr", _has_dpp, "DPP needs 2 wait states after its VGPR is written.", _MANUAL
@@ -103,26 +96,20 @@ _INTERP_READLANE: Final = Rule(
     "v_readlane and v_readfirstlane need 1 wait state after v_interp writes their source.",
     "Mesa's ACO, README-ISA.md",
 )
-_GETREG: Final = Rule(
+_GETREG: Final = _rule(
     "hazard-setreg-getreg",
-    _generations(6),
     "s_getreg needs 2 wait states after s_setreg or s_setvskip writes the same hardware register.",
-    _MANUAL,
 )
-_SETREG: Final = Rule(
+_SETREG: Final = _rule(
     "hazard-setreg-setreg",
-    _generations(6),
     "s_setreg needs 2 wait states (1 before gfx8) after another to the same hardware register.",
-    _MANUAL,
 )
 _RFE: Final = Rule(
     "hazard-setreg-rfe", _generations(8), "s_rfe needs 1 wait state after s_setreg writes TRAPSTS.", _MANUAL
 )
-_VSKIP: Final = Rule(
+_VSKIP: Final = _rule(
     "hazard-setreg-vskip",
-    _generations(6),
     "A vector instruction needs 2 wait states after s_setreg writes the VSKIP bit of MODE.",
-    _MANUAL,
 )
 _M0: Final = Rule(
     "hazard-m0",
@@ -199,7 +186,7 @@ def _reads(name: str) -> Matcher:
 
 
 _SALU_WRITES_M0: Final = Matcher(SALU, WRITES, units=M0.units)
-_VMEM_READS_SGPR: Final = Matcher(kind(kinds.VMEM), _INPUTS, SCALARS)
+_VMEM_READS_SGPR: Final = Matcher(kinds.VMEM, _INPUTS, SCALARS)
 _SETS_REGISTER: Final = Matcher(SETREG)
 _STORES_WIDE: Final = Matcher(
     _is_wide_store,
@@ -211,20 +198,17 @@ _STORES_WIDE_AT_OFFSET: Final = Matcher(
     _is_wide_store, SOURCES | RESULTS, named="vdata", when=_has_sgpr_offset
 )
 
-_NOT_IN_LLVM: Final = SeverityOverride(DISPUTED, "Mesa's ACO keeps this rule on this GPU, and LLVM does not")
-_ONLY_EXEC: Final = SeverityOverride(
-    UNDECIDED,
+_NOT_IN_LLVM: Final = disputed("Mesa's ACO keeps this rule on this GPU, and LLVM does not")
+_ONLY_EXEC: Final = undecided(
     "LLVM counts EXEC as an operand here, and the manuals and many shipped kernels do not",
     lambda producer, consumer, shared, target: not shared & ~EXEC.units,
 )
 _DPP_OVERRIDES: Final = [
-    SeverityOverride(
-        HARMLESS,
+    harmless(
         "the manuals name only VALU writes",
         lambda producer, consumer, shared, target: not producer.kind & (kinds.VALU | kinds.INLINE_ASM),
     ),
-    SeverityOverride(
-        DISPUTED,
+    disputed(
         "only the first source crosses lanes, and Mesa's ACO checks no other",
         lambda producer, consumer, shared, target: not shared & consumer.operand("src0").units,
     ),
@@ -232,7 +216,7 @@ _DPP_OVERRIDES: Final = [
 
 
 ROWS: Final = [
-    Hazard(_SGPR_SMEM, VALU_WRITES_SGPR, Matcher(kind(kinds.SMEM), _INPUTS), 4),
+    Hazard(_SGPR_SMEM, VALU_WRITES_SGPR, Matcher(kinds.SMEM, _INPUTS), 4),
     Hazard(_SGPR_SMEM, SALU_WRITES_SGPR, Matcher(_is_buffer_load, _INPUTS), 4),
     Hazard(
         _SGPR_VMEM,
@@ -256,44 +240,44 @@ ROWS: Final = [
     Hazard(
         _LANE_SELECT,
         VALU_WRITES_SGPR,
-        Matcher(named("V_READLANE_ V_WRITELANE_"), SOURCES, SCALARS, named="src1"),
+        Matcher("V_READLANE_ V_WRITELANE_", SOURCES, SCALARS, named="src1"),
         4,
         also_killed_by=SALU_WRITES_SGPR,
     ),
-    Hazard(_DIV_FMAS, VALU_WRITES_SGPR, Matcher(named("V_DIV_FMAS_"), units=VCC.units), 4),
+    Hazard(_DIV_FMAS, VALU_WRITES_SGPR, Matcher("V_DIV_FMAS_", units=VCC.units), 4),
     Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_vccz"), 5, only=all_known_rules),
     Hazard(_ZERO_FLAG, VALU_WRITES_SGPR, _reads("src_execz"), 5, only=all_known_rules),
     Hazard(
         _DPP_VGPR,
         Matcher(anything, WRITES, VGPRS),
-        Matcher(kind(kinds.DPP), _INPUTS, VGPRS),
+        Matcher(kinds.DPP, _INPUTS, VGPRS),
         2,
         overrides=_DPP_OVERRIDES,
     ),
-    Hazard(_DPP_EXEC, VALU_WRITES_SGPR, Matcher(kind(kinds.DPP), units=EXEC.units), 5),
+    Hazard(_DPP_EXEC, VALU_WRITES_SGPR, Matcher(kinds.DPP, units=EXEC.units), 5),
     Hazard(
         _INTERP_READLANE,
-        Matcher(kind(kinds.VINTRP), RESULTS),
-        Matcher(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, VGPRS),
+        Matcher(kinds.VINTRP, RESULTS),
+        Matcher("V_READLANE_ V_READFIRSTLANE_", SOURCES, VGPRS),
         1,
         only=all_known_rules,
     ),
     Hazard(_GETREG, _SETS_REGISTER, Matcher(GETREG), 2, condition=_same_hardware_register),
-    Hazard(_GETREG, Matcher(named("S_SETVSKIP")), accessing(GETREG, HW_MODE), 2, only=all_known_rules),
+    Hazard(_GETREG, Matcher("S_SETVSKIP"), accessing(GETREG, HW_MODE), 2, only=all_known_rules),
     Hazard(
         _SETREG, _SETS_REGISTER, _SETS_REGISTER, 1, condition=_same_hardware_register, only=_generations(6, 7)
     ),
     Hazard(
         _SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, condition=_same_hardware_register, only=_generations(8)
     ),
-    Hazard(_RFE, accessing(SETREG, _HW_TRAPSTS), Matcher(named("S_RFE_B64")), 1),
+    Hazard(_RFE, accessing(SETREG, _HW_TRAPSTS), Matcher("S_RFE_B64"), 1),
     Hazard(
         _VSKIP,
         Matcher(SETREG, when=_writes_vskip),
-        Matcher(kind(kinds.VALU | MEMORY | kinds.EXPORT)),
+        Matcher(kinds.VALU | MEMORY | kinds.EXPORT),
         2,
         only=all_known_rules,
-        overrides=[SeverityOverride(UNDECIDED, "it matters only if the bit changes")],
+        overrides=[undecided("it matters only if the bit changes")],
     ),
     Hazard(_M0, _SALU_WRITES_M0, Matcher(_may_read_m0_early, units=M0.units, when=_reads_m0_early), 1),
     Hazard(
@@ -301,7 +285,7 @@ ROWS: Final = [
         _SALU_WRITES_M0,
         Matcher(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
         1,
-        overrides=[SeverityOverride(UNDECIDED, "many shipped kernels leave this wait state out")],
+        overrides=[undecided("many shipped kernels leave this wait state out")],
     ),
     *[
         Hazard(_STORE_DATA, store, overwrites, distance, only=only)

@@ -4,7 +4,6 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
-    DISPUTED,
     READS,
     RESULTS,
     SCALARS,
@@ -14,11 +13,9 @@ from wavefence.checkers.hazards.model import (
     Hazard,
     Matcher,
     OpcodePredicate,
-    SeverityOverride,
     Violation,
     all_known_rules,
-    kind,
-    named,
+    disputed,
 )
 from wavefence.checkers.hazards.rules.common import (
     BY_COUNTER,
@@ -162,7 +159,7 @@ def _is_valu_or_wait(instruction: Instruction, target: Target) -> bool:
     return is_wait or instruction.kind & kinds.VALU != 0
 
 
-_SCALAR_WRITES: Final = Matcher(kind(kinds.SALU | kinds.SMEM), RESULTS)
+_SCALAR_WRITES: Final = Matcher(kinds.SALU | kinds.SMEM, RESULTS)
 
 ROWS: Final = [
     *[
@@ -186,7 +183,7 @@ ROWS: Final = [
     ),
     Hazard(
         _SMEM_SGPR,
-        Matcher(kind(kinds.SMEM), READS),
+        Matcher(kinds.SMEM, READS),
         Matcher(VALU, WRITES, pick=_scalar_result),
         cleared_by=_ends_scalar_load_hazard,
         remedy=lambda editor, violation: editor.before([build("S_MOV_B32", define(NULL), 0)]),
@@ -210,24 +207,22 @@ ROWS: Final = [
     Hazard(
         _NSA,
         Matcher(lambda code: _nsa_addresses(code) > 5),
-        Matcher(
-            kind(kinds.BUFFER), when=lambda instruction, target: instruction.operand("offset").value & 6 != 0
-        ),
+        Matcher(kinds.BUFFER, when=lambda instruction, target: instruction.operand("offset").value & 6 != 0),
         1,
     ),
     Hazard(
         _WRITELANE_NSA,
-        Matcher(named("V_WRITELANE_")),
+        Matcher("V_WRITELANE_"),
         Matcher(lambda code: _nsa_addresses(code) > 0),
         1,
-        overrides=[SeverityOverride(DISPUTED, "Mesa's ACO keeps this rule, and LLVM does not")],
+        overrides=[disputed("Mesa's ACO keeps this rule, and LLVM does not")],
         only=all_known_rules,
         used_by=CHECK,
     ),
     Hazard(
         _DENORM,
         Matcher(lambda code: code.kind & kinds.VMEM != 0 and "fp-atomic" in code.traits),
-        Matcher(named("S_DENORM_MODE")),
+        Matcher("S_DENORM_MODE"),
         3,
         cleared_by=_is_valu_or_wait,
     ),

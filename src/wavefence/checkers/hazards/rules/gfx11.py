@@ -4,14 +4,12 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
-    DISPUTED,
     FAILED,
     MATCHED,
     PASS,
     READS,
     RESULTS,
     SOURCES,
-    UNDECIDED,
     VALU_SLOTS,
     VGPRS,
     WRITES,
@@ -27,7 +25,9 @@ from wavefence.checkers.hazards.model import (
     Violation,
     all_known_rules,
     clobbered_by,
+    disputed,
     kind,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import (
     BY_COUNTER,
@@ -202,7 +202,7 @@ def _dual_row(writers: OpcodePredicate, override: SeverityOverride, used_by: int
 
 
 def _direct_load(when: Predicate) -> Matcher:
-    return Matcher(kind(kinds.LDSDIR), RESULTS, when=when)
+    return Matcher(kinds.LDSDIR, RESULTS, when=when)
 
 
 _VALU_USES: Final = Matcher(VALU, READS | WRITES, VGPRS)
@@ -210,17 +210,17 @@ _SKIPS_VALU_WAIT: Final = _direct_load(lambda instruction, target: instruction.o
 _SKIPS_MEMORY_WAIT: Final = _direct_load(
     lambda instruction, target: not _awaits_memory_itself(instruction, target)
 )
-_DUAL_READS: Final = Matcher(kind(kinds.VOPD), SOURCES, pick=_sources_of_one_parity)
+_DUAL_READS: Final = Matcher(kinds.VOPD, SOURCES, pick=_sources_of_one_parity)
 _MAY_NOT_WAIT: Final = "a dual-issue instruction with two sources of one parity can lose its interlock"
 _UNPROVEN: Final = ", though wrong results are known only after DPP"
-_WMMA_WRITES: Final = Matcher(kind(kinds.WMMA | kinds.SWMMAC), RESULTS)
+_WMMA_WRITES: Final = Matcher(kinds.WMMA | kinds.SWMMAC, RESULTS)
 
 ROWS: Final = [
     # The pass chooses the field anew: it starts from no wait, and the next two rows lower it.
     Hazard(
         _DIRECT_VALU,
         None,
-        Matcher(kind(kinds.LDSDIR)),
+        Matcher(kinds.LDSDIR),
         remedy=lambda editor, violation: _set_field(editor, "waitvdst", _NO_VALU_WAIT),
         used_by=PASS,
     ),
@@ -283,15 +283,10 @@ ROWS: Final = [
     ),
     *[
         Hazard(
-            _WMMA,
-            _WMMA_WRITES,
-            Matcher(kind(group), SOURCES, named=factors),
-            1,
-            clock=VALU_SLOTS,
-            remedy=v_nops,
+            _WMMA, _WMMA_WRITES, Matcher(group, SOURCES, named=factors), 1, clock=VALU_SLOTS, remedy=v_nops
         )
         for group, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
     ],
-    _dual_row(kind(kinds.DPP), SeverityOverride(UNDECIDED, _MAY_NOT_WAIT), PASS | CHECK),
-    _dual_row(kind(kinds.VALU, but=kinds.DPP), SeverityOverride(DISPUTED, _MAY_NOT_WAIT + _UNPROVEN), CHECK),
+    _dual_row(kind(kinds.DPP), undecided(_MAY_NOT_WAIT), PASS | CHECK),
+    _dual_row(kind(kinds.VALU, but=kinds.DPP), disputed(_MAY_NOT_WAIT + _UNPROVEN), CHECK),
 ]

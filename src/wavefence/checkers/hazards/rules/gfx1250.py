@@ -1,14 +1,18 @@
-"""gfx1250: hardware registers, the scratch base, asynchronous barriers and tensor transfers."""
+"""gfx1250 and gfx1251: co-execution of VALU instructions, and errata of particular instructions."""
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
+    DISPUTED,
     FAILED,
     MATCHED,
+    NO_CODE,
     PASS,
+    RESULTS,
     SCALARS,
-    UNDECIDED,
+    SOURCES,
     VALU_SLOTS,
     WRITES,
     Clock,
@@ -16,21 +20,28 @@ from wavefence.checkers.hazards.model import (
     Hazard,
     Matcher,
     MatchState,
+    OpcodePredicate,
     Pattern,
+    Predicate,
     SeverityOverride,
     Violation,
     all_known_rules,
     anything,
+    disputed,
     kind,
     named,
+    only_llvm22_rules,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import (
     GETREG,
     HW_MODE,
     MEMORY,
     SETREG,
+    TRANS,
     accessing,
     awaits,
+    cycles,
     depctr,
     depctr_wait,
     hardware_register,
@@ -46,55 +57,254 @@ from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import idle_depctr
 
-_GFX1250: Final = having("gfx1250-insts")
 _LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
+
+
+def _rule(name: str, summary: str, source: str = _MANUAL) -> Rule:
+    return Rule(name, having("gfx1250-insts"), summary, source)
+
+
+# VALU instructions run beside a transcendental, a WMMA or a table look-up. Only VALU instructions and
+# v_nop fill these windows; s_nop does not.
+
+_WMMA_SOURCE: Final = "AMD's CDNA5 ISA manual, 7.12.1; llvm#202522, llvm#202523, llvm#203145"
+_MATRIX: Final = kinds.WMMA | kinds.SWMMAC
+_FP4: Final = 4  # among the F8F6F4 formats
+
+_TRANS: Final = _rule(
+    "hazard-trans-coexecution",
+    "A transcendental instruction needs 1 VALU instruction before its result is read or its source written.",
+)
+_WMMA_WMMA: Final = _rule(
+    "hazard-wmma-coexecution",
+    "An XDL WMMA needs 2 to 17 VALU instructions before another reads its result as A, B or index.",
+    _WMMA_SOURCE,
+)
+_WMMA_VALU: Final = _rule(
+    "hazard-wmma-valu",
+    "An XDL WMMA needs 1 to 16 VALU instructions before a VALU uses its result or overwrites an input.",
+    _WMMA_SOURCE + ", llvm#186269, llvm#222932",
+)
+_LOOK_UP: Final = _rule(
+    "hazard-perm-pk16",
+    "The instruction after v_perm_pk16 must be v_nop or another sort of VALU instruction.",
+    _LLVM + "; llvm#214406",
+)
+
+# By a WMMA's kind and cycles on the first stepping: the VALU instructions that run beside it. A
+# dependent VALU has to come after them, and a dependent WMMA after one more.
+_SLOTS: Final = [(kinds.WMMA, 8, 4), (kinds.WMMA, 16, 8), (kinds.SWMMAC, 8, 2), (kinds.SWMMAC, 16, 4)]
+
+
+def _xdl(group: int) -> OpcodePredicate:
+    return lambda code: code.kind & group != 0 and "wmma-xdl" in code.traits
+
+
+def _takes_cycles(duration: int) -> Predicate:
+    return lambda wmma, target: cycles(wmma, target) == duration
+
+
+def _is_all_fp4(wmma: Instruction) -> bool:
+    return wmma.operand("matrix_a_fmt").value == wmma.operand("matrix_b_fmt").value == _FP4
+
+
+def _slots_from_b0(wmma: Instruction, slots: int) -> int:
+    """Later steppings of gfx1250 run some narrow formats faster."""
+    name = wmma.opcode.name
+    if "_F8F6F4" in name:
+        return 1 if _is_all_fp4(wmma) else 4
+    return 1 if "_16X16X64_FP8" in name or "_16X16X64_BF8" in name else slots
+
+
+def _slots_on_gfx1251(wmma: Instruction) -> int:
+    name = wmma.opcode.name
+    is_deep = wmma.kind & kinds.WMMA != 0 and "X128_" in name and not _is_all_fp4(wmma)
+    return 16 if is_deep or "_IU8" in name else 8
+
+
+def _having_slots_on_gfx1251(slots: int) -> Predicate:
+    return lambda wmma, target: _slots_on_gfx1251(wmma) == slots
+
+
+def _is_gfx1251(target: Target) -> bool:
+    return target.gpu == "gfx1251" and all_known_rules(target)
+
+
+def _all_results(instruction: Instruction) -> int:
+    return _RESULTS.units_from(instruction)
+
+
+def _first_result(instruction: Instruction) -> int:
+    """LLVM 22 overlooks the results of dual-issue instructions, and any second result."""
+    return instruction.operand("vdst").units
+
+
+def _trans_conflict(results: Callable[[Instruction], int]) -> Callable[[Instruction, Instruction], bool]:
+    return lambda trans, valu: (
+        _first_result(trans) & _SOURCES.units_from(valu) != 0
+        or results(valu) & _SOURCES.units_from(trans) != 0
+    )
+
+
+def _wmma_conflict(wmma: Instruction, valu: Instruction) -> bool:
+    """Both have a register in common, and it is enough that either writes it."""
+    reads_result = _first_result(wmma) & _SOURCES.units_from(valu) != 0
+    return reads_result or _all_results(valu) & _MATRICES.units_from(wmma) != 0
+
+
+def _wmma_conflict_in_llvm22(wmma: Instruction, valu: Instruction) -> bool:
+    """It also overlooks a C that is not the result."""
+    guarded = _first_result(wmma) | _FACTORS[wmma.kind & _MATRIX].units_from(wmma)
+    return _first_result(wmma) & _SOURCES.units_from(valu) != 0 or _first_result(valu) & guarded != 0
+
+
+def _is_valu(code: Opcode) -> bool:
+    return code.kind & kinds.VALU != 0 and not code.kind & (kinds.VMEM | kinds.TENSOR_CNT)
+
+
+def _may_not_follow_look_up(code: Opcode) -> bool:
+    if code.kind & NO_CODE or code.name.startswith(("S_DELAY_ALU", "S_SET_VGPR_MSB")):
+        return False  # these take no issue slot
+    return _LOOKS_UP(code) or not _is_valu(code)
+
+
+_SOURCES: Final = Matcher(anything, SOURCES)
+_RESULTS: Final = Matcher(anything, RESULTS)
+_OPERANDS: Final = SOURCES | RESULTS
+_MATRIX_NAMES: Final = "vdst src0 src1 src2"
+_MATRICES: Final = Matcher(anything, _OPERANDS, named=_MATRIX_NAMES)
+_FACTORS: Final = {
+    kinds.WMMA: Matcher(_xdl(kinds.WMMA), SOURCES, named="src0 src1"),
+    kinds.SWMMAC: Matcher(_xdl(kinds.SWMMAC), SOURCES, named="src0 src1 src2"),
+}
+_TRANS_USES: Final = Matcher(TRANS, _OPERANDS)
+_OTHER_VALU: Final = Matcher(kind(kinds.VALU, but=kinds.TRANS), _OPERANDS)
+_BESIDE_WMMA: Final = Matcher(lambda code: _is_valu(code) and not code.kind & _MATRIX, _OPERANDS)
+_BESIDE_WMMA_IN_LLVM22: Final = Matcher(kind(kinds.VALU, but=kinds.TRANS | _MATRIX), _OPERANDS)
+_LOOKS_UP: Final = named("V_PERM_PK16_")
+
+
+def _trans_row(results: Callable[[Instruction], int], only: Callable[[Target], bool]) -> Hazard:
+    condition = _trans_conflict(results)
+    return Hazard(
+        _TRANS, _TRANS_USES, _OTHER_VALU, 1, clock=VALU_SLOTS, condition=condition, remedy=v_nops, only=only
+    )
+
+
+def _only_on_a0(slots: int, more: int) -> list[SeverityOverride]:
+    reason = "only the A0 stepping of gfx1250 needs so many"
+    return [SeverityOverride(DISPUTED, reason, None, lambda wmma: _slots_from_b0(wmma, slots) + more)]
+
+
+def _wmma_rows(group: int, when: Predicate, slots: int, is_for_gfx1251: bool = False) -> list[Hazard]:
+    writes = Matcher(_xdl(group), RESULTS, when=when)
+    uses = Matcher(_xdl(group), _OPERANDS, named=_MATRIX_NAMES, when=when)
+    rows = [
+        Hazard(
+            _WMMA_WMMA,
+            writes,
+            reads,
+            slots + 1,
+            clock=VALU_SLOTS,
+            remedy=v_nops,
+            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 1),
+            only=_is_gfx1251 if is_for_gfx1251 else None,
+        )
+        for reads in _FACTORS.values()
+    ]
+    rows.append(
+        Hazard(
+            _WMMA_VALU,
+            uses,
+            _BESIDE_WMMA,
+            slots,
+            clock=VALU_SLOTS,
+            condition=_wmma_conflict,
+            remedy=v_nops,
+            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 0),
+            only=_is_gfx1251 if is_for_gfx1251 else all_known_rules,
+        )
+    )
+    if not is_for_gfx1251:
+        rows.append(
+            Hazard(
+                _WMMA_VALU,
+                uses,
+                _BESIDE_WMMA_IN_LLVM22,
+                slots,
+                clock=VALU_SLOTS,
+                condition=_wmma_conflict_in_llvm22,
+                remedy=v_nops,
+                only=only_llvm22_rules,
+            )
+        )
+    return rows
+
+
+_COEXECUTION_ROWS: Final = [
+    _trans_row(_first_result, only_llvm22_rules),
+    _trans_row(_all_results, all_known_rules),
+    Hazard(
+        _TRANS,
+        _TRANS_USES,
+        _TRANS_USES,
+        1,
+        clock=VALU_SLOTS,
+        condition=_trans_conflict(_all_results),
+        remedy=v_nops,
+        overrides=[disputed("hipBLASLt keeps two transcendentals apart too, and LLVM does not")],
+        only=all_known_rules,
+        used_by=CHECK,
+    ),
+    *[row for group, duration, slots in _SLOTS for row in _wmma_rows(group, _takes_cycles(duration), slots)],
+    *[row for slots in (8, 16) for row in _wmma_rows(_MATRIX, _having_slots_on_gfx1251(slots), slots, True)],
+    Hazard(
+        _LOOK_UP,
+        Matcher(_LOOKS_UP),
+        Matcher(_may_not_follow_look_up),
+        cleared_by=lambda instruction, target: _is_valu(instruction.opcode),
+        remedy=v_nops,
+        overrides=[undecided("newer LLVM keeps this rule, and the manual does not have it")],
+        only=all_known_rules,
+    ),
+]
+
+
+# Hardware registers, the scratch base, asynchronous barriers and tensor transfers.
+
 _HW_STATUS: Final = 2
 _HW_STATE_PRIV: Final = 4
 _HW_EXCEPTION_FLAGS: Final = (17, 18)
 _MAX_TENSORS: Final = 10  # in flight when another starts
 
-_GETREG: Final = Rule(
+_GETREG: Final = _rule(
     "hazard-getreg-idle",
-    _GFX1250,
     "s_getreg of the status and exception registers needs s_wait_alu 0 after other work.",
-    _MANUAL,
 )
-_ARRIVE: Final = Rule(
+_ARRIVE: Final = _rule(
     "hazard-async-barrier-arrive",
-    _GFX1250,
     "ds_atomic_async_barrier_arrive_b64 needs vm_vsrc(0) before it and after it.",
     _LLVM,
 )
-_SCRATCH_BASE: Final = Rule(
+_SCRATCH_BASE: Final = _rule(
     "hazard-scratch-base",
-    _GFX1250,
     "Reading the flat scratch base needs 10 SGPR writes, or sa_sdst(0) and va_sdst(0), after a write to s102 "
     "or s103.",
     _LLVM,
 )
-_SET_MODE: Final = Rule(
-    "hazard-setreg-mode",
-    _GFX1250,
-    "s_setreg of MODE's first bit needs 2 v_nops after a VALU instruction.",
-    _LLVM,
+_SET_MODE: Final = _rule(
+    "hazard-setreg-mode", "s_setreg of MODE's first bit needs 2 v_nops after a VALU instruction.", _LLVM
 )
 
-_MODE_MSB: Final = Rule(
-    "hazard-setreg-vgpr-msb",
-    _GFX1250,
-    "s_set_vgpr_msb needs 1 wait state after s_setreg writes MODE.",
-    _MANUAL,
+_MODE_MSB: Final = _rule(
+    "hazard-setreg-vgpr-msb", "s_set_vgpr_msb needs 1 wait state after s_setreg writes MODE."
 )
-_OWN_STATE: Final = Rule(
-    "hazard-state-getreg",
-    _GFX1250,
-    "s_getreg needs 1 wait state to read what s_sethalt or s_setprio has set.",
-    _MANUAL,
+_OWN_STATE: Final = _rule(
+    "hazard-state-getreg", "s_getreg needs 1 wait state to read what s_sethalt or s_setprio has set."
 )
-_TENSOR_DEPTH: Final = Rule(
+_TENSOR_DEPTH: Final = _rule(
     "hazard-tensor-depth",
-    _GFX1250,
     "A tensor load or store may start only while 10 or fewer are in flight.",
     _LLVM + "; llvm#214885",
 )
@@ -169,14 +379,15 @@ _COUNTED_SCALARS: Final = ~(
 )
 _SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
 _READS_STATUS: Final = accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV, *_HW_EXCEPTION_FLAGS)
-_ARRIVES: Final = Matcher(named("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64"))
-_MOVES_TENSOR: Final = Matcher(named("TENSOR_LOAD_ TENSOR_STORE_"))
+_ARRIVES: Final = Matcher("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64")
+_MOVES_TENSOR: Final = Matcher("TENSOR_LOAD_ TENSOR_STORE_")
 _SETS_MODE: Final = Matcher(
     SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
 )
 
 # For three of the errata the pass does not look for a producer, since that may be in a caller.
 ROWS: Final = [
+    *_COEXECUTION_ROWS,
     Hazard(_GETREG, None, _READS_STATUS, remedy=_wait_until_idle, used_by=PASS),
     Hazard(
         _GETREG,
@@ -189,7 +400,7 @@ ROWS: Final = [
     Hazard(_ARRIVE, None, _ARRIVES, remedy=_wait_on_both_sides, used_by=PASS),
     Hazard(
         _ARRIVE,
-        Matcher(kind(MEMORY)),
+        Matcher(MEMORY),
         _ARRIVES,
         cleared_by=_awaits_sources,
         remedy=wait_for("vm_vsrc"),
@@ -198,7 +409,7 @@ ROWS: Final = [
     Hazard(
         _ARRIVE,
         _ARRIVES,
-        Matcher(kind(MEMORY | kinds.VALU)),
+        Matcher(MEMORY | kinds.VALU),
         cleared_by=_awaits_sources,
         remedy=wait_for("vm_vsrc"),
         used_by=CHECK,
@@ -209,17 +420,15 @@ ROWS: Final = [
     Hazard(
         _SET_MODE, Matcher(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, used_by=CHECK
     ),
-    Hazard(_MODE_MSB, accessing(SETREG, HW_MODE), Matcher(named("S_SET_VGPR_MSB")), 1, only=all_known_rules),
+    Hazard(_MODE_MSB, accessing(SETREG, HW_MODE), Matcher("S_SET_VGPR_MSB"), 1, only=all_known_rules),
     Hazard(
         _OWN_STATE,
-        Matcher(named("S_SETHALT")),
+        Matcher("S_SETHALT"),
         accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV),
         1,
         only=all_known_rules,
     ),
-    Hazard(
-        _OWN_STATE, Matcher(named("S_SETPRIO")), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules
-    ),
+    Hazard(_OWN_STATE, Matcher("S_SETPRIO"), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules),
     Hazard(
         _TENSOR_DEPTH,
         _MOVES_TENSOR,
@@ -227,9 +436,7 @@ ROWS: Final = [
         pattern=Pattern(lambda consumer: (0,), _count_tensors),
         cleared_by=lambda instruction, target: instruction.opcode.name == "S_WAIT_IDLE",
         remedy=lambda editor, violation: editor.before([build("S_WAIT_TENSORCNT", _MAX_TENSORS)]),
-        overrides=[
-            SeverityOverride(UNDECIDED, "it matters only if that many are started and none has finished")
-        ],
+        overrides=[undecided("it matters only if that many are started and none has finished")],
         only=all_known_rules,
     ),
 ]

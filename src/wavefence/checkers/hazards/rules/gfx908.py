@@ -5,7 +5,6 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     AGPRS,
-    DISPUTED,
     RESULTS,
     SOURCES,
     VGPRS,
@@ -13,11 +12,11 @@ from wavefence.checkers.hazards.model import (
     Between,
     Hazard,
     Matcher,
-    SeverityOverride,
+    disputed,
     kind,
     named,
 )
-from wavefence.checkers.hazards.rules.common import MEMORY, MFMA_WRITES, cycles, is_mfma
+from wavefence.checkers.hazards.rules.common import MEMORY, cycles, is_mfma
 from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
@@ -70,12 +69,13 @@ _ACC_BETWEEN: Final = _rule(
 
 _READ: Final = named("V_ACCVGPR_READ_")
 _WRITE: Final = named("V_ACCVGPR_WRITE_")
-_VALU_WRITES: Final = Matcher(kind(kinds.VALU | kinds.INLINE_ASM), WRITES)
+_VALU_WRITES: Final = Matcher(kinds.VALU | kinds.INLINE_ASM, WRITES)
+_MFMA_WRITES: Final = Matcher(is_mfma, RESULTS)
 _MOVE_WRITES_AGPR: Final = Matcher(_WRITE, RESULTS, AGPRS)
 _MOVE_READS_AGPR: Final = Matcher(_READ, SOURCES, AGPRS)
 _READS_C: Final = Matcher(is_mfma, SOURCES, AGPRS, named="src2")
 _READS_A_OR_B: Final = Matcher(is_mfma, SOURCES, AGPRS, but="src2")
-_MEMORY_READS_VGPR: Final = Matcher(kind(MEMORY), SOURCES, VGPRS)
+_MEMORY_READS_VGPR: Final = Matcher(MEMORY, SOURCES, VGPRS)
 
 
 def _takes_vgprs(code: Opcode) -> bool:
@@ -98,10 +98,10 @@ def _is_move(instruction: Instruction, target: Target) -> bool:
 ROWS: Final = [
     Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, units=EXEC.units), 4),
     Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, SOURCES, VGPRS), 2),
-    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_C, 2, condition=_is_not_accumulating),
-    Hazard(_MFMA_MFMA, MFMA_WRITES, _READS_A_OR_B, 4),
-    Hazard(_MFMA_READ, MFMA_WRITES, _MOVE_READS_AGPR, 18, distance_for=_by_passes(4, 10, 18)),
-    Hazard(_MFMA_WRITE, MFMA_WRITES, _MOVE_WRITES_AGPR, 15, distance_for=_by_passes(1, 7, 15)),
+    Hazard(_MFMA_MFMA, _MFMA_WRITES, _READS_C, 2, condition=_is_not_accumulating),
+    Hazard(_MFMA_MFMA, _MFMA_WRITES, _READS_A_OR_B, 4),
+    Hazard(_MFMA_READ, _MFMA_WRITES, _MOVE_READS_AGPR, 18, distance_for=_by_passes(4, 10, 18)),
+    Hazard(_MFMA_WRITE, _MFMA_WRITES, _MOVE_WRITES_AGPR, 15, distance_for=_by_passes(1, 7, 15)),
     Hazard(_MFMA_SOURCE, _READS_C, _MOVE_WRITES_AGPR, 13, distance_for=_by_passes(0, 5, 13)),
     Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_C, 1),
     Hazard(_ACC_WRITE, _MOVE_WRITES_AGPR, _READS_A_OR_B, 3),
@@ -111,7 +111,7 @@ ROWS: Final = [
         _MOVE_WRITES_AGPR,
         _MOVE_WRITES_AGPR,
         3,
-        overrides=[SeverityOverride(DISPUTED, "LLVM waits before a second write, and the manual does not")],
+        overrides=[disputed("LLVM waits before a second write, and the manual does not")],
     ),
     Hazard(_ACC_MEMORY, Matcher(_READ, WRITES), _MEMORY_READS_VGPR, 2),
     Hazard(

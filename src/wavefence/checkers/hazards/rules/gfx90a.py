@@ -8,7 +8,6 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
-    DISPUTED,
     RESULTS,
     SOURCES,
     VECTORS,
@@ -16,14 +15,11 @@ from wavefence.checkers.hazards.model import (
     Between,
     Hazard,
     Matcher,
-    SeverityOverride,
     all_known_rules,
-    kind,
-    named,
+    disputed,
 )
 from wavefence.checkers.hazards.rules.common import (
     MEMORY,
-    MFMA_WRITES,
     VALU,
     cycles,
     fixed_cycles,
@@ -47,53 +43,40 @@ def _applies(target: Target) -> bool:
     return target.has("gfx90a-insts") and lacks_interlocks(target)
 
 
-_VALU_MFMA: Final = Rule(
-    "hazard-mfma-input", _applies, "An MFMA needs 2 wait states after a VALU writes its input.", _MANUALS
-)
-_EXEC_MFMA: Final = Rule(
-    "hazard-mfma-exec", _applies, "An MFMA needs 4 wait states after a VALU writes EXEC.", _MANUALS
-)
-_ACCUMULATOR: Final = Rule(
+def _rule(name: str, summary: str, source: str = _MANUALS) -> Rule:
+    return Rule(name, _applies, summary, source)
+
+
+_VALU_MFMA: Final = _rule("hazard-mfma-input", "An MFMA needs 2 wait states after a VALU writes its input.")
+_EXEC_MFMA: Final = _rule("hazard-mfma-exec", "An MFMA needs 4 wait states after a VALU writes EXEC.")
+_ACCUMULATOR: Final = _rule(
     "hazard-mfma-accumulator",
-    _applies,
     "An MFMA needs up to 18 wait states to read another's result as C, unless it takes it over whole.",
-    _MANUALS,
 )
-_MIXED: Final = Rule(
+_MIXED: Final = _rule(
     "hazard-mfma-mixed-accumulator",
-    _applies,
     "An MFMA that takes over the accumulator of a different MFMA may need as long as for a partial overlap.",
     "llvm#218363",
 )
-_FACTOR: Final = Rule(
-    "hazard-mfma-factor",
-    _applies,
-    "An MFMA needs 4 to 20 wait states to read another's result as A, B or index.",
-    _MANUALS,
+_FACTOR: Final = _rule(
+    "hazard-mfma-factor", "An MFMA needs 4 to 20 wait states to read another's result as A, B or index."
 )
-_READ: Final = Rule(
+_READ: Final = _rule(
     "hazard-mfma-read",
-    _applies,
     "A VALU or memory instruction needs 4 to 20 wait states to read an MFMA's result.",
     _MANUALS + "; llvm#222040",
 )
-_WRITE: Final = Rule(
-    "hazard-mfma-write", _applies, "Overwriting an MFMA's result needs 4 to 20 wait states.", _MANUALS
-)
-_SOURCE_WRITE: Final = Rule(
+_WRITE: Final = _rule("hazard-mfma-write", "Overwriting an MFMA's result needs 4 to 20 wait states.")
+_SOURCE_WRITE: Final = _rule(
     "hazard-mfma-source-write",
-    _applies,
     "Overwriting what an XDL MFMA reads as C needs one wait state fewer than it has passes.",
-    _MANUALS,
 )
-_DOT: Final = Rule(
+_DOT: Final = _rule(
     "hazard-dot",
-    _applies,
     "A dot product's result needs 3 wait states, unless the same opcode adds to it or overwrites it.",
-    _MANUALS,
 )
-_FMA64: Final = Rule(
-    "hazard-dgemm-fma64", _applies, "v_fma_f64 and v_fmac_f64 need 2 wait states after an F64 MFMA.", _LLVM
+_FMA64: Final = _rule(
+    "hazard-dgemm-fma64", "v_fma_f64 and v_fmac_f64 need 2 wait states after an F64 MFMA.", _LLVM
 )
 _DGEMM_BETWEEN: Final = Rule(
     "hazard-dgemm-between",
@@ -212,11 +195,14 @@ def _is_plain_valu(code: Opcode) -> bool:
     return code.kind & kinds.VALU != 0 and not is_mfma(code)
 
 
+_MFMA_WRITES: Final = Matcher(is_mfma, RESULTS, window=_max_distance)
+_XDL_READS_C: Final = Matcher(
+    is_mfma, SOURCES, named="src2", when=_is_xdl, window=lambda code, target: _max_passes(code, target) - 1
+)
 _READS_C: Final = Matcher(is_mfma, SOURCES, named="src2")
 _OTHER_WRITES: Final = Matcher(_is_other_vector, RESULTS)
-_DOT_WRITES: Final = Matcher(kind(kinds.DOT), RESULTS)
-_BY_A_LOAD: Final = SeverityOverride(
-    DISPUTED,
+_DOT_WRITES: Final = Matcher(kinds.DOT, RESULTS)
+_BY_A_LOAD: Final = disputed(
     "LLVM waits before a load too, and the manuals only before a VALU",
     lambda producer, consumer, shared, target: consumer.kind & MEMORY != 0,
 )
@@ -231,59 +217,42 @@ ROWS: Final = [
         Matcher(is_mfma, SOURCES),
         2,
     ),
-    Hazard(
-        _ACCUMULATOR,
-        MFMA_WRITES,
-        _READS_C,
-        18,
-        distance_for=_until_accumulable,
-        max_distance_for=_max_distance,
-        at_risk_in=_unchained,
-    ),
+    Hazard(_ACCUMULATOR, _MFMA_WRITES, _READS_C, 18, distance_for=_until_accumulable, at_risk_in=_unchained),
     Hazard(
         _MIXED,
-        MFMA_WRITES,
+        _MFMA_WRITES,
         _READS_C,
         18,
         distance_for=_after_other_mfma,
         at_risk_in=_unchained,
-        max_distance_for=_max_distance,
-        overrides=[SeverityOverride(DISPUTED, "whether the hardware needs this is an open question")],
+        overrides=[disputed("whether the hardware needs this is an open question")],
         only=all_known_rules,
         used_by=CHECK,
     ),
     Hazard(
         _FACTOR,
-        MFMA_WRITES,
+        _MFMA_WRITES,
         Matcher(is_mfma, SOURCES, but="src2"),
         _MAX_DISTANCE,
         distance_for=_until_written,
-        max_distance_for=_max_distance,
     ),
     Hazard(
-        _READ,
-        MFMA_WRITES,
-        Matcher(_is_other_vector, SOURCES),
-        _MAX_DISTANCE,
-        distance_for=_until_readable,
-        max_distance_for=_max_distance,
+        _READ, _MFMA_WRITES, Matcher(_is_other_vector, SOURCES), _MAX_DISTANCE, distance_for=_until_readable
     ),
     Hazard(
         _WRITE,
-        MFMA_WRITES,
+        _MFMA_WRITES,
         _OTHER_WRITES,
         _MAX_DISTANCE,
         distance_for=_until_writable,
-        max_distance_for=_max_distance,
         overrides=[_BY_A_LOAD],
     ),
     Hazard(
         _SOURCE_WRITE,
-        Matcher(is_mfma, SOURCES, named="src2", when=_is_xdl),
+        _XDL_READS_C,
         _OTHER_WRITES,
         15,
         distance_for=lambda producer, consumer, target: cycles(producer, target) - 1,
-        max_distance_for=lambda producer, target: _max_passes(producer, target) - 1,
         overrides=[_BY_A_LOAD],
     ),
     Hazard(_DOT, _DOT_WRITES, Matcher(_is_other_vector, SOURCES, but="src2"), 3),
@@ -295,11 +264,11 @@ ROWS: Final = [
         distance_for=_unless_same_opcode,
     ),
     Hazard(_DOT, _DOT_WRITES, _OTHER_WRITES, 3, distance_for=_unless_same_opcode),
-    Hazard(_FMA64, Matcher(is_mfma, when=_is_dgemm), Matcher(named("V_FMA_F64_ V_FMAC_F64_")), 2),
+    Hazard(_FMA64, Matcher(is_mfma, when=_is_dgemm), Matcher("V_FMA_F64_ V_FMAC_F64_"), 2),
     Hazard(
         _DGEMM_BETWEEN,
         Matcher(VALU, WRITES),
-        Matcher(kind(MEMORY), SOURCES, VECTORS),
+        Matcher(MEMORY, SOURCES, VECTORS),
         2,
         between=Between(_is_dgemm, at_least=1),
     ),

@@ -3,8 +3,6 @@
 from typing import Final
 
 from wavefence.checkers.hazards.model import (
-    DISPUTED,
-    HARMLESS,
     READS,
     RESULTS,
     SCALARS,
@@ -13,10 +11,10 @@ from wavefence.checkers.hazards.model import (
     WRITES,
     Hazard,
     Matcher,
-    SeverityOverride,
     all_known_rules,
+    disputed,
+    harmless,
     kind,
-    named,
 )
 from wavefence.checkers.hazards.rules.common import (
     INLINE_ASM,
@@ -36,41 +34,33 @@ from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import EXEC, VCC
 from wavefence.isa.target import Target
 
-_MANUALS: Final = "AMD's CDNA3 and CDNA4 ISA manuals, 4.5"
-_GFX940: Final = having("gfx940-insts")
 _WHOLE_DWORD: Final = 6  # as SDWA's dst_sel
 _HIGH_RESULT: Final = 8  # in src0_modifiers
 _ODD_BYTE: Final = 4  # in src2_modifiers
 
-_TRANS: Final = Rule(
+
+def _rule(name: str, summary: str) -> Rule:
+    return Rule(name, having("gfx940-insts"), summary, "AMD's CDNA3 and CDNA4 ISA manuals, 4.5")
+
+
+_TRANS: Final = _rule(
     "hazard-trans-forwarding",
-    _GFX940,
     "A transcendental result needs 1 wait state before another sort of VALU instruction reads it.",
-    _MANUALS,
 )
-_PARTIAL: Final = Rule(
+_PARTIAL: Final = _rule(
     "hazard-partial-write",
-    _GFX940,
     "A result that SDWA or op_sel moves within its register needs 1 wait state before a VALU uses it.",
-    _MANUALS,
 )
-_SGPR: Final = Rule(
-    "hazard-sgpr-valu",
-    _GFX940,
-    "A VALU needs 2 wait states to read an SGPR or VCC that a VALU wrote.",
-    _MANUALS,
+_SGPR: Final = _rule(
+    "hazard-sgpr-valu", "A VALU needs 2 wait states to read an SGPR or VCC that a VALU wrote."
 )
-_READLANE: Final = Rule(
+_READLANE: Final = _rule(
     "hazard-readlane-vgpr",
-    _GFX940,
     "v_readlane and v_readfirstlane need 1 wait state after a VALU writes their source.",
-    _MANUALS,
 )
-_LANE_EXEC: Final = Rule(
+_LANE_EXEC: Final = _rule(
     "hazard-lane-exec",
-    _GFX940,
     "v_readlane, v_readfirstlane and v_writelane need 4 wait states after a VALU writes EXEC.",
-    _MANUALS,
 )
 _PERMLANE: Final = Rule(
     "hazard-permlane-swap",
@@ -123,20 +113,12 @@ def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, targ
     return not shared & (consumer.operand("src0").units | consumer.operand("src1").units)
 
 
-_USES: Final = Matcher(kind(kinds.VALU | kinds.INLINE_ASM), READS | WRITES)
-_CARRY_IN: Final = SeverityOverride(
-    DISPUTED, "LLVM waits for a carry-in too, and the manuals do not", _is_carry_in
-)
+_USES: Final = Matcher(kinds.VALU | kinds.INLINE_ASM, READS | WRITES)
+_CARRY_IN: Final = disputed("LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
 _PARTIAL_OVERRIDES: Final = [
-    SeverityOverride(
-        HARMLESS, "in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed
-    ),
-    SeverityOverride(
-        DISPUTED, "newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix
-    ),
-    SeverityOverride(
-        DISPUTED, "LLVM waits before an overwrite too, and the manuals only before a read", _replaces_whole
-    ),
+    harmless("in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed),
+    disputed("newer LLVM waits after every mixlo and mixhi, and the manuals do not", _is_disputed_mix),
+    disputed("LLVM waits before an overwrite too, and the manuals only before a read", _replaces_whole),
 ]
 
 ROWS: Final = [
@@ -165,13 +147,11 @@ ROWS: Final = [
         also_killed_by=SALU_WRITES_SGPR,
         overrides=[_CARRY_IN],
     ),
-    Hazard(
-        _READLANE, VALU_WRITES_VGPR, Matcher(named("V_READLANE_ V_READFIRSTLANE_"), SOURCES, named="src0"), 1
-    ),
+    Hazard(_READLANE, VALU_WRITES_VGPR, Matcher("V_READLANE_ V_READFIRSTLANE_", SOURCES, named="src0"), 1),
     Hazard(
         _LANE_EXEC,
         VALU_WRITES_SGPR,
-        Matcher(named("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_"), units=EXEC.units),
+        Matcher("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_", units=EXEC.units),
         4,
     ),
     Hazard(_PERMLANE, VALU_WRITES_VGPR, Matcher(PERMLANE, SOURCES, VGPRS), 2),

@@ -21,7 +21,6 @@ from wavefence.checkers.hazards.model import (
     Pattern,
     Violation,
     all_known_rules,
-    kind,
 )
 from wavefence.checkers.hazards.rules.common import awaits, depctr, depctr_wait, stricter, wait_for
 from wavefence.checkers.rule import Rule
@@ -131,8 +130,8 @@ def _reader_row(writers: int, counter: str, units: int, is_lenient: bool) -> Haz
 
     return Hazard(
         _RULE,
-        Matcher(kind(writers), WRITES, pick=_written, units=units),
-        Matcher(kind(_ALU if writers == kinds.SALU else kinds.VALU), READS, pick=_read, units=units),
+        Matcher(writers, WRITES, pick=_written, units=units),
+        Matcher(_ALU if writers == kinds.SALU else kinds.VALU, READS, pick=_read, units=units),
         pattern=Pattern(lambda consumer: (_units(_read(consumer)) & units, 0), step),
         cleared_by=lambda instruction, target: awaits(instruction, counter),
         also_cleared_by=lambda instruction, target: (
@@ -157,7 +156,7 @@ ROWS: Final = [
     Hazard(
         _RULE,
         Matcher(lambda code: code.name.startswith(_TAKE_A_MASK), READS, pick=_mask),
-        Matcher(kind(_ALU), WRITES, pick=lambda instruction: _written(instruction)[:1]),
+        Matcher(_ALU, WRITES, pick=lambda instruction: _written(instruction)[:1]),
         # An earlier write to the mask has already been given a wait.
         killed_by=Matcher(lambda code: not code.kind & (NO_CODE | kinds.INLINE_ASM), WRITES, pick=_written),
         remedy=_wait_after,

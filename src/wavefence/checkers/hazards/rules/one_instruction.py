@@ -5,9 +5,7 @@ from typing import Final
 
 from wavefence.checkers.hazards.model import (
     CHECK,
-    DISPUTED,
     SOURCES,
-    UNDECIDED,
     VGPRS,
     Editor,
     Hazard,
@@ -16,7 +14,8 @@ from wavefence.checkers.hazards.model import (
     Violation,
     all_known_rules,
     anything,
-    named,
+    disputed,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import having
 from wavefence.checkers.rule import Rule
@@ -107,22 +106,20 @@ _CONVERTS_IN_PLACE: Final = Matcher(_converts_in_passes, when=_overwrites_source
 ROWS: Final = [
     _row(
         _MAD64,
-        Matcher(named("V_MAD_U64_U32_ V_MAD_I64_I32_"), when=_straddles_addend),
-        SeverityOverride(
-            DISPUTED, "compilers do this where only the result's low half is used", _starts_in_addend
-        ),
+        Matcher("V_MAD_U64_U32_ V_MAD_I64_I32_", when=_straddles_addend),
+        disputed("compilers do this where only the result's low half is used", _starts_in_addend),
     ),
     _row(_CONVERSION, _CONVERTS_IN_PLACE, only=_GFX1250),
     _row(
         _CONVERSION,
         _CONVERTS_IN_PLACE,
-        SeverityOverride(UNDECIDED, "LLVM keeps this rule, and this GPU's manual does not have it"),
+        undecided("LLVM keeps this rule, and this GPU's manual does not have it"),
         only=having("gfx950-insts"),
     ),
     _row(
         _DUAL_F64,
         Matcher(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y"),
-        SeverityOverride(UNDECIDED, "the report of this erratum is still open"),
+        undecided("the report of this erratum is still open"),
         at_risk_in=_last_vgpr,
     ),
 ]

@@ -7,18 +7,16 @@ its start. So no member may overwrite what a member reads. Any other instruction
 from typing import Final
 
 from wavefence.checkers.hazards.model import (
-    DISPUTED,
     FAILED,
-    HARMLESS,
     MATCHED,
     NO_CODE,
-    UNDECIDED,
     Hazard,
     Matcher,
     MatchState,
     Pattern,
-    SeverityOverride,
-    kind,
+    disputed,
+    harmless,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import lacks_interlocks
 from wavefence.checkers.rule import Rule
@@ -70,21 +68,17 @@ def _rows(rule: Rule, group: int) -> list[Hazard]:
     def ends_clause(instruction: Instruction, target: Target) -> bool:
         return not instruction.kind & (group | NO_CODE)
 
-    loads = Matcher(kind(group), when=lambda instruction, target: instruction.writes != 0)
+    loads = Matcher(group, when=lambda instruction, target: instruction.writes != 0)
     return [
         Hazard(
             rule,
             loads,
-            Matcher(kind(group)),
+            Matcher(group),
             _LONGEST_CLAUSE,
             cleared_by=ends_clause,
             pattern=Pattern(_start, _step),
             ended_by_nops=1,
-            overrides=[
-                SeverityOverride(
-                    UNDECIDED, "it matters only if the code runs with XNACK on", _xnack_is_unspecified
-                )
-            ],
+            overrides=[undecided("it matters only if the code runs with XNACK on", _xnack_is_unspecified)],
         ),
         Hazard(
             rule,
@@ -94,13 +88,9 @@ def _rows(rule: Rule, group: int) -> list[Hazard]:
             cleared_by=ends_clause,
             ended_by_nops=1,
             overrides=[
-                SeverityOverride(HARMLESS, "a load straight to LDS stores nothing in memory", _loads_to_lds),
-                SeverityOverride(
-                    DISPUTED,
-                    "it matters only with XNACK on, and if both use one address",
-                    _xnack_is_unspecified,
-                ),
-                SeverityOverride(UNDECIDED, "it matters only if both use one address"),
+                harmless("a load straight to LDS stores nothing in memory", _loads_to_lds),
+                disputed("it matters only with XNACK on, and if both use one address", _xnack_is_unspecified),
+                undecided("it matters only if both use one address"),
             ],
         ),
     ]

@@ -1,7 +1,7 @@
 """gfx90a to gfx950: the amount of a 64-bit shift must not be in the last allocated VGPR.
 
 Triggered by: an amount in the last VGPR of an allocation granule, when the next granule is not
-allocated. The hardware range-checks the amount as if it were a register pair.
+allocated. The hardware reads the amount as a register pair, so the next VGPR must exist.
 Mitigated by: running the shift with its amount in any other VGPR.
 """
 
@@ -11,15 +11,13 @@ from wavefence.checkers.hazards.model import (
     CHECK,
     PASS,
     SOURCES,
-    UNDECIDED,
     VGPRS,
     Editor,
     Hazard,
     Matcher,
-    SeverityOverride,
     Violation,
     all_known_rules,
-    named,
+    undecided,
 )
 from wavefence.checkers.hazards.rules.common import used_units
 from wavefence.checkers.rule import Rule
@@ -127,7 +125,7 @@ def _move_amount(editor: Editor, violation: Violation) -> None:
 
 
 _SHIFTS: Final = Matcher(
-    named("V_LSHLREV_B64_ V_LSHRREV_B64_ V_ASHRREV_I64_"), SOURCES, VGPRS, named="src0", when=_ends_a_granule
+    "V_LSHLREV_B64_ V_LSHRREV_B64_ V_ASHRREV_I64_", SOURCES, VGPRS, named="src0", when=_ends_a_granule
 )
 
 ROWS: Final = [
@@ -138,7 +136,7 @@ ROWS: Final = [
         _SHIFTS,
         at_risk_in=_highest_vgpr,
         remedy=_move_amount,
-        overrides=[SeverityOverride(UNDECIDED, "it matters only if no higher VGPR is allocated")],
+        overrides=[undecided("it matters only if no higher VGPR is allocated")],
         used_by=CHECK,
     ),
 ]
