@@ -13,10 +13,6 @@ from wavefence.isa.registers import AGPR, SGPR, VGPR
 from wavefence.isa.target import Target
 
 _TRACKED: Final = registers.SGPR_UNITS | registers.VECTOR_UNITS | registers.VCC.units | registers.SCC.units
-_SET_ASIDE: Final = (
-    "scratchRSrcReg", "frameOffsetReg", "stackPtrOffsetReg", "longBranchReservedReg", "sgprForEXECCopy",
-    "vgprForAGPRCopy", "wwmReservedRegs",
-)  # fmt: skip
 _SHADERS: Final = ("amdgpu_vs", "amdgpu_ls", "amdgpu_hs", "amdgpu_es", "amdgpu_gs", "amdgpu_ps")
 # The mask of what a calling convention preserves, and its variant from gfx90a on.
 _PRESERVED: Final = {
@@ -30,17 +26,6 @@ _PRESERVED: Final = {
 _BASE_POINTER: Final = registers.numbered(SGPR, 34)
 _STACK_ALIGNMENT: Final = 16
 _TRAP_SGPRS: Final = 16
-
-
-def _listed_units(header: str, key: str) -> int:
-    """The registers after each use of this key: one, or a list in either of YAML's styles."""
-    units = 0
-    if key in header:
-        for value in re.findall(key + r":\s*(\[[^\]]*\]|(?:-\s*\S+\s*)+|\S+)", header):
-            for name in re.findall(r"\$(\w+)", value):
-                register = registers.find_register(name)
-                units |= register.units if register is not None else 0
-    return units
 
 
 def _numbers(function: Function, attribute: str) -> list[int]:
@@ -114,51 +99,33 @@ def _over_budget(file: int, budget: int) -> int:
 
 def reserved_units(function: Function) -> int:
     """The registers whose liveness nothing tracks."""
+    mir, target = function.mir, function.target
     waves = _minimum_occupancy(function)
     vgprs, agprs = _vector_budgets(function, waves)
-    units = registers.PHYSICAL_UNITS & ~_TRACKED
-    units |= (
-        _over_budget(SGPR, _sgpr_budget(function, waves))
-        | _over_budget(VGPR, vgprs)
-        | _over_budget(AGPR, agprs)
-    )
-    for key in _SET_ASIDE:
-        units |= _listed_units(function.mir.header, key)
-    if function.target.has("mai-insts") and not function.target.has("gfx90a-insts") and vgprs > 0:
-        units |= (
-            _listed_units(function.mir.header, "vgprForAGPRCopy") or registers.numbered(VGPR, vgprs - 1).units
-        )
-    if _realigns_stack(function):
-        units |= _BASE_POINTER.units
-    if "machineFunctionInfo" not in function.mir.header and function.mir.calling_convention in _PRESERVED:
+    units = registers.PHYSICAL_UNITS & ~_TRACKED | mir.set_aside
+    units |= _over_budget(SGPR, _sgpr_budget(function, waves))
+    units |= _over_budget(VGPR, vgprs) | _over_budget(AGPR, agprs)
+    if target.has("mai-insts") and not target.has("gfx90a-insts") and vgprs > 0:
+        units |= mir.vgpr_for_agpr_copy or registers.numbered(VGPR, vgprs - 1).units
+    is_forced = "stackrealign" in mir.attributes or "alignstack" in mir.attributes
+    if not function.is_entry and (is_forced or mir.max_alignment > _STACK_ALIGNMENT):
+        units |= _BASE_POINTER.units  # the function realigns its stack
+    if not mir.has_machine_function_info and mir.calling_convention in _PRESERVED:
         units |= registers.numbered(SGPR, 32, 2).units  # the stack and frame pointers
-        if not function.target.has("architected-flat-scratch") and not function.target.has(
-            "enable-flat-scratch"
-        ):
+        if not target.has("architected-flat-scratch") and not target.has("enable-flat-scratch"):
             units |= registers.numbered(SGPR, 0, 4).units  # the scratch descriptor
     return units
 
 
-def _realigns_stack(function: Function) -> bool:
-    if function.is_entry:
-        return False
-    alignments = [
-        int(each) for each in re.findall(r"(?:maxAlignment| alignment): +(\d+)", function.mir.header)
-    ]
-    is_forced = "stackrealign" in function.mir.attributes or "alignstack" in function.mir.attributes
-    return is_forced or max(alignments + [1]) > _STACK_ALIGNMENT
-
-
 def pristine_units(function: Function) -> int:
-    """Once the prologue is there, the caller's registers that it does not save are live throughout."""
-    saved = _listed_units(function.mir.header, "callee-saved-register")
-    if not saved and function.mir.setting("isCalleeSavedInfoValid") != "true":
+    """The callee-saved registers that the prologue does not save, which are live throughout."""
+    mir = function.mir
+    if not mir.saved_in_frame and mir.setting("isCalleeSavedInfoValid") != "true":
         return 0
-    if "calleeSavedRegisters" in function.mir.header:
-        return _listed_units(function.mir.header, "calleeSavedRegisters") & ~saved
-    masks = _PRESERVED.get(function.mir.calling_convention)
+    if mir.callee_saved is not None:
+        return mir.callee_saved & ~mir.saved_in_frame
+    masks = _PRESERVED.get(mir.calling_convention)
     if masks is None:
         return 0
-    return (
-        registers.preserved_by(masks[1] if function.target.has("gfx90a-insts") else masks[0]) or 0
-    ) & ~saved
+    preserved = registers.preserved_by(masks[1] if function.target.has("gfx90a-insts") else masks[0])
+    return (preserved or 0) & ~mir.saved_in_frame

@@ -59,15 +59,15 @@ def mir_options(arguments: LlcArguments) -> MirOptions:
 
 def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: LlcArguments) -> None:
     """`name` is what errors call the input. As in llc, one function's error does not hide the next's."""
-    passes = {each: configured(pass_class(each), arguments.options) for each in pass_names}
+    passes = [(each, configured(pass_class(each), arguments.options)) for each in pass_names]
     errors: list[InputError] = []
     for function in file.functions:
         try:
             if arguments.is_on("verify-machineinstrs"):
-                _run_and_verify(function, [(each, passes[each]) for each in pass_names])
+                _run_and_verify(function, passes)
             else:
-                for each in pass_names:
-                    passes[each].run(function.code)
+                for _, each in passes:
+                    each.run(function.code)
         except InputError as error:
             placed = error.at(name, function.line)
             errors += placed.errors if isinstance(placed, InputErrors) else [placed]
