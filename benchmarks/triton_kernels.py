@@ -1,17 +1,23 @@
-"""Compile matmul and attention with Triton, to assembly and binaries in a folder. It needs no GPU."""
+"""Compile kernels with Triton and Gluon, to assembly and binaries in a folder. It needs no GPU."""
 
 import argparse
 import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+import block_kernels
+import gluon_kernels
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.experimental.gluon import GluonASTSource
 
-_GPUS = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
-_STAGES = [1, 2, 3, 4]
+_GPUS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
 _ALIGNED = [["tt.divisibility", 16]]  # as Triton's launcher would find; wide loads and DMA depend on it
+_SMALL_TENSOR = [["tt.pointer_range", 32]]  # under 2 GB, so that buffer instructions can reach all of it
+_TYPES = dict.fromkeys(["height", "width", "depth", "length"], "i32") | {"samples": "*i32", "counts": "*i32"}
 
 
 @triton.jit
@@ -45,29 +51,114 @@ def attention(q, k, v, out, length, TILE: tl.constexpr, STEP: tl.constexpr):
     tl.store(out + rows, (total / weight[:, None]).to(tl.float16))
 
 
-def _source(kernel: triton.JITFunction) -> ASTSource:
-    constants = {"TILE": 128, "STEP": 32}
-    types = dict.fromkeys(["width", "depth", "length"], "i32") | dict.fromkeys(constants, "constexpr")
-    signature = {name: types.get(name, "*fp16") for name in kernel.arg_names}
-    attributes = {(at,): _ALIGNED for at, name in enumerate(signature) if name not in constants}
-    return ASTSource(kernel, signature, constants, attributes)
+@dataclass(frozen=True)
+class _Build:
+    name: str
+    gpu: str
+    kernel: triton.JITFunction
+    constants: tuple[int, ...]  # the kernel's last arguments
+    warps: int = 4
+    stages: int = 2
+    async_copy: bool | None = None  # None is Triton's default for the GPU
+    small_tensors: bool = False
+
+
+def _pipeline_builds() -> Iterator[_Build]:
+    gpus = ["gfx942", "gfx950", "gfx1100", "gfx1201"]
+    for kernel, gpu, stages in itertools.product([matmul, attention], gpus, [1, 2, 3, 4]):
+        for copies in ["plain", "async"] if gpu.startswith("gfx9") and stages > 1 else ["plain"]:
+            name = f"{kernel.__name__}-s{stages}-{copies}"
+            yield _Build(name, gpu, kernel, (128, 32), stages=stages, async_copy=copies == "async")
+
+
+def _race_builds() -> Iterator[_Build]:
+    def on(
+        gpus: list[str], kernel: triton.JITFunction, *constants: int, warps=4, stages=2, small=False, name=""
+    ) -> Iterator[_Build]:
+        shape = "x".join(map(str, constants))
+        name = f"{name or kernel.__name__}-{shape}-w{warps}-s{stages}"
+        return (_Build(name, gpu, kernel, constants, warps, stages, small_tensors=small) for gpu in gpus)
+
+    some, others = _GPUS[::2], _GPUS[1::2]
+    yield from on(["gfx950"], gluon_kernels.dma_matmul, 64, 1, 0)
+    yield from on(["gfx1250"], gluon_kernels.tensor_matmul, 64, 1)
+    yield from on(["gfx1250"], gluon_kernels.tensor_scale, 64)
+    yield from on(["gfx942"], block_kernels.linear, 256, 128, 64, warps=8, small=True, name="pingpong")
+    yield from on(
+        ["gfx950"], block_kernels.matmul, 256, 128, 32, warps=8, stages=3, small=True, name="pingpong"
+    )
+    yield from on(_GPUS, block_kernels.softmax, 1024)
+    yield from on(some, block_kernels.softmax, 4096, warps=8, small=True)
+    yield from on(_GPUS, block_kernels.layernorm, 1024, small=True)
+    yield from on(others, block_kernels.layernorm, 4096, warps=16)
+    yield from on(_GPUS, block_kernels.scan, 1024)
+    yield from on(some, block_kernels.scan, 512, warps=2, small=True)
+    yield from on(_GPUS, block_kernels.transpose, 64, 64)
+    yield from on(others, block_kernels.transpose, 128, 64, warps=8, small=True)
+    yield from on(_GPUS, block_kernels.histogram, 512, 64)
+    yield from on(some, block_kernels.histogram, 1024, 256, warps=8, small=True)
+    for stages in [1, 2, 3]:
+        yield from on(_GPUS, block_kernels.matmul, 64, 64, 32, stages=stages, small=stages == 2)
+    yield from on(_GPUS, block_kernels.attention, 64, 32, 0, stages=1)
+    for buffers in [2, 3]:
+        yield from on(["gfx950"], gluon_kernels.dma_matmul, 64, buffers, 0)
+        yield from on(["gfx950"], gluon_kernels.dma_matmul, 128, buffers, 1, warps=8)
+        yield from on(["gfx1250"], gluon_kernels.tensor_matmul, 64, buffers)
+    yield from on(["gfx1250"], gluon_kernels.tensor_matmul, 128, 2)
+    yield from on(["gfx1250"], gluon_kernels.tensor_scale, 128, warps=8)
+    yield from on(["gfx942"], block_kernels.linear, 256, 256, 64, warps=8, small=True, name="pingpong")
+    yield from on(["gfx950"], block_kernels.matmul, 256, 256, 32, warps=8, stages=3, name="pingpong")
+    yield from on(_GPUS, block_kernels.attention, 128, 32, 1, warps=8, small=True)
+    yield from on(_GPUS, block_kernels.matmul, 128, 64, 64, warps=8)
+
+
+_SETS = {"pipelines": _pipeline_builds, "races": _race_builds}
+
+
+def _source(build: _Build) -> ASTSource:
+    names = build.kernel.arg_names
+    constants = dict(zip(names[-len(build.constants) :], build.constants, strict=True))
+    signature = {name: "constexpr" if name in constants else _TYPES.get(name, "*fp16") for name in names}
+    attributes = {
+        (at,): _ALIGNED + (_SMALL_TENSOR if build.small_tensors and kind.startswith("*") else [])
+        for at, kind in enumerate(signature.values())
+        if kind != "constexpr"
+    }
+    source = GluonASTSource if build.kernel.is_gluon() else ASTSource
+    return source(build.kernel, signature, constants, attributes)
+
+
+def _compile(build: _Build) -> tuple[str, bytes]:
+    with triton.knobs.amd.scope():
+        if build.async_copy is not None:
+            triton.knobs.amd.use_async_copy = build.async_copy
+        target = GPUTarget("hip", build.gpu, 64 if build.gpu.startswith("gfx9") else 32)
+        options = {"num_warps": build.warps, "num_stages": build.stages}
+        compiled = triton.compile(_source(build), target=target, options=options)
+    # Triton falls back to an ordinary loop in silence if the tile does not suit ping-pong.
+    if build.name.startswith("pingpong") and "cond_barrier" not in compiled.asm["ttgir"]:
+        raise SystemExit(f"{build.name}.{build.gpu}: Triton did not stagger the waves")
+    return compiled.asm["amdgcn"], compiled.asm["hsaco"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("folder", type=Path, help="kernels that it already has are not compiled again")
+    parser.add_argument(
+        "--set",
+        choices=_SETS,
+        default="pipelines",
+        help="pipelines: matmul and attention at every depth; races: many uses of LDS, on six GPUs",
+    )
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     triton.knobs.compilation.always_compile = True
-    for kernel, gpu, stages in itertools.product([matmul, attention], _GPUS, _STAGES):
-        is_cdna = gpu.startswith("gfx9")
-        for copies in ["plain", "async"] if is_cdna and stages > 1 else ["plain"]:
-            triton.knobs.amd.use_async_copy = copies == "async"
-            target = GPUTarget("hip", gpu, 64 if is_cdna else 32)
-            compiled = triton.compile(_source(kernel), target=target, options={"num_stages": stages})
-            name = f"{kernel.__name__}.{gpu}.{stages}.{copies}"
-            (folder / f"{name}.s").write_text(compiled.asm["amdgcn"])
-            (folder / f"{name}.hsaco").write_bytes(compiled.asm["hsaco"])
+    for build in _SETS[arguments.set]():
+        path = arguments.folder / f"{build.name}.{build.gpu}.s"
+        if not path.exists():
+            assembly, binary = _compile(build)
+            path.with_suffix(".hsaco").write_bytes(binary)
+            path.write_text(assembly)
 
 
 if __name__ == "__main__":
