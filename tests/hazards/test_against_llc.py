@@ -11,7 +11,7 @@ from support import bodies
 
 from wavefence.checkers.hazards.check import check_hazards
 from wavefence.checkers.hazards.model import PASS
-from wavefence.checkers.hazards.rules import hazards_of
+from wavefence.checkers.hazards.rules.families import hazards_of
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
 from wavefence.ir.operand import INDEXED, MASK

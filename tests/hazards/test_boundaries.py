@@ -5,7 +5,7 @@ from hazard_cases import CASES, broken_rows, findings, kernel, verdicts
 
 from wavefence.checkers.hazards.check import check_hazards
 from wavefence.checkers.hazards.model import CHECK, PASS
-from wavefence.checkers.hazards.rules import all_hazards
+from wavefence.checkers.hazards.rules.families import all_hazards
 from wavefence.checkers.hazards.rules.one_instruction import no_remedy
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE
 from wavefence.ir.instruction import Site

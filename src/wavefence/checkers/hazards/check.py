@@ -13,8 +13,8 @@ from wavefence.checkers.hazards.model import (
     PIPELINE,
     RESULTS,
     UNDECIDED,
+    HazardViolation,
     Matcher,
-    Violation,
     longest_nop,
     wait_states,
 )
@@ -54,7 +54,7 @@ class _HazardChecker(HazardSweep):
     def resolve(self, rows: list[HazardRow], at_risk: int) -> None:
         """Report the worst violation first, since its repair may remove the others."""
         while at_risk and self.sites[self.position] not in self._added:
-            worst: Violation | None = None
+            worst: HazardViolation | None = None
             worst_bit = 0
             for row in rows:
                 violation = self.find(row) if row.bit & at_risk else None
@@ -66,7 +66,7 @@ class _HazardChecker(HazardSweep):
                 self._report(worst)
             at_risk ^= worst_bit
 
-    def look_back(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+    def look_back(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         if not self.table.is_lenient and is_skipped(row, info):
             return None
         return super().look_back(row, info)
@@ -74,7 +74,7 @@ class _HazardChecker(HazardSweep):
     def _original(self, site: Site) -> Site:
         return self._added.get(site) or self._changed.get(site, site)
 
-    def _report(self, violation: Violation) -> None:
+    def _report(self, violation: HazardViolation) -> None:
         hazard = violation.hazard
         site = self._original(self.sites[self.position])
         producer = None if violation.producer is None else self._original(violation.producer)
@@ -117,7 +117,7 @@ class _HazardChecker(HazardSweep):
                 return position
         return -1
 
-    def _pad(self, violation: Violation) -> None:
+    def _pad(self, violation: HazardViolation) -> None:
         target = self.function.target
         missing, longest = violation.missing, longest_nop(target)
         position = (
@@ -134,7 +134,7 @@ class _HazardChecker(HazardSweep):
         if missing > 0:
             self.before(self.table.s_nops(missing, longest))
 
-    def _after_last_producer(self, violation: Violation) -> int:
+    def _after_last_producer(self, violation: HazardViolation) -> int:
         """The position after the row's last producer, looking back no further than the violation's."""
         (row,) = [each for each in self.table.rows if each.hazard is violation.hazard]
         position = self.position
@@ -186,7 +186,7 @@ class _HazardChecker(HazardSweep):
             self._changed[self.sites[position]] = site
 
 
-def _rank(violation: Violation) -> tuple[int, int, int]:
+def _rank(violation: HazardViolation) -> tuple[int, int, int]:
     """Other remedies outrank s_nop, since what they insert also counts as a wait state."""
     return (violation.certainty, 0 if violation.hazard.remedy is None else 1, violation.missing)
 
@@ -205,12 +205,12 @@ def _as_clause(sentence: str) -> str:
     return (sentence[0].lower() if is_word else sentence[0]) + sentence[1:-1]
 
 
-def _message(violation: Violation, consumer: Instruction) -> str:
+def _message(violation: HazardViolation, consumer: Instruction) -> str:
     override = violation.override
     return _description(violation, consumer) + ("" if override is None else f" ({override.reason})")
 
 
-def _description(violation: Violation, consumer: Instruction) -> str:
+def _description(violation: HazardViolation, consumer: Instruction) -> str:
     hazard, producer, matcher = violation.hazard, violation.producer, violation.hazard.producer
     if producer is None or matcher is None or hazard.pattern is not None or hazard.ended_by_nops:
         return _as_clause(hazard.rule.summary)

@@ -1,7 +1,7 @@
 """The terms in which a pipeline hazard is stated.
 
 A `Hazard` has a producer and a consumer, each given by a `Matcher`, and a distance that must lie between
-them, counted by a `Clock`. A consumer that comes sooner is a `Violation`, which a remedy repairs
+them, counted by a `Clock`. A consumer that comes sooner is a `HazardViolation`, which a remedy repairs
 through an `Editor`.
 """
 
@@ -252,7 +252,7 @@ class Pattern:
         self.step = step
 
 
-class Violation:
+class HazardViolation:
     """A consumer that comes too soon after a producer."""
 
     def __init__(
@@ -303,7 +303,7 @@ class Editor(ABC):
         """Have an s_waitcnt_depctr with this immediate run before the consumer."""
 
 
-Remedy = Callable[[Editor, Violation], None]
+Remedy = Callable[[Editor, HazardViolation], None]
 
 
 class Hazard:

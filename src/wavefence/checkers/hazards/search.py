@@ -13,9 +13,9 @@ from wavefence.checkers.hazards.model import (
     MATCHED,
     WAIT_STATES,
     Hazard,
+    HazardViolation,
     MatchState,
     Pattern,
-    Violation,
 )
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
 from wavefence.checkers.rule import Rule
@@ -85,11 +85,13 @@ class HazardSearch:
         self.dead_ends: set[SearchKey] = set()
         self.harmless: dict[Instruction, set[SearchKey]] = {}  # by consumer, if all producers are safe
         # With each violation, how many blocks of its path lie before the key's.
-        self.violations: dict[SearchKey, tuple[Violation, int]] = {}
+        self.violations: dict[SearchKey, tuple[HazardViolation, int]] = {}
         self._irrelevant: dict[tuple[int, Block], IrrelevantRun] = {}
         self._waived: dict[tuple[Rule, Site], set[Block]] = {}
 
-    def worst(self, row: HazardRow, consumer: HazardInfo, block: Block, position: int) -> Violation | None:
+    def worst(
+        self, row: HazardRow, consumer: HazardInfo, block: Block, position: int
+    ) -> HazardViolation | None:
         self.saw_producer = row.hazard.pattern is not None and not row.is_lasting
         return _Query(self, row, consumer.instruction, block).run(consumer.units(row.consumer), position)
 
@@ -135,10 +137,10 @@ class _Query(PathSearch[SearchState]):
         self._harmless = search.harmless.get(consumer)
         self._seen: set[SearchKey] = set()
         self._blocks_crossed = 0
-        self._worst: Violation | None = None
+        self._worst: HazardViolation | None = None
         self._is_finished = False  # a row with no distance needs only its first violation
 
-    def run(self, units: int, position: int) -> Violation | None:
+    def run(self, units: int, position: int) -> HazardViolation | None:
         search, row, block = self._search, self._row, self._block
         pattern, clock = row.hazard.pattern, row.hazard.clock
         match = _NO_MATCH_STATE if pattern is None else pattern.start(self._consumer)
@@ -179,16 +181,16 @@ class _Query(PathSearch[SearchState]):
             self._is_finished = True
         return earlier if goes_on else None
 
-    def _from_cache(self, state: SearchState, key: SearchKey) -> Violation:
+    def _from_cache(self, state: SearchState, key: SearchKey) -> HazardViolation:
         known, before = self._search.violations[key]
         if not self._table.is_for_check:
             return known
-        violation = Violation(known.hazard, known.producer, known.shared, known.distance, known.needed)
+        violation = HazardViolation(known.hazard, known.producer, known.shared, known.distance, known.needed)
         violation.certainty, violation.override = known.certainty, known.override
         violation.path = known.path[:before] + state.blocks()
         return violation
 
-    def _cache(self, found: SearchState, violation: Violation) -> None:
+    def _cache(self, found: SearchState, violation: HazardViolation) -> None:
         hazard = violation.hazard
         if self._table.is_for_check and (
             hazard.overrides or hazard.condition is not None or hazard.distance_for is not None
@@ -266,7 +268,7 @@ class _Query(PathSearch[SearchState]):
         return True
 
     def _keep_if_worst(self, producer: Site, shared: int, needed: int, state: SearchState) -> None:
-        violation = Violation(self._row.hazard, producer, shared, state.ticks, needed)
+        violation = HazardViolation(self._row.hazard, producer, shared, state.ticks, needed)
         apply_overrides(violation, producer.instruction, self._consumer, self._table)
         worst = self._worst
         if violation.certainty == HARMLESS:
@@ -291,7 +293,7 @@ def _count_between(hazard: Hazard, state: SearchState) -> bool:
 
 
 def apply_overrides(
-    violation: Violation, producer: Instruction, consumer: Instruction, table: HazardTable
+    violation: HazardViolation, producer: Instruction, consumer: Instruction, table: HazardTable
 ) -> None:
     """Lower a violation's certainty by the first of its hazard's overrides that holds."""
     if table.is_lenient:

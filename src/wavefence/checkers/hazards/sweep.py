@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.hazards.model import Editor, Violation
+from wavefence.checkers.hazards.model import Editor, HazardViolation
 from wavefence.checkers.hazards.scoreboard import HazardBoard
 from wavefence.checkers.hazards.search import HazardSearch, apply_overrides
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
@@ -191,7 +191,7 @@ class HazardSweep(Editor):
             return False
         return units & top.ruled_out != units
 
-    def find(self, row: HazardRow) -> Violation | None:
+    def find(self, row: HazardRow) -> HazardViolation | None:
         """The worst violation of one row by the current consumer."""
         info = self.table.info(self.consumer)
         is_posted = self.always_searched & row.bit != 0 or self._posted(info, row.bit) != 0
@@ -209,7 +209,7 @@ class HazardSweep(Editor):
         hazard = row.hazard
         if hazard.producer is not None:
             return self.look_back(row, info)
-        violation = Violation(hazard, None, units, 0, hazard.distance)
+        violation = HazardViolation(hazard, None, units, 0, hazard.distance)
         apply_overrides(violation, info.instruction, info.instruction, self.table)
         return violation
 
@@ -224,7 +224,7 @@ class HazardSweep(Editor):
             self._impossible |= row.bit
         return self._at_risk_in[at_risk_in]
 
-    def look_back(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+    def look_back(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         violation = self.search.worst(row, info, self.block, self.position)
         if violation is None and not self.search.saw_producer:
             self._rule_out(row, info)

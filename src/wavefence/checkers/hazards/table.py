@@ -19,7 +19,7 @@ from wavefence.checkers.hazards.model import (
     all_known_rules,
     clobbered_by,
 )
-from wavefence.checkers.hazards.rules import hazards_of
+from wavefence.checkers.hazards.rules.families import hazards_of
 from wavefence.checkers.hazards.scoreboard import HazardBoard, RegisterAccess
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, build

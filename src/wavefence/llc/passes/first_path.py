@@ -8,7 +8,7 @@ Its rules for hazards without a distance, and for gfx11's forwarding, are exact.
 from typing import Final
 
 from wavefence.checkers.hazards.llvm22 import MFMA_LIMIT, SOFT_CLAUSES, is_skipped
-from wavefence.checkers.hazards.model import MATCHED, NO_OPERANDS, Violation
+from wavefence.checkers.hazards.model import MATCHED, NO_OPERANDS, HazardViolation
 from wavefence.checkers.hazards.rules.common import MEMORY, cycles, is_mfma
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow
@@ -66,7 +66,9 @@ class FirstPath:
         """LLVM skips the later members of a bundle that has no BUNDLE header."""
         return self._sweep.sites[position] in self._hidden
 
-    def measure(self, row: HazardRow, info: HazardInfo, exact: Violation | None) -> Violation | None:
+    def measure(
+        self, row: HazardRow, info: HazardInfo, exact: HazardViolation | None
+    ) -> HazardViolation | None:
         """LLVM's answer, given ours from the search that has just run."""
         sweep = self._sweep
         name = row.hazard.rule.name
@@ -86,11 +88,11 @@ class FirstPath:
             self._last_violation = here
         return violation
 
-    def _worst_operand(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+    def _worst_operand(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         matcher = row.hazard.consumer
         if matcher.roles == NO_OPERANDS or row.hazard.rule.name in _ALL_OPERANDS_AT_ONCE:
             return self._for_units(row, info.instruction, info.units(row.consumer))
-        worst: Violation | None = None
+        worst: HazardViolation | None = None
         for operand in matcher.operands_of(info.instruction):
             violation = self._for_units(row, info.instruction, operand.units)
             if violation is not None and (worst is None or violation.missing > worst.missing):
@@ -99,17 +101,17 @@ class FirstPath:
                     break
         return worst
 
-    def _for_units(self, row: HazardRow, consumer: Instruction, units: int) -> Violation | None:
+    def _for_units(self, row: HazardRow, consumer: Instruction, units: int) -> HazardViolation | None:
         hazard = row.hazard
         name = hazard.rule.name
         result = self._search(row, consumer, units)
         if name == "hazard-lds-direct-valu" and hazard.between:
-            return Violation(hazard, None, units, 0, 1) if result.least_to_counted < _FAR else None
+            return HazardViolation(hazard, None, units, 0, 1) if result.least_to_counted < _FAR else None
         if result.producer is None:
             return None
         if name == "hazard-accvgpr-between":
             is_after_move = self._search(row, consumer, 0).least_to_counted == 0
-            return Violation(hazard, result.producer, units, 0, 1) if is_after_move else None
+            return HazardViolation(hazard, result.producer, units, 0, 1) if is_after_move else None
         target = self._table.target
         producer = result.producer.instruction
         if name in _BY_LAST_MFMA:
@@ -120,7 +122,9 @@ class FirstPath:
                     producer = passed
         needed = hazard.needed_between(producer, consumer, target)
         return (
-            Violation(hazard, result.producer, units, result.least, needed) if needed > result.least else None
+            HazardViolation(hazard, result.producer, units, result.least, needed)
+            if needed > result.least
+            else None
         )
 
     def _search(self, row: HazardRow, consumer: Instruction, units: int) -> FirstPathResult:
@@ -182,7 +186,7 @@ class FirstPath:
     def _ends_clause(self, row: HazardRow, site: Site) -> bool:
         return self._table.info(site.instruction).clears & row.bit != 0 and site not in self.unseen
 
-    def _soft_clause(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+    def _soft_clause(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         """LLVM goes by the last few instructions in layout order, whatever the branches."""
         sweep = self._sweep
         if sweep.position and self._ends_clause(row, sweep.sites[sweep.position - 1]):
@@ -208,7 +212,7 @@ class FirstPath:
             if pattern is not None:
                 match = pattern.step(match, instruction, False)
             if match == MATCHED or (pattern is None and instruction.writes):
-                return Violation(row.hazard, site, 0, 0, 1)
+                return HazardViolation(row.hazard, site, 0, 0, 1)
             room -= 1
         return None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from wavefence.checkers.hazards.llvm22 import lookback_limits
-from wavefence.checkers.hazards.model import PASS, PIPELINE, Hazard, Matcher, Violation, longest_nop
+from wavefence.checkers.hazards.model import PASS, PIPELINE, Hazard, HazardViolation, Matcher, longest_nop
 from wavefence.checkers.hazards.rules.common import cycles, depctr_wait, having, is_mfma, is_v_nop
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable, table_for
@@ -101,7 +101,7 @@ class _Resolver(HazardSweep):
         if missing:
             self._pad(missing, _LONGEST_NOP_IN_BUNDLE if site.bundled else longest_nop(self.function.target))
 
-    def look_back(self, row: HazardRow, info: HazardInfo) -> Violation | None:
+    def look_back(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         if self._llvm22 is None:
             return super().look_back(row, info)
         exact = None if row.bit & self.always_searched else super().look_back(row, info)

@@ -8,11 +8,11 @@ from wavefence.checkers.hazards.model import (
     VGPRS,
     WRITES,
     Editor,
+    HazardViolation,
     Matcher,
     OpcodePredicate,
     Predicate,
     Remedy,
-    Violation,
     clobbered_by,
     kind,
     named,
@@ -218,5 +218,5 @@ def wait_for(fields: str) -> Remedy:
     return lambda editor, violation: editor.wait(depctr(editor.function.target, fields))
 
 
-def v_nops(editor: Editor, violation: Violation) -> None:
+def v_nops(editor: Editor, violation: HazardViolation) -> None:
     editor.before([build("V_NOP_e32")] * violation.missing)

@@ -12,9 +12,9 @@ from wavefence.checkers.hazards.model import (
     Clock,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     Remedy,
-    Violation,
     all_known_rules,
     only_llvm22_rules,
     wait_states,
@@ -55,12 +55,12 @@ def _raise_at_entry(editor: Editor) -> None:
         editor.at_entry(build("S_SETPRIO", _RAISED))
 
 
-def _raise_for_callees(editor: Editor, violation: Violation) -> None:
+def _raise_for_callees(editor: Editor, violation: HazardViolation) -> None:
     if editor.function.mir.setting("hasCalls") == "true":
         _raise_at_entry(editor)
 
 
-def _raise_own_priority(editor: Editor, violation: Violation) -> None:
+def _raise_own_priority(editor: Editor, violation: HazardViolation) -> None:
     priority = _priority(editor.consumer)
     follows_export = editor.position > 0 and editor.sites[editor.position - 1].instruction.kind & kinds.EXPORT
     if priority < _RAISED and not (priority == _DROPPED and follows_export):
@@ -75,7 +75,7 @@ def _pause(following: Instruction | None) -> list[Instruction]:
     return [drop, build("S_WAITCNT_EXPCNT", use(NULL), 0), *idle, build("S_SETPRIO", _RAISED)]
 
 
-def _pause_after(editor: Editor, violation: Violation) -> None:
+def _pause_after(editor: Editor, violation: HazardViolation) -> None:
     if not editor.function.mir.calling_convention.startswith("amdgpu_gfx"):  # its caller has done so
         _raise_at_entry(editor)
     is_last = editor.position + 1 == len(editor.sites)

@@ -1,4 +1,42 @@
-# SHIM
-from wavefence.checkers.hazards.rules import hazard_rules
+"""The families of hazards. Each is imported only for the GPUs that can have it."""
 
-__all__ = ["hazard_rules"]
+from collections.abc import Callable
+from typing import Final, cast
+
+from wavefence.checkers.hazards.model import Hazard
+from wavefence.checkers.rule import Rule
+from wavefence.isa.target import Target
+from wavefence.lazy import load
+
+# Where several remedies other than s_nop meet at one instruction, they are inserted in this order.
+_FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
+    "gcn": lambda target: not target.has("no-data-dep-hazard"),
+    "replay": lambda target: target.may_replay,
+    "gfx908": lambda target: target.has("mai-insts") and not target.has("gfx90a-insts"),
+    "gfx90a": lambda target: target.has("gfx90a-insts") and target.generation < 10,
+    "gfx940": lambda target: target.has("gfx940-insts"),
+    "shift64": lambda target: target.has("gfx90a-insts") and target.generation < 10,
+    "gfx10": lambda target: target.generation >= 10,
+    "gfx11": lambda target: target.generation >= 11,
+    "lane_masks": lambda target: target.generation == 11,
+    "exports": lambda target: target.has("required-export-priority"),
+    "gfx1250": lambda target: target.has("gfx1250-insts"),
+    "one_instruction": lambda target: target.generation >= 11 or target.has("gfx950-insts"),
+}
+
+
+def _rows_of(family: str) -> list[Hazard]:
+    return cast(list[Hazard], load("checkers.hazards.rules." + family, "ROWS"))
+
+
+def hazards_of(target: Target) -> list[Hazard]:
+    families = [family for family, is_needed in _FAMILIES.items() if is_needed(target)]
+    return [row for family in families for row in _rows_of(family) if row.applies(target)]
+
+
+def all_hazards() -> list[Hazard]:
+    return [row for family in _FAMILIES for row in _rows_of(family)]
+
+
+def hazard_rules() -> list[Rule]:
+    return list(dict.fromkeys([row.rule for row in all_hazards()]))

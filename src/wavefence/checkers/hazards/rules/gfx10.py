@@ -11,9 +11,9 @@ from wavefence.checkers.hazards.model import (
     Between,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     OpcodePredicate,
-    Violation,
     all_known_rules,
     disputed,
 )
@@ -101,7 +101,7 @@ def _is_working_valu(instruction: Instruction, target: Target) -> bool:
     return instruction.kind & kinds.VALU != 0 and not is_v_nop(instruction.opcode)
 
 
-def _copy_source_to_itself(editor: Editor, violation: Violation) -> None:
+def _copy_source_to_itself(editor: Editor, violation: HazardViolation) -> None:
     source = editor.consumer.operand("src0")
     if source.flags & op.UNDEF:
         copy = build("V_MOV_B32_e32", define(source.register, op.DEAD), use(source.register, op.UNDEF))

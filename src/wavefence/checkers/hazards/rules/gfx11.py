@@ -16,13 +16,13 @@ from wavefence.checkers.hazards.model import (
     Between,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     MatchState,
     OpcodePredicate,
     Pattern,
     Predicate,
     SeverityOverride,
-    Violation,
     all_known_rules,
     clobbered_by,
     disputed,
@@ -134,7 +134,7 @@ def _set_field(editor: Editor, name: str, value: int) -> None:
         editor.replace(editor.position, editor.consumer.with_value(name, value))
 
 
-def _wait_for_memory(editor: Editor, violation: Violation) -> None:
+def _wait_for_memory(editor: Editor, violation: HazardViolation) -> None:
     if "waitvsrc" in editor.consumer.opcode.positions:
         _set_field(editor, "waitvsrc", 0)
     else:

@@ -18,13 +18,13 @@ from wavefence.checkers.hazards.model import (
     Clock,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     MatchState,
     OpcodePredicate,
     Pattern,
     Predicate,
     SeverityOverride,
-    Violation,
     all_known_rules,
     anything,
     disputed,
@@ -317,11 +317,11 @@ def _is_idle(instruction: Instruction, target: Target) -> bool:
     )
 
 
-def _wait_until_idle(editor: Editor, violation: Violation) -> None:
+def _wait_until_idle(editor: Editor, violation: HazardViolation) -> None:
     editor.wait(0)
 
 
-def _wait_on_both_sides(editor: Editor, violation: Violation) -> None:
+def _wait_on_both_sides(editor: Editor, violation: HazardViolation) -> None:
     wait = depctr_wait(depctr(editor.function.target, "vm_vsrc"))
     editor.before([wait])
     editor.after([wait])

@@ -16,10 +16,10 @@ from wavefence.checkers.hazards.model import (
     WRITES,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     MatchState,
     Pattern,
-    Violation,
     all_known_rules,
 )
 from wavefence.checkers.hazards.rules.common import awaits, depctr, depctr_wait, stricter, wait_for
@@ -91,7 +91,7 @@ def _counter(writer: Instruction, units: int) -> str:
     return "sa_sdst" if not writer.kind & kinds.VALU else "va_vcc" if units & VCC.units else "va_sdst"
 
 
-def _wait_after(editor: Editor, violation: Violation) -> None:
+def _wait_after(editor: Editor, violation: HazardViolation) -> None:
     """Earlier waits for SGPR writes move down into this one, as far as no SGPR is read on the way."""
     target = editor.function.target
     immediate = depctr(target, _counter(editor.consumer, violation.shared))

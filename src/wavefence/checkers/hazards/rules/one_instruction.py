@@ -9,9 +9,9 @@ from wavefence.checkers.hazards.model import (
     VGPRS,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
     SeverityOverride,
-    Violation,
     all_known_rules,
     anything,
     disputed,
@@ -50,7 +50,7 @@ _DUAL_F64: Final = Rule(
 )
 
 
-def no_remedy(editor: Editor, violation: Violation) -> None:
+def no_remedy(editor: Editor, violation: HazardViolation) -> None:
     """Only another register allocation helps, and that is left to the author."""
 
 

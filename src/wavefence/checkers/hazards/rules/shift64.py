@@ -14,8 +14,8 @@ from wavefence.checkers.hazards.model import (
     VGPRS,
     Editor,
     Hazard,
+    HazardViolation,
     Matcher,
-    Violation,
     all_known_rules,
     undecided,
 )
@@ -117,7 +117,7 @@ def _run_in_other_registers(editor: Editor, shift: Instruction) -> list[Operand]
     return [_renamed(operand, home, spare) for operand in shift.operands]
 
 
-def _move_amount(editor: Editor, violation: Violation) -> None:
+def _move_amount(editor: Editor, violation: HazardViolation) -> None:
     shift = editor.consumer
     is_in_place = shift.operands[0].register is shift.operand("src1").register
     operands = (_run_in_other_registers if is_in_place else _copy_amount_to_result)(editor, shift)
