@@ -9,7 +9,7 @@ from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.assembly.instructions import InstructionParser
-from wavefence.formats.assembly.outline import Outline
+from wavefence.formats.assembly.outline import ListingBuilder
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
@@ -52,8 +52,8 @@ class FlatReader:
         self._context = context
         self._symbols = _predefined(target, options)
         self._parser = InstructionParser(target, context, self._symbols)
-        self._outline = Outline(target, self._parser.wave_sizes)
-        self._section = self._outline.section
+        self._builder = ListingBuilder(target, self._parser.wave_sizes)
+        self._section = self._builder.section
         self._next = 1  # the line to read
         self._labels: dict[str, int] = {}
         self._last_label = ""
@@ -61,7 +61,7 @@ class FlatReader:
         self._local_labels: dict[str, int] = {}  # how often each number has been a label
         self._padding = 0  # how many sites
         self._macros: set[str] = set()
-        self._unknowable: set[str] = set()  # symbols that a part which was left out may set
+        self._unknown_symbols: set[str] = set()  # symbols that a part which was left out may set
 
     def read(self, past_obstacles: bool = False) -> None:
         lines, known = self._source.lines, self._parser.known
@@ -77,7 +77,7 @@ class FlatReader:
 
     def _bare_instruction(self, code: str) -> Instruction | None:
         """Most lines hold an instruction and nothing else, and need not be taken apart first."""
-        if self._macros or not self._parser.has_met(code.partition(" ")[0]) or "/" in code:
+        if self._macros or not self._parser.knows_mnemonic(code.partition(" ")[0]) or "/" in code:
             return None
         try:
             return self._parser.parse(code)
@@ -93,21 +93,21 @@ class FlatReader:
         except InputError as error:
             if self.obstacle is None:
                 raise error.at(self._source.name, statement.line) from None
-            self._section.break_off(None)  # it may use a macro or a symbol that was left out
-        self._parser.catch_up()
+            self._section.add_stop(None)  # it may use a macro or a symbol that was left out
+        self._parser.drop_stale()
 
     def gaps(self) -> list[Gap]:
         """Those of the whole file, once it is read."""
-        gaps = self._outline.metadata.gaps
+        gaps = self._builder.metadata.gaps
         if self.obstacle is not None:
             return [self.obstacle] + gaps
-        sites = sum([len(section.sites) for section in self._outline.sections.values()])
+        sites = sum([len(section.sites) for section in self._builder.sections.values()])
         return gaps if sites > self._padding else gaps + [Gap(NO_INSTRUCTION)]
 
     def listing(self) -> Listing:
         for instruction in self._parser.symbolic:
             self._check_symbols(instruction)
-        return self._outline.listing(self._context)
+        return self._builder.listing(self._context)
 
     def _read_statement(self, statement: Statement) -> None:
         for label in statement.labels:
@@ -120,7 +120,7 @@ class FlatReader:
             return
         word, arguments = statement.split()
         if word in self._macros:
-            self._section.break_off(None)
+            self._section.add_stop(None)
         elif word.startswith("."):
             self._read_directive(directives.canonical(word), arguments, statement.line)
         else:
@@ -136,8 +136,8 @@ class FlatReader:
             )
         self._labels[name] = line
         self._last_label = name
-        mark = self._section.mark()
-        mark.label, mark.line = name, line
+        marker = self._section.add_marker()
+        marker.label, marker.line = name, line
 
     def _local_label(self, found: re.Match[str]) -> str:
         return f".L{found[1]}${self._local_labels.get(found[1], 0) + int(found[2] == 'f')}"
@@ -151,32 +151,32 @@ class FlatReader:
             instruction.text = text
         self._section.sites.append(Site(instruction, statement.line))
 
-    def _meet(self, what: str, line: int) -> None:
+    def _note_obstacle(self, what: str, line: int) -> None:
         if self.obstacle is None:
             self.obstacle = Gap(f"cannot follow {what}", line)
-        self._section.break_off(None)
+        self._section.add_stop(None)
 
     def _read_directive(self, name: str, arguments: str, line: int) -> None:
         if name in directives.ASSIGNMENTS:
             self._assign(arguments, line)
         elif name in directives.SECTION_CHANGES:
-            self._section = self._outline.change_section(name, arguments)
+            self._section = self._builder.change_section(name, arguments)
             if name == ".text" and arguments.strip() not in ("", "0"):
-                self._meet("a subsection", line)
+                self._note_obstacle("a subsection", line)
         elif name in directives.DATA:
             is_among_code = self._section.is_code or len(self._section.sites) > 0
             if is_among_code and not self._add_padding(name, arguments, line):
-                self._meet(f"{name} among code", line)
+                self._note_obstacle(f"{name} among code", line)
         elif name in directives.ALIGNMENTS:
             self._align(name, arguments, line)
         elif name in directives.DESCRIPTOR_BLOCKS or name in directives.METADATA_BLOCKS:
             self._read_settings(name, arguments)
         elif name in directives.EXPANDING_BLOCKS or name in directives.EXPANDING:
-            self._leave_out(name, arguments, line)
+            self._skip_expansion(name, arguments, line)
         elif name in (".error", ".err", ".abort"):
             raise InputError(f"{name} {arguments}".strip())
         elif name == ".size":
-            self._outline.sized[directives.first_name(arguments)] = line
+            self._builder.sized[directives.first_name(arguments)] = line
         elif name == ".end":
             self._next = len(self._source.lines) + 1
         else:
@@ -185,16 +185,16 @@ class FlatReader:
     def _declare(self, directive: str, arguments: str) -> None:
         name = directives.first_name(arguments)
         if directive == ".amdgpu_hsa_kernel":
-            self._outline.kernels.add(name)
+            self._builder.kernels.add(name)
         elif directive == ".type":
             self._declared.add(name)
             if arguments.lower().rstrip('"').endswith(("function", "stt_func")):
-                self._outline.functions.add(name)
+                self._builder.functions.add(name)
         elif directive in directives.DECLARATIONS:
             names = directives.names(arguments)
             self._declared.update(names)
             if directive in (".globl", ".global", ".weak"):
-                self._outline.exported.update(names)
+                self._builder.exported.update(names)
         elif not directives.is_harmless(directive):
             is_end = directive in directives.EXPANDING_BLOCKS.values() or directive in (".else", ".elseif")
             raise InputError(
@@ -209,18 +209,18 @@ class FlatReader:
         if expression.strip() == "." and name not in self._labels:
             self._add_label(directives.unquoted(name), line)
         elif name == "." or expression.strip() == ".":
-            self._meet("this use of '.'", line)
-        elif name not in self._unknowable:
+            self._note_obstacle("this use of '.'", line)
+        elif name not in self._unknown_symbols:
             self._symbols.define(name, expression)
 
     def _align(self, directive: str, arguments: str, line: int) -> None:
         scanner = Scanner(arguments or "0", self._symbols)
         amount = scanner.integer_in(0, 1 << 32, "the alignment")
         is_power = directives.ALIGNMENTS[directive]
-        self._section.mark().alignment = 1 << min(amount, 32) if is_power else amount or 1
+        self._section.add_marker().alignment = 1 << min(amount, 32) if is_power else amount or 1
         filling = scanner.integer() if scanner.skip(",") and scanner.peek() not in (",", END) else 0
         if filling and filling not in _PADDING and self._section.is_code:
-            self._meet(f"what this {directive} fills with", line)
+            self._note_obstacle(f"what this {directive} fills with", line)
 
     def _add_padding(self, directive: str, arguments: str, line: int) -> bool:
         parts = arguments.split(",")
@@ -248,11 +248,11 @@ class FlatReader:
             first = self._next
             lines = self._block(opener, directives.METADATA_BLOCKS[opener])
             if opener in (directives.KERNEL_METADATA, directives.SHADER_METADATA):
-                self._outline.metadata.add_yaml(self._source.without_comments(first, len(lines)), first - 1)
+                self._builder.metadata.add_yaml(self._source.without_comments(first, len(lines)), first - 1)
             return
         name = directives.first_name(arguments) or self._last_label
-        self._outline.kernels.add(name)
-        settings = self._outline.descriptors[name] = descriptor.DescriptorSettings(opener != ".amdhsa_kernel")
+        self._builder.kernels.add(name)
+        settings = self._builder.descriptors[name] = descriptor.DescriptorSettings(opener != ".amdhsa_kernel")
         number = self._next
         end = number + len(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener]))
         while number < end:
@@ -275,8 +275,8 @@ class FlatReader:
             return None
         return value if scanner.is_known else None
 
-    def _leave_out(self, opener: str, arguments: str, line: int) -> None:
-        self._meet(opener, line)
+    def _skip_expansion(self, opener: str, arguments: str, line: int) -> None:
+        self._note_obstacle(opener, line)
         if opener == ".macro":
             self._macros.add(directives.first_name(arguments))
             self._parser.known.clear()
@@ -291,7 +291,7 @@ class FlatReader:
             if word == ".macro":
                 self._macros.add(directives.first_name(rest))
             elif word in directives.ASSIGNMENTS:
-                self._unknowable.add(directives.first_name(rest))
+                self._unknown_symbols.add(directives.first_name(rest))
                 self._symbols.forget(directives.first_name(rest))
 
     def _check_symbols(self, instruction: Instruction) -> None:
@@ -305,11 +305,11 @@ class FlatReader:
                     self._refer_to(directives.unquoted(name), instruction, name != written)
 
     def _refer_to(self, name: str, instruction: Instruction, is_relocated: bool) -> None:
-        self._outline.referenced.add(name)
+        self._builder.referenced.add(name)
         is_known = name in self._labels or name in self._symbols.values or name in self._symbols.deferred
         if is_known or is_relocated or name in self._declared or self.obstacle is not None:
             return
-        sites = [site for section in self._outline.sections.values() for site in section.sites]
+        sites = [site for section in self._builder.sections.values() for site in section.sites]
         line = min([site.line for site in sites if site.instruction is instruction], default=0)
         what = "label" if instruction.operand("simm16").kind == BLOCK else "symbol"
         shown = re.sub(r"^\.L(\d+)\$\d+$", r"\1", name)

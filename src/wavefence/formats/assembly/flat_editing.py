@@ -5,7 +5,7 @@ from bisect import bisect_right
 from wavefence.errors import FixError
 from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.flat import FlatReader
-from wavefence.formats.assembly.offsets import settle
+from wavefence.formats.assembly.offsets import relocate
 from wavefence.formats.assembly.references import Laid
 from wavefence.formats.assembly.rewriting import Rewriter
 from wavefence.formats.assembly.source import Source
@@ -61,6 +61,6 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
         reader.read()
         return _lay_out(reader.listing())
 
-    edited = settle(rewriter, _lay_out(listing), lay_out, listing.target)
+    edited = relocate(rewriter, _lay_out(listing), lay_out, listing.target)
     edited.made_as = dict.fromkeys(postponed)
     return edited

@@ -12,8 +12,7 @@ from wavefence.errors import InputError, did_you_mean
 from wavefence.formats.assembly import tokens
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
 from wavefence.formats.assembly.expressions import Scanner, Symbols
-from wavefence.formats.assembly.matching import find_match
-from wavefence.formats.assembly.recipes import Recipe
+from wavefence.formats.assembly.matching import InstructionBuilder, find_match
 from wavefence.formats.assembly.tokens import Token, TokenReader
 from wavefence.formats.flag_operands import with_flag_sources
 from wavefence.ir.instruction import Instruction, build
@@ -32,7 +31,7 @@ class _Node:
 
     def __init__(self) -> None:
         self.children: dict[int, _Node] = {}
-        self.recipe: Recipe | None = None
+        self.builder: InstructionBuilder | None = None
 
 
 class _Mnemonic:
@@ -97,11 +96,11 @@ class InstructionParser:
         self._tables = context.get_for(_Tables, target)
         self._reader = TokenReader(target, self._symbols, self._tables.word_numbers)
         self._mnemonics = self._tables.mnemonics
-        self.known: dict[str, Instruction] = {}  # by statement; true as of the last `catch_up`
+        self.known: dict[str, Instruction] = {}  # by statement; valid as of the last `drop_stale`
         self._fields: dict[str, list[Token]] = {}  # by the text between two commas
         self._symbolic_fields: list[str] = []  # those that a symbol's change may make wrong
 
-    def catch_up(self) -> None:
+    def drop_stale(self) -> None:
         """Forget what may depend on a symbol that has changed."""
         if self._version != self._symbols.version:
             self._version = self._symbols.version
@@ -110,12 +109,12 @@ class InstructionParser:
                 self._fields.pop(field, None)
             self._symbolic_fields.clear()
 
-    def has_met(self, mnemonic: str) -> bool:
+    def knows_mnemonic(self, mnemonic: str) -> bool:
         return mnemonic in self._mnemonics
 
     def parse(self, text: str) -> Instruction:
         """The statement has no label, comment or space around it. Raises InputError."""
-        self.catch_up()
+        self.drop_stale()
         instruction = self.known.get(text)
         if instruction is None:
             instruction = self.known[text] = self._parse(text)
@@ -196,16 +195,16 @@ class InstructionParser:
             if child is None:
                 child = node.children[token.shape] = _Node()
             node = child
-        recipe = node.recipe
-        if recipe is None:
+        builder = node.builder
+        if builder is None:
             match = find_match(mnemonic.forms, given)
             if match is None:
                 raise self._mismatch(mnemonic, given)
-            recipe = node.recipe = Recipe(match, given, self.target)
-        instruction = with_flag_sources(recipe.build(given), self.target)
-        if recipe.wave_size:
-            self.wave_sizes[instruction] = recipe.wave_size
-        if recipe.has_symbol:
+            builder = node.builder = InstructionBuilder(match, given, self.target)
+        instruction = with_flag_sources(builder.build(given), self.target)
+        if builder.wave_size:
+            self.wave_sizes[instruction] = builder.wave_size
+        if builder.has_symbol:
             self.symbolic.append(instruction)
         return instruction
 

@@ -1,4 +1,4 @@
-"""Running llvm-mc within limits, and saying in one line why it failed."""
+"""Running llvm-mc within limits, reading what it prints, and saying in one line why it failed."""
 
 import os
 import re
@@ -7,12 +7,13 @@ import sys
 from typing import Final
 
 from wavefence.errors import InputError, LlvmError, tells_of_no_memory
-from wavefence.formats.assembly import shadow
-from wavefence.formats.assembly.shadow import Shadow
+from wavefence.formats.assembly import instrumented
+from wavefence.formats.assembly.instrumented import InstrumentedSources
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.files import read_bytes
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
+from wavefence.llvm.disassembler import Disassembler
 from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
 
 LONGEST_RUN: Final = 120.0  # seconds
@@ -22,6 +23,11 @@ LARGEST_OBJECT: Final = 1 << 26
 # A file, a line, a kind and a message; then the statement, and the number of its place if it has one.
 _REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*?)(?:;(\d+))?\n[ \t~]*\^)?"
 _NO_VALUE: Final = "expected absolute expression"
+
+# The text, the bytes with a letter for each that is filled in later, and the expression that fills them.
+_ENTRY: Final = r"(?m)^\t(\S.*?)\s*; encoding: \[(.*)\](?:\n\s*;\s+fixup A - offset: \d+, value: (.*), kind)?"
+_OFFSET_SIZE: Final = 2  # of a branch, at its start
+_LITERAL_SIZE: Final = 4  # at the end of an instruction
 
 
 def _limit_reached(result: Result) -> str:
@@ -39,16 +45,16 @@ def _failure(result: Result) -> str:
 
 def _reworded(message: str, statement: str) -> str:
     """llvm-mc's messages count on the statement that it shows below them."""
-    if message in shadow.LIMITS:
-        return shadow.LIMITS[message]
+    if message in instrumented.LIMITS:
+        return instrumented.LIMITS[message]
     if "Could not find include file" in message:
         return f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
-    if statement.strip() and shadow.OWN_PREFIX not in statement and ".error" not in statement:
+    if statement.strip() and instrumented.OWN_PREFIX not in statement and ".error" not in statement:
         message += f", in '{' '.join(statement.split())[:100]}'"
     return message + ("; if a symbol has no value, give it with --defsym" if _NO_VALUE in message else "")
 
 
-def _error(result: Result, copies: Shadow, name: str) -> InputError:
+def _error(result: Result, copies: InstrumentedSources, name: str) -> InputError:
     """llvm-mc's first complaint, at the innermost line that it names of a real file."""
     reports = re.findall(_REPORT, result.stderr)
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
@@ -67,7 +73,7 @@ def _error(result: Result, copies: Shadow, name: str) -> InputError:
 
 
 def _modes(target: Target, sources: list[Source]) -> list[Target]:
-    """The assembler must be told what a source only shows. The likeliest comes first."""
+    """The wave sizes and true16 modes to try, likeliest first: llvm-mc does not infer them from a source."""
     targets = [target]
     if target.has_two_wave_sizes and "wavefrontsize" not in target.mattr:
         is_wide = re.search(
@@ -93,16 +99,16 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
         "-dwarf-version=4",
         "--no-warn",
         "--save-temp-labels",  # a function may have a private name
-        f"-asm-macro-max-nesting-depth={4 * shadow.DEEPEST_NESTING}",  # it counts repeats too
+        f"-asm-macro-max-nesting-depth={4 * instrumented.DEEPEST_NESTING}",  # it counts repeats too
         *[f"-I={folder}" for folder in (*options.include_folders, os.path.dirname(sources[0].name))],
         *[f"--defsym={name}={value}" for name, value in options.symbols],
     ]
 
 
 class Assembler:
-    """Runs llvm-mc on the shadow copies of some sources, and leaves its output beside the main one."""
+    """Runs llvm-mc on the instrumented copies of some sources, and leaves its output beside the main one."""
 
-    def __init__(self, sources: list[Source], options: ReadOptions, copies: Shadow) -> None:
+    def __init__(self, sources: list[Source], options: ReadOptions, copies: InstrumentedSources) -> None:
         self._sources = sources
         self._options = options
         self._copies = copies
@@ -123,7 +129,7 @@ class Assembler:
             if not result.status:
                 return mode, read_bytes(self._output)
             failures.append(result)
-            if _limit_reached(result) or any(each in result.stderr for each in shadow.LIMITS):
+            if _limit_reached(result) or any(each in result.stderr for each in instrumented.LIMITS):
                 break  # no other mode would help
         nearest = min(failures, key=lambda each: each.stderr.count("error:"))
         raise _error(nearest, self._copies, self._sources[0].name)
@@ -134,3 +140,40 @@ class Assembler:
         if result.status:
             raise LlvmError(_failure(result))
         return read_bytes(self._output).decode("latin-1")
+
+
+class EncodingMap(Disassembler):
+    """Decodes one source's code for gfx6 or gfx7, which LLVM can assemble but not disassemble.
+
+    The listing is from `llvm-mc -show-encoding`, which prints each instruction beside its bytes.
+    """
+
+    def __init__(self, listing: str) -> None:
+        self._texts: dict[bytes, str] = {}
+        # Instructions with a fixup, by their other bytes: the text before the number, and after it.
+        self._branches: dict[bytes, str] = {}
+        self._literals: dict[bytes, tuple[str, str]] = {}
+        for text, encoding, expression in re.findall(_ENTRY, listing):
+            parts = encoding.split(",")
+            fixed = bytes([int(each, 16) for each in parts if each.startswith("0x")])
+            before, found, after = text.rpartition(expression) if expression else ("", "", "")
+            if len(fixed) == len(parts):
+                self._texts[fixed] = text
+            elif parts[:_OFFSET_SIZE] == ["A"] * _OFFSET_SIZE and len(fixed) == _OFFSET_SIZE:
+                self._branches[fixed] = text.split()[0] + " " if "," not in text else before
+            elif parts[len(fixed) :] == ["A"] * _LITERAL_SIZE and found and after[:1] in ("", ","):
+                self._literals[fixed] = (before, after)
+
+    def _text_of(self, encoding: bytes) -> str:
+        if encoding in self._texts:
+            return self._texts[encoding]
+        if encoding[_OFFSET_SIZE:] in self._branches:
+            offset = int.from_bytes(encoding[:_OFFSET_SIZE], "little")
+            return f"{self._branches[encoding[_OFFSET_SIZE:]]}{offset}"
+        if encoding[:-_LITERAL_SIZE] in self._literals:
+            before, after = self._literals[encoding[:-_LITERAL_SIZE]]
+            return f"{before}{int.from_bytes(encoding[-_LITERAL_SIZE:], 'little'):#x}{after}"
+        return ""
+
+    def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
+        return [self._text_of(each) for each in encodings]

@@ -30,7 +30,7 @@ class _Refusal(Exception):
         self.fixed_lines: set[int] = set()
 
 
-class _Landing:
+class _JumpTarget:
     """Where a jump to an old address should now go. Among the lines added there, any will do."""
 
     def __init__(self, wanted: int, first: int, last: int) -> None:
@@ -48,7 +48,7 @@ class _Pairing:
         self.old = old
         self._new = new
         self._partners: dict[int, int] = {}
-        self._landings: dict[int, _Landing] = {}
+        self._jump_targets: dict[int, _JumpTarget] = {}
         self._rewriter = rewriter
         self._pair()
         self._paired = list(self._partners)
@@ -74,7 +74,9 @@ class _Pairing:
                 raise _Refusal(laid, "the edited text assembles to other instructions from here on")
             self._partners[index] = at
             for address in waiting:
-                self._landings[address] = _Landing(new[wanted].address, new[first].address, new[at].address)
+                self._jump_targets[address] = _JumpTarget(
+                    new[wanted].address, new[first].address, new[at].address
+                )
             waiting.clear()
             at += 1
         if any(self._origin(laid) >= 0 for laid in new[at:]):
@@ -95,8 +97,13 @@ class _Pairing:
             is_same = _without_constants(before.instruction) == _without_constants(after.instruction)
             if not may_differ and not is_same:
                 raise _Refusal(before, f"'{before.instruction.text}' would become '{after.instruction.text}'")
-            second = self._landings.get(before.address + PRELOAD_ENTRY) if before.has_second_entry else None
-            if second and self._landings[before.address].addresses[0] + PRELOAD_ENTRY not in second.addresses:
+            second = (
+                self._jump_targets.get(before.address + PRELOAD_ENTRY) if before.has_second_entry else None
+            )
+            if (
+                second
+                and self._jump_targets[before.address].addresses[0] + PRELOAD_ENTRY not in second.addresses
+            ):
                 refusal = _Refusal(
                     before, f"it would move this kernel's second entry, {PRELOAD_ENTRY} bytes in"
                 )
@@ -141,13 +148,15 @@ class _Pairing:
         if before is None or after is None:
             return 0
         follows_label = now.value(position) != was.value(position)
-        landing = self._landings.get(before)
-        if landing is None:  # it leads to padding, to data or past the end
+        jump_target = self._jump_targets.get(before)
+        if jump_target is None:  # it leads to padding, to data or past the end
             if follows_label or after - before == self._shift(self._paired[self._paired_at(before)]):
                 return 0
             raise _Refusal(was, "this offset leads to no instruction, so it cannot be moved")
         error = (
-            0 if follows_label and after in landing.addresses else (landing.wanted - after) // reference.scale
+            0
+            if follows_label and after in jump_target.addresses
+            else (jump_target.wanted - after) // reference.scale
         )
         if reference.scale == BRANCH_SCALE and (now.value(position) or 0) + error not in _BRANCH_RANGE:
             raise _Refusal(was, "this branch would no longer reach its target")
@@ -175,7 +184,7 @@ def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter, ad
     return {operand: error for operand, error in errors.items() if error}
 
 
-def settle(
+def relocate(
     rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]], target: Target
 ) -> Edited:
     """`lay_out` reads an edited file. Raises FixError."""

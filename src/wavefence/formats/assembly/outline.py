@@ -19,7 +19,7 @@ _LANE_MASKS: Final = (registers.VCC, registers.VCC_LO)
 _EXECUTABLE: Final = r'^\s*"\w*x|#execinstr'  # among a section's flags
 
 
-class Mark:
+class Marker:
     """What stands between two instructions: a label, an alignment or a stop."""
 
     def __init__(self, position: int) -> None:
@@ -30,25 +30,25 @@ class Mark:
         self.stop: Stop | None = None
 
 
-class Section:
+class SourceSection:
     def __init__(self, is_code: bool) -> None:
         self.is_code = is_code
         self.sites: list[Site] = []
-        self.marks: list[Mark] = []
+        self.markers: list[Marker] = []
 
-    def mark(self) -> Mark:
-        self.marks.append(Mark(len(self.sites)))
-        return self.marks[-1]
+    def add_marker(self) -> Marker:
+        self.markers.append(Marker(len(self.sites)))
+        return self.markers[-1]
 
-    def break_off(self, gap: Gap | None) -> None:
-        """Only a branch gets to what follows."""
-        self.mark().stop = Stop(gap, NOWHERE)
+    def add_stop(self, gap: Gap | None) -> None:
+        """Control does not fall through to what is added next."""
+        self.add_marker().stop = Stop(gap, NOWHERE)
 
 
-class Outline:
+class ListingBuilder:
     def __init__(self, target: Target, wave_sizes: dict[Instruction, int]) -> None:
         self.target = target
-        self.sections: dict[str, Section] = {}
+        self.sections: dict[str, SourceSection] = {}
         self.functions: set[str] = set()
         self.kernels: set[str] = set()
         self.descriptors: dict[str, DescriptorSettings] = {}
@@ -59,15 +59,15 @@ class Outline:
         self._wave_sizes = wave_sizes
         self._other_wave: dict[Instruction, Instruction] = {}
         self.section = self._previous = self._section_named(".text", "")
-        self._pushed: list[Section] = []
+        self._pushed: list[SourceSection] = []
 
-    def _section_named(self, name: str, flags: str) -> Section:
+    def _section_named(self, name: str, flags: str) -> SourceSection:
         if name not in self.sections:
             is_code = name.startswith((".text", ".hsatext")) or re.search(_EXECUTABLE, flags) is not None
-            self.sections[name] = Section(is_code)
+            self.sections[name] = SourceSection(is_code)
         return self.sections[name]
 
-    def change_section(self, directive: str, arguments: str) -> Section:
+    def change_section(self, directive: str, arguments: str) -> SourceSection:
         """Returns the one that code now goes into."""
         if directive == ".previous":
             section = self._previous
@@ -87,7 +87,7 @@ class Outline:
     def listing(self, context: Context) -> Listing:
         listing = Listing(self.target, context)
         for section in self.sections.values():
-            if section.sites or (section.is_code and section.marks):
+            if section.sites or (section.is_code and section.markers):
                 self._add_section(listing, section)
                 listing.end_section()
         if self.target.has_two_wave_sizes:
@@ -100,24 +100,24 @@ class Outline:
                 self.descriptors[symbol.name].apply_to(symbol)
         return listing
 
-    def _add_section(self, listing: Listing, section: Section) -> None:
+    def _add_section(self, listing: Listing, section: SourceSection) -> None:
         start = len(listing.sites)
         added = 0
         function = ""
-        for mark in section.marks:
-            listing.sites += section.sites[added : mark.position]
-            added = mark.position
-            if mark.stop is not None:
-                listing.add_stop(mark.stop)
-            elif mark.alignment:
-                listing.align(mark.alignment)
-            elif mark.label in self.functions or mark.label in self.kernels:
+        for marker in section.markers:
+            listing.sites += section.sites[added : marker.position]
+            added = marker.position
+            if marker.stop is not None:
+                listing.add_stop(marker.stop)
+            elif marker.alignment:
+                listing.align(marker.alignment)
+            elif marker.label in self.functions or marker.label in self.kernels:
                 # Compilers let a function fall off its end where that is unreachable, or leads to an epilog.
-                has_ended = self.sized.get(function, mark.line) < mark.line
-                listing.add_function(mark.label, self.target, len(listing.sites) > start and not has_ended)
-                function = mark.label
+                has_ended = self.sized.get(function, marker.line) < marker.line
+                listing.add_function(marker.label, self.target, len(listing.sites) > start and not has_ended)
+                function = marker.label
             else:
-                self._add_label(listing, mark.label, len(listing.sites) == start)
+                self._add_label(listing, marker.label, len(listing.sites) == start)
         listing.sites += section.sites[added:]
 
     def _add_label(self, listing: Listing, name: str, is_first: bool) -> None:

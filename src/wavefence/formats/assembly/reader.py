@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from wavefence.context import Context
 from wavefence.errors import FixError, InputError, LlvmError
 from wavefence.formats.assembly.flat import FlatReader
-from wavefence.formats.assembly.preprocessor import preprocessor_gaps
-from wavefence.formats.assembly.source import Source
+from wavefence.formats.assembly.source import Source, preprocessor_gaps, sources_of
 from wavefence.formats.assembly.target_id import find_target, required_target
 from wavefence.formats.files import STANDARD_STREAM, display_name
 from wavefence.formats.listing.functions import read_functions
@@ -89,15 +88,6 @@ def _read(source: Source, target: Target, options: ReadOptions, context: Context
     return FlatProgram(source, reader, options)
 
 
-def _target_of(source: Source, options: ReadOptions) -> Target:
-    target = find_target([source], options)
-    if target is not None:
-        return target
-    from wavefence.formats.assembly.includes import sources_of
-
-    return required_target(sources_of(source, options), options)
-
-
 def read_assembly(content: bytes, name: str, options: ReadOptions, context: Context) -> Program:
     """Raises InputError. Where LLVM is needed and missing, the program has a gap that says so."""
     source = Source(content, name)
@@ -107,7 +97,9 @@ def read_assembly(content: bytes, name: str, options: ReadOptions, context: Cont
         return EmptyProgram(name, options)
     gaps = preprocessor_gaps(source)
     try:
-        program = _read(source, _target_of(source, options), options, context)
+        # Includes are searched only if neither the file nor --mcpu names the GPU.
+        target = find_target([source], options) or required_target(sources_of(source, options), options)
+        program = _read(source, target, options, context)
     except InputError as error:
         hint = f" (on line {gaps[0].line}, {gaps[0].reason})" if gaps else ""
         raise InputError(error.message + hint, error.file, error.line) from None

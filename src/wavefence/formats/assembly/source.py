@@ -1,11 +1,14 @@
-"""The text of an assembly file: its encoding, its lines, and the statements between its comments."""
+"""The text of an assembly file: its encoding, its lines, its statements, and the files that it includes."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.files import decode_text, encode_text, wide_encoding
+from wavefence.formats.files import decode_text, encode_text, read_bytes, wide_encoding
+from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import Gap
 
 _MARK: Final = "\ufeff"
 # Patterns that many files never need are left for `re` to compile on first use.
@@ -13,6 +16,20 @@ _NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*|["]"""
 _NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"(?:[^"\\]|\\.)*")\s*"""  # with a macro's parameters
 _LABEL: Final = _NAME + ":(?!:)"
 _ASSIGNMENT: Final = _NAME + "=(?!=)"
+
+MOST_INCLUDES: Final = 1000
+LARGEST_INCLUDE: Final = 1 << 28
+
+_PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
+_CPP_SPACE: Final = r"(?:[ \t]|/\*(?:[^*]|\*(?!/))*\*/)*"
+_CPP_WORDS: Final = (
+    r"(if|ifn?def|elif|elifn?def|else|endif|define|undef|include|include_next|import|embed|error)\b"
+)
+_CPP_DIRECTIVE: Final = f"{_CPP_SPACE}#{_CPP_SPACE}{_CPP_WORDS}"
+# In any other file, `# if` and `# define` may well start a sentence.
+_UNAMBIGUOUS_CPP_DIRECTIVE: Final = (
+    rf"[ \t]*#(?:{_CPP_WORDS}|[ \t]+(ifn?def|endif|undef|include(?=[ \t]*[<\"]))\b)"
+)
 
 
 def before_comment(line: str) -> str:
@@ -196,3 +213,48 @@ class Source:
             for each in candidates
             if (word[:-1] in each.labels if is_key else each.text.startswith(word))
         ]
+
+
+def include_path(arguments: str, including: Source, options: ReadOptions) -> str:
+    """As llvm-mc looks, and then beside the file that asks. Empty if there is no such file."""
+    name = arguments.strip()[1:-1]
+    for folder in ("", *options.include_folders, os.path.dirname(including.name)):
+        path = os.path.join(folder, name)
+        if os.path.isfile(path):
+            plain = os.path.normpath(path)  # which is another file if `..` follows a link
+            return plain if os.path.realpath(plain) == os.path.realpath(path) else path
+    return ""
+
+
+def sources_of(source: Source, options: ReadOptions) -> list[Source]:
+    """The file, then all that it may include."""
+    sources = [source]
+    seen: set[str] = set()
+    for each in sources:
+        for statement in each.statements_of(".include") + each.statements_of(".INCLUDE"):
+            path = include_path(statement.split()[1], each, options)
+            if not path or path in seen:
+                continue
+            seen.add(path)
+            if len(seen) > MOST_INCLUDES or os.path.getsize(path) > LARGEST_INCLUDE:
+                limits = f"{MOST_INCLUDES} files of up to {LARGEST_INCLUDE >> 20} MiB"
+                raise InputError(f"a source may include at most {limits}", each.name, statement.line)
+            sources.append(Source(read_bytes(path), path))
+    return sources
+
+
+def preprocessor_gaps(source: Source) -> list[Gap]:
+    """For the first line that the assembler takes for a comment, but the C preprocessor would act on."""
+    is_preprocessed = source.name.endswith(_PREPROCESSED_SUFFIXES)
+    pattern = _CPP_DIRECTIVE if is_preprocessed else _UNAMBIGUOUS_CPP_DIRECTIVE
+    for number, line in enumerate(source.lines if is_preprocessed or "#" in source.text else [], 1):
+        found = re.match(pattern, line) if "#" in line else None
+        if found:
+            return [
+                Gap(f"#{found[1] or found[2]} is for the C preprocessor; check the output of that", number)
+            ]
+        if is_preprocessed and line.endswith(("\\", "\\\r")):
+            return [
+                Gap("the C preprocessor joins the next line to this one; check the output of that", number)
+            ]
+    return []

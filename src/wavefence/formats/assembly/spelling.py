@@ -5,8 +5,13 @@ from typing import Final
 from wavefence.errors import FixError
 from wavefence.formats.assembly import modifiers
 from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, INDEX_MODES, Fields
-from wavefence.formats.assembly.matching import NO_SLOT, modifiers_slot
-from wavefence.formats.assembly.recipes import CHANNELS, EXPORT_TARGETS, INTERPOLATION_SLOTS
+from wavefence.formats.assembly.matching import (
+    CHANNELS,
+    EXPORT_TARGETS,
+    INTERPOLATION_SLOTS,
+    NO_SLOT,
+    modifiers_slot,
+)
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, REGISTER, Operand
 from wavefence.isa import kinds, syntax

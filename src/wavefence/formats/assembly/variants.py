@@ -9,14 +9,16 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from typing import Final
 
-from wavefence.formats.assembly import directives
+from wavefence.formats.assembly import directives, wait_edits
 from wavefence.formats.assembly.expressions import symbol_names
-from wavefence.formats.assembly.includes import include_path, sources_of
-from wavefence.formats.assembly.source import Source, Statement
+from wavefence.formats.assembly.rewriting import Rewrite
+from wavefence.formats.assembly.source import Source, Statement, include_path, sources_of
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
+from wavefence.isa.target import Target
 
 _NAME: Final = r"(?<![\w.$])[A-Za-z_.$][\w.$]*"
 _PREDEFINED: Final = (".amdgcn.gfx_generation_", ".option.machine_version_")
@@ -40,7 +42,7 @@ def has_symbolic_count(text: str) -> bool:
     return any(name != "null" for name in symbol_names(words[1]))
 
 
-class _Block:
+class _OpenBlock:
     """An open conditional, repeat or macro."""
 
     def __init__(self, word: str, line: int, varies: bool, name: str = "") -> None:
@@ -51,13 +53,13 @@ class _Block:
         self.has_code = False
 
 
-class _Scan:
+class _DependenceScan:
     """One pass over the statements of a file, which adds to what is known of all files."""
 
-    def __init__(self, source: Source, facts: "_Facts") -> None:
+    def __init__(self, source: Source, graph: "_Dependences") -> None:
         self._source = source
-        self._facts = facts
-        self._open: list[_Block] = []
+        self._graph = graph
+        self._open: list[_OpenBlock] = []
         self._end_of_settings = ""
         for statement in source.statements():
             if statement.text or statement.labels:
@@ -66,7 +68,7 @@ class _Scan:
     def _owner(self, line: int) -> str:
         """What varies if this line does: the macro, the included file or the outer line that has it."""
         macro = next((block.name for block in self._open if block.name), "")
-        if macro or self._source is not self._facts.main:
+        if macro or self._source is not self._graph.main:
             return macro or f"file {self._source.name}"
         repeats = [block.lines[0] for block in self._open if block.word in directives.REPEATS]
         return f"line {repeats[0] if repeats else line}"
@@ -80,12 +82,12 @@ class _Scan:
         self._end_of_settings = directives.METADATA_BLOCKS.get(word) or directives.DESCRIPTOR_BLOCKS.get(
             word, ""
         )
-        facts, line = self._facts, statement.line
-        makes_code = word in _LAYS_OUT or written in facts.macros or (written != "" and not word)
+        graph, line = self._graph, statement.line
+        makes_code = word in _LAYS_OUT or written in graph.macros or (written != "" and not word)
         for block in self._open if makes_code or statement.labels else []:
             block.has_code = True
         for label in statement.labels:
-            facts.labels.setdefault(directives.unquoted(label), []).append((self._owner(line), self._arm()))
+            graph.labels.setdefault(directives.unquoted(label), []).append((self._owner(line), self._arm()))
         if makes_code:
             self._read_code(statement, word, arguments)
         elif word in directives.ASSIGNMENTS:
@@ -93,9 +95,9 @@ class _Scan:
                 directives.first_name(arguments), re.findall(_NAME, arguments.partition(",")[2])
             )
         elif word in _KERNELS:
-            facts.kernels.add(directives.first_name(arguments))
+            graph.kernels.add(directives.first_name(arguments))
         elif word in _EXPORTS:
-            facts.exported.update(directives.names(arguments)[: 1 if word == ".type" else None])
+            graph.exported.update(directives.names(arguments)[: 1 if word == ".type" else None])
         else:
             self._read_structure(word, arguments, line)
 
@@ -104,52 +106,55 @@ class _Scan:
         return (self._source.name, lines[-1]) if lines else ("", 0)
 
     def _read_code(self, statement: Statement, word: str, arguments: str) -> None:
-        facts, owner = self._facts, self._owner(statement.line)
+        graph, owner = self._graph, self._owner(statement.line)
         if word == ".include":
-            names = [f"file {include_path(arguments, self._source, facts.options)}"]
+            names = [f"file {include_path(arguments, self._source, graph.options)}"]
         else:
             names = re.findall(_NAME, statement.text)
-        facts.depends(owner, names)
+        graph.depends(owner, names)
         arms = [block.lines[-1] for block in self._open if block.varies]
-        if arms and self._source is facts.main:
-            facts.arms[statement.line] = arms
+        if arms and self._source is graph.main:
+            graph.arms[statement.line] = arms
             if re.fullmatch(_NUMERIC_BRANCH, statement.text) and not any(block.name for block in self._open):
-                facts.numeric_branches.append(statement.line)
-        facts.mentions.append((owner, self._arm(), names[1:]))
+                graph.numeric_branches.append(statement.line)
+        graph.mentions.append((owner, self._arm(), names[1:]))
         if has_symbolic_count(statement.text) or (word == ".fill" and symbol_names(arguments)):
-            facts.roots.add(owner)
-        if word == ".include" or (names and names[0] in facts.macros):
+            graph.roots.add(owner)
+        if word == ".include" or (names and names[0] in graph.macros):
             self._make_depend(f"call {names[0]}", names[1:])
 
     def _make_depend(self, name: str, sources: list[str]) -> None:
         """An assignment or a call also varies with the blocks around it, and the calls that lead to it."""
         macros = [f"call {block.name}" for block in self._open if block.name]
-        self._facts.depends(name, [*sources, *macros, f"call file {self._source.name}"])
+        self._graph.depends(name, [*sources, *macros, f"call file {self._source.name}"])
         if any(block.varies for block in self._open):
-            self._facts.roots.add(name)
+            self._graph.roots.add(name)
 
     def _read_structure(self, word: str, arguments: str, line: int) -> None:
         if word == ".macro":
             name = directives.first_name(arguments)
             if any(block.varies for block in self._open):
-                self._facts.roots.add(name)
-            self._open.append(_Block(word, line, False, name))
+                self._graph.roots.add(name)
+            self._open.append(_OpenBlock(word, line, False, name))
         elif word == ".if" or word in directives.REPEATS:
             is_list = word.startswith(".irp")
             names = symbol_names(arguments)
-            self._open.append(_Block(word, line, word == ".if" or (not is_list and bool(names))))
+            self._open.append(_OpenBlock(word, line, word == ".if" or (not is_list and bool(names))))
             if is_list:
-                self._facts.depends(self._owner(line), names)
+                self._graph.depends(self._owner(line), names)
         elif word in (".else", ".elseif") and self._open:
             self._open[-1].lines.append(line)
         elif word in (".endif", ".endr", ".endm") and self._open:
             block = self._open.pop()
             if block.varies and block.has_code:
-                self._facts.roots.update([self._owner(each) for each in [*block.lines, line]])
+                self._graph.roots.update([self._owner(each) for each in [*block.lines, line]])
 
 
-class _Facts:
-    """What varies between builds. Its keys are symbols, macros, `line N`, `file PATH` and `call NAME`."""
+class _Dependences:
+    """A graph in which all that can be reached from `roots` may differ between builds.
+
+    Its nodes are symbols, macros, `line N`, `file PATH` and `call NAME`.
+    """
 
     def __init__(self, main: Source, options: ReadOptions) -> None:
         self.main = main
@@ -187,42 +192,42 @@ class Variants:
     """Raises InputError if an included file cannot be read."""
 
     def __init__(self, source: Source, options: ReadOptions, functions: list[Function]) -> None:
-        facts = _Facts(source, options)
+        graph = _Dependences(source, options)
         sources = sources_of(source, options)
         for each in sources:
-            facts.macros.update(
+            graph.macros.update(
                 [directives.first_name(found.split()[1]) for found in each.statements_of(".macro")]
             )
         for each in sources:
-            _Scan(each, facts)
-        self._facts = facts
+            _DependenceScan(each, graph)
+        self._graph = graph
         self._statements: dict[int, Statement] = {}
         self._users = Counter[int]()  # how many functions run each line
         for function in functions:
             self._users.update({outer_line(site) for block in function.blocks for site in block.sites})
         self._assembled = {site.line for each in functions for block in each.blocks for site in block.sites}
         self._code_lines = sorted(self._users)
-        varying = facts.varying()
+        varying = graph.varying()
         self._lines = {_line_of(owner) for owner in varying} - {0}
         self._sorted_lines = sorted(self._lines | self._joins(varying)) if self._lines else []
         self._callable = sorted(
             _line_of(owner)
-            for name in facts.exported - facts.kernels
-            for owner, _ in facts.labels.get(name, [])
+            for name in graph.exported - graph.kernels
+            for owner, _ in graph.labels.get(name, [])
         )
 
     def _joins(self, varying: set[str]) -> set[int]:
         """The lines that another build may reach in another way, such as by a branch that only it has."""
-        facts = self._facts
+        graph = self._graph
         lines: set[int] = set()
-        for owner, arm, names in facts.mentions:
+        for owner, arm, names in graph.mentions:
             line = _line_of(owner)
             is_unreached = line != 0 and line not in self._users
             for name in names:
-                for place, its_arm in facts.labels.get(name, []):
+                for place, its_arm in graph.labels.get(name, []):
                     if arm != its_arm or is_unreached or owner in varying:
                         lines.add(_line_of(place))
-        for name, places in facts.labels.items():  # `1b` and `1f` go to whichever is nearest
+        for name, places in graph.labels.items():  # `1b` and `1f` go to whichever is nearest
             lines.update([_line_of(place) for place, _ in places if name.isdigit()])
         return lines - {0}
 
@@ -272,8 +277,8 @@ class Variants:
 
         One that was not assembled was not moved. One that was moved needs the edits in all its builds.
         """
-        arms = self._facts.arms
-        unseen = [line for line in self._facts.numeric_branches if line not in self._assembled]
+        arms = self._graph.arms
+        unseen = [line for line in self._graph.numeric_branches if line not in self._assembled]
         needed = {arm for line in edited_lines for arm in arms.get(line, [])}
         return next(
             iter(unseen + [line for line in moved_lines if not needed.issubset(arms.get(line, []))]), 0
@@ -282,7 +287,7 @@ class Variants:
     def statement_of(self, site: Site) -> Statement:
         if isinstance(site.origin, Emission):
             return site.origin.run.place.statement
-        self._statements = self._statements or self._facts.main.by_line()
+        self._statements = self._statements or self._graph.main.by_line()
         return self._statements[site.line]
 
     def varies(self, site: Site) -> bool:
@@ -298,4 +303,37 @@ class Variants:
         return self._last_before(self._callable, outer_line(site)) != 0
 
     def is_kernel(self, function: Function) -> bool:
-        return function.name in self._facts.kernels
+        return function.name in self._graph.kernels
+
+
+def _loses_symbol(edit: Edit, statement: Statement, target: Target) -> bool:
+    """A macro's parameters are left to `placement`, which knows the calls."""
+    if "\\" in statement.text or statement.text.startswith("."):
+        return False
+    trial = Rewrite(statement)
+    trial.apply(REPLACE, edit.site.instruction, edit.instructions, target)
+    return not set(symbol_names(statement.text)) <= set(symbol_names(trial.text))
+
+
+def ported(edit: Edit, statement: Statement, is_unsure: bool, target: Target) -> Edit:
+    """An edit that is right for the build that was checked, made right for the other builds too.
+
+    `is_unsure` says that other builds may have other code between the fault and its cause.
+    Then only a wait for 0 is enough for all, and only the place of the fault is in all that have it.
+    """
+    old, new = edit.site.instruction, edit.instructions
+    if not new or not wait_edits.are_waits_or_nops(new):
+        return edit
+    action, site = edit.action, edit.site
+    if action == REPLACE:
+        if not wait_edits.are_waits_or_nops([old]) or not (
+            is_unsure or _loses_symbol(edit, statement, target)
+        ):
+            return edit
+        action, site = INSERT_BEFORE, edit.needed_at or site
+        new = [wait_edits.addition(old, each, target) for each in new]
+    elif not is_unsure:
+        return edit
+    if is_unsure:
+        new = [wait_edits.drained(each, target) if wait_edits.is_wait(each) else each for each in new]
+    return Edit(action, site, new)

@@ -1,4 +1,4 @@
-"""A code object as a listing that holds only the function being read, and whatever that jumps to."""
+"""A code object as a listing, decoded on demand: only the function being read, and whatever it jumps to."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -9,7 +9,6 @@ from wavefence.formats.binary import elf
 from wavefence.formats.binary.decoder import Decoder, decoder_for
 from wavefence.formats.binary.layout import Layout, Region
 from wavefence.formats.binary.lengths import PADDING
-from wavefence.formats.binary.sweep import Sweep
 from wavefence.formats.listing.linear import (
     NOWHERE,
     STOP,
@@ -28,7 +27,7 @@ from wavefence.isa import kinds
 Locator = Callable[[Site, str], None]
 
 # What a linker or an assembler fills the space after a function with: zeros, s_nop and s_code_end.
-_FILLERS: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
+_PADDING_WORDS: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
 _BRANCH_RELOCATION: Final = 14
 # How assembly spells what each R_AMDGPU relocation puts in a literal.
 _VARIANTS: Final = {
@@ -37,9 +36,59 @@ _VARIANTS: Final = {
 }  # fmt: skip
 
 
+class LinearSweep:
+    """Instructions decoded one after another, which take consecutive positions in a listing.
+
+    Offsets count from the region's start. After the last instruction comes a position for a stop.
+    """
+
+    def __init__(
+        self, decoder: Decoder, region: Region, code: bytes, padded: bytes, span: range, first: int
+    ) -> None:
+        self.region = region
+        self.code = code  # the whole region's
+        self.padded = padded
+        self.first = first
+        self._offsets: list[int] = []  # of each chunk, and of the end
+        self._positions: list[int] = []
+        pieces: list[bytes] = []
+        offset, end = span.start, span.stop
+        while offset < end:
+            following = decoder.lengths.chunk_end(padded, offset, end)
+            self._offsets.append(offset)
+            pieces.append(code[offset:following])
+            offset = following
+        self._offsets.append(min(offset, len(code)))
+        self.chunks = decoder.decode(pieces)
+        self.end = first
+        for chunk in self.chunks:
+            self._positions.append(self.end)
+            self.end += len(chunk.sizes)
+        self._positions.append(self.end)
+
+    def offset_of(self, position: int) -> int:
+        index = bisect_right(self._positions, position) - 1
+        offset = self._offsets[index]
+        for member in range(position - self._positions[index]):
+            offset += self.chunks[index].sizes[member]
+        return offset
+
+    def position_at(self, offset: int) -> int:
+        """NOWHERE if no instruction starts there."""
+        index = bisect_right(self._offsets, offset) - 1
+        reached, member = self._offsets[index], 0
+        while reached < offset and index < len(self.chunks):
+            reached += self.chunks[index].sizes[member]
+            member += 1
+        return self._positions[index] + member if reached == offset else NOWHERE
+
+    def encoding_at(self, position: int) -> bytes:
+        return self.code[self.offset_of(position) : self.offset_of(position + 1)]
+
+
 def _is_all_padding(code: bytes) -> bool:
     for start in range(0, len(code), 4):
-        if code[start : start + 4] not in _FILLERS:
+        if code[start : start + 4] not in _PADDING_WORDS:
             return False
     return True
 
@@ -65,35 +114,35 @@ class BinaryListing(Listing):
         self, layout: Layout, context: Context, locator: Locator | None = None, decoder: Decoder | None = None
     ) -> None:
         super().__init__(layout.target, context)
-        self._code = layout
+        self._object = layout
         self._locator = locator
         self._own_decoder = decoder
-        self._sweeps: list[Sweep] = []
+        self._sweeps: list[LinearSweep] = []
         self._firsts: list[int] = []
-        self._whole: dict[Region, Sweep] = {}
-        self._strays: dict[int, int] = {}  # positions by address, out of step with their region's sweep
+        self._whole: dict[Region, LinearSweep] = {}
+        self._resynced: dict[int, int] = {}  # positions by address, where a region's sweep has no boundary
 
     def _decoder(self) -> Decoder:
         return self._own_decoder or decoder_for(self.target, self.context)
 
     def finish(self) -> list[FunctionSymbol]:
-        symbols = [self._code.symbols[address] for address in sorted(self._code.symbols)]
+        symbols = [self._object.symbols[address] for address in sorted(self._object.symbols)]
         return [each for each in symbols if each.name or not self._is_padding(each.place)]
 
     def _is_padding(self, address: int) -> bool:
-        region = self._code.region_at(address)
+        region = self._object.region_at(address)
         return region is None or _is_all_padding(self._bytes_of(region))
 
     def enter(self, symbol: FunctionSymbol) -> int:
         # Labels that may be functions share a region, which need not be decoded again for each.
-        if symbol.target is not self.target or self._code.region_at(symbol.place) not in self._whole:
+        if symbol.target is not self.target or self._object.region_at(symbol.place) not in self._whole:
             self.target = symbol.target
             self.sites, self.stops = [], {}
-            self._sweeps, self._firsts, self._whole, self._strays = [], [], {}, {}
+            self._sweeps, self._firsts, self._whole, self._resynced = [], [], {}, {}
         return self.position_at(symbol.place)
 
     def extents(self) -> list[tuple[int, int]]:
-        return self._code.extents()
+        return self._object.extents()
 
     def place_of(self, position: int) -> int:
         return self.address_of(position)
@@ -102,17 +151,17 @@ class BinaryListing(Listing):
         """Data may decode as an instruction that takes in the start of the code after it."""
         following = self.address_of(min(position + 1, len(self.sites) - 1))
         for address in range(place + 4, following, 4):
-            if address in self._code.labels:
+            if address in self._object.labels:
                 following = address
                 break
         following = max(following, place + 4)
         return following, self.position_at(following) if following < end else NOWHERE
 
     def is_blank(self, start: int, end: int) -> bool:
-        region = self._code.region_at(start)
+        region = self._object.region_at(start)
         if region is None:
             return True
-        content = self._code.file.content(region.section)
+        content = self._object.file.content(region.section)
         return _is_all_padding(content.fetch(region.offset + start - region.address, (end - start) & ~3))
 
     def is_filler(self, place: int) -> bool:
@@ -126,14 +175,14 @@ class BinaryListing(Listing):
         return symbol.place
 
     def label_of(self, position: int) -> str:
-        return self._code.labels.get(self.address_of(position), "")
+        return self._object.labels.get(self.address_of(position), "")
 
     def symbol_at_address(self, address: int) -> FunctionSymbol | None:
-        found = self._code.symbols.get(address)
+        found = self._object.symbols.get(address)
         return None if found is None or found.is_tentative else found
 
     def label_address(self, label: str) -> int:
-        address = self._code.addresses.get(label)
+        address = self._object.addresses.get(label)
         return self.external_address(label) if address is None else address
 
     def address_of(self, position: int) -> int:
@@ -141,53 +190,53 @@ class BinaryListing(Listing):
         return sweep.region.address + sweep.offset_of(position)
 
     def position_at(self, address: int) -> int:
-        region = self._code.region_at(address)
+        region = self._object.region_at(address)
         if region is None:  # a branch may go to the very end of the code
-            region = self._code.region_at(address - 4)
+            region = self._object.region_at(address - 4)
         if region is None or (address - region.address) % 4:
             return NOWHERE
         if region not in self._whole:
             self._whole[region] = self._sweep_whole(region)
         position = self._known_position(region, address - region.address)
-        if position == NOWHERE:  # data before it has put the sweep out of step
-            return self._sweep_stray(self._whole[region], address - region.address).first
+        if position == NOWHERE:  # the sweep decoded data before it as a longer instruction
+            return self._sweep_to_resync(self._whole[region], address - region.address).first
         return position
 
     def _known_position(self, region: Region, offset: int) -> int:
         position = self._whole[region].position_at(offset)
-        return self._strays.get(region.address + offset, NOWHERE) if position == NOWHERE else position
+        return self._resynced.get(region.address + offset, NOWHERE) if position == NOWHERE else position
 
     def _bytes_of(self, region: Region) -> bytes:
-        return self._code.file.content(region.section).fetch(region.offset, region.size & ~3)
+        return self._object.file.content(region.section).fetch(region.offset, region.size & ~3)
 
-    def _sweep_whole(self, region: Region) -> Sweep:
+    def _sweep_whole(self, region: Region) -> LinearSweep:
         code = self._bytes_of(region)
         declared = (region.declared_size + 3) & ~3
         end = declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
-        sweep = Sweep(self._decoder(), region, code, code + PADDING, range(end), len(self.sites))
+        sweep = LinearSweep(self._decoder(), region, code, code + PADDING, range(end), len(self.sites))
         self._add(sweep, NOWHERE)
-        self.stops[sweep.end].next_function = self._code.function_after(region)
+        self.stops[sweep.end].next_function = self._object.function_after(region)
         return sweep
 
-    def _sweep_stray(self, whole: Sweep, start: int) -> Sweep:
-        """Decode until back in step with the sweep of the whole region."""
+    def _sweep_to_resync(self, whole: LinearSweep, start: int) -> LinearSweep:
+        """Decode from `start` until an instruction boundary of the whole region's sweep."""
         region, decoder = whole.region, self._decoder()
         position, end, resume = len(self.sites), start, NOWHERE
         while end < len(whole.code) and resume == NOWHERE:
-            self._strays[region.address + end] = position
+            self._resynced[region.address + end] = position
             position += 1
             end += decoder.lengths.at(whole.padded, end)
             resume = self._known_position(region, end)
         span = range(start, min(end, len(whole.code)))
-        sweep = Sweep(decoder, region, whole.code, whole.padded, span, len(self.sites))
+        sweep = LinearSweep(decoder, region, whole.code, whole.padded, span, len(self.sites))
         self._add(sweep, resume)
         return sweep
 
-    def _add(self, sweep: Sweep, resume: int) -> None:
+    def _add(self, sweep: LinearSweep, resume: int) -> None:
         self._sweeps.append(sweep)
         self._firsts.append(sweep.first)
         failed = self._add_sites(sweep)
-        relocations = self._code.relocations.get(sweep.region.section.index)
+        relocations = self._object.relocations.get(sweep.region.section.index)
         if relocations:
             self._relocate(sweep, relocations)
         if self._locator is not None:
@@ -198,13 +247,13 @@ class BinaryListing(Listing):
             self.stops[position] = Stop(gap_at(self.sites[position], problem), NOWHERE)
         self.add_stop(Stop(None, resume))
 
-    def _add_sites(self, sweep: Sweep) -> list[int]:
+    def _add_sites(self, sweep: LinearSweep) -> list[int]:
         """Returns the positions of those that are not understood."""
         sites = self.sites
         failed: list[int] = []
         address = sweep.region.section.address + sweep.region.offset + sweep.offset_of(sweep.first)
-        for stretch in sweep.stretches:
-            for index, instruction in enumerate(stretch.instructions):
+        for chunk in sweep.chunks:
+            for index, instruction in enumerate(chunk.instructions):
                 if instruction is STOP:
                     failed.append(len(sites))
                 elif instruction.kind & kinds.MIMG and self.target.generation < 10:
@@ -212,12 +261,12 @@ class BinaryListing(Listing):
                 site = Site(instruction)
                 site.address = address
                 sites.append(site)
-                address += stretch.sizes[index]
+                address += chunk.sizes[index]
         return failed
 
-    def _relocate(self, sweep: Sweep, relocations: dict[int, elf.Relocation]) -> None:
+    def _relocate(self, sweep: LinearSweep, relocations: dict[int, elf.Relocation]) -> None:
         position, offset = sweep.first, sweep.offset_of(sweep.first)
-        for size in b"".join([stretch.sizes for stretch in sweep.stretches]):
+        for size in b"".join([chunk.sizes for chunk in sweep.chunks]):
             site = self.sites[position]
             for start in range(offset, offset + size, 4):
                 relocation = relocations.get(sweep.region.offset + start)

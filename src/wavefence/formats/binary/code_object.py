@@ -14,7 +14,7 @@ from wavefence.formats.binary.code import BinaryListing
 from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.reader import Handle
-from wavefence.formats.binary.sources import Source
+from wavefence.formats.binary.sources import ByteSource
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.ir.edit import Edit
@@ -71,7 +71,7 @@ def _file_target(file: elf.Elf, gpu: str, options: ReadOptions) -> Target:
 class CodeObject(Program):
     """Raises InputError if it is damaged. If it cannot be decoded, it has a gap and no functions."""
 
-    def __init__(self, handle: Handle, source: Source, options: ReadOptions, context: Context) -> None:
+    def __init__(self, handle: Handle, source: ByteSource, options: ReadOptions, context: Context) -> None:
         super().__init__(handle.name, "")
         self._context = context
         self._layout: Layout | None = None
@@ -82,7 +82,7 @@ class CodeObject(Program):
         if reason:
             self.gaps.append(Gap(reason))
 
-    def _read(self, source: Source, options: ReadOptions, is_member: bool) -> str:
+    def _read(self, source: ByteSource, options: ReadOptions, is_member: bool) -> str:
         """Returns why its code cannot be checked, if so."""
         magic = source.head(0, 4)
         if magic in _NOT_YET_COMPILED:

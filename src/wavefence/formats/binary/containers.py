@@ -10,8 +10,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.binary import archives, coff, elf
-from wavefence.formats.binary.offloading import read_offload_binary
+from wavefence.formats.binary import elf, wrappers
 from wavefence.formats.binary.reader import (
     BITCODE_MAGICS,
     BUNDLE_MAGIC,
@@ -21,7 +20,7 @@ from wavefence.formats.binary.reader import (
     is_bundle,
     is_coff,
 )
-from wavefence.formats.binary.sources import GIB, Inflated, Memory, Source, Window, map_file
+from wavefence.formats.binary.sources import GIB, ByteSource, Inflated, InMemory, Window, map_file
 
 DEEPEST_NESTING: Final = 8
 MOST_CODE_OBJECTS: Final = 1 << 16
@@ -47,7 +46,7 @@ class Member:
         self.file = ""  # where the route starts, if a thin archive leads to another file
 
 
-def _inflate(source: Source) -> tuple[Inflated, int]:
+def _inflate(source: ByteSource) -> tuple[Inflated, int]:
     """What a compressed bundle holds, and the size of its header."""
     version, method = struct.unpack("<4xHH", source.read(0, 8, "the compressed bundle's header"))
     layout = _COMPRESSED_HEADERS.get(version)
@@ -59,7 +58,7 @@ def _inflate(source: Source) -> tuple[Inflated, int]:
     return Inflated(Window(source, start, end - start, "the compressed bundle"), method, sizes[-1]), start
 
 
-def follow(source: Source, route: Route) -> Source:
+def follow(source: ByteSource, route: Route) -> ByteSource:
     """The code object at the end of a route, ready to be read in any order."""
     for step in route:
         source = (
@@ -69,10 +68,10 @@ def follow(source: Source, route: Route) -> Source:
         return source
     if source.size > LARGEST_INFLATED_OBJECT:
         raise InputError(f"it inflates to more than the limit of {LARGEST_INFLATED_OBJECT // GIB} GiB")
-    return Memory(source.fetch(0, source.size))
+    return InMemory(source.fetch(0, source.size))
 
 
-def _skip_padding(source: Source, offset: int) -> int:
+def _skip_padding(source: ByteSource, offset: int) -> int:
     while offset < source.size:
         piece = source.head(offset, _PADDING_STEP)
         rest = piece.lstrip(b"\0\n")  # Darwin's archives pad with newlines
@@ -82,7 +81,7 @@ def _skip_padding(source: Source, offset: int) -> int:
     return offset
 
 
-def _may_be_for_gpu(bitcode: Source) -> bool:
+def _may_be_for_gpu(bitcode: ByteSource) -> bool:
     content = bitcode.fetch(0, bitcode.size)
     return any(name in content for name in _GPU_NAMES) or not re.search(_OTHER_TRIPLE, content)
 
@@ -97,15 +96,15 @@ class _Search:
         self.members: list[Member] = []
         self._entries = 0
 
-    def file(self, source: Source, route: Route, label: str, depth: int) -> None:
+    def file(self, source: ByteSource, route: Route, label: str, depth: int) -> None:
         """A whole file, or a member of an archive. `label` is for one that is itself the code."""
         _require_shallow(depth)
         head = source.head(0, HEAD_SIZE)
-        if head.startswith(archives.MAGIC):
-            for offset, size in archives.members(source):
+        if head.startswith(wrappers.ARCHIVE_MAGIC):
+            for offset, size in wrappers.archive_members(source):
                 member = Window(source, offset, size, "a member of the archive")
                 self.file(member, route + ((offset, size),), "member", depth + 1)
-        elif head.startswith(archives.THIN_MAGIC):
+        elif head.startswith(wrappers.THIN_MAGIC):
             raise InputError("a thin archive only lists other files, so it must be given by its own path")
         elif head.startswith(elf.MAGIC):
             if elf.is_for_gpu(source):
@@ -116,12 +115,12 @@ class _Search:
             if _may_be_for_gpu(source):
                 self.members.append(Member(label, route, ""))
         elif is_coff(head):
-            self._host(source, coff.sections_of(source), route)
+            self._host(source, wrappers.coff_sections(source), route)
         elif is_bundle(head) or not depth:
             self._bundles(source, route, depth)
 
-    def thin_archive(self, source: Source, folder: str) -> None:
-        for name in dict.fromkeys(archives.thin_members(source)):
+    def thin_archive(self, source: ByteSource, folder: str) -> None:
+        for name in dict.fromkeys(wrappers.thin_members(source)):
             path, first = os.path.join(folder, name), len(self.members)
             try:
                 if not os.path.isfile(path):
@@ -133,7 +132,9 @@ class _Search:
                 member.file = path
                 member.label = f"{name}:{member.label}" if member.label else name
 
-    def _host(self, source: Source, sections: Iterable[elf.Section | coff.Section], route: Route) -> None:
+    def _host(
+        self, source: ByteSource, sections: Iterable[elf.Section | wrappers.CoffSection], route: Route
+    ) -> None:
         for section in sections:
             is_entry = section.name.startswith(BUNDLE_MAGIC.decode())  # of an object built with -fgpu-rdc
             if section.size and (is_entry or section.name.startswith((".hip_fatbin", ".llvm.offloading"))):
@@ -144,7 +145,7 @@ class _Search:
                 else:
                     self._bundles(content, inside, 1)
 
-    def _bundles(self, source: Source, route: Route, depth: int) -> None:
+    def _bundles(self, source: ByteSource, route: Route, depth: int) -> None:
         """A linker puts the bundles of all its inputs one after another."""
         offset = 0
         while offset < source.size:
@@ -154,8 +155,8 @@ class _Search:
             )
             offset = _skip_padding(source, offset + size)
 
-    def _bundle(self, source: Source, route: Route, depth: int) -> int:
-        """Returns how many bytes it takes."""
+    def _bundle(self, source: ByteSource, route: Route, depth: int) -> int:
+        """Search the bundle that the source starts with, and return its size."""
         _require_shallow(depth)
         head = source.head(0, len(BUNDLE_MAGIC))
         if head.startswith(OFFLOAD_MAGIC):
@@ -174,9 +175,9 @@ class _Search:
                 end = max(end, offset + size)
         return end
 
-    def _offload_binary(self, source: Source, route: Route, depth: int) -> int:
+    def _offload_binary(self, source: ByteSource, route: Route, depth: int) -> int:
         self._count(1)
-        image, size = read_offload_binary(source)
+        image, size = wrappers.read_offload_binary(source)
         if image.size and (not image.triple or "amd" in image.triple):
             content = Window(source, image.offset, image.size, "the offload binary's image")
             name = f"{image.triple}-{image.arch}"
@@ -190,7 +191,7 @@ class _Search:
                 f"it is corrupt, or has more than the limit of {MOST_CODE_OBJECTS:,} bundle entries"
             )
 
-    def _index(self, source: Source) -> tuple[list[tuple[int, int, str]], int]:
+    def _index(self, source: ByteSource) -> tuple[list[tuple[int, int, str]], int]:
         """Each entry's offset, size and name, and where this list of them ends."""
         count = int.from_bytes(source.read(len(BUNDLE_MAGIC), 8, "the bundle's header"), "little")
         self._count(max(count, 1))
@@ -210,7 +211,7 @@ class _Search:
             end = offset + size if size else end
         return entries, position
 
-    def _entry(self, source: Source, name: str, route: Route, depth: int) -> None:
+    def _entry(self, source: ByteSource, name: str, route: Route, depth: int) -> None:
         if is_bundle(source.head(0, HEAD_SIZE)):
             self._bundle(source, route, depth + 1)
         elif not name.startswith("host-") and "-nvptx" not in name:
@@ -218,11 +219,11 @@ class _Search:
             self.members.append(Member(name[start + 1 :], route, ""))
 
 
-def find_members(source: Source, path: str = "") -> list[Member]:
+def find_members(source: ByteSource, path: str = "") -> list[Member]:
     """Damage ends the list with a member that says so, which leaves those before it to be checked."""
     search = _Search()
     try:
-        if path and source.head(0, len(archives.THIN_MAGIC)) == archives.THIN_MAGIC:
+        if path and source.head(0, len(wrappers.THIN_MAGIC)) == wrappers.THIN_MAGIC:
             search.thin_archive(source, os.path.dirname(os.path.realpath(path)))
         else:
             search.file(source, (), "", 0)

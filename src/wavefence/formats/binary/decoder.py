@@ -1,4 +1,4 @@
-"""Encodings into instructions. Each distinct one is decoded once, however many kernels and files have it."""
+"""Encodings into instructions. A context decodes each distinct one once, however many files have it."""
 
 import re
 from typing import Final
@@ -6,20 +6,68 @@ from typing import Final
 from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.assembly.instructions import InstructionParser
-from wavefence.formats.binary import fillers
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.ir.instruction import Instruction
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import Disassembler, find_disassembler
 
+_REFILL_ATTEMPTS: Final = 2
+
 OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
 
 
-class Stretch:
-    """A few instructions in a row. Kernels repeat each other in stretches, which take one look-up each."""
+class _IgnoredField:
+    """Bits that the hardware ignores. Assemblers fill them differently, and LLVM decodes only its own way.
+
+    Masks are over the whole encoding, read as one little-endian number.
+    """
+
+    def __init__(self, mask: int, value: int, field: int, *fillings: int) -> None:
+        self.mask = mask
+        self.value = value
+        self.field = field
+        self.fillings = fillings * (
+            _REFILL_ATTEMPTS // len(fillings)
+        )  # LLVM 22's, then that of later versions
+
+
+_OPCODE: Final = 0xFFFF_0000  # with the format's own bits, in VOP3P
+_SCALE_SOURCE: Final = 0x1FF << 50
+_FP4_WMMA: Final = 0xCC88_0000
+_FP4_SELECT: Final = 1 << 14
+_SECOND_HALF: Final = 64  # of a scaled WMMA
+
+_IGNORED_ON_GFX1250: Final = [
+    # The third source of a WMMA's scale prefix (llvm#178404).
+    _IgnoredField(_OPCODE, 0xCC35_0000, _SCALE_SOURCE, 0x100 << 50, 0x80 << 50),
+    _IgnoredField(_OPCODE, 0xCC3A_0000, _SCALE_SOURCE, 0x100 << 50, 0x80 << 50),
+    # The rest are as AMD's own assembler leaves them in AITER's kernels. An FP4 WMMA selects no halves.
+    _IgnoredField(_OPCODE, _FP4_WMMA, _FP4_SELECT, _FP4_SELECT),
+    _IgnoredField(
+        _OPCODE << _SECOND_HALF,
+        _FP4_WMMA << _SECOND_HALF,
+        _FP4_SELECT << _SECOND_HALF,
+        _FP4_SELECT << _SECOND_HALF,
+    ),
+    # A tensor transfer has the form of an image access, but no dim, dmask or fifth address.
+    _IgnoredField(0xFC3F_8000, 0xD031_0000, 0xFF << 56 | 0xF << 22 | 7, 0x7C << 56 | 1 << 22 | 1),
+]
+
+
+def _refilled(encoding: bytes, attempt: int) -> bytes:
+    """A gfx1250 encoding with the same meaning, which LLVM may know."""
+    bits = int.from_bytes(encoding, "little")
+    for ignored in _IGNORED_ON_GFX1250:
+        if bits & ignored.mask == ignored.value and ignored.field >> 8 * len(encoding) == 0:
+            bits = bits & ~ignored.field | ignored.fillings[attempt]
+    return bits.to_bytes(len(encoding), "little")
+
+
+class Chunk:
+    """A few consecutive instructions. Kernels have many chunks in common, and each takes one look-up."""
 
     def __init__(self, instructions: list[Instruction], sizes: bytes) -> None:
         self.instructions = instructions  # STOP stands for what is not understood
@@ -31,10 +79,10 @@ class Decoder:
         self.lengths = Lengths(target)
         self._disassembler = disassembler
         self._instructions: dict[bytes, Instruction] = {}
-        self._stretches: dict[bytes, Stretch] = {}
+        self._chunks: dict[bytes, Chunk] = {}
         self._unknown_texts: dict[bytes, str] = {}
         self._gpu = target.gpu
-        self._has_fillers = target.has("gfx1250-insts")
+        self._has_ignored_fields = target.has("gfx1250-insts")
         self._parser = InstructionParser(target, context)
         self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
         wave = f"+wavefrontsize{32 if target.wave32 else 64}"
@@ -42,24 +90,26 @@ class Decoder:
         has_halves = target.has("true16")
         self._features = [f"{wave},+real-true16", f"{wave},-real-true16"] if has_halves else [wave]
 
-    def decode(self, pieces: list[bytes]) -> list[Stretch]:
-        new = {piece: self.lengths.split(piece) for piece in pieces if piece not in self._stretches}
+    def decode(self, pieces: list[bytes]) -> list[Chunk]:
+        new = {piece: self.lengths.split(piece) for piece in pieces if piece not in self._chunks}
         known = self._instructions
-        self._learn(list({each: 0 for encodings in new.values() for each in encodings if each not in known}))
+        self._decode_new(
+            list({each: 0 for encodings in new.values() for each in encodings if each not in known})
+        )
         for piece, encodings in new.items():
             sizes = bytes([len(each) for each in encodings])
-            self._stretches[piece] = Stretch([known[each] for each in encodings], sizes)
-        return [self._stretches[piece] for piece in pieces]
+            self._chunks[piece] = Chunk([known[each] for each in encodings], sizes)
+        return [self._chunks[piece] for piece in pieces]
 
-    def _learn(self, new: list[bytes]) -> None:
-        new = self._learn_as(new, [self._canonical(each) for each in new])
-        for attempt in range(fillers.ATTEMPTS if self._has_fillers else 0):
-            new = self._learn_as(new, [fillers.refilled(each, attempt) for each in new])
+    def _decode_new(self, new: list[bytes]) -> None:
+        new = self._decode_as(new, [self._canonical(each) for each in new])
+        for attempt in range(_REFILL_ATTEMPTS if self._has_ignored_fields else 0):
+            new = self._decode_as(new, [_refilled(each, attempt) for each in new])
         for encoding in new:
             self._instructions[encoding] = STOP
 
-    def _learn_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
-        """Returns the encodings that are still not understood."""
+    def _decode_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
+        """Decode each encoding as its spelling, which means the same. Returns those that still fail."""
         for features in self._features:
             if encodings:
                 texts = self._disassembler.disassemble(self._gpu, features, spellings)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, Final
 
 from wavefence.errors import InputError
-from wavefence.formats.binary.sources import Source, Window
+from wavefence.formats.binary.sources import ByteSource, Window
 
 MAGIC: Final = b"\x7fELF"
 _LITTLE_ENDIAN_64: Final = b"\2\1"
@@ -40,12 +40,12 @@ def _structures() -> Any:
     return structures
 
 
-def is_elf64(source: Source) -> bool:
+def is_elf64(source: ByteSource) -> bool:
     """Neither GPU code nor a host for it comes in any other form."""
     return source.read(0, 6, "the ELF header")[4:] == _LITTLE_ENDIAN_64
 
 
-def is_for_gpu(source: Source) -> bool:
+def is_for_gpu(source: ByteSource) -> bool:
     return int.from_bytes(source.read(18, 2, "the ELF header"), "little") == _AMDGPU
 
 
@@ -96,7 +96,7 @@ class Relocation:
 
 
 class Elf:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source = source
         header = _structures().Elf_Ehdr.parse(source.read(0, _HEADER_SIZE, "the ELF header"))
         self.os_abi = source.fetch(7, 1)[0]
@@ -130,7 +130,7 @@ class Elf:
             raise InputError(f"corrupt ELF file: it refers to section {index}, but has {len(self.sections)}")
         return self.sections[index]
 
-    def content(self, section: Section) -> Source:
+    def content(self, section: Section) -> ByteSource:
         return Window(
             self._source, section.offset if section.size else 0, section.size, f"section {section.index}"
         )

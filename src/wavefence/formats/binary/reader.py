@@ -48,9 +48,9 @@ class Handle(NamedTuple):
 def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
     """No handles if the file holds no AMD GPU code. Given its content, the path is only a name."""
     from wavefence.formats.binary.containers import find_members
-    from wavefence.formats.binary.sources import Memory, map_file
+    from wavefence.formats.binary.sources import InMemory, map_file
 
-    members = find_members(map_file(path), path) if content is None else find_members(Memory(content))
+    members = find_members(map_file(path), path) if content is None else find_members(InMemory(content))
     return [
         Handle(
             each.file or path,
@@ -69,12 +69,12 @@ def open_code_object(
     """Raises InputError if it is damaged, and LlvmError if there is no LLVM to decode it."""
     from wavefence.formats.binary.code_object import CodeObject
     from wavefence.formats.binary.containers import follow
-    from wavefence.formats.binary.sources import Memory, map_file
+    from wavefence.formats.binary.sources import InMemory, map_file
 
     if handle.problem:
         raise InputError(handle.problem, handle.name)
     try:
-        source = follow(map_file(handle.path) if content is None else Memory(content), handle.route)
+        source = follow(map_file(handle.path) if content is None else InMemory(content), handle.route)
     except InputError as error:
         raise error.at(handle.name) from None
     return CodeObject(handle, source, options, context)

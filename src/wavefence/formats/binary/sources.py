@@ -18,7 +18,7 @@ ZSTD: Final = 1
 _FEED: Final = 1024
 
 
-class Source(ABC):
+class ByteSource(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
 
@@ -42,7 +42,7 @@ class Source(ABC):
         """Bytes that are known to be within bounds."""
 
 
-class Memory(Source):
+class InMemory(ByteSource):
     def __init__(self, content: bytes | mmap.mmap) -> None:
         super().__init__(len(content))
         self._content = content
@@ -51,21 +51,21 @@ class Memory(Source):
         return self._content[offset : offset + size]
 
 
-def map_file(path: str) -> Source:
+def map_file(path: str) -> ByteSource:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or not status.st_size:
-            return Memory(read_bytes(path))
+            return InMemory(read_bytes(path))
         if status.st_size > LARGEST_FILE:
             raise InputError(f"it is larger than the limit of {LARGEST_FILE // GIB} GiB", path)
         with open(path, "rb") as file:
-            return Memory(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return InMemory(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", path) from None
 
 
-class Window(Source):
-    def __init__(self, whole: Source, offset: int, size: int, what: str) -> None:
+class Window(ByteSource):
+    def __init__(self, whole: ByteSource, offset: int, size: int, what: str) -> None:
         whole.require(offset, size, what)
         super().__init__(size)
         self._whole = whole
@@ -96,10 +96,10 @@ def _decompressor(method: int) -> tuple[_Decompressor, type[Exception]]:
     return zstandard.ZstdDecompressor(max_window_size=2 * GIB).decompressobj(), zstandard.ZstdError
 
 
-class Inflated(Source):
+class Inflated(ByteSource):
     """Only the piece last inflated is kept. Reading forwards is cheap; going back starts again."""
 
-    def __init__(self, packed: Source, method: int, size: int) -> None:
+    def __init__(self, packed: ByteSource, method: int, size: int) -> None:
         if method not in (ZLIB, ZSTD):
             raise InputError(f"the bundle is compressed by an unknown method, {method}")
         if size > LARGEST_INFLATED:

@@ -4,8 +4,8 @@ import re
 from typing import Final
 
 from wavefence.errors import InputError
+from wavefence.formats.mir.instructions import LineReader
 from wavefence.formats.mir.lexing import masked, split_list, whole_number, without_comments
-from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.operands import read_register
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block, Function

@@ -1,14 +1,14 @@
 """Reading one line of a MIR body into an instruction."""
 
+import re
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.mir import inline_asm
 from wavefence.formats.mir.header import Numbering
 from wavefence.formats.mir.ir_module import IrFunction
 from wavefence.formats.mir.lexing import masked, split_list
 from wavefence.formats.mir.memory_operands import AccessReader
-from wavefence.formats.mir.operands import read_operand
+from wavefence.formats.mir.operands import inline_asm_kind, inline_asm_operands, read_operand
 from wavefence.ir import operand as op
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.memory import MemoryAccess
@@ -29,6 +29,10 @@ _NOTES: Final = (
 )  # fmt: skip
 _REGISTER_SLOTS: Final = ("addr", "data0", "data1", "saddr", "sbase", "srsrc", "ssamp", "vaddr", "vdata")
 _NUMBER_SLOTS: Final = ("simm16", "offset", "cpol", "gds", "dmask", "tfe", "lwe", "clamp", "omod")
+
+# With no string, comment, bracket or note, text can be cut at any comma.
+_PLAIN: Final = re.compile(r"[-\w$%., ]*")
+_UNUSUAL: Final = "this line needs lexing"
 
 
 class InstructionReader:
@@ -56,7 +60,7 @@ class InstructionReader:
         operands: list[Operand] = []
         if equals >= 0:
             self.add_operands(line[:equals].split(","), True, operands)
-        flags, code, rest = split_opcode(line[equals + 1 : end])
+        flags, code, rest = _split_opcode(line[equals + 1 : end])
         is_simple = "(" not in rest and '"' not in rest and code.name != "CFI_INSTRUCTION"
         pieces = (rest.split(",") if is_simple else split_list(rest)) if rest else []
         notes: list[str] = []
@@ -93,8 +97,8 @@ class InstructionReader:
 
     def assemble(self, code: Opcode, operands: list[Operand]) -> Instruction:
         if code.kind & kinds.INLINE_ASM:
-            instruction = Instruction(code, inline_asm.with_comments(operands))
-            instruction.kind |= inline_asm.memory_kind(operands)
+            instruction = Instruction(code, inline_asm_operands(operands))
+            instruction.kind |= inline_asm_kind(operands)
             return instruction
         if not self.printed_by_llc:
             operands = self._as_llc_reads(code, operands)
@@ -148,7 +152,7 @@ def _require_implicit(wanted: list[Register], is_def: int, operands: list[Operan
             raise InputError(f"the operand '{spelling} ${register.name}' is missing")
 
 
-def split_opcode(text: str) -> tuple[list[str], Opcode, str]:
+def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
     """The flags, the opcode and the text of the operands."""
     flags: list[str] = []
     while True:
@@ -163,3 +167,71 @@ def split_opcode(text: str) -> tuple[list[str], Opcode, str]:
     if code is None:
         raise InputError(f"unknown opcode '{words[0]}'")
     return [flag for flag in _FLAGS if flag in flags] if len(flags) > 1 else flags, code, text.rstrip()
+
+
+class _OpcodePart:
+    """A line from its `=` to its first comma: flags, opcode and first operand."""
+
+    def __init__(self, text: str, reader: InstructionReader) -> None:
+        self.flags, self.code, first = _split_opcode(text)
+        if self.code.kind & kinds.INLINE_ASM or self.code.name == "CFI_INSTRUCTION":
+            raise InputError(_UNUSUAL)
+        self.operands: list[Operand] = []
+        reader.add_operands([first] if first else [], False, self.operands)
+
+
+class LineReader:
+    """The fast path, which caches the parts of lines: few lines repeat, but nearly all of their parts do."""
+
+    def __init__(self, instructions: InstructionReader) -> None:
+        self.instructions = instructions
+        self.known: dict[str, Instruction] = {}  # by the whole line
+        self.live_ins: dict[str, tuple[int, str]] = {}  # the units and the spelling of each
+        self._opcode_parts: dict[str, _OpcodePart] = {}
+        self._results: dict[str, list[Operand]] = {}
+        self._sources: dict[str, list[Operand]] = {}
+
+    def read_usual(self, text: str) -> Instruction | None:
+        """An instruction as llc prints most. None for any other line, right or wrong."""
+        try:
+            return self._read(text)
+        except InputError:
+            return None
+
+    def _read(self, text: str) -> Instruction:
+        colons = text.find("::")
+        end = len(text) if colons < 0 else colons
+        equals = text.find("=", 0, end)
+        implicit = text.find(", implicit", equals + 1, end)
+        pieces = text[equals + 1 : end if implicit < 0 else implicit].split(",")
+        part = self._opcode_parts.get(pieces[0])
+        if part is None:
+            part = self._opcode_parts[pieces[0]] = _OpcodePart(_plain(pieces[0]), self.instructions)
+        operands = part.operands.copy() if equals < 0 else self._operands(text[:equals], True) + part.operands
+        for position in range(1, len(pieces)):
+            operands.append(self._operands(pieces[position], False)[0])
+        if implicit >= 0:
+            operands.extend(self._operands(text[implicit + 1 : end], False))
+        instruction = self.instructions.assemble(part.code, operands)
+        instruction.flags = part.flags
+        instruction.text = text
+        if colons >= 0:
+            if ";" in text:
+                raise InputError(_UNUSUAL)
+            instruction.memory = self.instructions.memory(text[colons + 2 :])
+        return instruction
+
+    def _operands(self, text: str, are_results: bool) -> list[Operand]:
+        known = self._results if are_results else self._sources
+        operands = known.get(text)
+        if operands is None:
+            operands = []
+            self.instructions.add_operands(_plain(text).split(","), are_results, operands)
+            known[text] = operands
+        return operands
+
+
+def _plain(text: str) -> str:
+    if _PLAIN.fullmatch(text) is None:
+        raise InputError(_UNUSUAL)
+    return text

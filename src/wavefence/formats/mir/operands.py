@@ -1,16 +1,20 @@
-"""Reading one MIR operand."""
+"""One MIR operand from its text, and the two kinds of immediate that MIR spells out.
+
+Source of INLINEASM's flag words: LLVM's InlineAsm.h.
+"""
 
 import re
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.mir.delay_spelling import read_delay
 from wavefence.formats.mir.header import Numbering
 from wavefence.formats.mir.lexing import whole_number
 from wavefence.ir import operand as op
-from wavefence.ir.operand import Operand
-from wavefence.isa import registers
+from wavefence.ir.operand import IMMEDIATE, Operand
+from wavefence.isa import kinds, registers
+from wavefence.isa.delay_fields import pack_delay, unpack_delay
 from wavefence.isa.registers import NO_REGISTER, PHYSICAL_UNITS, Register
+from wavefence.isa.tables import Table
 
 _FLAGS: Final = {
     "implicit": op.IMPLICIT,
@@ -29,6 +33,22 @@ _NOT_REGISTERS: Final = ("%stack.", "%fixed-stack.", "%const.", "%jump-table.", 
 # Operands that passes only carry along: names, metadata, typed constants and `keyword(...)`.
 _OPAQUE: Final = re.compile(r"[@&!<]|(i\d+|half|bfloat|float|double) |[a-z-]+\(")
 _SYMBOL: Final = re.compile(r'(?:target-flags\(([^)]*)\)\s*)?([@&])("[^"]*"|[-\w$.]+)(?:\s*([-+])\s*(\d+))?')
+
+_DEPENDENCIES: Final = [
+    "NONE",
+    *[f"VALU_DEP_{number}" for number in range(1, 5)],
+    *[f"TRANS32_DEP_{number}" for number in range(1, 4)],
+    *[f"SALU_CYCLE_{number}" for number in range(8)],
+]
+_SKIPS: Final = ["SAME", "NEXT", *[f"SKIP_{number}" for number in range(1, 7)]]
+
+_CLASSES: Final = Table("register_classes")
+_EFFECTS: Final = (
+    (1, "sideeffect"), (8, "mayload"), (16, "maystore"), (32, "isconvergent"),
+    (2, "alignstack"), (64, "unwind"),
+)  # fmt: skip
+_GROUPS: Final = ("?", "reguse", "regdef", "regdef-ec", "clobber", "imm", "mem", "mem")
+_MEMORY_CONSTRAINTS: Final = ("unknown", "es", "i", "k", "m", "o", "v")
 
 
 def read_register(name: str) -> Register:
@@ -98,7 +118,7 @@ def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
     if text[0] == "-" or text[0].isdigit():
         return op.immediate(_number(text))
     if text.startswith(".id0_"):
-        return op.immediate(read_delay(text))
+        return op.immediate(_read_delay(text))
     if text.startswith("%bb."):
         number = numbering.block(text)
         return Operand(op.BLOCK, NO_REGISTER, 0, number, f"%bb.{number}")
@@ -122,3 +142,59 @@ def _tidy_symbol(text: str) -> str:
         name = name[1:-1]
     prefix = f"target-flags({', '.join(flags.replace(',', ' ').split())}) " if flags else ""
     return prefix + sigil + name + (f" {sign} {offset.lstrip('0')}" if offset.lstrip("0") else "")
+
+
+def spell_delay(immediate: int) -> str:
+    """S_DELAY_ALU's immediate as MIR has it: `.id0_VALU_DEP_1_skip_NEXT_id1_SALU_CYCLE_1`."""
+    first, skip, second = unpack_delay(immediate)
+    text = ".id0_" + _DEPENDENCIES[first]
+    return f"{text}_skip_{_SKIPS[skip]}_id1_{_DEPENDENCIES[second]}" if skip or second else text
+
+
+def _read_delay(text: str) -> int:
+    first, _, rest = text.removeprefix(".id0_").partition("_skip_")
+    skip, _, second = (rest or "SAME_id1_NONE").partition("_id1_")
+    if first not in _DEPENDENCIES or skip not in _SKIPS or second not in _DEPENDENCIES:
+        raise InputError(f"cannot read the delay {text}")
+    return pack_delay(_DEPENDENCIES.index(first), _SKIPS.index(skip), _DEPENDENCIES.index(second))
+
+
+def inline_asm_kind(operands: list[Operand]) -> int:
+    """Whether the assembly says that it loads or stores."""
+    effects = operands[1].value
+    return (kinds.LOADS if effects & 8 else 0) | (kinds.STORES if effects & 16 else 0)
+
+
+def _describe_group(word: int) -> str:
+    group = _GROUPS[word & 7]
+    detail = word >> 16 & 0x7FFF
+    if word >> 31 & 1:
+        return f"{group} tiedto:${detail}"
+    if group == "mem":
+        return f"mem:{_MEMORY_CONSTRAINTS[detail] if detail < len(_MEMORY_CONSTRAINTS) else detail}"
+    if group != "imm" and detail & 0x3FFF:
+        register_class = _CLASSES.find(str((detail & 0x3FFF) - 1))
+        if register_class is None:
+            raise InputError(f"the inline assembly flag {word} names no register class")
+        group += ":" + register_class[0]
+    return group + " foldable" if word >> 30 & 1 else group
+
+
+def _commented(word: int, comment: str) -> Operand:
+    return Operand(IMMEDIATE, NO_REGISTER, 0, word, f"{word} /* {comment} */")
+
+
+def inline_asm_operands(operands: list[Operand]) -> list[Operand]:
+    """Each flag word gets the comment in which llc explains it."""
+    if len(operands) < 2 or operands[1].kind != IMMEDIATE:
+        raise InputError("inline assembly needs its text and its flags")
+    result = operands.copy()
+    effects = operands[1].value
+    names = [name for bit, name in _EFFECTS if effects & bit]
+    result[1] = _commented(effects, " ".join([*names, "inteldialect" if effects & 4 else "attdialect"]))
+    position = 2
+    while position < len(operands) and operands[position].kind == IMMEDIATE:
+        word = operands[position].value
+        result[position] = _commented(word, _describe_group(word))
+        position += 1 + (word >> 3 & 0x1FFF)
+    return result

@@ -7,9 +7,8 @@ from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.header import HeaderReader, Numbering, Renumbering
-from wavefence.formats.mir.instructions import InstructionReader
+from wavefence.formats.mir.instructions import InstructionReader, LineReader
 from wavefence.formats.mir.ir_module import IrFunction, IrModule
-from wavefence.formats.mir.lines import LineReader
 from wavefence.formats.mir.sync_scopes import SyncScopes
 from wavefence.ir.function import Function
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
@@ -59,7 +58,7 @@ def read_mir(text: str, name: str, options: MirOptions, context: Context | None 
         raise InputError(message, name, error.line) from None
 
 
-def _is_filler(line: str) -> bool:
+def _is_blank_or_comment(line: str) -> bool:
     return not line or line.isspace() or ("#" in line and line.lstrip().startswith("#"))
 
 
@@ -67,13 +66,13 @@ def _is_indented(line: str) -> bool:
     return not line or ord(line[0]) == _SPACE
 
 
-def _parts_documents(line: str) -> bool:
+def _is_document_marker(line: str) -> bool:
     return not _is_indented(line) and line.startswith(("---", "..."))
 
 
 def _outdent(lines: list[str], start: int, end: int) -> None:
     """YAML lets a whole document be indented."""
-    while _is_filler(lines[start]):
+    while _is_blank_or_comment(lines[start]):
         start += 1
     indent = " " * (len(lines[start]) - len(lines[start].lstrip(" ")))
     if indent:
@@ -115,7 +114,7 @@ class _FileReader:
 
     def _note_last_line(self) -> None:
         for position in range(len(self._lines) - 1, -1, -1):
-            if not _is_filler(self._lines[position]):
+            if not _is_blank_or_comment(self._lines[position]):
                 self._last_line = (self._lines_before + position + 1, self._lines[position])
                 return
 
@@ -124,19 +123,19 @@ class _FileReader:
         start = 0
         while start < len(lines):
             line = lines[start]
-            if _is_filler(line) or line.startswith("..."):
+            if _is_blank_or_comment(line) or line.startswith("..."):
                 start += 1
                 continue
             is_ir = line.startswith("---") and line[3:].lstrip().startswith("|")
             start += int(line.startswith("---"))
             end = start
-            while end < len(lines) and not _parts_documents(lines[end]):
+            while end < len(lines) and not _is_document_marker(lines[end]):
                 end += 1
             if is_ir:
                 self._file.ir_lines = [line for line in lines[start:end] if not line.startswith("#")]
                 self._scopes.ir_lines = self._file.ir_lines
                 self._module = IrModule(self._file.ir_lines, self._scopes)
-            elif not all(_is_filler(lines[position]) for position in range(start, end)):
+            elif not all(_is_blank_or_comment(lines[position]) for position in range(start, end)):
                 self._read_function(start, end)
             start = end
 
@@ -160,7 +159,7 @@ class _FileReader:
         body_end = min(body + 1, end)
         while body_end < end and (_is_indented(lines[body_end]) or lines[body_end][0] in "\t#"):
             body_end += 1
-        kept = [line for line in lines[start:body] + lines[body_end:end] if not _is_filler(line)]
+        kept = [line for line in lines[start:body] + lines[body_end:end] if not _is_blank_or_comment(line)]
         header = "\n".join(kept) + "\n"
         if " :" in header:
             header = re.sub(r"(?m)^( *[\w-]+) +:", r"\1:", header)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.formats.mir.body import BlockHead, implied_successors, number_after
-from wavefence.formats.mir.delay_spelling import spell_delay
+from wavefence.formats.mir.operands import spell_delay
 from wavefence.formats.mir.reader import MirFile
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block

@@ -1,4 +1,4 @@
-"""Copies of a source and its includes that make llvm-mc say where each byte of code came from.
+"""Instrumented copies of a source and its includes, which make llvm-mc say where each byte came from.
 
 A `.loc` goes before each statement that may make code, and at the start and the end of each macro,
 repeat and file. So the line table becomes a trace of the expansion, and the code stays as it was.
@@ -13,8 +13,7 @@ from wavefence.errors import InputError
 from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.expressions import symbol_names
-from wavefence.formats.assembly.includes import include_path
-from wavefence.formats.assembly.source import Source, Statement
+from wavefence.formats.assembly.source import Source, Statement, include_path
 from wavefence.formats.files import encode_text
 from wavefence.formats.metadata import Metadata
 from wavefence.formats.program import ReadOptions
@@ -25,7 +24,7 @@ _CALL_COST: Final = 10  # about the statements that we add to each call
 _MOST_FILLED: Final = 16_000_000
 _MOST_TURNS: Final = 10 * MOST_STATEMENTS  # of nested repeats, if each inner one always ran
 
-# The first lines of the trace are events. Each later one is an index into `Shadow.places`.
+# The first lines of the trace are events. Each later one is an index into `InstrumentedSources.places`.
 ENTER: Final = 1
 LEAVE: Final = 2
 LABEL: Final = 3
@@ -49,7 +48,7 @@ _MAKES_NO_CODE: Final = (
     | directives.DECLARATIONS
     | frozenset([".if", ".else", ".elseif", ".endif", ".type", ".size", ".error", ".altmacro", ".noaltmacro"])
 )
-# What says nothing about the code is left out, since it may be newer or older than this LLVM.
+# Directives that do not affect the code are left out, since this LLVM may not know them.
 _LEFT_OUT: Final = directives.DEBUG_LINES | frozenset([*directives.TARGET_IDS, ".prefalign"])
 _LEFT_OUT_PREFIXES: Final = (".cfi_", ".hsa_code_object_", ".amdgpu_", ".end_amdgpu_")
 _STILL_NEEDED: Final = (".amdgpu_hsa_kernel", ".amdgpu_lds")
@@ -61,7 +60,7 @@ _PARAMETER: Final = r"(?<![\w.$])[\w.$]*\\(?:[\w.$\\@]|\(\))*"  # with the name 
 _NO_PARAMETER: Final = r'"|\\(?![A-Za-z_@+(])'
 
 
-class Place:
+class SourceStatement:
     def __init__(self, source: Source, statement: Statement, word: str) -> None:
         self.source = source
         self.statement = statement
@@ -110,11 +109,11 @@ def _block_lengths(statements: list[Statement]) -> dict[int, int]:
     return lengths
 
 
-class Shadow:
+class InstrumentedSources:
     """The copies are written into a folder, and `main` is the one to assemble."""
 
     def __init__(self, sources: list[Source], options: ReadOptions, folder: str) -> None:
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, SourceStatement] = {}
         self.declared: set[str] = set(directives.LOADER_SYMBOLS)  # symbols that another file may define
         self._options = options
         paths = [os.path.join(folder, f"{number}.s") for number in range(len(sources))]
@@ -122,10 +121,10 @@ class Shadow:
         self._lines: dict[str, list[int]] = {}  # for each line of a copy, that of its source
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
         self.macros: set[str] = set()
-        self.settings: dict[int, Place] = {}  # by their index in DESCRIPTOR_SECTION
+        self.settings: dict[int, SourceStatement] = {}  # by their index in DESCRIPTOR_SECTION
         self._records: list[str] = []  # for the descriptor that is being copied
         self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
-        self._metadata_line = 0  # that which the copy of a block of metadata has come to
+        self._metadata_line = 0  # the last source line that the copy of a metadata block has
         self.main = paths[0]
         for source in sources:
             self.macros.update(
@@ -135,7 +134,7 @@ class Shadow:
             self._write(source, path)
 
     def original(self, path: str, line: int) -> tuple[str, int]:
-        """The place that a line of a copy stands for. Any other place stands for itself."""
+        """The file and line that a line of a copy came from. Any other path is returned as it is."""
         lines = self._lines.get(path)
         return (self._names[path], lines[min(line, len(lines)) - 1]) if lines else (path, line)
 
@@ -169,15 +168,19 @@ class Shadow:
                 copied = [] if settings else [f"{label}:" for label in statement.labels]
                 settings, opened_on = (settings, opened_on) if settings else (word, statement.line)
                 if settings == directives.KERNEL_METADATA:
-                    copied += self._copy_metadata(Place(source, statement, settings), word, opened_on)
+                    copied += self._copy_metadata(
+                        SourceStatement(source, statement, settings), word, opened_on
+                    )
                 else:
                     copied += _copy_setting(statement.text, word, settings)
                     if settings == ".amdhsa_kernel":
-                        copied += self._record_setting(Place(source, statement, settings), word, arguments)
+                        copied += self._record_setting(
+                            SourceStatement(source, statement, settings), word, arguments
+                        )
                 settings = "" if word.startswith(".end_amd") else settings
             else:
                 copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
-                copied += self._copy(Place(source, statement, word), word, arguments, lengths)
+                copied += self._copy(SourceStatement(source, statement, word), word, arguments, lengths)
             copy += copied
             lines += [statement.line] * len(copied)
         if settings:
@@ -186,12 +189,12 @@ class Shadow:
         with open(path, "wb") as file:
             file.write(encode_text("\n".join([*copy, *end, ""])))
 
-    def _marked(self, place: Place) -> str:
+    def _marked(self, place: SourceStatement) -> str:
         number = len(self.places) + LABEL + 1
         self.places[number] = place
         return _mark(number)
 
-    def _record_setting(self, place: Place, word: str, arguments: str) -> list[str]:
+    def _record_setting(self, place: SourceStatement, word: str, arguments: str) -> list[str]:
         """Only settings may stand in a descriptor, so all that records their values follows its end."""
         if word == ".amdhsa_kernel":
             self._records = [f".quad 0, {arguments}"]
@@ -206,7 +209,7 @@ class Shadow:
             self._records += [f".quad {index}, {arguments}", *[".endif"] * len(names)]
         return []
 
-    def _copy_metadata(self, place: Place, word: str, opened_on: int) -> list[str]:
+    def _copy_metadata(self, place: SourceStatement, word: str, opened_on: int) -> list[str]:
         """As strings, so that conditions and macro arguments apply to it but llvm-mc does not judge it."""
         if place.statement.line == opened_on:
             self._metadata_line = place.statement.last + 1
@@ -233,7 +236,7 @@ class Shadow:
                 metadata.add_yaml(block, place.statement.line, place.source.name)
         return metadata
 
-    def _copy(self, place: Place, word: str, arguments: str, lengths: dict[int, int]) -> list[str]:
+    def _copy(self, place: SourceStatement, word: str, arguments: str, lengths: dict[int, int]) -> list[str]:
         """`word` is empty unless the statement is a directive."""
         text = place.statement.text
         if not word:  # the comment comes back in llvm-mc's complaints, which know no lines inside a macro
@@ -261,7 +264,7 @@ class Shadow:
         # Padding makes no row by itself, but a second `.loc` makes one for the first.
         return [mark, mark, text]
 
-    def _open_repeat(self, place: Place, word: str, arguments: str, length: int) -> list[str]:
+    def _open_repeat(self, place: SourceStatement, word: str, arguments: str, length: int) -> list[str]:
         """All of a `.rept` is counted before it starts, so that a huge one is refused at once."""
         is_list = word.startswith(".irp")  # whose length a parameter may add to
         count = str(max(arguments.count(","), 1)) if is_list else f"({arguments})"
