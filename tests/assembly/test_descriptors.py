@@ -96,6 +96,13 @@ def test_each_expansion_of_a_macro_has_its_own_values():
     assert {each.descriptor_lines["next_free_vgpr"] for each in found} == {DeclaredAt("", 10)}
 
 
+@pytest.mark.parametrize("name", ["k", "k.$1", '"k-1 x"', ".Lk"])
+def test_a_parameter_with_no_backslash_and_any_name(name):
+    settings = {"next_free_vgpr": "max(lds, 7)", "next_free_sgpr": 4, "group_segment_fixed_size": "lds*2"}
+    (info,) = kernels(f".altmacro\n.macro make lds\n{kernel(name, settings)}.endm\nmake 100\n", "gfx900")
+    assert (info.descriptor.next_free_vgpr, info.descriptor.group_segment_fixed_size) == (100, 200)
+
+
 def test_a_version_2_header():
     fields = """granulated_workitem_vgpr_count=3 compute_pgm_rsrc1_sgprs=2 user_sgpr_count=6
         enable_sgpr_private_segment_buffer=1 enable_sgpr_kernarg_segment_ptr=1 enable_sgpr_workgroup_id_y=1

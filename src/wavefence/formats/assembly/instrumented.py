@@ -122,6 +122,7 @@ class InstrumentedSources:
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
         self.macros: set[str] = set()
         self.settings: dict[int, SourceStatement] = {}  # by their index in DESCRIPTOR_SECTION
+        self._parameters: set[str] = set()  # may name a parameter of an open macro or repeat
         self._records: list[str] = []  # for the descriptor that is being copied
         self._blocks: list[str] = []  # those that are open: `.macro`, or the line to follow a repeat
         self._metadata_line = 0  # the last source line that the copy of a metadata block has
@@ -203,7 +204,9 @@ class InstrumentedSources:
         elif descriptor.setting_named(word):
             index = len(self.settings) + 1
             self.settings[index] = place
-            names = [name for name in symbol_names(re.sub(_PARAMETER, "0", arguments)) if name[0] != '"']
+            # Under `.altmacro` a parameter has no backslash, and `.ifdef` would refuse its value.
+            names = symbol_names(re.sub(_PARAMETER, "0", arguments))
+            names = [name for name in names if not self._blocks or name not in self._parameters]
             self._records.append(f".quad {-index}, 0")
             self._records += [f".ifdef {name}" for name in names]
             self._records += [f".quad {index}, {arguments}", *[".endif"] * len(names)]
@@ -247,6 +250,9 @@ class InstrumentedSources:
             return []
         if word in _MAKES_NO_CODE:
             return [text]
+        if word == ".macro" or word.startswith(".irp"):
+            outer = self._parameters if self._blocks else set()
+            self._parameters = outer | set(re.findall(r"[\w.$]+", arguments))
         if word == ".macro":
             self._blocks.append(word)
             return [text, *_entering(lengths.get(place.statement.line, 1))]
