@@ -8,6 +8,9 @@ import pytest
 from binary_files import assemble, function, functions, kernel, programs, texts
 
 from wavefence.errors import FixError, InputError
+from wavefence.formats.load import open_unit, units_of
+from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import NO_INSTRUCTION
 from wavefence.isa import kinds
 from wavefence.isa.target import gpu_names
 
@@ -179,3 +182,8 @@ def test_a_corrupt_header_is_named(offset, layout, value, complaint):
 def test_a_binary_is_never_patched():
     with pytest.raises(FixError, match="never patched"):
         programs(assemble("s_endpgm"))[0].edited([])
+
+
+def test_a_file_with_no_code_is_no_member_though_its_name_ends_in_a_bracket():
+    (unit,) = units_of("kernel (1)", assemble(".data\n.long 1"))
+    assert [gap.reason for gap in open_unit(unit, ReadOptions()).gaps] == [NO_INSTRUCTION]

@@ -3,7 +3,7 @@
 from binary_files import assemble, function
 
 import wavefence
-from wavefence.ir.memo import forget_all
+from wavefence.api.session import current_session
 
 FAULTY = """
     global_load_dword v2, v[0:1], off
@@ -15,7 +15,7 @@ FAULTY = """
 
 
 def alone(content):
-    forget_all()
+    current_session().context.drop_caches()
     return wavefence.check(content)
 
 

@@ -36,6 +36,13 @@ def test_a_worker_ends_when_its_context_is_garbage():
     assert worker.poll() is not None
 
 
+def test_dropping_the_caches_leaves_no_worker_behind():
+    context = Context()
+    worker = worker_of(context)
+    context.drop_caches()
+    assert worker_of(context) is worker or worker.poll() is not None
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_starts_its_own_worker_and_leaves_its_parents_running():
     context = Context()

@@ -182,7 +182,9 @@ def _choose(context: Context) -> Disassembler:
     library = _newest_tool().shared_library()
     if library and sys.executable:
         disassembler = LibraryDisassembler(library)
-        context.on_close(disassembler.close)
+        # The reference is weak, so that the worker also ends once the context has dropped its caches.
+        closer = weakref.WeakMethod(disassembler.close)
+        context.on_close(lambda: (close := closer()) and close())
         with contextlib.suppress(LlvmError):
             if disassembler.knows("gfx900"):
                 return disassembler
