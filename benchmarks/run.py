@@ -1,4 +1,4 @@
-"""Measure the installed wavefence against its peers, side by side, and print the tables of docs/speed.md."""
+"""Measure the installed wavefence against its peers, and print the speed tables of docs/figures.md."""
 
 import argparse
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from inputs import Inputs, instructions_in, llvm
 from shapes import SHAPES
-from timing import Command, best_costs, cost_without_mapped_pages
+from timing import Command, Ratio, cost_without_mapped_pages, median_of, take_turns
 
 WAVEFENCE = Path(sys.executable).with_name("wavefence")
 _LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
@@ -27,12 +27,13 @@ def _table(*columns: str) -> None:
     _row(*["---"] * len(columns))
 
 
-def _compare(work: str, ours: Command, peer: Command, bar: float, repeats: int) -> None:
-    mine, theirs = best_costs([[WAVEFENCE, *ours], peer], repeats)
-    ratio = mine.cpu / theirs.cpu
-    times = f"{mine.cpu:.3f}", f"{theirs.cpu:.3f}", f"{ratio:.2f}"
-    verdict = f"{bar:g}" if ratio <= bar else f"{bar:g}, missed"
-    _row(work, Path(peer[0]).name, *times, verdict, round(mine.peak_mib), round(theirs.peak_mib))
+def _compare(work: str, ours: Command, peer: Command, bar: float, rounds: int) -> None:
+    sides = take_turns([[WAVEFENCE, *ours], peer], rounds)
+    ratio = Ratio(*sides, "cpu")
+    times = [f"{median_of(costs, 'cpu'):.3f}" for costs in sides]
+    peaks = [round(median_of(costs, "peak_mib")) for costs in sides]
+    verdict = f"{bar:g}" if ratio.median <= bar else f"{bar:g}, missed"
+    _row(work, Path(peer[0]).name, *times, ratio, verdict, *peaks)
 
 
 def _compare_passes(work: str, mir_for: Callable[[str, str], Path], passes: list[str], bar: float) -> None:
@@ -71,14 +72,13 @@ def _growth_row(inputs: Inputs, name: str) -> None:
     shape = SHAPES[name]
     paths = [inputs.shape(name, size) for size in (1_000, 10_000)]
     flags: Command = [f"--mcpu={shape.gpu}", f"--format={shape.report}"]
-    small, large = best_costs([[WAVEFENCE, "check", *flags, path] for path in paths], 3)
-    pairs = [
-        (small.cpu, large.cpu),
-        (small.peak_mib, large.peak_mib),
-        (small.output_bytes / 1e6, large.output_bytes / 1e6),
-    ]
-    cells = [each for less, more in pairs for each in (f"{more:.2f}", f"{more / less:.1f}")]
-    is_met = all(more <= _MOST_GROWTH * less for less, more in pairs)
+    small, large = take_turns([[WAVEFENCE, "check", *flags, path] for path in paths], 3)
+    cells: list[object] = []
+    is_met = True
+    for measure, unit in (("cpu", 1), ("peak_mib", 1), ("output_bytes", 1e6)):
+        ratio = Ratio(large, small, measure)
+        cells += [f"{median_of(large, measure) / unit:.2f}", ratio]
+        is_met &= ratio.median <= _MOST_GROWTH
     _row(name, f"{instructions_in(paths[1]):,}", *cells, f"{_MOST_GROWTH}" + ("" if is_met else ", missed"))
 
 
@@ -92,8 +92,9 @@ def scaling(inputs: Inputs) -> None:
 def cores(inputs: Inputs) -> None:
     _table("work", "-j1 (wall s)", "-j2 (wall s)", "speed-up")
     commands: list[Command] = [[WAVEFENCE, "check", jobs, inputs.aiter()] for jobs in ("-j1", "-j2")]
-    one, two = (cost.wall for cost in best_costs(commands, 3, by="wall"))
-    _row("`check` on AITER's binaries", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+    sides = take_turns(commands, 3)
+    times = [f"{median_of(costs, 'wall'):.1f}" for costs in sides]
+    _row("`check` on AITER's binaries", *times, Ratio(*sides, "wall"))
 
 
 def library(inputs: Inputs) -> None:

@@ -92,7 +92,7 @@ class Shape(NamedTuple):
 
 _skipped_freely = partial(_skipped_uses, test=_ANY_TEST)
 
-# docs/speed.md says what each is at size 10,000.
+# docs/figures.md says what each is at size 10,000.
 SHAPES = {
     "straight code": Shape(_straight),
     "blocks": Shape(_blocks),

@@ -1,4 +1,4 @@
-"""Waits and estimated stall cycles before and after --tighten: one row of the table in docs/tighten.md.
+"""Waits and estimated stall cycles before and after --tighten: one row of the table in docs/figures.md.
 
 LLVM IR is first compiled by llc, for a GPU drawn by --seed. Assembly goes through `fix`, and its result
 must check clean and assemble. Binaries are never patched, so they are tightened in memory.

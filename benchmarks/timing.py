@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+from statistics import median
 
 Command = Sequence[str | Path]
 
@@ -47,10 +48,27 @@ def cost_of(command: Command) -> Cost:
     return Cost(cpu, wall, peak_kib / _KIB_PER_MIB, int(output_bytes))
 
 
-def best_costs(commands: list[Command], repeats: int, by: str = "cpu") -> list[Cost]:
-    """The commands take turns, so that a busy spell of the machine hits them alike."""
-    rounds = [[cost_of(command) for command in commands] for _ in range(repeats)]
-    return [min(costs, key=attrgetter(by)) for costs in zip(*rounds, strict=True)]
+def take_turns(commands: list[Command], rounds: int) -> list[list[Cost]]:
+    """Each command's cost in each round. They take turns, so that a busy spell hits them alike."""
+    by_round = [[cost_of(command) for command in commands] for _ in range(rounds)]
+    return [list(costs) for costs in zip(*by_round, strict=True)]
+
+
+def median_of(costs: list[Cost], measure: str) -> float:
+    """`measure` names a field of `Cost`."""
+    return median(map(attrgetter(measure), costs))
+
+
+class Ratio:
+    """One ratio for each round, shown as their median with the lowest and the highest."""
+
+    def __init__(self, above: list[Cost], below: list[Cost], measure: str) -> None:
+        value = attrgetter(measure)
+        self._ratios = [value(one) / value(other) for one, other in zip(above, below, strict=True)]
+        self.median = median(self._ratios)
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} ({min(self._ratios):.2f} to {max(self._ratios):.2f})"
 
 
 def _descendants(pid: int) -> list[int]:

@@ -87,6 +87,17 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_links_into_the_figures_lead_to_sections():
+    figures = (ROOT / "docs/figures.md").read_text()
+    anchors = {
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+        for title in re.findall(r"(?m)^#+ (.*)", figures)
+    }
+    used = set(re.findall(r"\]\(#([\w-]+)", figures))
+    used.update(*[re.findall(r"figures\.md#([\w-]+)", page.read_text()) for page in PAGES])
+    assert used - anchors == set()
+
+
 def test_the_page_of_rules_is_current():
     command = "wavefence rules --format=markdown > docs/rules.md"
     assert (ROOT / "docs/rules.md").read_text() == run("rules", "--format=markdown").out, f"run `{command}`"
