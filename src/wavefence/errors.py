@@ -56,7 +56,7 @@ class FixError(WavefenceError):
     """No repair that checks clean could be made."""
 
 
-# How LLVM, C++, Python, the C library and the dynamic loader say so.
+# How LLVM, C++, Python, the C library and the dynamic loader report a failed allocation.
 _NO_MEMORY = (
     "out of memory", "bad_alloc", "MemoryError", "Cannot allocate memory", "failed to map segment",
     "cannot map zero-fill pages", "can't start new thread",
@@ -82,7 +82,7 @@ def did_you_mean(word: str, choices: list[str]) -> str:
     """The end of an error message that names the nearest choice, or nothing."""
     from difflib import get_close_matches
 
-    bare = word.lower().lstrip("-")  # or dashes alone would make two options alike
+    bare = word.lower().lstrip("-")  # shared dashes would make any two options look similar
     by_bare = {choice.lstrip("-"): choice for choice in choices}
     same_but_for_the_end = [each for each in by_bare if each[:-1] == bare[:-1]]
     nearest = get_close_matches(bare, same_but_for_the_end or by_bare, n=1)

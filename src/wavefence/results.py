@@ -43,7 +43,7 @@ class Step(Place):
 
 
 class Finding(Place):
-    """A broken rule, at the instruction where the fault bites."""
+    """A broken rule, at the instruction that would go wrong."""
 
     def __init__(self, rule: str, severity: str, function: str, message: str, place: Place) -> None:
         self.rule = rule

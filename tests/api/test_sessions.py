@@ -46,7 +46,7 @@ def test_two_contexts_work_side_by_side(llvm):
 def test_a_check_in_progress_does_not_hold_up_another_thread(monkeypatch):
     expected = wavefence.check(TWO_RULES)
     together = threading.Barrier(2, timeout=120)
-    monkeypatch.setattr(session.Session, "count_work", lambda self, instructions: together.wait())
+    monkeypatch.setattr(session.Session, "count_work", lambda self, function: together.wait())
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(wavefence.check, [TWO_RULES] * 2)) == [expected] * 2
 
@@ -66,7 +66,7 @@ def test_a_context_lasts_across_calls_and_ends_with_its_thread():
 @pytest.mark.parametrize("call", [wavefence.check, wavefence.fix])
 def test_a_context_is_renewed_after_enough_work(call, monkeypatch):
     expected = call(TWO_RULES)
-    monkeypatch.setattr(session, "INSTRUCTIONS_PER_CONTEXT", 100)
+    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 1_000)
 
     def work():
         closed = []
@@ -82,7 +82,7 @@ def test_a_context_is_renewed_after_enough_work(call, monkeypatch):
 def test_dropping_the_caches_inside_a_code_object_changes_no_result(llvm, monkeypatch):
     content = binary(4, functions=3)
     expected = wavefence.check(content)
-    monkeypatch.setattr(session, "INSTRUCTIONS_PER_CONTEXT", 1)
+    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 1)
 
     def work():
         cache = current_session().context.get(dict)
@@ -113,3 +113,17 @@ def test_the_analyses_of_a_function_do_not_outlive_it():
     analysis = context.get_for(analyse, unreleased)
     wavefence.check(TWO_RULES)
     assert context.get_for(analyse, unreleased) is not analysis
+
+
+def test_code_that_repeats_is_less_work_than_new_code(llvm, monkeypatch):
+    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 10_000)
+    codes = ["".join(f"v_mov_b32 v{register}, {n}\n" for n in range(40)) + END for register in range(4)]
+    binaries = [assemble(function("f", code), "gfx942") for code in codes]
+
+    def keeps_its_caches(contents):
+        cache = current_session().context.get(dict)
+        assert all(wavefence.check(content).ok for content in contents)
+        return current_session().context.get(dict) is cache
+
+    assert on_new_thread(lambda: keeps_its_caches(binaries[:1] * 4))
+    assert not on_new_thread(lambda: keeps_its_caches(binaries))

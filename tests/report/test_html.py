@@ -146,7 +146,7 @@ def test_what_was_not_checked_is_on_the_page(report):
 
 
 def test_a_large_sweep_draws_only_the_code_with_findings(report, monkeypatch):
-    monkeypatch.setattr(html, "MOST_ROWS", 4)
+    monkeypatch.setattr(html, "MAX_ROWS", 4)
     page = report(write("a.s", CLEAN), write("b.s", CLEAN), write("c.s", WARNED))
     assert "buffer_load_dword" in page.text_content("#rows")
     page.select_option("#kernel-filter", index=2)

@@ -1,4 +1,4 @@
-"""Findings that are known and accepted. They are told by what the code says, not by where it stands."""
+"""Baselines: files of accepted findings, identified by their instructions' text so that lines may move."""
 
 import json
 import os
@@ -35,30 +35,30 @@ def _key(function: str, rule: str, texts: list[str]) -> Entry:
 
 
 def _place(finding: Finding, site: Site) -> _Place:
-    """One finding may stand for places that break other rules of its group."""
+    """Keyed by the rule's group, since one finding may stand for places that break other rules of it."""
     return finding.rule.name.partition("-")[0], site.origin, site.line, site.address
 
 
-class Accepted:
+class BaselineFilter:
     """What a baseline accepts in one program. Each entry is used up by the finding that it covers."""
 
     def __init__(self, program: Program, keeps: Keeps, baseline: "Baseline", file: str) -> None:
         self._program = program
         self._keeps = keeps
         self._accepts_all = baseline.is_new
-        self._left = Counter(baseline.counts.get(file, ()))
+        self._unused = Counter(baseline.counts.get(file, ()))
         self._group_sizes = baseline.group_sizes.get(file, {})
-        self._functions = {key.function for key in self._left}
+        self._functions = {key.function for key in self._unused}
         self.covered = 0
 
     def _key_of(self, finding: Finding, function: Function) -> Entry:
         sites = [site for site, _ in finding.steps[:1]] + [finding.site]
         return _key(function.name, finding.rule.name, [self._program.text_at(site) for site in sites])
 
-    def _use_up(self, key: Entry) -> bool:
-        if self._left[key] <= 0:
+    def _consume(self, key: Entry) -> bool:
+        if self._unused[key] <= 0:
             return False
-        self._left[key] -= 1
+        self._unused[key] -= 1
         self.covered += 1
         return True
 
@@ -67,12 +67,16 @@ class Accepted:
         places: set[_Place] = set()
         for finding in found:
             key = self._key_of(finding, function)
-            if finding.count <= self._group_sizes.get(key, 0) and self._use_up(key):
+            if finding.count <= self._group_sizes.get(key, 0) and self._consume(key):
                 places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
         return places
 
     def new_findings(self, function: Function, found: list[Finding]) -> list[Finding]:
-        """`found` is what a check without the baseline gave. It may have hidden more."""
+        """The findings that the baseline does not list.
+
+        `found` is the result without a baseline. Each finding there is taken as repaired and so may hide
+        later ones, which is why the function is checked again.
+        """
         if self._accepts_all:
             return every_fault(function, self._keeps)
         if function.name not in self._functions:
@@ -81,7 +85,7 @@ class Accepted:
         waived: set[tuple[str, Site]] = set()
         new: set[tuple[str, Site]] = set()
         for fault in every_fault(function, self._keeps):
-            is_known = _place(fault, fault.site) in grouped or self._use_up(self._key_of(fault, function))
+            is_known = _place(fault, fault.site) in grouped or self._consume(self._key_of(fault, function))
             (waived if is_known else new).add((fault.rule.name, fault.site))
         if not new:
             return []
@@ -92,7 +96,7 @@ class Accepted:
 
 
 class Baseline:
-    """It counts, so one more of the same finding is new. Paths are stored relative to its folder."""
+    """Entries are counted, so one more of the same finding is new. Paths are relative to its folder."""
 
     def __init__(self, path: str, is_new: bool = False) -> None:
         self._path = path
@@ -106,8 +110,8 @@ class Baseline:
     def _stored_path(self, path: str) -> str:
         return os.path.relpath(path, os.path.dirname(os.path.abspath(self._path))).replace(os.sep, "/")
 
-    def for_program(self, program: Program, keeps: Keeps) -> Accepted:
-        return Accepted(program, keeps, self, self._stored_path(program.name))
+    def for_program(self, program: Program, keeps: Keeps) -> BaselineFilter:
+        return BaselineFilter(program, keeps, self, self._stored_path(program.name))
 
     def add(self, report: FileReport) -> None:
         file = self._stored_path(report.path)

@@ -62,7 +62,7 @@ def _failure_from(error: WavefenceError, unit: Unit) -> Checked:
     return checked
 
 
-def instruction_count(function: Function) -> int:
+def _instruction_count(function: Function) -> int:
     if not function.is_mir:
         return function.size
     sites = [site for block in function.blocks for site in block.sites]
@@ -70,7 +70,7 @@ def instruction_count(function: Function) -> int:
 
 
 class Checker(NamedTuple):
-    """What to do with each unit. It can be sent to another process."""
+    """The settings for checking units. It is picklable, and uses the context of the thread that calls it."""
 
     options: ReadOptions
     selection: Selection = EVERY_RULE
@@ -100,10 +100,9 @@ class Checker(NamedTuple):
                 from wavefence.report.drawing import Drawing
 
                 checked.drawings.append(Drawing(function, program, found, findings))
-            count = instruction_count(function)
-            report.instructions += count
+            report.instructions += _instruction_count(function)
+            session.count_work(function)
             function.release()
-            session.count_work(count)
         report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
         checked.in_baseline = 0 if known is None else known.covered
         return checked

@@ -27,9 +27,9 @@ from wavefence.isa.registers import registers_in
 from wavefence.report.describing import describe, describe_gap, place_of
 from wavefence.results import Step
 
-# These are the program's business only in some modes, so they are named only when they hold something.
+# Programs wait on these counters only in some modes, so they are shown only when they are not empty.
 _RARE_COUNTERS: Final = (counters.VA_VDST, counters.VM_VSRC, counters.ASYNC, counters.TENSOR)
-_MOST_OF_A_KIND: Final = 4
+_MAX_OF_A_KIND: Final = 4
 
 
 class Occurrence(NamedTuple):
@@ -40,7 +40,7 @@ class Occurrence(NamedTuple):
 
 
 class _Search:
-    """Goes through programs, and keeps in mind whether it saw all of their code."""
+    """Lists the instructions of programs, and records their gaps to explain a failed search."""
 
     def __init__(self) -> None:
         self._gaps: list[Gap] = []
@@ -92,8 +92,11 @@ def _at_address(units: list[Unit], options: ReadOptions, context: Context, addre
     return found
 
 
-class Spot:
-    """FILE may be a code object in a container, as `check` names it, or a file that `includer` includes."""
+class InstructionLocator:
+    """A parsed `FILE:LINE` or `FILE:0xADDRESS`.
+
+    FILE may be a code object in a container, as `check` names it, or a file that `includer` includes.
+    """
 
     def __init__(self, text: str, includer: str | None) -> None:
         parts = re.fullmatch(r"(.+):(?:0[xX]([0-9a-fA-F]+)|0*([1-9][0-9]{0,17})):?", text, re.DOTALL)
@@ -176,7 +179,7 @@ class Explanation:
     def _counter(self, counter: int, limit: int, pending: list[tuple[Operation, int]]) -> Paragraph:
         name = counters.counter_name(counter, self._function.target)
         past_limit = [each for each in pending if each[1] >= limit]
-        hidden = set(past_limit[:-_MOST_OF_A_KIND])
+        hidden = set(past_limit[:-_MAX_OF_A_KIND])
         steps = [self._operation_step(*each, limit) for each in pending if each not in hidden]
         remark = f" ({len(hidden):,} older ones, past what it can count, are not shown)" if hidden else ""
         return Paragraph(f"{name}:{remark}" if steps else f"{name}: nothing", steps)
@@ -196,7 +199,7 @@ class Explanation:
         longest = {
             each.producer: each for each in sorted(windows, key=lambda each: each.length - each.passed)
         }
-        youngest = sorted(longest.values(), key=lambda each: each.passed)[:_MOST_OF_A_KIND]
+        youngest = sorted(longest.values(), key=lambda each: each.passed)[:_MAX_OF_A_KIND]
         rule, older = windows[0].hazard.rule, len(longest) - len(youngest)
         text = f"[{rule.name}] {rule.summary}" + (f" ({older:,} older ones are not shown)" if older else "")
         return Paragraph(text, [self._step(each.producer, _window_remark(each)) for each in youngest[::-1]])

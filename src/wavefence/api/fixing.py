@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.checking import instruction_count
 from wavefence.api.selection import Filter, Selection
 from wavefence.api.session import current_session
 from wavefence.checkers.finding import WARNING, Finding
@@ -22,15 +21,15 @@ from wavefence.results import Change, FixResult, is_fault
 if TYPE_CHECKING:
     from wavefence.formats.assembly.variants import Variants
 
-_MOST_ROUNDS: Final = 40
-_MOST_TIGHTENINGS: Final = 5
-_MOST_LISTED: Final = 8  # lines, in one note
+_MAX_ROUNDS: Final = 40
+_MAX_TIGHTENINGS: Final = 5
+_MAX_LISTED: Final = 8  # lines, in one note
 _KEEP: Final = r"\bwavefence:\s*keep\b"
 
 _Cause = tuple[str, str]  # a rule and a reason
 _Identity = tuple[str, *tuple[tuple[str, int], ...]]  # a rule, and a place and its calls before any edit
-_UPKEEP: Final = ("", "s_clause and s_delay_alu must stay true")
-_MOVED: Final = "its offset must lead where it led"
+_UPKEEP_CAUSE: Final = ("", "s_clause and s_delay_alu must stay true")
+_OFFSET_REASON: Final = "its offset must lead where it led"
 
 
 def _original_lines(old_lines: list[int], earlier: list[int]) -> list[int]:
@@ -44,6 +43,8 @@ def _original_lines(old_lines: list[int], earlier: list[int]) -> list[int]:
 
 
 class Fixer:
+    """Holds the current text, and maps its lines back to the user's file for everything that is reported."""
+
     def __init__(self, unit: Unit, options: ReadOptions, strict: bool, selection: Selection) -> None:
         if unit.handle is not None:
             raise InputError("binaries are checked, never patched: fix the source", unit.path)
@@ -56,12 +57,12 @@ class Fixer:
         self._options = options
         self._context = current_session().start_unit()
         self._strict = strict
-        self._accepted: set[_Identity] = set()  # the source's own findings that the filter hides
+        self._suppressed: set[_Identity] = set()  # the source's own findings that the filter hides
         self._warnings: list[Finding] = []  # of the latest check
         self._old_warnings: set[_Identity] | None = None  # those from before tightening, once it starts
         self._known_variants: Variants | None = None  # of the current text
-        self._cautions: list[tuple[int, str]] = []
-        self._left: dict[str, set[int]] = {}  # by reason, the lines of the waits that tightening left
+        self._notes: list[tuple[int, str]] = []
+        self._untightened: dict[str, set[int]] = {}  # by reason, the lines of the waits that tightening left
         self._selection = selection
         self._filter = Filter(selection, Unit(self._path, self.content))
         self.original_lines: list[int] = []  # see `_original_lines`; empty until the first edit
@@ -76,7 +77,8 @@ class Fixer:
             if self.content is self.original:
                 raise
             raise FixError(f"the repaired text cannot be read back ({error})") from None
-        current_session().count_work(sum(map(instruction_count, functions)))
+        for function in functions:
+            current_session().count_work(function)
         gaps = [gap for function in functions for gap in function.gaps] + program.gaps
         if gaps:
             gap = describe_gap(gaps[0], None, program)
@@ -115,16 +117,18 @@ class Fixer:
                 self.changes.append(Change(program.name, line, rule, description, reason))
         for moved, text in edited.moved_offsets.items():
             line = self._original_line(moved)
-            self.changes.append(Change(program.name, line, "", f"change line {line} to {text}", _MOVED))
+            self.changes.append(
+                Change(program.name, line, "", f"change line {line} to {text}", _OFFSET_REASON)
+            )
 
-    def _planned(self, causes: dict[Edit, _Cause], function: Function) -> list[Edit]:
-        """These edits with all that follows from them."""
+    def _with_upkeep(self, causes: dict[Edit, _Cause], function: Function) -> list[Edit]:
+        """These edits, and those that keep `s_clause` and `s_delay_alu` true. Records the cause of each."""
         edits = with_upkeep(function, list(causes)) if causes else []
         # Upkeep may move an edit to another site, or make it part of another.
         by_instruction = {each: cause for edit, cause in causes.items() for each in edit.instructions}
         for edit in edits:
             inherited = [by_instruction[each] for each in edit.instructions if each in by_instruction]
-            self._causes[edit] = function, causes.get(edit) or next(iter(inherited), _UPKEEP)
+            self._causes[edit] = function, causes.get(edit) or next(iter(inherited), _UPKEEP_CAUSE)
         return edits
 
     def _identity(self, rule: Rule, site: Site) -> _Identity:
@@ -135,12 +139,12 @@ class Fixer:
         ]
 
     def _keeps(self, rule: Rule, site: Site) -> bool:
-        """The filter hides what the source came with, and nothing that an edit has caused."""
+        """The filter hides only findings of the original text, and never one that an edit has caused."""
         if self._filter.keeps(rule, site):
             return True
         if self.content is self.original:
-            self._accepted.add(self._identity(rule, site))
-        return self._identity(rule, site) not in self._accepted
+            self._suppressed.add(self._identity(rule, site))
+        return self._identity(rule, site) not in self._suppressed
 
     def _is_fault(self, finding: Finding) -> bool:
         if finding.severity != WARNING or self._strict or self._old_warnings is None:
@@ -155,29 +159,29 @@ class Fixer:
             self._known_variants = Variants(Source(self.content, self._path), self._options, functions)
         return self._known_variants
 
-    def _port(self, faults: list[Finding], function: Function, variants: "Variants") -> None:
-        """Change their edits into ones that hold for every build, or else say that they may not."""
+    def _make_portable(self, faults: list[Finding], function: Function, variants: "Variants") -> None:
+        """Make their edits hold for every build of a conditional source, or note that they may not."""
         from wavefence.formats.assembly.fillers import is_wait
         from wavefence.formats.assembly.portable import ported
         from wavefence.formats.assembly.variants import outer_line
 
-        unsure: dict[Edit, bool] = {}
+        crosses_variant: dict[Edit, bool] = {}
         for fault in faults:
             line = variants.between(fault.producer, fault.path, fault.site) if fault.producer else 0
             for edit in fault.edits:
-                unsure[edit] = unsure.get(edit, False) or line != 0
+                crosses_variant[edit] = crosses_variant.get(edit, False) or line != 0
             if line and not all(is_wait(each) for edit in fault.edits for each in edit.instructions):
                 text = f"other builds may need more than this repair: see line {self._original_line(line)}"
-                self._cautions.append((self._original_line(outer_line(fault.site)), text))
+                self._notes.append((self._original_line(outer_line(fault.site)), text))
         made = {
-            edit: ported(edit, variants.statement_of(edit.site), is_unsure, function.target)
-            for edit, is_unsure in unsure.items()
+            edit: ported(edit, variants.statement_of(edit.site), crosses, function.target)
+            for edit, crosses in crosses_variant.items()
         }
         for fault in faults:
             fault.edits = [made[edit] for edit in fault.edits]
 
     def _repairs(self, function: Function, program: Program, functions: list[Function]) -> list[Edit]:
-        """For the faults of the first checker that has any."""
+        """The edits for the first checker that has faults, since they may also mend those of later ones."""
         by_checker = findings_by_checker(function, self._keeps)
         self._warnings += [each for findings in by_checker for each in findings if each.severity == WARNING]
         faults = next(filter(None, (list(filter(self._is_fault, findings)) for findings in by_checker)), [])
@@ -188,16 +192,16 @@ class Fixer:
                 edit.needed_at = fault.site
         variants = self._variants(functions)
         if variants is not None:
-            self._port(faults, function, variants)
+            self._make_portable(faults, function, variants)
         edits = repairs_for(faults)
         if not edits:
             place = place_of(faults[0].site, program)
             raise FixError(f"{place.file}:{place.line}: there is no safe repair: {faults[0].message}")
         causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
-        return self._planned({edit: causes[edit] for edit in edits}, function)
+        return self._with_upkeep({edit: causes[edit] for edit in edits}, function)
 
     def repair(self) -> tuple[Program, list[Function]]:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             program, functions = self.read()
             self._warnings = []
             edits = [edit for function in functions for edit in self._repairs(function, program, functions)]
@@ -206,7 +210,7 @@ class Fixer:
             self.apply(program, edits)
         raise FixError(f"{self._path}: the repairs do not settle")
 
-    def _moves(self, functions: list[Function], fixed_lines: set[int]) -> list[Edit]:
+    def _tightening_edits(self, functions: list[Function], fixed_lines: set[int]) -> list[Edit]:
         """`fixed_lines`, counted in the user's file, are those whose code must keep its size."""
         from wavefence.api.tightening import Planner
         from wavefence.formats.assembly.variants import outer_line
@@ -218,12 +222,12 @@ class Fixer:
             self._variants(functions), marked, now_fixed if self.original_lines else fixed_lines
         )
         edits: list[Edit] = []
-        self._left = {}
+        self._untightened = {}
         for function in functions:
             plan = planner.plan(function)
-            edits += self._planned({move.edit: ("tighten", move.reason) for move in plan.moves}, function)
+            edits += self._with_upkeep({move.edit: ("tighten", move.reason) for move in plan.moves}, function)
             for site, reason in plan.left.items():
-                self._left.setdefault(reason, set()).add(self._original_line(outer_line(site)))
+                self._untightened.setdefault(reason, set()).add(self._original_line(outer_line(site)))
         return edits
 
     def tighten(self, program: Program, functions: list[Function]) -> None:
@@ -233,11 +237,11 @@ class Fixer:
         """
         self._old_warnings = {self._identity(each.rule, each.site) for each in self._warnings}
         fixed_lines: set[int] = set()
-        for _ in range(_MOST_TIGHTENINGS):
-            edits = self._moves(functions, fixed_lines)
+        for _ in range(_MAX_TIGHTENINGS):
+            edits = self._tightening_edits(functions, fixed_lines)
             if not edits:
                 return
-            before = self.content, self.original_lines, self._warnings, len(self.changes), len(self._cautions)
+            before = self.content, self.original_lines, self._warnings, len(self.changes), len(self._notes)
             try:
                 self.apply(program, edits)
                 program, functions = self.repair()
@@ -247,9 +251,9 @@ class Fixer:
                 line = self._original_line(refused.line) if refused.line else 0
                 self._set_text(before[0], before[1])
                 self._warnings = before[2]
-                del self.changes[before[3] :], self._cautions[before[4] :]
+                del self.changes[before[3] :], self._notes[before[4] :]
                 if not more:
-                    self._cautions.append((line, f"left the waits as they are: {refused.reason}"))
+                    self._notes.append((line, f"left the waits as they are: {refused.reason}"))
                     return
                 fixed_lines |= more
 
@@ -261,10 +265,10 @@ class Fixer:
 
     def notes(self) -> list[tuple[int, str]]:
         """After `run`: what was left undone, each with a line of the user's file, or 0."""
-        notes = set(self._cautions)
-        for reason, lines in self._left.items():
+        notes = set(self._notes)
+        for reason, lines in self._untightened.items():
             first, *others = sorted(lines)
-            listed = ", ".join(map(str, others[:_MOST_LISTED])) + ", ..." * (len(others) > _MOST_LISTED)
+            listed = ", ".join(map(str, others[:_MAX_LISTED])) + ", ..." * (len(others) > _MAX_LISTED)
             more = (
                 f"; likewise on {len(others)} more line{'s' * (len(others) > 1)} ({listed})" if others else ""
             )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from typing import Final
 
-from wavefence.api.selection import Scope
+from wavefence.api.selection import FolderSettings
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.binary.reader import is_binary
@@ -69,7 +69,7 @@ def _includes_of(path: str, content: bytes, folders: Sequence[str]) -> Iterator[
 
 
 def _is_for_another_processor(path: str, folders: Sequence[str]) -> bool:
-    """That takes some of its code, and none of ours in the file or in what it includes."""
+    """Whether the file and its includes have another processor's instructions, and no AMD GPU code."""
     paths, words, macros = [os.path.realpath(path)], set(), set()
     for each in paths:
         content = source_of(Unit(each))
@@ -126,11 +126,11 @@ def _is_named_as_source(path: str) -> bool:
     return path.lower().endswith(_SOURCE_SUFFIXES)
 
 
-def _in_file(path: str, scope: Scope) -> Sequence[Unit | Skipped]:
+def _in_file(path: str, settings: FolderSettings) -> Sequence[Unit | Skipped]:
     try:
         head = files.read_bytes(path, _HEAD_SIZE)
         if _is_named_as_source(path) and not is_binary(head):
-            reason = _reason_to_skip(path, head, scope.include)
+            reason = _reason_to_skip(path, head, settings.include)
             return [Skipped(path, reason) if reason else Unit(path)]
         units = units_of(path) if is_binary(head) or _looks_like_gpu_code(path, head) else []
     except InputError as error:
@@ -151,7 +151,7 @@ def _is_worth_reporting(link: str) -> bool:
     return name.endswith(_SOURCE_SUFFIXES + _CODE_OBJECT_SUFFIXES) and not name.startswith(".")
 
 
-def search_folder(folder: str, scope_of: Callable[[str], Scope]) -> Iterator[Unit | Skipped]:
+def search_folder(folder: str, settings_of: Callable[[str], FolderSettings]) -> Iterator[Unit | Skipped]:
     """Sorted by name, without hidden folders. Links are followed last, to what has not been seen yet."""
     seen: set[tuple[int, int]] = set()
     waiting = [folder]
@@ -163,8 +163,8 @@ def search_folder(folder: str, scope_of: Callable[[str], Scope]) -> Iterator[Uni
             if (status.st_dev, status.st_ino) in seen:
                 continue
             if stat.S_ISREG(status.st_mode):
-                found = _in_file(path, scope_of(os.path.dirname(path)))
-                if found:  # or it may yet count under another name
+                found = _in_file(path, settings_of(os.path.dirname(path)))
+                if found:  # otherwise a link with a source's suffix may still lead to it
                     seen.add((status.st_dev, status.st_ino))
                 yield from found
             elif not stat.S_ISDIR(status.st_mode):
@@ -172,7 +172,7 @@ def search_folder(folder: str, scope_of: Callable[[str], Scope]) -> Iterator[Uni
             elif path == folder or os.path.basename(path)[0] != ".":
                 seen.add((status.st_dev, status.st_ino))
                 inside = [os.path.join(path, name) for name in sorted(os.listdir(path))]
-                exclude = scope_of(path).exclude
+                exclude = settings_of(path).exclude
                 inside = [each for each in inside if not _is_excluded(each, exclude)]
                 new_links = [each for each in inside if os.path.islink(each)]
                 links += [each for each in new_links if os.path.exists(each) or _is_worth_reporting(each)]
@@ -201,10 +201,14 @@ def _included_by(path: str, folders: Sequence[str]) -> set[str]:
     return included - {reached[0][0]}
 
 
-def includers(named: Iterable[str], found: Iterable[str], scope_of: Callable[[str], Scope]) -> dict[str, str]:
+def includers(
+    named: Iterable[str], found: Iterable[str], settings_of: Callable[[str], FolderSettings]
+) -> dict[str, str]:
     """For each source that was found and is checked as a part of another, that other one."""
     named, found = list(named), list(found)
-    included = {path: _included_by(path, scope_of(os.path.dirname(path)).include) for path in named + found}
+    included = {
+        path: _included_by(path, settings_of(os.path.dirname(path)).include) for path in named + found
+    }
     anywhere = set().union(*included.values())
     real = {path: os.path.realpath(path) for path in included}
     covered: dict[str, str] = {}

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
 from wavefence.api.checking import Checker, failure, make_options
-from wavefence.api.selection import Scope, Selection
-from wavefence.api.sweeping import Found, find_units
+from wavefence.api.selection import FolderSettings, Selection
+from wavefence.api.sweeping import Discovered, find_units
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
 from wavefence.formats.load import Unit, required_units, source_of
@@ -61,8 +61,8 @@ class Report(Record):
         return as_text(self.files, self.skipped)
 
 
-def _several(given: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None) -> list[str]:
-    """One name in place of a list is taken as it was meant, and not letter by letter."""
+def _as_list(given: Iterable[str | os.PathLike[str]] | os.PathLike[str] | None) -> list[str]:
+    """Accept one name in place of a list, since a str would otherwise be iterated by character."""
     return [os.fsdecode(each) for each in ([given] if isinstance(given, str | os.PathLike) else given or ())]
 
 
@@ -78,9 +78,9 @@ def _checker(mcpu: str | None, options: Options) -> Checker:
     for name in options:
         if name not in known:
             raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
-    mattr, include = _several(options.get("mattr")), _several(options.get("include"))
+    mattr, include = _as_list(options.get("mattr")), _as_list(options.get("include"))
     reading = make_options(mcpu, mattr, include, _symbols(options.get("defsym")), options.get("compat"))
-    selection = Selection(_several(options.get("select")), _several(options.get("ignore")))
+    selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")))
     return Checker(reading, selection)
 
 
@@ -90,8 +90,8 @@ def _path_of(source: os.PathLike[str]) -> str:
     return os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path
 
 
-def _find(paths: list[str], checker: Checker) -> Found:
-    return find_units(paths, lambda folder: Scope(include=checker.options.include_folders))
+def _find(paths: list[str], checker: Checker) -> Discovered:
+    return find_units(paths, lambda folder: FolderSettings(include=checker.options.include_folders))
 
 
 def _units(source: str | bytes) -> list[Unit]:
@@ -118,7 +118,9 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[Options]) -
     """
     checker = _checker(mcpu, options)
     found = (
-        _find([_path_of(source)], checker) if isinstance(source, os.PathLike) else Found(_units(source), [])
+        _find([_path_of(source)], checker)
+        if isinstance(source, os.PathLike)
+        else Discovered(_units(source), [])
     )
     return Report([checker.check(unit).report for unit in found.units], found.skipped)
 
@@ -151,9 +153,9 @@ def run_passes(
     unit = _one_unit(source)
     text = files.decode_text(source_of(unit), unit.path).removeprefix("\ufeff")
     words = [
-        f"-run-pass={','.join(_several(passes))}",
+        f"-run-pass={','.join(_as_list(passes))}",
         *([f"-mcpu={mcpu}"] if mcpu else []),
-        *_several(flags),
+        *_as_list(flags),
     ]
     arguments = LlcArguments(words)
     if arguments.positionals:
@@ -175,7 +177,7 @@ def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> 
         for unit, future in zip(units, futures, strict=True):
             try:
                 yield future.result()
-            except Exception as error:  # each executor has its own for a worker that is lost
+            except Exception as error:  # each executor has its own exception for a lost worker
                 yield failure(unit, f"its worker failed: {error!r}").report
     finally:
         for future in futures:
@@ -194,7 +196,7 @@ def sweep(
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
     checker = _checker(mcpu, options)
-    units, skipped = _find(_several(paths), checker)
+    units, skipped = _find(_as_list(paths), checker)
     if executor is None:
         return Report([_report_on(checker, unit) for unit in units], skipped)
     return Report(list(_reports_from(executor, checker, units)), skipped)

@@ -1,6 +1,6 @@
 """Worker processes for one sweep.
 
-The standard library's pools cannot say which task a dead worker had, and give up on all the rest.
+The standard library's pools cannot say which task a dead worker had, and they fail all the other tasks.
 """
 
 import multiprocessing
@@ -17,12 +17,12 @@ from wavefence.llvm import signals
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Neighbouring files share most of their instructions, so a worker takes a run of them.
-_LONGEST_RUN: Final = 32
-_RUNS_PER_WORKER: Final = 4
-_MOST_AHEAD: Final = 1024  # results that wait in memory for an earlier one
+# Neighbouring files share most of their instructions, so a worker takes a batch of consecutive ones.
+_MAX_BATCH: Final = 32
+_BATCHES_PER_WORKER: Final = 4
+_MAX_BUFFERED: Final = 1024  # results that wait in memory for an earlier one
 _SECONDS_TO_END: Final = 10
-_KILLED: Final = 9
+_SIGKILL: Final = 9
 # A fork starts with all that is imported already.
 _Process: Final = (
     multiprocessing.get_context("fork").Process if sys.platform == "linux" else multiprocessing.Process
@@ -31,7 +31,7 @@ _Process: Final = (
 
 @contextmanager
 def _signals_blocked() -> Iterator[None]:
-    """So that none reaches a new worker while it still has its parent's handlers."""
+    """Block signals while a worker starts, since it has its parent's handlers until it resets them."""
     if sys.platform == "win32":
         yield
         return
@@ -57,7 +57,7 @@ def _serve(
     work: Callable[[Item], Result], items: list[Item], pipe: Connection, others: list[Connection]
 ) -> None:
     _reset_signals()
-    for other in others:  # while we hold these, nobody would notice that the parent is gone
+    for other in others:  # a pipe shows the parent's death only once every inherited copy is closed
         other.close()
     with suppress(EOFError, ConnectionError):
         while True:
@@ -67,47 +67,47 @@ def _serve(
 
 class _Worker:
     def __init__(self, work: Callable[[Item], Result], items: list[Item], others: list[Connection]) -> None:
-        self.owed: deque[int] = deque()
+        self.pending: deque[int] = deque()
         self.pipe, theirs = multiprocessing.Pipe()
         self._process = _Process(target=_serve, args=(work, items, theirs, [self.pipe, *others]), daemon=True)
         with _signals_blocked():
             self._process.start()
         theirs.close()
 
-    def give(self, indexes: list[int]) -> None:
-        self.owed.extend(indexes)
-        with suppress(ConnectionError):  # its death is noticed when its answer is due
+    def assign(self, indexes: list[int]) -> None:
+        self.pending.extend(indexes)
+        with suppress(ConnectionError):  # `Pool._collect` notices a dead worker
             self.pipe.send(indexes)
 
     def stop(self) -> None:
         self.pipe.close()
-        if self.owed:
+        if self.pending:
             self._process.terminate()
 
-    def end(self) -> str:
+    def join(self) -> str:
         """Waits for one that was stopped or has died, and returns how it ended."""
         self.pipe.close()
         self._process.join(_SECONDS_TO_END)
         self._process.kill()
         self._process.join()
         status = self._process.exitcode or 0
-        if status == -_KILLED:
-            return f"signal {_KILLED}, as happens when there is not enough memory"
+        if status == -_SIGKILL:
+            return f"signal {_SIGKILL}, as happens when there is not enough memory"
         return f"signal {-status}" if status < 0 else f"exit status {status}"
 
 
 class Pool(Generic[Item, Result]):
-    """`lost` makes the result for an item whose worker died, given how it did."""
+    """If a worker dies, `on_death(item, cause)` gives the result for its current item, and the rest go on."""
 
     def __init__(
         self,
         work: Callable[[Item], Result],
-        lost: Callable[[Item, str], Result],
+        on_death: Callable[[Item, str], Result],
         items: list[Item],
         size: int,
     ) -> None:
         self._work = work
-        self._lost = lost
+        self._on_death = on_death
         self._items = items
         self._size = min(size, len(items))
         self._workers: list[_Worker] = []
@@ -120,7 +120,7 @@ class Pool(Generic[Item, Result]):
             try:
                 for index in range(len(self._items)):
                     while index not in self._results:
-                        self._hand_out(index + _MOST_AHEAD)
+                        self._dispatch(index + _MAX_BUFFERED)
                         self._collect()
                     yield self._results.pop(index)
             finally:
@@ -128,25 +128,25 @@ class Pool(Generic[Item, Result]):
                     for worker in self._workers:
                         worker.stop()
                     for worker in self._workers:
-                        worker.end()
+                        worker.join()
 
-    def _hand_out(self, limit: int) -> None:
+    def _dispatch(self, limit: int) -> None:
         while self._waiting and len(self._workers) < self._size:
             self._workers.append(_Worker(self._work, self._items, [each.pipe for each in self._workers]))
         for worker in self._workers:
-            if not worker.owed and self._waiting and self._waiting[0] < limit:
-                length = min(len(self._waiting) // (self._size * _RUNS_PER_WORKER) + 1, _LONGEST_RUN)
-                worker.give([self._waiting.popleft() for _ in range(length)])
+            if not worker.pending and self._waiting and self._waiting[0] < limit:
+                length = min(len(self._waiting) // (self._size * _BATCHES_PER_WORKER) + 1, _MAX_BATCH)
+                worker.assign([self._waiting.popleft() for _ in range(length)])
 
     def _collect(self) -> None:
-        busy = [worker for worker in self._workers if worker.owed]
+        busy = [worker for worker in self._workers if worker.pending]
         ready = wait([worker.pipe for worker in busy])
         for worker in [each for each in busy if each.pipe in ready]:
-            index = worker.owed[0]
+            index = worker.pending[0]
             try:
                 self._results[index] = worker.pipe.recv()
-                worker.owed.popleft()
+                worker.pending.popleft()
             except (EOFError, OSError):
-                self._results[index] = self._lost(self._items[index], worker.end())
-                self._waiting = deque(sorted([*list(worker.owed)[1:], *self._waiting]))
+                self._results[index] = self._on_death(self._items[index], worker.join())
+                self._waiting = deque(sorted([*list(worker.pending)[1:], *self._waiting]))
                 self._workers.remove(worker)

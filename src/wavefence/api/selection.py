@@ -14,7 +14,7 @@ _COMMENT: Final = r";|//|/\*|#"
 _IGNORE: Final = r"\bwavefence:\s*ignore\b(?:\s*\[([^\]]*)\]?|([^;]*))"
 
 
-class Scope(NamedTuple):
+class FolderSettings(NamedTuple):
     """The settings that decide which of a folder's files are checked."""
 
     exclude: Sequence[str] = ()

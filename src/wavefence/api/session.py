@@ -7,14 +7,18 @@ import gc
 import os
 import threading
 import weakref
+from itertools import chain
+from operator import attrgetter
 from typing import Final
 
 from wavefence.context import Context
 from wavefence.ir.function import Function
+from wavefence.ir.instruction import Instruction
 
-# Caches grow with the instructions that were read, so a context is replaced after this many.
-INSTRUCTIONS_PER_CONTEXT = 3_000_000
-_COST_OF_A_UNIT: Final = 200  # in instructions, so that any number of empty files is bounded too
+# Work is counted in instructions read. A context is replaced after this much, at some 500 MiB.
+WORK_PER_CONTEXT = 40_000_000
+_DISTINCT_INSTRUCTION_WORK: Final = 128  # it is decoded and analysed, and that takes about 1.5 KiB of cache
+_UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
 
 _thread: Final = threading.local()
 
@@ -31,28 +35,35 @@ class Session:
         self.context = Context()
         self.process = os.getpid()
         self.end = weakref.finalize(self, _end_processes, self.context, self.process)
-        self._instructions = 0
-        self._instructions_of_unit = 0
+        self._seen: set[Instruction] = set()
+        self._work = 0
+        self._work_before_unit = 0
 
     def start_unit(self) -> Context:
         """The context for the next source file or code object. Earlier units must no longer be in use."""
-        if self._instructions >= INSTRUCTIONS_PER_CONTEXT:
-            self.context.close()
-            gc.collect()  # the command runs with the cycle collector off
-            self._instructions = 0
-        self._instructions += _COST_OF_A_UNIT
-        self._instructions_of_unit = 0
+        if self._work >= WORK_PER_CONTEXT:
+            self.context.end_processes()
+            self._drop_caches()
+        self._work += _UNIT_WORK
+        self._work_before_unit = self._work
         return self.context
 
-    def count_work(self, instructions: int) -> None:
-        """Call this between functions. A unit that alone exceeds the limit loses the caches too."""
+    def count_work(self, function: Function) -> None:
+        """Call this for each function that was read, at a time when no analysis is running."""
+        known = len(self._seen)
+        sites = chain.from_iterable(map(attrgetter("sites"), function.blocks))
+        instructions = list(map(attrgetter("instruction"), sites))
+        self._seen.update(instructions)
+        self._work += len(instructions) + (len(self._seen) - known) * _DISTINCT_INSTRUCTION_WORK
         self.context.forget_instances(Function)  # or copies that nobody released would stay alive
-        self._instructions += instructions
-        self._instructions_of_unit += instructions
-        if self._instructions_of_unit >= INSTRUCTIONS_PER_CONTEXT:
-            self.context.drop_caches()
-            gc.collect()
-            self._instructions_of_unit = 0
+        if self._work - self._work_before_unit >= WORK_PER_CONTEXT:  # one unit is that large
+            self._drop_caches()
+
+    def _drop_caches(self) -> None:
+        self.context.drop_caches()
+        self._seen.clear()
+        self._work = self._work_before_unit = 0
+        gc.collect()  # the command runs with the cycle collector off
 
 
 def current_session() -> Session:

@@ -5,17 +5,17 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Final, NamedTuple
 
 from wavefence.api.checking import Checker, failure
-from wavefence.api.selection import Scope
+from wavefence.api.selection import FolderSettings
 from wavefence.errors import InputError
 from wavefence.formats.load import Unit, required_units
 from wavefence.report.writer import Checked
 from wavefence.results import Skipped
 
 Task = tuple[Checker, Unit]
-_BYTES_WORTH_A_POOL: Final = 256 << 10  # less is done before the processes would have started
+_BYTES_WORTH_A_POOL: Final = 256 << 10  # less input is checked faster than workers start
 
 
-class Found(NamedTuple):
+class Discovered(NamedTuple):
     units: list[Unit]
     skipped: list[Skipped]
 
@@ -24,10 +24,10 @@ def _source_files(units: Iterable[Unit]) -> list[str]:
     return [each.path for each in units if each.handle is None and each.content is None and not each.problem]
 
 
-def find_units(paths: Iterable[str], scope_of: Callable[[str], Scope]) -> Found:
+def find_units(paths: Iterable[str], settings_of: Callable[[str], FolderSettings]) -> Discovered:
     """In the order of the paths. One that cannot be read gives a unit that says so when it is opened.
 
-    `scope_of` is asked about each folder. A file that was named is never skipped.
+    `settings_of` is asked about each folder. A file that was named is never skipped.
     """
     units: list[Unit] = []
     named: list[Unit] = []
@@ -37,7 +37,7 @@ def find_units(paths: Iterable[str], scope_of: Callable[[str], Scope]) -> Found:
         if os.path.isdir(path):
             from wavefence.api.folders import search_folder
 
-            entries = list(search_folder(path, scope_of))
+            entries = list(search_folder(path, settings_of))
             skipped += [each for each in entries if isinstance(each, Skipped)]
             new = [each for each in entries if isinstance(each, Unit)]
             searched += new
@@ -52,17 +52,17 @@ def find_units(paths: Iterable[str], scope_of: Callable[[str], Scope]) -> Found:
     if sources := _source_files(searched):
         from wavefence.api.folders import includers
 
-        parts = includers(_source_files(named), sources, scope_of)
+        parts = includers(_source_files(named), sources, settings_of)
         skipped += [Skipped(path, f"it is included by {whole}") for path, whole in parts.items()]
         units = [each for each in units if each.path not in parts]
-    return Found(units, skipped)
+    return Discovered(units, skipped)
 
 
 def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _is_much(units: list[Unit]) -> bool:
+def _is_worth_a_pool(units: list[Unit]) -> bool:
     size = 0
     for unit in units:
         size += os.path.getsize(unit.path) if os.path.isfile(unit.path) else len(unit.content or b"")
@@ -76,16 +76,16 @@ def _attempt(task: Task) -> Checked:
     return checker.attempt(unit)
 
 
-def _lost(task: Task, ending: str) -> Checked:
+def _worker_died(task: Task, ending: str) -> Checked:
     return failure(task[1], f"the process that was checking it died with {ending}")
 
 
 def check_all(tasks: list[Task], jobs: int) -> Generator[Checked, None, None]:
-    """In order. With `jobs` 0, all cores are used if that pays."""
-    if len(tasks) > 1 and not jobs and _is_much([unit for _, unit in tasks]):
+    """The results in the order of the tasks. With `jobs` 0, all cores are used if that pays."""
+    if len(tasks) > 1 and not jobs and _is_worth_a_pool([unit for _, unit in tasks]):
         jobs = _core_count()
     if len(tasks) < 2 or jobs < 2:
         return (_attempt(task) for task in tasks)
     from wavefence.api.pool import Pool
 
-    return Pool(_attempt, _lost, tasks, jobs).results()
+    return Pool(_attempt, _worker_died, tasks, jobs).results()

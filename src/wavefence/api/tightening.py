@@ -29,7 +29,7 @@ def _is_expanded(site: Site) -> bool:
 
 
 def _inner_sites(function: Function) -> set[Site]:
-    """Those before which no line can be added, as far as it is just for them."""
+    """The sites before which no line can be inserted: in an expansion, or not the first of their line."""
     inner: set[Site] = set()
     first: dict[int, Emission] = {}
     sites = [site for block in function.blocks for site in block.sites]
@@ -64,10 +64,10 @@ class Planner:
         self._marked_lines = marked_lines
         self._fixed_lines = fixed_lines
 
-    def _is_sure(self, site: Site) -> bool:
+    def _is_same_in_every_build(self, site: Site) -> bool:
         return self._variants is None or not self._variants.varies(site)
 
-    def _own_reason(self, site: Site) -> str:
+    def _reason_to_keep(self, site: Site) -> str:
         if _is_expanded(site):
             return _EXPANDED
         if site.line in self._fixed_lines:
@@ -80,15 +80,18 @@ class Planner:
         variants = self._variants
         if variants is not None:
             entries = _borders(function, variants.may_be_called)
-            kept |= dict.fromkeys(waits_beside(function, entries, 1, 0, self._is_sure), _CALLED)
+            kept |= dict.fromkeys(
+                waits_beside(function, entries, 1, 0, self._is_same_in_every_build), _CALLED
+            )
             if function.name and not variants.is_kernel(function):
                 kept |= dict.fromkeys(opening_waits(function), _CALLED)
             borders = _borders(function, variants.before) + _borders(function, variants.after, 1)
             for step in (1, -1):
                 kept |= dict.fromkeys(
-                    waits_beside(function, borders, step, HAZARD_REACH, self._is_sure), _VARYING
+                    waits_beside(function, borders, step, HAZARD_REACH, self._is_same_in_every_build),
+                    _VARYING,
                 )
-        reasons = {site: self._own_reason(site) or kept.get(site, "") for site in waits}
+        reasons = {site: self._reason_to_keep(site) or kept.get(site, "") for site in waits}
         return {site: reason for site, reason in reasons.items() if reason}
 
     def plan(self, function: Function) -> Plan:
@@ -96,19 +99,23 @@ class Planner:
         kept = self._kept(function)
         inner = _inner_sites(function)
 
-        def is_closed(site: Site) -> bool:
+        def forbids_insertion(site: Site) -> bool:
             return site in inner or outer_line(site) in self._fixed_lines
 
         def misplaced(moves: list[Move]) -> set[Site]:
             return {
-                move.edit.site for move in moves if move.edit.action != REPLACE and is_closed(move.edit.site)
+                move.edit.site
+                for move in moves
+                if move.edit.action != REPLACE and forbids_insertion(move.edit.site)
             }
 
         plan = plan_for(function, marked.union(kept))
-        # First only the waits that moved to such places are held back, and then all that might.
-        for is_target in (misplaced(plan.moves).__contains__, is_closed):
+        # First keep only the waits that moved to a forbidden site. If others then do, keep all that could.
+        for is_target in (misplaced(plan.moves).__contains__, forbids_insertion):
             if misplaced(plan.moves):
-                held = waits_beside(function, _borders(function, is_target), -1, 0, self._is_sure)
+                held = waits_beside(
+                    function, _borders(function, is_target), -1, 0, self._is_same_in_every_build
+                )
                 kept = {site: _INTO_EXPANSION for site in counter_waits(function) if site in held} | kept
                 plan = plan_for(function, marked.union(kept))
         if misplaced(plan.moves):

@@ -1,4 +1,4 @@
-"""What a wait is good for, in words: who needs each of its counts, and how loose that could be."""
+"""For `explain`: which instruction needs each count of a wait, and how loose that count could be."""
 
 from typing import Final
 
@@ -14,11 +14,11 @@ from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa.wait_fields import DEPCTR_FIELDS, NO_WAIT, counter_name, idle_depctr
 from wavefence.repair.deferral import Deferral
 
-_MOST_REPAIRS: Final = 8
+_MAX_REPAIRS: Final = 8
 _NOP_COUNT_MASK: Final = 0xF
 
 # A sentence, and the instructions that it is about, each with a remark.
-Use = tuple[str, list[tuple[Site, str]]]
+WaitUse = tuple[str, list[tuple[Site, str]]]
 
 
 def _faulty_sites(function: Function) -> list[Site]:
@@ -28,7 +28,7 @@ def _faulty_sites(function: Function) -> list[Site]:
 
 def _with_wait_repaired(function: Function, index: int, position: int) -> Function:
     """A wait that is too loose protects nothing, so ask what its repair would protect."""
-    for _ in range(_MOST_REPAIRS):
+    for _ in range(_MAX_REPAIRS):
         site = function.blocks[index].sites[position]
         faults = [finding for finding in check_function(function) if finding.severity != NOTE]
         edits = [
@@ -51,19 +51,19 @@ def _ordered_by(function: Function, site: Site, counter: int) -> Site | None:
     return None
 
 
-def _verdict(written: str, loosest: str, spare: int) -> str:
-    """`spare` is by how much it is stricter than it need be."""
-    if not spare:
+def _verdict(written: str, loosest: str, slack: int) -> str:
+    """`slack` is how much stricter it is than needed; negative if it is too loose."""
+    if not slack:
         return f"{written} is needed, and is the loosest that would do"
-    verdict = "stricter than needed" if spare > 0 else "too loose"
+    verdict = "stricter than needed" if slack > 0 else "too loose"
     return f"{written} is {verdict}: the loosest that would do is {loosest}"
 
 
-def _unneeded(written: str) -> Use:
+def _unneeded(written: str) -> WaitUse:
     return f"{written} is not needed by any rule", []
 
 
-def _counter_use(function: Function, site: Site, purpose: Purpose, count: int) -> Use:
+def _counter_use(function: Function, site: Site, purpose: Purpose, count: int) -> WaitUse:
     name = counter_name(purpose.counter, function.target)
     written, loosest = f"{name}({count})", f"{name}({purpose.loosest})"
     if purpose.needed_by is None:
@@ -78,8 +78,8 @@ def _counter_use(function: Function, site: Site, purpose: Purpose, count: int) -
     return sentence, sites
 
 
-class _Trial:
-    """Finds what breaks when something weaker stands in the place of a nop or a wait for hazards."""
+class _Weakening:
+    """Replaces a nop or a hazard wait by something weaker, and checks the copy to see what breaks."""
 
     def __init__(self, function: Function, site: Site) -> None:
         self._function = function
@@ -90,11 +90,11 @@ class _Trial:
         draft = draft_of(self._function, [Edit(REPLACE, self._site, instead)])
         return next((each for each in _faulty_sites(draft) if each not in self._known), None)
 
-    def use(self, written: str, instead: list[Instruction]) -> Use:
+    def use(self, written: str, instead: list[Instruction]) -> WaitUse:
         fault = self.first_fault(instead)
         return _unneeded(written) if fault is None else (f"{written} is needed", [(fault, "needs it")])
 
-    def nop_use(self, count: int) -> Use:
+    def nop_use(self, count: int) -> WaitUse:
         nop = self._site.instruction
         for enough in range(nop.operand("simm16").value & _NOP_COUNT_MASK, -1, -1):
             fault = self.first_fault([nop.with_value("simm16", enough - 1)] if enough else [])
@@ -102,7 +102,7 @@ class _Trial:
                 return _verdict(f"s_nop {count}", f"s_nop {enough}", count - enough), [(fault, "needs it")]
         return _unneeded(f"s_nop {count}")
 
-    def depctr_uses(self, explained: list[str]) -> list[Use]:
+    def depctr_uses(self, explained: list[str]) -> list[WaitUse]:
         wait, idle = self._site.instruction, idle_depctr(self._function.target)
         value = wait.operand("simm16").value
         return [
@@ -114,7 +114,7 @@ class _Trial:
         ]
 
 
-def uses_of_wait(function: Function, block: Block, position: int) -> list[Use]:
+def uses_of_wait(function: Function, block: Block, position: int) -> list[WaitUse]:
     """Nothing if the instruction is neither a wait nor a nop."""
     written = block.sites[position].instruction
     counts, name = wait_model(function).forms.counts_of(written), written.opcode.name
@@ -123,12 +123,12 @@ def uses_of_wait(function: Function, block: Block, position: int) -> list[Use]:
     repaired = _with_wait_repaired(function, block.index, position)
     site = repaired.blocks[block.index].sites[position]
     if name == "S_NOP":
-        return [_Trial(repaired, site).nop_use(written.operand("simm16").value)]
+        return [_Weakening(repaired, site).nop_use(written.operand("simm16").value)]
     if name.startswith("V_NOP"):
-        return [_Trial(repaired, site).use("v_nop", [])]
+        return [_Weakening(repaired, site).use("v_nop", [])]
     purposes = purposes_of(repaired, site, _faulty_sites)
     uses = [_counter_use(repaired, site, each, counts[each.counter]) for each in purposes] if counts else []
     if name.startswith("S_WAITCNT_DEPCTR"):
         explained = [counter_name(each.counter, function.target) for each in purposes]
-        uses += _Trial(repaired, site).depctr_uses(explained)
+        uses += _Weakening(repaired, site).depctr_uses(explained)
     return uses

@@ -7,14 +7,14 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checker
-from wavefence.api.selection import Scope, Selection
+from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import check_all, find_units
 from wavefence.cli import options
 from wavefence.cli.settings import Settings
 from wavefence.formats.load import Unit
 from wavefence.lazy import load
 from wavefence.report.terminal import Progress, style_for
-from wavefence.report.text import MOST_SHOWN, TextWriter, error_text
+from wavefence.report.text import MAX_SHOWN, TextWriter, error_text
 from wavefence.report.writer import Checked, Totals, Writer
 from wavefence.results import CLEAN, Skipped, worst_status
 
@@ -47,7 +47,7 @@ def _parse(words: list[str]) -> Namespace:
         "--max-findings",
         action=options.WholeNumber,
         metavar="N",
-        help=f"how many of each rule the text shows in full (default: {MOST_SHOWN}; 0 for all)",
+        help=f"how many of each rule the text shows in full (default: {MAX_SHOWN}; 0 for all)",
     )
     options.add_colour_option(parser)
     arguments = parser.parse(words)
@@ -57,8 +57,8 @@ def _parse(words: list[str]) -> Namespace:
 
 def _writer(arguments: Namespace) -> Writer:
     if arguments.format == "text":
-        most_shown = MOST_SHOWN if arguments.max_findings is None else arguments.max_findings
-        return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), most_shown)
+        max_shown = MAX_SHOWN if arguments.max_findings is None else arguments.max_findings
+        return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), max_shown)
     writer: Writer = load(*_WRITERS[arguments.format])(sys.stdout)
     return writer
 
@@ -84,19 +84,19 @@ def _known_baseline(path: str | None) -> "Baseline | None":
 
 
 class _Checkers:
-    """One for each settings file that some unit takes."""
+    """A `Checker` for each settings file, made when a unit first needs it."""
 
     def __init__(self, settings: Settings, new_baseline: "Baseline | None") -> None:
         self._settings = settings
         self._new_baseline = new_baseline
         self._made: dict[str, Checker] = {}
 
-    def scope_of(self, folder: str) -> Scope:
+    def settings_of(self, folder: str) -> FolderSettings:
         arguments = self._settings.of(folder)
-        return Scope(arguments.exclude, arguments.include)
+        return FolderSettings(arguments.exclude, arguments.include)
 
     def for_unit(self, unit: Unit) -> tuple[Checker, bool]:
-        """Also whether its warnings are failures."""
+        """Its checker, and whether `strict` applies to it."""
         folder = os.path.dirname(unit.path)
         file, arguments = self._settings.file_for(folder), self._settings.of(folder)
         if file not in self._made:
@@ -150,7 +150,7 @@ def main(words: list[str]) -> int:
     arguments = settings.shared_by(given.operands)  # for what concerns the whole run
     new_baseline = _new_baseline(arguments.write_baseline)
     checkers = _Checkers(settings, new_baseline)
-    units, skipped = find_units(arguments.operands, checkers.scope_of)
+    units, skipped = find_units(arguments.operands, checkers.settings_of)
     plans = [checkers.for_unit(unit) for unit in units]
     tasks = [(checker, unit) for (checker, _), unit in zip(plans, units, strict=True)]
     run = _Run(arguments, new_baseline)

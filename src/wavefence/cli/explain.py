@@ -4,7 +4,7 @@ import sys
 import textwrap
 from typing import Final
 
-from wavefence.api.explaining import Explanation, Paragraph, Spot
+from wavefence.api.explaining import Explanation, InstructionLocator, Paragraph
 from wavefence.cli import options
 from wavefence.cli.settings import apply_settings
 from wavefence.report.terminal import Style, style_for
@@ -13,7 +13,7 @@ from wavefence.report.writer import location
 from wavefence.results import CLEAN, INCOMPLETE
 
 _WIDTH: Final = 110
-_MOST_OCCURRENCES: Final = 3
+_MAX_OCCURRENCES: Final = 3
 
 
 def _section(title: str, paragraphs: list[Paragraph], file: str, style: Style) -> list[str]:
@@ -49,20 +49,18 @@ def main(words: list[str]) -> int:
     options.add_reading_options(parser)
     parser.add_argument("--in", dest="includer", metavar="SOURCE", help="the source that includes FILE")
     parser.add_argument(
-        "--all", action="store_true", help=f"every expansion or call, not just the first {_MOST_OCCURRENCES}"
+        "--all", action="store_true", help=f"every expansion or call, not just the first {_MAX_OCCURRENCES}"
     )
     options.add_colour_option(parser)
     arguments = parser.parse(words)
-    spot = Spot(arguments.operands[0], arguments.includer)
-    apply_settings(arguments, [spot.path])
+    locator = InstructionLocator(arguments.operands[0], arguments.includer)
+    apply_settings(arguments, [locator.path])
     reading = options.read_options(arguments)
-    occurrences = spot.occurrences(reading)
+    occurrences = locator.occurrences(reading)
     options.warn_of_mcpu_conflict(
         occurrences[0].program.name, occurrences[0].function.target.gpu, reading.mcpu
     )
-    explanations = [
-        Explanation(*each) for each in occurrences[: None if arguments.all else _MOST_OCCURRENCES]
-    ]
+    explanations = [Explanation(*each) for each in occurrences[: None if arguments.all else _MAX_OCCURRENCES]]
     style = style_for(sys.stdout, arguments.color)
     print("\n\n".join("\n".join(_explanation_lines(each, style)) for each in explanations))
     if len(explanations) < len(occurrences):

@@ -127,7 +127,7 @@ def run() -> None:
         signal.signal(ending.number, signal.SIG_DFL)
         signal.raise_signal(ending.number)
         raise
-    except Exception as error:  # Python's own status for this would pass for a finding
+    except Exception as error:  # Python would exit with 1, which means that faults were found
         print(printable(f"wavefence: error: {describe_crash(error)}"), file=sys.stderr)
         status = _BAD_USAGE_OR_INPUT
     current_session().end()

@@ -24,8 +24,8 @@ _TYPE_NAMES: Final = {
 }
 
 
-def _mentions_us(project: bytes) -> bool:
-    """Most projects' files have nothing for us, and the parser takes long to import."""
+def _may_have_our_table(project: bytes) -> bool:
+    """A quick test that saves importing tomllib, since most pyproject.toml files have no table for us."""
     squeezed = project.translate(None, b"\"' \t")
     return b"tool.wavefence" in squeezed or (b"[tool]" in squeezed and b"\nwavefence" in squeezed)
 
@@ -34,7 +34,7 @@ def _file_in(folder: str) -> str:
     own, project = os.path.join(folder, "wavefence.toml"), os.path.join(folder, _PYPROJECT)
     if os.path.isfile(own):
         return own
-    return project if os.path.isfile(project) and _mentions_us(files.read_bytes(project)) else ""
+    return project if os.path.isfile(project) and _may_have_our_table(files.read_bytes(project)) else ""
 
 
 def _is_valid(value: Any, kind: type) -> bool:
@@ -96,7 +96,7 @@ def _fill_in(arguments: Namespace, path: str) -> None:
         if name not in values or name in overridden:
             continue
         value = _as_argument(key, stored, os.path.dirname(os.path.abspath(path)))
-        if isinstance(value, list):  # the first folder and the last definition count
+        if isinstance(value, list):  # the first include folder wins, but the last of other values
             values[name] = values[name] + value if key == "include" else value + values[name]
         elif values[name] is None or values[name] is False:
             values[name] = value
@@ -123,7 +123,7 @@ class Settings:
         return self._nearest[folder]
 
     def file_for(self, folder: str) -> str:
-        """Empty if it takes none."""
+        """The settings file that applies in this folder, or ""."""
         if self._arguments.no_config:
             return ""
         return self._arguments.config or self._above(os.path.abspath(folder)) or self._above(os.getcwd())
@@ -138,7 +138,7 @@ class Settings:
         return self._merged[path]
 
     def shared_by(self, inputs: list[str]) -> Namespace:
-        """Those of the folder that holds all the inputs."""
+        """The arguments and settings for the folder that holds all the inputs."""
         return self.of(os.path.commonpath([os.path.abspath(path) for path in inputs]))
 
 

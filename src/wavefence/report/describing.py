@@ -1,4 +1,4 @@
-"""From the checkers' findings, which point into code, to results that stand alone."""
+"""Turns the checkers' findings, which point into code, into results that hold only text and places."""
 
 from typing import Final
 
@@ -9,7 +9,7 @@ from wavefence.ir.function import Block, Function, Gap
 from wavefence.ir.instruction import NO_ADDRESS, Site
 from wavefence.results import Finding, Place, Step, Unchecked
 
-_MOST_EDITS: Final = 8  # that are spelled out for one finding
+_MAX_EDITS: Final = 8  # that are spelled out for one finding
 _PATH_END: Final = 16  # blocks that are kept at each end of a long path
 
 
@@ -47,7 +47,7 @@ def shown_blocks(path: list[Block]) -> tuple[list[Block], list[Block]]:
 
 
 def _starts(path: list[Block], program: Program) -> list[Place]:
-    """Where a path is abridged, the next place is a step that says so."""
+    """The start of each block shown. In an abridged path, the one after the gap is a `Step` that says so."""
     first, last = shown_blocks(path)
     starts = [place_of(block.sites[0], program) for block in first + last]
     if last:
@@ -64,9 +64,9 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     if site.origin:
         finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
     repairs = [
-        describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits[:_MOST_EDITS]
+        describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits[:_MAX_EDITS]
     ]
-    repairs += [f"{len(found.edits) - _MOST_EDITS} more changes"] * (len(found.edits) > _MOST_EDITS)
+    repairs += [f"{len(found.edits) - _MAX_EDITS} more changes"] * (len(found.edits) > _MAX_EDITS)
     finding.fix = ", and ".join(repairs) or None
     steps = [*found.steps, (site, "")]
     finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]

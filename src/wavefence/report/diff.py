@@ -27,7 +27,7 @@ def _name_in_header(path: str) -> bytes:
 
 
 class _Alignment(difflib.SequenceMatcher[bytes]):
-    """Goes by where each line came from. In unrolled code, difflib's own search finds no lines alike."""
+    """Aligns lines by their known origin. difflib's search takes the lines of unrolled code for junk."""
 
     def __init__(self, old: list[bytes], new: list[bytes], original_lines: list[int]) -> None:
         super().__init__(None, [], [])

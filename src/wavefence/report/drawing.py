@@ -33,16 +33,16 @@ class Links(NamedTuple):
     path: list[int]
 
 
-def _on_tracks(bars: list[Bar], most: int) -> list[Bar]:
-    """Each bar takes the first free track. What no counter could hold shares the last."""
+def _on_tracks(bars: list[Bar], tracks: int) -> list[Bar]:
+    """Each bar takes the first free track. Those beyond the counter's capacity share one more."""
     placed = []
-    free = list(range(most))
+    free = list(range(tracks))
     taken: list[tuple[int, int]] = []
     for bar in bars:
         while taken and taken[0][0] < bar.first:
             heappush(free, heappop(taken)[1])
-        track = heappop(free) if free else most
-        if track < most:
+        track = heappop(free) if free else tracks
+        if track < tracks:
             heappush(taken, (bar.last, track))
         placed.append(bar._replace(track=track))
     return placed

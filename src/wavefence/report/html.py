@@ -12,9 +12,9 @@ from wavefence.report.terminal import printable
 from wavefence.report.writer import Checked, Totals, Writer, location, position
 from wavefence.results import Step
 
-# So that a browser can still open a sweep's page: past this, only code with findings is drawn, and
-# past twice this, none.
-MOST_ROWS: Final = 1_000_000
+# Keeps the page small enough for a browser. Past this many rows only functions with findings are drawn,
+# and past twice as many, none.
+MAX_ROWS: Final = 1_000_000
 
 
 def _asset(name: str) -> str:
@@ -79,7 +79,7 @@ class HtmlWriter(Writer):
             name = printable(drawing.function or "(no name)")
             kernel = {"name": name, "file": printable(report.path), "gpu": report.mcpu}
             self._write_data('class="kernel"', kernel | {"findings": findings})
-            if self._rows < MOST_ROWS * (2 if findings else 1):
+            if self._rows < MAX_ROWS * (2 if findings else 1):
                 self._rows += len(drawing.texts)
                 self._write_data(f'id="code-{self._kernels}"', _code(drawing))
             self._kernels += 1

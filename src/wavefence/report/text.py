@@ -9,9 +9,9 @@ from wavefence.report.terminal import Style, counted, printable
 from wavefence.report.writer import Checked, Totals, Writer, location, position
 from wavefence.results import FileReport, Finding, Place, Skipped, Step
 
-MOST_SHOWN: Final = 50
-_MOST_GAPS_PER_FILE: Final = 10
-_MOST_PLACES_NAMED: Final = 5
+MAX_SHOWN: Final = 50
+_MAX_GAPS_PER_FILE: Final = 10
+_MAX_PLACES_NAMED: Final = 5
 _WIDEST_COLUMN: Final = 72
 
 
@@ -68,18 +68,18 @@ def _others_line(group: list[Finding]) -> str:
     first, *others = group
     places = [each.expanded_from[-1] if each.expanded_from else each for each in others]
     named = list(dict.fromkeys(_label(place, first.file) for place in places))
-    listed = ", ".join(named[:_MOST_PLACES_NAMED]) + (", ..." if len(named) > _MOST_PLACES_NAMED else "")
+    listed = ", ".join(named[:_MAX_PLACES_NAMED]) + (", ..." if len(named) > _MAX_PLACES_NAMED else "")
     more = counted(sum(each.count for each in group) - 1, "more place")
     return f"  the same cause shows in {more}{': ' if listed else ''}{listed}"
 
 
 class TextWriter(Writer):
-    """Past `most_shown` causes of one rule and severity, a file gets one line with its count. 0 shows all."""
+    """Past `max_shown` causes of one rule and severity, a file gets one line with its count. 0 shows all."""
 
-    def __init__(self, stream: TextIO, style: Style, most_shown: int) -> None:
+    def __init__(self, stream: TextIO, style: Style, max_shown: int) -> None:
         super().__init__(stream)
         self._style = style
-        self._most_shown = most_shown
+        self._max_shown = max_shown
         self._shown: Counter[tuple[str, str]] = Counter()
         self._found: Counter[tuple[str, str]] = Counter()
         self._is_capped = False
@@ -92,11 +92,11 @@ class TextWriter(Writer):
     def _finding_lines(self, report: FileReport) -> list[str]:
         lines: list[str] = []
         hidden: Counter[tuple[str, str]] = Counter()
-        for group in _by_cause(report.findings) if self._most_shown else [[each] for each in report.findings]:
+        for group in _by_cause(report.findings) if self._max_shown else [[each] for each in report.findings]:
             kind = (group[0].severity, group[0].rule)
             self._found[kind] += len(group)
             self._shown[kind] += 1
-            if self._most_shown and self._shown[kind] > self._most_shown:
+            if self._max_shown and self._shown[kind] > self._max_shown:
                 hidden[kind] += len(group)
                 continue
             lines += finding_lines(group[0], self._style)
@@ -109,7 +109,7 @@ class TextWriter(Writer):
         return lines
 
     def _gap_lines(self, report: FileReport) -> list[str]:
-        shown = report.unchecked[:_MOST_GAPS_PER_FILE] if self._most_shown else report.unchecked
+        shown = report.unchecked[:_MAX_GAPS_PER_FILE] if self._max_shown else report.unchecked
         gaps = [(location(gap), gap.reason) for gap in shown]
         if len(shown) < len(report.unchecked):
             gaps.append((report.path, f"and {counted(len(report.unchecked) - len(shown), 'more place')}"))
@@ -125,7 +125,7 @@ class TextWriter(Writer):
 
 def as_text(files: list[FileReport], skipped: list[Skipped]) -> str:
     stream = io.StringIO()
-    writer, totals = TextWriter(stream, Style(), MOST_SHOWN), Totals()
+    writer, totals = TextWriter(stream, Style(), MAX_SHOWN), Totals()
     for file in files:
         if file.error is not None:
             print(error_text(file, Style()), file=stream)
