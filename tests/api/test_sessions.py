@@ -1,7 +1,9 @@
 """Each thread and process has its own context, which lasts across calls and is renewed to bound memory."""
 
+import gc
 import os
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,3 +129,17 @@ def test_code_that_repeats_is_less_work_than_new_code(llvm, monkeypatch):
 
     assert on_new_thread(lambda: keeps_its_caches(binaries[:1] * 4))
     assert not on_new_thread(lambda: keeps_its_caches(binaries))
+
+
+def test_garbage_does_not_pile_up_over_sources_while_the_collector_is_off():
+    gc.disable()
+    try:
+        wavefence.check(TWO_RULES)
+        garbage = type("Cycle", (), {})()
+        garbage.itself = garbage
+        alive = weakref.ref(garbage)
+        del garbage
+        wavefence.check(TWO_RULES)
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -80,7 +80,7 @@ class Checker(NamedTuple):
     def check(self, unit: Unit) -> Checked:
         """Raises WavefenceError if the unit cannot be read."""
         session = current_session()
-        program = open_unit(unit, self.options, session.start_unit())
+        program = open_unit(unit, self.options, session.start_unit(is_text=unit.handle is None))
         report = FileReport(program.name, program.gpu or None)
         checked = Checked(unit.path, report)
         keeps = Filter(self.selection, unit).keeps

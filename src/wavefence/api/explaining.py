@@ -114,7 +114,7 @@ class InstructionLocator:
         units = [unit for unit in required_units(self.path) if self._name in (self.path, unit.name)]
         if not units:
             raise InputError("there is no such code object", self._name)
-        context = current_session().start_unit()
+        context = current_session().start_unit(is_text=not self._is_address)
         if units[0].handle is None:
             if self._is_address:
                 raise InputError("a source file takes a line, not an address", units[0].path)

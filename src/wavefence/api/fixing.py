@@ -55,7 +55,7 @@ class Fixer:
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._path = unit.path
         self._options = options
-        self._context = current_session().start_unit()
+        self._context = current_session().start_unit(is_text=True)
         self._strict = strict
         self._suppressed: set[_Identity] = set()  # the source's own findings that the filter hides
         self._warnings: list[Finding] = []  # of the latest check
