@@ -66,6 +66,12 @@ def test_a_branch_out_of_the_code_is_a_gap(read):
 TENSILE_OFFSET = "s_getpc_b64 s[4:5]\ns_add_i32 s6, far, 4\n"
 TENSILE_ADD = "s_add_u32 s4, s4, s6\ns_addc_u32 s5, s5, 0\ns_setpc_b64 s[4:5]\n"
 TENSILE_SUBTRACT = "s_abs_i32 s6, s6\ns_sub_u32 s4, s4, s6\ns_subb_u32 s5, s5, 0\ns_setpc_b64 s[4:5]\n"
+
+
+def by_sign(test):
+    return "gfx942", f"{TENSILE_OFFSET}{test} ahead\n{TENSILE_SUBTRACT}ahead: {TENSILE_ADD}"
+
+
 LONG_BRANCHES = {
     "llvm": (
         "gfx900",
@@ -84,9 +90,21 @@ LONG_BRANCHES = {
     ),
     "relative": ("gfx1250", "s_add_pc_i64 far-.Lpost\n.Lpost:"),
     "wide": ("gfx1250", "s_get_pc_i64 s[4:5]\ns_add_nc_u64 s[4:5], s[4:5], far@rel64+4\ns_set_pc_i64 s[4:5]"),
-    "tensile": (
+    "tensile": by_sign("s_cmp_ge_i32 s6, 0\ns_cbranch_scc1"),
+    "greater": by_sign("s_cmp_gt_i32 s6, -1\ns_cbranch_scc1"),
+    "inverted": by_sign("s_cmpk_lt_i32 s6, 0\nv_mov_b32 v0, 0\ns_cbranch_scc0"),
+    "sign bit": by_sign("s_lshr_b32 s7, s6, 31\ns_cbranch_scc0"),
+    "arms that join": (
         "gfx942",
-        f"{TENSILE_OFFSET}s_cmp_ge_i32 s6, 0\ns_cbranch_scc1 ahead\n{TENSILE_SUBTRACT}ahead: {TENSILE_ADD}",
+        f"""{TENSILE_OFFSET}s_bitcmp0_b32 s6, 31
+        s_cbranch_scc1 ahead
+        s_sub_i32 s6, 0, s6
+        s_sub_u32 s4, s4, s6
+        s_subb_u32 s5, s5, 0
+        s_branch go
+        ahead: s_add_u32 s4, s4, s6
+        s_addc_u32 s5, s5, 0
+        go: s_setpc_b64 s[4:5]""",
     ),
 }
 
@@ -104,6 +122,29 @@ def test_long_branches_are_followed(read, idiom, layout):
     gpu, branch = LONG_BRANCHES[idiom]
     (code,) = read(layout.format(branch), gpu)
     assert (traces(code), code.gaps, code.is_entry) == ({"12"}, [], True)
+
+
+def test_a_constant_branch_that_selects_no_target_keeps_both_edges(read):
+    skip = "s_mov_b32 s0, 1\ns_cmp_eq_u32 s0, 1\ns_cbranch_scc1 on\ns_nop 1\non: s_setpc_b64 s[4:5]\n"
+    (code,) = read(f"{llvm_address(4, 'far')}{skip}far: s_nop 2\ns_endpgm")
+    assert (traces(code), code.gaps) == ({"12", "2"}, [])
+
+
+def test_a_branch_that_stops_being_constant_has_its_target_first(read):
+    (code,) = read(
+        f"""{llvm_address(4, "near")}s_mov_b32 s0, 0
+        again: s_cmp_eq_u32 s0, 1
+        s_cbranch_scc1 leave
+        s_mov_b32 s0, 1
+        s_branch again
+        leave: s_add_u32 s4, s4, 4
+        s_setpc_b64 s[4:5]
+        near: s_nop 1
+        s_nop 2
+        s_endpgm"""
+    )
+    (fork,) = [block for block in code.blocks if len(block.successors) == 2]
+    assert (traces(code), code.gaps, fork.successors[0].label) == ({"2"}, [], "leave")
 
 
 def test_a_jump_goes_to_each_address_that_may_be_chosen(read):

@@ -1,21 +1,15 @@
-"""What the integer instructions that feed branches and addresses compute.
+"""Applies the rows of `isa.semantics` to instructions, which gives formulas over their registers."""
 
-Source: the instruction descriptions in AMD's ISA manuals. A row is in postfix: `a`, `b` and `c`
-are the sources, `d` is the old result, `k` and `u` are the 16-bit constant with and without its
-sign, and `e` is EXEC. A row for 64 bits is applied to each half.
-"""
-
-import re
 from typing import Final
 
 from wavefence.ir import operand
 from wavefence.ir.instruction import Instruction
-from wavefence.ir.memo import memo
 from wavefence.ir.operand import Operand
 from wavefence.isa import arithmetic, kinds, registers
 from wavefence.isa.arithmetic import NOT_FOLLOWED, WORD, Formula
 from wavefence.isa.constants import signed
 from wavefence.isa.registers import EXEC, EXEC_LO, SCC, VCC
+from wavefence.isa.semantics import rows_of, truth_table
 from wavefence.isa.target import Target
 
 _OPERATORS: Final = {
@@ -30,59 +24,12 @@ _OPERATORS: Final = {
 _SHORTHANDS: Final = {
     "~": "-1 ^", "!": "1 ^", "any": "0 == 1 ^", "u24": "0xffffff &", "i24": "8 << 8 >>s",
 }  # fmt: skip
-_RESULTS: Final = {
-    "MOV": "a", "MOVK": "k", "NOT": "a ~", "ACCVGPR_READ": "a", "ACCVGPR_WRITE": "a",
-    "CSELECT": "scc a b ?", "CMOV": "scc a d ?", "CMOVK": "scc k d ?", "CNDMASK": "mask b a ?",
-    "AND": "a b &", "OR": "a b |", "XOR": "a b ^", "ANDN2": "a b ~ &", "ORN2": "a b ~ |",
-    "NAND": "a b & ~", "NOR": "a b | ~", "XNOR": "a b ^ ~",
-    "ADD": "a b +", "ADD_CO": "a b +", "ADDK": "d k +", "ADD3": "a b + c +",
-    "SUB": "a b -", "SUB_CO": "a b -", "SUBREV": "b a -", "SUBREV_CO": "b a -",
-    "MUL": "a b *", "MUL_LO": "a b *", "MULK": "d k *", "MUL_HI_U32": "a b *hi", "MAD_U32": "a b * c +",
-    "MUL_U32_U24": "a u24 b u24 *", "MUL_I32_I24": "a i24 b i24 *",
-    "MAD_U32_U24": "a u24 b u24 * c +", "MAD_I32_I24": "a i24 b i24 * c +",
-    "LSHL": "a b <<", "LSHR": "a b >>", "ASHR": "a b >>s",
-    "LSHLREV": "b a <<", "LSHRREV": "b a >>", "ASHRREV": "b a >>s",
-    "LSHL1_ADD": "a 1 << b +", "LSHL2_ADD": "a 2 << b +", "LSHL3_ADD": "a 3 << b +",
-    "LSHL4_ADD": "a 4 << b +", "LSHL_ADD": "a b << c +", "ADD_LSHL": "a b + c <<",
-    "LSHL_OR": "a b << c |", "AND_OR": "a b & c |", "OR3": "a b | c |", "XOR3": "a b ^ c ^",
-    "XAD": "a b ^ c +", "BFI": "a b & a ~ c & |", "BFM": "1 a << 1 - b <<",
-    "S_BFE_U32": "a b >> b 16 >> 96 & -1 1 b 16 >> << 1 - ? &", "V_BFE_U32": "a b >> 1 c << 1 - &",
-    "S_BFE_I32": "a b >>s 0 b 16 >> - << 0 b 16 >> - >>s", "V_BFE_I32": "c a b >>s 0 c - << 0 c - >>s 0 ?",
-    "MIN_U32": "a b < a b ?", "MAX_U32": "a b < b a ?", "MIN_I32": "a b <s a b ?", "MAX_I32": "a b <s b a ?",
-    "BREV": "a 0 reverse", "BFREV": "a 0 reverse", "ABS": "a 0 <s 0 a - a ?",
-    "ALIGNBIT": "b c >> a 1 << c ~ << |",
-    "BITSET0": "d 1 a << ~ &", "BITSET1": "d 1 a << |",
-    "MBCNT_LO_U32": "a lane count b +", "MBCNT_HI_U32": "a lane 32 - count b +",
-    "READFIRSTLANE": "a 0 read", "READLANE": "a b read",
-}  # fmt: skip
-# Of these, only the low word of the result is followed. `A` and `B` are the high words of sources.
-_LOW_WORDS: Final = {
-    "V_MAD_U64_U32": "a b * c +", "V_MAD_I64_I32": "a b * c +", "V_LSHL_ADD_U64": "a b << c +",
-    "V_LSHRREV_B64": "a 32 & B a >> b a >> B 1 << a ~ << | ?", "S_LSHL_B64": "b 32 & 0 a b << ?",
-}  # fmt: skip
-_BY_HALVES: Final = frozenset(
-    ["MOV", "NOT", "CSELECT", "CMOV", "AND", "OR", "XOR", "ANDN2", "ORN2", "NAND", "NOR", "XNOR"]
-)
-_SCC_IS_ANY: Final = frozenset(
-    ["NOT", "AND", "OR", "XOR", "ANDN2", "ORN2", "NAND", "NOR", "XNOR", "LSHL", "LSHR", "ASHR", "BFE"]
-)
-_SCC: Final = {
-    "S_ADD_U32": "b ~ a <", "S_SUB_U32": "a b <", "S_MIN_U32": "a b <", "S_MIN_I32": "a b <s",
-    "S_BITCMP0_B32": "a 1 b << & 0 ==", "S_BITCMP1_B32": "a 1 b << & any",
-    "S_CMP_EQ_U64": "a b ^ A B ^ | 0 ==", "S_CMP_LG_U64": "a b ^ A B ^ | any",
-}  # fmt: skip
-_COMPARISONS: Final = {
-    "EQ": "a b ==", "LG": "a b == !", "NE": "a b == !",
-    "LT": "a b <", "GT": "b a <", "GE": "a b < !", "LE": "b a < !",
-}  # fmt: skip
-_NEW_EXEC: Final = {
-    "AND": "a e &", "OR": "a e |", "XOR": "a e ^", "ANDN1": "a ~ e &", "ANDN2": "a e ~ &",
-    "ORN1": "a ~ e |", "ORN2": "a e ~ |",
-}  # fmt: skip
 _MODIFIERS: Final = ("clamp", "src0_modifiers", "src1_modifiers", "src2_modifiers")
-_SCC_KEY: Final = SCC.first >> 1
+SCC_KEY: Final = SCC.first >> 1
 _EXEC_KEY: Final = EXEC.first >> 1
-_EVERYTHING: Final = registers.PHYSICAL_UNITS
+# In `operand_formula`, the keys 0 to 4 stand for a row's `a`, `b`, `d`, `k` and `u`.
+SIGNED_CONSTANT: Final = 3
+UNSIGNED_CONSTANT: Final = 4
 
 
 def word_of(source: Operand, half: int = 0) -> Formula:
@@ -101,6 +48,7 @@ def word_of(source: Operand, half: int = 0) -> Formula:
 
 
 def parse(row: str, names: dict[str, Formula]) -> Formula:
+    """A row in postfix, with a formula for each of its names."""
     stack: list[Formula] = []
     for word in row.split():
         for token in _SHORTHANDS.get(word, word).split():
@@ -111,10 +59,22 @@ def parse(row: str, names: dict[str, Formula]) -> Formula:
             elif token == "lane":
                 stack.append(Formula(arithmetic.LANE, 0, []))
             elif token == "scc":
-                stack.append(Formula(arithmetic.REGISTER, _SCC_KEY, []))
+                stack.append(Formula(arithmetic.REGISTER, SCC_KEY, []))
             else:
                 stack.append(names.get(token) or Formula(arithmetic.CONSTANT, int(token, 0) & WORD, []))
     return stack[0]
+
+
+_OPERAND_NAMES: Final = {
+    **dict.fromkeys("ceAB", NOT_FOLLOWED),
+    **{name: Formula(arithmetic.REGISTER, key, []) for key, name in enumerate("abdku")},
+}
+_operand_formulas: Final = {"": NOT_FOLLOWED}
+
+
+def operand_formula(row: str) -> Formula:
+    """A scalar row over its operands and SCC, for a domain in which labels have values too."""
+    return _operand_formulas.get(row) or _operand_formulas.setdefault(row, parse(row, _OPERAND_NAMES))
 
 
 def any_bit(words: list[Formula]) -> Formula:
@@ -126,18 +86,8 @@ def mask_words(register: registers.Register, wave32: bool) -> list[Formula]:
     return [Formula(arithmetic.REGISTER, (register.first >> 1) + half, []) for half in range(2 - wave32)]
 
 
-def _truth_table(bits: int) -> str:
-    """The row for V_BITOP3: an OR of the combinations of a, b and c that give 1."""
-    row = "0"
-    for case in range(8):
-        if bits >> case & 1:
-            a, b, c = ["" if case >> shift & 1 else "~" for shift in (2, 1, 0)]
-            row += f" a {a} b {b} & c {c} & |"
-    return row
-
-
 class Semantics:
-    """The registers that an instruction writes, with a formula for those that are followed."""
+    """`results` has a formula, by register key, for each written word that the table describes."""
 
     def __init__(self, instruction: Instruction, wave32: bool) -> None:
         self.results: dict[int, Formula] = {}
@@ -196,44 +146,22 @@ class Semantics:
         return formulas
 
     def _add(self, name: str) -> None:
-        found = re.match(
-            r"[SV]_(\w+?)_([BUI](?:32|64|24))(?:_nosdst|_opsel|_fake16|_e32|_e64|_term|_gfx\d+)*$", name
-        )
-        if found is None:
-            return
-        stem, number_type = found.group(1), found.group(2)
-        full_name = f"{name[0]}_{stem}_{number_type}"
-        words = 2 if number_type.endswith("64") else 1
-        if full_name in _SCC:
-            self._put(_SCC_KEY, self._formula(_SCC[full_name]))
-        if stem.startswith("CMP"):
-            self._add_comparison(stem, number_type)
-        elif stem.endswith("_SAVEEXEC") and stem[:-9] in _NEW_EXEC:
-            self._assign("e", self._result, words)
-            self._put(_SCC_KEY, any_bit(self._assign(_NEW_EXEC[stem[:-9]], operand.use(EXEC), words)))
-        elif full_name in _LOW_WORDS:
-            self._assign(_LOW_WORDS[full_name], self._result, 1)
-        elif full_name == "V_BITOP3_B32":
-            self._assign(_truth_table(self._instruction.operand("bitop3").value), self._result, 1)
-        elif words == 1 or stem in _BY_HALVES:
-            row = _RESULTS.get(full_name) or _RESULTS.get(full_name[2:])
-            row = row or (None if number_type.endswith("24") else _RESULTS.get(stem))
-            formulas = self._assign(row, self._result, words) if row else []
-            if formulas and name[0] == "S" and stem in _SCC_IS_ANY:
-                self._put(_SCC_KEY, any_bit(formulas))
+        rows = rows_of(name)
+        if rows.scc:
+            self._put(SCC_KEY, self._formula(rows.scc))
+        if rows.lane_test:
+            self._add_lane_masks(rows.lane_test)
+        elif rows.new_exec:
+            self._assign("e", self._result, rows.words)
+            self._put(SCC_KEY, any_bit(self._assign(rows.new_exec, operand.use(EXEC), rows.words)))
+        elif rows.is_truth_table:
+            self._assign(truth_table(self._instruction.operand("bitop3").value), self._result, 1)
+        elif rows.result:
+            formulas = self._assign(rows.result, self._result, rows.words)
+            if rows.scc_is_any:
+                self._put(SCC_KEY, any_bit(formulas))
 
-    def _add_comparison(self, stem: str, number_type: str) -> None:
-        family, _, relation = stem.partition("_")
-        row = _COMPARISONS.get(relation)
-        if row is None or number_type.endswith("64"):
-            return
-        if number_type == "I32":
-            row = row.replace("<", "<s")
-        if family == "CMPK":
-            row = row.replace("a", "d").replace("b", "k" if number_type == "I32" else "u")
-        if self._instruction.kind & kinds.SALU:
-            self._put(_SCC_KEY, self._formula(row))
-            return
+    def _add_lane_masks(self, row: str) -> None:
         masks = [each.register for each in self._instruction.operands if each.is_def]
         for half in range(2 - self._wave32):
             for mask in masks:
@@ -257,21 +185,10 @@ class SemanticsCache:
         return semantics
 
 
-_meanings: Final = [memo(dict[Instruction, Semantics]()), memo(dict[Instruction, Semantics]())]
-
-
-def meaning_of(instruction: Instruction, wave32: bool) -> Semantics:
-    meanings = _meanings[wave32]
-    meaning = meanings.get(instruction)
-    if meaning is None:
-        meaning = meanings[instruction] = Semantics(instruction, wave32)
-    return meaning
-
-
 def written_by(instruction: Instruction) -> int:
     """The units that it may change, those that it does not name included."""
     if instruction.kind & kinds.CALL:
-        return _EVERYTHING
+        return registers.PHYSICAL_UNITS
     if instruction.kind & kinds.SOP1 and instruction.opcode.name.startswith(("S_MOVRELD", "S_MOVRELSD")):
         return registers.SGPR_UNITS
     return instruction.writes

@@ -1,12 +1,14 @@
 """The instructions that feed some values of interest, found by walking back from those."""
 
+from wavefence.graph.dataflow import solve_bits
+from wavefence.graph.flow import predecessor_indexes
 from wavefence.ir import operand
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in, units_of
 from wavefence.isa.registers import EXEC, MODE, VECTOR_UNITS, whole_registers
-from wavefence.values.formulas import branch_condition, meaning_of, written_by
+from wavefence.values.formulas import SemanticsCache, branch_condition, written_by
 
 
 class Branch:
@@ -66,27 +68,18 @@ class Slice:
         through_unknown: bool = False,
     ) -> None:
         """`through_unknown` also follows the sources of arithmetic that has no formula."""
-        blocks = writes.function.blocks
-        self.live_in = [0] * len(blocks)  # the registers whose values matter on entry to each block
-        self.steps: list[list[Step]] = [[] for _ in blocks]
+        function = writes.function
+        self.steps: list[list[Step]] = [[] for _ in function.blocks]
         self._keys: dict[int, frozenset[int]] = {}  # by their units; many blocks have the same
         self._writes = writes
         self._through_unknown = through_unknown
-        pending = [block for block in blocks if block in looks or block in branches]
-        queued = set(pending)
-        while pending:
-            block = pending.pop()
-            queued.remove(block)
-            live = branches[block].condition.reads if block in branches else 0
-            for successor in block.successors:
-                live |= self.live_in[successor.index]
-            live = self._walk(block, live, looks.get(block, []))
-            if live != self.live_in[block.index]:
-                self.live_in[block.index] = live
-                for predecessor in block.predecessors:
-                    if predecessor not in queued:
-                        queued.add(predecessor)
-                        pending.append(predecessor)
+        self._semantics = function.context.get_for(SemanticsCache, function.target)
+        self._looks = looks
+        self._branches = branches
+        # For each block, the registers whose values matter on entry.
+        self.live_in = solve_bits(
+            predecessor_indexes(function), list(range(len(function.blocks) - 1, -1, -1)), self._live_before
+        )
 
     def live_keys(self, block: Block) -> frozenset[int]:
         units = self.live_in[block.index]
@@ -95,16 +88,22 @@ class Slice:
             keys = self._keys[units] = frozenset(keys_in(units))
         return keys
 
-    def _walk(self, block: Block, live: int, looks: list[Step]) -> int:
+    def _live_before(self, index: int, live: int) -> int:
+        """It also records the block's steps, which are final after its last visit."""
+        block = self._writes.function.blocks[index]
+        if block in self._branches:
+            live |= self._branches[block].condition.reads
+        if not live and block not in self._looks:
+            return 0
+        looks = self._looks.get(block, [])
         steps: list[Step] = []
         written = self._writes.of_block[block.index]
-        wave32 = self._writes.function.target.wave32
         look = len(looks) - 1
         look_at = looks[look].position if looks else -1
         for position in range(len(written) - 1, -1, -1):
             if written[position] & live:
                 instruction = block.sites[position].instruction
-                results = meaning_of(instruction, wave32).results
+                results = self._semantics.of(instruction).results
                 keys = keys_in(written[position] & live)
                 steps.append(Step(position, keys, [results.get(key, NOT_FOLLOWED) for key in keys]))
                 for key in keys:

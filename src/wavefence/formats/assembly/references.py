@@ -1,26 +1,36 @@
-"""The operands that hold a distance in code: branch offsets, and what is added to the program counter."""
+"""The operands that hold a distance in code: branch offsets, and what is added to the program counter.
+
+An edit that moves code must adjust them. Offsets are followed through the rows of `isa.semantics` that
+only add and subtract their operands.
+"""
 
 from typing import Final
 
 from wavefence.formats.listing import roles
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, REGISTER, Operand
+from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
+from wavefence.isa.arithmetic import Formula
 from wavefence.isa.constants import signed
+from wavefence.isa.semantics import rows_of
 from wavefence.isa.target import Target
+from wavefence.values.formulas import operand_formula
 
 BRANCH_SCALE: Final = 4
 _WINDOW: Final = 256  # how far after s_getpc its offset is looked for
-_ADDITIONS: Final = ("S_ADD_U32", "S_ADD_I32", "S_ADD_U64", "S_ADDK_I32")
-_SUBTRACTIONS: Final = ("S_SUB_U32", "S_SUB_I32", "S_SUB_U64")
-_MOVES: Final = ("S_MOV_B32", "S_MOV_B64")
-_CONSTANT_MAKERS: Final = (*_MOVES, "S_MOVK_I32", "S_ADD_U32", "S_ADD_I32")
 _BRANCHES: Final = (roles.BRANCH, roles.CONDITIONAL, roles.CALL, roles.FORK)
 _JUMPS: Final = (roles.JUMP, roles.INDIRECT_CALL)
 _FAR: Final = 1 << 32
+# The signs with which an instruction adds up its operands.
+_MOVE: Final = [1]
+_NEGATION: Final = [-1]
+_SUM: Final = [1, 1]
+_DIFFERENCE: Final = [1, -1]
+_SUM_WITH_CARRY: Final = [1, 1, 1]
 
 
-class Laid:
+class PlacedInstruction:
     """An instruction at its address."""
 
     def __init__(self, instruction: Instruction, address: int, lines: list[int]) -> None:
@@ -45,11 +55,10 @@ class Reference:
         self.base = base
         self.scale = scale  # bytes for each unit of the operand; 0 if the linker fills it in
         self.other_position = -1  # of a second constant that is added to it
-        self.accesses: list[
-            tuple[int, range]
-        ] = []  # who uses the address, and the bytes from it that it may read
+        # Each instruction that uses the address, with the bytes from that address which it may read.
+        self.accesses: list[tuple[int, range]] = []
 
-    def destination(self, code: list[Laid], base: int, holder: int) -> int | None:
+    def destination(self, code: list[PlacedInstruction], base: int, holder: int) -> int | None:
         value = code[holder].value(self.position)
         more = 0 if self.other_position < 0 else code[holder].value(self.other_position)
         if value is None or more is None:
@@ -64,6 +73,23 @@ def _constants(instruction: Instruction) -> list[int]:
     return [at for at in positions if at >= 0 and instruction.operands[at].kind != REGISTER]
 
 
+def _signs(formula: Formula) -> list[int] | None:
+    """The sign of each operand, if the formula is a sum of them."""
+    operation, operands = formula.operation, formula.operands
+    if operation == op.REGISTER:
+        return _MOVE
+    if operation == op.CONSTANT:
+        return None if formula.value else []
+    if operation == op.SELECT and operands[0].operation == op.LESS and _signs(operands[0].operands[1]) == []:
+        return _signs(operands[1])  # an absolute value: a long branch takes that only of a negative offset
+    if operation not in (op.ADD, op.SUBTRACT):
+        return None
+    left, right = _signs(operands[0]), _signs(operands[1])
+    if left is None or right is None:
+        return None
+    return left + (right if operation == op.ADD else [-sign for sign in right])
+
+
 def _is_linked(operand: Operand) -> bool:
     return "rel" in operand.text.partition("@")[2]
 
@@ -72,10 +98,10 @@ def _low_half(units: int) -> int:
     return units & -units
 
 
-def _reach(instruction: Instruction, offset_unit: int) -> range:
-    """The bytes from an address that an instruction may come to through it."""
+def _accessed_bytes(instruction: Instruction, offset_unit: int) -> range:
+    """The bytes, relative to an address, that an instruction which uses it may access."""
     if not instruction.kind & (kinds.SMEM | kinds.VMEM):
-        return range(-_FAR, _FAR)  # it goes where it is not followed
+        return range(-_FAR, _FAR)  # the address escapes
     offset = instruction.operand("offset")
     start = signed(offset.value, 32) if offset.kind == IMMEDIATE else 0
     is_exact = instruction.kind & kinds.SMEM and offset.kind == IMMEDIATE and instruction.writes
@@ -87,15 +113,15 @@ def _reach(instruction: Instruction, offset_unit: int) -> range:
 class _AddressUses:
     """Follows the address from one s_getpc down the code, whatever the branches do."""
 
-    def __init__(self, code: list[Laid], base: int, target: Target) -> None:
+    def __init__(self, code: list[PlacedInstruction], base: int, target: Target) -> None:
         self._offset_unit = 4 if target.generation < 8 else 1  # of a scalar load
         self._accesses: list[tuple[int, range]] = []
         self.found: list[Reference] = []
         self.is_computed = False  # something that is not followed is added to it, or done with it
         self._base = base
-        self._counter = _low_half(code[base].instruction.writes)  # the registers that hold it as it came
+        self._counter = _low_half(code[base].instruction.writes)  # the registers that hold the address itself
         self._sums = 0  # and those that hold it with its offset
-        self._made: dict[int, Reference] = {}  # constants in registers
+        self._offsets: dict[int, Reference] = {}  # the constants that registers hold
         for at in range(base + 1, min(base + _WINDOW, len(code))):
             instruction = code[at].instruction
             may_read_later = self._sums and not instruction.reads & self._sums
@@ -109,61 +135,62 @@ class _AddressUses:
             reference.accesses = self._accesses if reference.scale else []
 
     def _step(self, instruction: Instruction, at: int) -> None:
-        name, constants = instruction.opcode.name, _constants(instruction)
+        constants = _constants(instruction)
+        row = rows_of(instruction.opcode.name).address_result if instruction.kind & kinds.SALU else ""
+        signs = _signs(operand_formula(row))
         result = instruction.operand("sdst")
-        is_sum = name in _ADDITIONS or name in _SUBTRACTIONS
+        is_sum = signs in (_SUM, _DIFFERENCE)
         uses_counter, uses_sum = instruction.reads & self._counter, instruction.reads & self._sums
         self._counter &= ~instruction.writes
         self._sums &= ~instruction.writes
         linked = [position for position in constants if _is_linked(instruction.operands[position])]
         if linked:
             # Its high half follows its low half; any later one has an s_getpc of its own.
-            if uses_counter or (len(self.found) == 1 and name == "S_ADDC_U32"):
+            if uses_counter or (len(self.found) == 1 and signs == _SUM_WITH_CARRY):
                 self.found.append(Reference(at, linked[0], self._base, 0))
         elif uses_counter and is_sum:
-            self._add_offset(instruction, at, constants)
+            self._add_offset(instruction, at, constants, 1 if signs == _SUM else -1)
             self._sums |= _low_half(result.units)
-        elif uses_counter and name in _MOVES:
+        elif uses_counter and signs == _MOVE:
             self._counter |= _low_half(result.units)
         elif uses_counter or (uses_sum and is_sum):
             self.is_computed |= roles.role_of(instruction.opcode) not in _JUMPS
-        elif uses_sum and name in _MOVES:
+        elif uses_sum and signs == _MOVE:
             self._sums |= _low_half(result.units)
         elif uses_sum:
             if roles.role_of(instruction.opcode) not in _JUMPS:
-                self._accesses.append((at, _reach(instruction, self._offset_unit)))
-        elif name in _CONSTANT_MAKERS and not instruction.reads:
-            made = self._made[result.register.first] = Reference(at, constants[0], self._base, 1)
-            made.other_position = constants[1] if len(constants) > 1 else -1
+                self._accesses.append((at, _accessed_bytes(instruction, self._offset_unit)))
+        elif signs in (_MOVE, _SUM) and not instruction.reads:
+            offset = self._offsets[result.register.first] = Reference(at, constants[0], self._base, 1)
+            offset.other_position = constants[1] if len(constants) > 1 else -1
             return
-        elif name == "S_ABS_I32" and result.register.first in self._made:
-            self._made[result.register.first].scale = -1  # Tensile's long branch backwards then subtracts
+        elif signs == _NEGATION and result.register.first in self._offsets:
+            self._offsets[result.register.first].scale = -1
             return
         if result.is_def:
-            self._made.pop(result.register.first, None)
+            self._offsets.pop(result.register.first, None)
 
-    def _add_offset(self, instruction: Instruction, at: int, constants: list[int]) -> None:
-        sign = -1 if instruction.opcode.name in _SUBTRACTIONS else 1
+    def _add_offset(self, instruction: Instruction, at: int, constants: list[int], sign: int) -> None:
         if constants:
             self.found.append(Reference(at, constants[0], self._base, sign))
             return
-        made = [
-            self._made[each.register.first]
+        offsets = [
+            self._offsets[each.register.first]
             for each in instruction.operands[1:3]
-            if each.register.first in self._made
+            if each.register.first in self._offsets
         ]
-        for reference in made:
+        for reference in offsets:
             reference.scale *= sign
-        self.found += made
-        self.is_computed |= not made
+        self.found += offsets
+        self.is_computed |= not offsets
 
 
-def find_references(code: list[Laid], target: Target) -> tuple[list[Reference], list[int]]:
-    """Those that are followed, and the instructions whose address gets an offset that is not."""
+def find_references(code: list[PlacedInstruction], target: Target) -> tuple[list[Reference], list[int]]:
+    """The references, and the instructions to whose address an unknown offset is added."""
     found: list[Reference] = []
     computed: list[int] = []
-    for at, laid in enumerate(code):
-        instruction, opcode = laid.instruction, laid.instruction.opcode
+    for at, placed in enumerate(code):
+        instruction, opcode = placed.instruction, placed.instruction.opcode
         if "simm16" in opcode.positions and roles.role_of(opcode) in _BRANCHES:
             found.append(Reference(at, opcode.positions["simm16"], at, BRANCH_SCALE))
         elif opcode.name == "S_ADD_PC_I64" and instruction.operand("src0").kind != REGISTER:
@@ -175,3 +202,6 @@ def find_references(code: list[Laid], target: Target) -> tuple[list[Reference], 
             found += uses.found
             computed += [at] if uses.is_computed else []
     return found, computed
+
+
+Laid = PlacedInstruction  # SHIM

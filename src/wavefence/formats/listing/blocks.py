@@ -3,7 +3,7 @@
 from typing import Final
 
 from wavefence.formats.listing import roles
-from wavefence.formats.listing.contexts import Context, Exit, Node
+from wavefence.formats.listing.call_contexts import CallContext, Exit, Node
 from wavefence.formats.listing.linear import gap_at, site_with, with_same_text
 from wavefence.formats.listing.walk import RETURN_ADDRESS, Walk
 from wavefence.ir.function import Block, Function
@@ -76,7 +76,7 @@ class BlockBuilder:
             for entry in walk.entries:
                 fork.link(self._blocks[walk.contexts[0].nodes[entry]])
 
-    def _layout_order(self, context: Context) -> list[Node]:
+    def _layout_order(self, context: CallContext) -> list[Node]:
         starts = sorted(context.nodes)
         first = starts.index(self._walk.entry) if context.number == 0 else 0
         return [context.nodes[start] for start in starts[first:] + starts[:first]]

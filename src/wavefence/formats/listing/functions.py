@@ -11,10 +11,13 @@ from typing import Final
 from wavefence.formats.listing import roles
 from wavefence.formats.listing.blocks import BlockBuilder
 from wavefence.formats.listing.coverage import Coverage, unreached_entries
-from wavefence.formats.listing.high_vgprs import name_high_vgprs
-from wavefence.formats.listing.indexing import name_indexed_registers, open_image_addresses
 from wavefence.formats.listing.linear import NOWHERE, FunctionSymbol, Listing
-from wavefence.formats.listing.skipping import split_skipped_code
+from wavefence.formats.listing.modes import (
+    name_high_vgprs,
+    name_indexed_registers,
+    open_image_addresses,
+    split_skipped_code,
+)
 from wavefence.formats.listing.walk import Walk
 from wavefence.ir.function import Function
 

@@ -1,21 +1,28 @@
-"""Code as it is laid out, before anything is known of its flow."""
+"""A listing: code in layout order with its labels and addresses, before its control flow is known."""
 
+import re
 from bisect import bisect_left
 from typing import Final
 
 from wavefence.context import INTERIM, Context
-from wavefence.formats.listing.sizes import encoded_size
+from wavefence.errors import InputError
+from wavefence.formats.expressions import END, Scanner, Symbols, is_name
 from wavefence.ir.function import Gap
 from wavefence.ir.instruction import Instruction, Origin, Site
 from wavefence.ir.kernel import KernelInfo
-from wavefence.ir.operand import Operand
+from wavefence.ir.operand import IMMEDIATE, SYMBOL, Operand
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import WORD
+from wavefence.isa.constants import inline_real, signed
 from wavefence.isa.opcodes import opcode
+from wavefence.isa.syntax import syntax_of
 from wavefence.isa.target import Target
 
 NOWHERE: Final = -1
 # Symbols of other files get addresses from here on, where no code of ours is.
 FIRST_EXTERNAL_ADDRESS: Final = 0x7000_0000
 _EXTERNAL_SPACING: Final = 256
+_RELATIVE: Final = r"((gotpc)?rel(32|64)?(@lo)?)?"  # what may follow a label's `@`
 
 # Holds the place of a `Stop` among the sites, so that a label can be before it or after it.
 STOP: Final = Instruction(opcode("S_CODE_END"), [])
@@ -218,3 +225,59 @@ def site_with(site: Site, instruction: Instruction) -> Site:
 
 def gap_at(site: Site, reason: str) -> Gap:
     return Gap(reason, site.line, site.address, site.origin.file if site.origin else "")
+
+
+def _literal_size(operand: Operand, number_type: str, target: Target) -> int:
+    may_be_wide = number_type.endswith("64") and target.has("64-bit-literals")
+    if operand.kind == SYMBOL:
+        return 8 if may_be_wide else 4
+    value = operand.value
+    short = signed(value, 16) if number_type in ("i16", "f16", "bf16") and value >> 16 == 0 else value
+    if operand.kind != IMMEDIATE or -16 <= short <= 64 or inline_real(value, number_type, target):
+        return 0
+    is_wide = value & 0xFFFF_FFFF != 0 if number_type == "f64" else not 0 <= value < 1 << 31
+    return 8 if may_be_wide and is_wide else 4
+
+
+def encoded_size(instruction: Instruction, target: Target) -> int:
+    """How many bytes an instruction of assembly text will take."""
+    code = instruction.opcode
+    form = syntax_of(target).forms_of(code)[0]
+    size = form.template.size
+    if code.kind & kinds.MIMG:  # after the first address, four fit in each further word
+        return 8 + 4 * ((len([name for name in code.positions if name.startswith("vaddr")]) + 2) // 4)
+    literal = 8 if "lit64(" in instruction.text else 4 if "lit(" in instruction.text else 0
+    for place in form.template.places:
+        if place.number_type and not place.bits:  # v_fmamk and its kin, whose size has the one literal
+            return size
+        if place.number_type:
+            operand = instruction.operands[place.position]
+            literal = max(literal, _literal_size(operand, place.number_type, target))
+    return size + literal
+
+
+def label_sum(text: str, listing: Listing, position: int) -> int:
+    """The low half of a sum of labels and numbers, as the assembler would encode it here; or NOWHERE."""
+    here = listing.address_of(position)
+    symbols = Symbols()
+    scanner = Scanner(re.sub(r"&(4294967295|0x[fF]{8})$", "", text), symbols)
+    for lexeme in scanner.lexemes:
+        if is_name(lexeme):
+            name, _, variant = lexeme.partition("@")
+            if not re.fullmatch(_RELATIVE, variant):
+                return NOWHERE
+            name = name.strip('"') + ("@got" if variant.startswith("got") else "")
+            symbols.values[lexeme] = here if name == "." else listing.label_address(name)
+        elif lexeme not in ("+", "-", "(", ")", END) and not lexeme[0].isdigit():
+            return NOWHERE
+    try:
+        total = scanner.expression()
+        scanner.expect(END)
+    except InputError:
+        return NOWHERE
+    # Moving every label by one byte moves the sum by the number of labels that do not cancel.
+    symbols.values = {name: address + 1 for name, address in symbols.values.items()}
+    scanner.at = 0
+    labels = scanner.expression() - total
+    # What is not a difference of labels is relative to the literal's own address.
+    return (total - labels * (here + 4)) & WORD if scanner.is_known and labels in (0, 1) else NOWHERE

@@ -1,18 +1,34 @@
 """Finds all code that a function can run, and where each branch, jump and call goes.
 
-A call to a local subroutine opens a context, in which the subroutine is walked anew.
+A call to a local subroutine opens a context, in which the subroutine is walked anew. This is
+abstract interpretation over `value_sets`, on a graph that grows as the values reveal its edges.
 """
 
 from heapq import heappop, heappush
 from typing import Final
 
 from wavefence.formats.listing import roles
-from wavefence.formats.listing.contexts import Context, Exit, Node
+from wavefence.formats.listing.call_contexts import CallContext, Exit, JumpLiveness, Node
 from wavefence.formats.listing.coverage import Coverage
-from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, Listing, gap_at
-from wavefence.formats.listing.resuming import DecidingRegisters
-from wavefence.formats.listing.sizes import encoded_size
-from wavefence.formats.listing.values import ADDRESS, ANYTHING, FROM_TABLE, UNKNOWN, Value, Values
+from wavefence.formats.listing.linear import (
+    FIRST_EXTERNAL_ADDRESS,
+    NOWHERE,
+    FunctionSymbol,
+    Listing,
+    encoded_size,
+    gap_at,
+)
+from wavefence.formats.listing.value_sets import (
+    ADDRESS,
+    ANYTHING,
+    FROM_TABLE,
+    UNKNOWN,
+    Effects,
+    Value,
+    ValueSets,
+    nothing_known,
+    register_bit,
+)
 from wavefence.ir.function import Gap
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE
@@ -28,11 +44,11 @@ _DEEPEST_CALL: Final = 16
 _COST_OF_A_BLOCK: Final = 20  # in instructions
 _MOST_VARIANTS: Final = 512
 _MOST_REFINEMENTS: Final = 4
-_NO_VALUES: Final = Values({})
+_LONGEST_ARM: Final = 32  # instructions from a branch to the jump whose target it selects
 
 
 class Walk:
-    """Outside its subroutines, it ends where it comes to code that is in `boundary`."""
+    """The walk of one function. Outside its subroutines, it stops at code that is in `boundary`."""
 
     def __init__(
         self, listing: Listing, symbol: FunctionSymbol, entries: list[int], boundary: Coverage | None = None
@@ -43,14 +59,15 @@ class Walk:
         self.entries = entries
         self.entry = entries[0]
         self.runs = roles.Runs(listing)
-        self.contexts: list[Context] = []
+        self.contexts: list[CallContext] = []
         self.called: set[FunctionSymbol] = set()
         self.gaps: dict[int, Gap] = {}
+        self._no_values = nothing_known(listing.context)
         self._queue: list[int] = []
         self._follows_values = False
         self._follows_calls = True
         self._keeps_variants = True
-        self._deciding: dict[int, int] = {}
+        self._jump_registers: dict[int, int] = {}
         self._copied = 0
         self._must_restart = False
 
@@ -58,11 +75,11 @@ class Walk:
         """Most code has only direct branches, so values are followed only once a jump needs them."""
         self._walk()
         if self._follows_values:
-            deciding = DecidingRegisters(self.listing, self.runs)
+            liveness = JumpLiveness(self.listing, self.runs)
             for _ in range(_MOST_REFINEMENTS):
-                if not self._keeps_variants or not deciding.learn(self.contexts):
+                if not self._keeps_variants or not liveness.learn(self.contexts):
                     break
-                self._deciding = deciding.live
+                self._jump_registers = liveness.live
                 self._walk()
 
     def spans(self) -> list[tuple[int, int]]:
@@ -89,27 +106,27 @@ class Walk:
             self.contexts, self.gaps, self._queue, self._copied = [], {}, [], 0
             root = self._new_context(None, NOWHERE)
             for entry in self.entries:
-                self._reach(root, entry, _NO_VALUES)
+                self._reach(root, entry, self._no_values)
             while self._queue and not self._must_restart:
                 key = -heappop(self._queue)
                 node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
                 node.is_queued = False
                 self._visit(node)
 
-    def _new_context(self, parent: Context | None, call: int) -> Context:
-        self.contexts.append(Context(parent, call, len(self.contexts)))
+    def _new_context(self, parent: CallContext | None, call: int) -> CallContext:
+        self.contexts.append(CallContext(parent, call, len(self.contexts)))
         return self.contexts[-1]
 
-    def _variant(self, context: Context, position: int, values: Values) -> Context:
-        key = values.in_registers(self._deciding.get(position, 0))
+    def _variant(self, context: CallContext, position: int, values: ValueSets) -> CallContext:
+        key = values.in_registers(self._jump_registers.get(position, 0))
         variant = context.variants.get(key)
         if variant is None:
             variant = context.variants[key] = self._new_context(context.parent, context.call)
             variant.variants = context.variants
         return variant
 
-    def _reach(self, context: Context, position: int, values: Values) -> Node:
-        if self._deciding:
+    def _reach(self, context: CallContext, position: int, values: ValueSets) -> Node:
+        if self._jump_registers:
             context = self._variant(context, position, values)
         node = context.nodes.get(position)
         if node is None:
@@ -124,18 +141,18 @@ class Walk:
             heappush(self._queue, -(context.number << 32 | WORD - position))
         return node
 
-    def _count_copy(self, context: Context, position: int) -> None:
-        """Past a limit, start again with less kept apart."""
+    def _count_copy(self, context: CallContext, position: int) -> None:
+        """Past a limit, start again without variants, or failing that without calling contexts."""
         self._copied += self.runs.end_of(position) - position + _COST_OF_A_BLOCK
         is_too_large = self._copied > _MOST_COPIED + _MOST_COPIED_EACH * len(self.listing.sites)
         if is_too_large or context.depth > _DEEPEST_CALL or len(context.variants) > _MOST_VARIANTS:
-            if not self._must_restart and not self._deciding:
+            if not self._must_restart and not self._jump_registers:
                 self._follows_calls = False
-            self._deciding = {}
+            self._jump_registers = {}
             self._keeps_variants = False
             self._must_restart = True
 
-    def _link(self, way_out: Exit, context: Context, position: int, values: Values) -> None:
+    def _link(self, way_out: Exit, context: CallContext, position: int, values: ValueSets) -> None:
         boundary = self._boundary if context.parent is None else None
         if boundary is not None and boundary.has(self.listing.place_of(position)):
             return
@@ -186,7 +203,7 @@ class Walk:
         else:
             self._jump(way_out, context, end, values, role)
 
-    def _stop(self, way_out: Exit, context: Context, end: int, values: Values) -> None:
+    def _stop(self, way_out: Exit, context: CallContext, end: int, values: ValueSets) -> None:
         stop = self.listing.stops.get(end)
         if stop is not None:
             if stop.gap is not None:
@@ -202,43 +219,59 @@ class Walk:
             return self.listing.address_of(position) + 4 + 4 * signed(operand.value, 16)
         if self.listing.position_of(operand.text) != NOWHERE:
             return self.listing.label_address(operand.text)
-        distance = min(_NO_VALUES.of(operand, self.listing, position))  # an expression, such as `loop+8`
+        distance = min(self._no_values.of(operand, self.listing, position))  # an expression, such as `loop+8`
         return NOWHERE if distance < 0 else self.listing.address_of(position) + 4 + signed(distance, 32)
 
     def _branch(
-        self, way_out: Exit, context: Context, end: int, values: Values, is_conditional: bool
+        self, way_out: Exit, context: CallContext, end: int, values: ValueSets, is_conditional: bool
     ) -> None:
-        branch = self.listing.sites[end].instruction
-        outcome = self._sign_test(branch, end, values) if is_conditional else 1
-        if outcome != 0:
-            target = self.listing.position_of(branch.operand("simm16").text)
-            if target == NOWHERE:
-                target = self.listing.position_at(self._direct_address(end))
-            if target == NOWHERE:
-                way_out.is_lost = True
-            else:
-                self._link(way_out, context, target, values)
+        target = self._direct_target(end)
+        outcome = values.outcome(self.listing.sites[end].instruction) if is_conditional else 1
+        # Other constant branches keep both edges: whether a path is feasible is for the checkers to say.
+        is_constant = is_conditional and outcome != UNKNOWN
+        if is_constant and not self._computes_jump_target(end + 1 if outcome else target, values):
+            outcome = UNKNOWN
+        if outcome == 0:
+            way_out.skips_target = way_out.skips_target or not way_out.successors
+        elif target == NOWHERE:
+            way_out.is_lost = True
+        else:
+            self._link(way_out, context, target, values)
+            if way_out.skips_target:  # the target must come first
+                way_out.successors.reverse()
+                way_out.skips_target = False
         if outcome != 1:
             self._link(way_out, context, end + 1, values)
 
-    def _sign_test(self, branch: Instruction, end: int, values: Values) -> int:
-        """Whether a branch on the sign of a known offset is taken: 1, 0 or UNKNOWN.
+    def _direct_target(self, position: int) -> int:
+        target = self.listing.position_of(self.listing.sites[position].instruction.operand("simm16").text)
+        return self.listing.position_at(self._direct_address(position)) if target == NOWHERE else target
 
-        Tensile's long branch adds or subtracts by that sign, and the arm not taken leads nowhere.
+    def _computes_jump_target(self, position: int, values: ValueSets) -> bool:
+        """Whether the straight code from here computes a jump's target from an address in these values.
+
+        A long branch may add or subtract its offset, by the offset's sign. The arm that is not taken
+        would then jump to an address where no instruction is.
         """
-        if not self._follows_values or end == 0 or branch.opcode.name != "S_CBRANCH_SCC1":
-            return UNKNOWN
-        compare = self.listing.sites[end - 1].instruction
-        if compare.opcode.name != "S_CMP_GE_I32" or not values.holds_address():
-            return UNKNOWN
-        offset = values.constant(compare.operand("src0"))
-        if offset == UNKNOWN or values.constant(compare.operand("src1")) != 0:
-            return UNKNOWN
-        if self.listing.sites[end + 1].instruction.opcode.name != "S_ABS_I32":
-            return UNKNOWN
-        return int(signed(offset, 32) >= 0)
+        arm: list[Instruction] = []
+        role = roles.PLAIN
+        while role < roles.END or role == roles.BRANCH:
+            if position == NOWHERE or len(arm) == _LONGEST_ARM:
+                return False
+            arm.append(self.listing.sites[position].instruction)
+            role = roles.role_of(arm[-1].opcode)
+            position = self._direct_target(position) if role == roles.BRANCH else position + 1
+        if role not in (roles.JUMP, roles.INDIRECT_CALL):
+            return False
+        effects = self.listing.context.get(Effects)
+        live = register_bit(arm.pop().operand("src0"))
+        computes = False
+        for instruction in reversed(arm):
+            computes = computes or effects.computes(instruction, live)
+            live = effects.live_before(instruction, live)
+        return computes and values.has_address_in(live)
 
-    def _destinations(self, position: int, values: Values, role: int) -> Value:
+    def _destinations(self, position: int, values: ValueSets, role: int) -> Value:
         instruction = self.listing.sites[position].instruction
         if role == roles.CALL:
             address = self._direct_address(position)
@@ -276,7 +309,7 @@ class Walk:
     def _may_tail_call(self, callee: FunctionSymbol) -> bool:
         return not self.symbol.is_kernel and callee is not self.symbol
 
-    def _returns_by_convention(self, context: Context, end: int) -> bool:
+    def _returns_by_convention(self, context: CallContext, end: int) -> bool:
         """A compiled function with no symbol may save its return address where it is not followed."""
         sites = self.listing.sites
         return (
@@ -285,7 +318,7 @@ class Walk:
             and sites[end].instruction.operand("src0").register is RETURN_ADDRESS
         )
 
-    def _jump(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
+    def _jump(self, way_out: Exit, context: CallContext, end: int, values: ValueSets, role: int) -> None:
         destinations = self._destinations(end, values, role)
         if UNKNOWN in destinations and self._returns_by_convention(context, end):
             destinations = destinations - ANYTHING | {ADDRESS + self.listing.address_of(context.call) + 4}
@@ -296,7 +329,7 @@ class Walk:
             else:
                 self._link(way_out, context, position, values)
 
-    def _call(self, way_out: Exit, context: Context, end: int, values: Values, role: int) -> None:
+    def _call(self, way_out: Exit, context: CallContext, end: int, values: ValueSets, role: int) -> None:
         targets = self._local_targets(way_out, self._destinations(end, values, role), True)
         link = self.listing.sites[end].instruction.operand("sdst").register
         values.set_address(link, self.listing.address_of(end) + 4)
