@@ -1,39 +1,4 @@
-"""In MIR, the addresses in an s_getpc bundle count from the s_getpc, so a wait among them moves them."""
+# SHIM
+from wavefence.ir.edit import offsets_after_wait
 
-import re
-from typing import Final
-
-from wavefence.ir.edit import REPLACE, Edit
-from wavefence.ir.instruction import Site
-from wavefence.ir.operand import SYMBOL, Operand, symbol
-from wavefence.isa import kinds
-
-_WAIT_BYTES: Final = 4
-_GLOBAL: Final = r'((?:target-flags\([^)]*\) )?@(?:"[^"]*"|[-\w$.]+))(?: ([-+]) (\d{1,20}))?'
-
-
-def offsets_after_wait(sites: list[Site], position: int) -> list[Edit]:
-    """The replacements that a new wait just before this position calls for."""
-    start = position
-    while sites[start].bundled:
-        start -= 1
-    if sites[start].instruction.kind & kinds.BUNDLE:
-        start += 1
-    if start >= position or sites[start].instruction.opcode.name != "S_GETPC_B64":
-        return []
-    edits: list[Edit] = []
-    while position < len(sites) and sites[position].bundled:
-        instruction = sites[position].instruction
-        operands = [_moved(operand) for operand in instruction.operands]
-        if operands != instruction.operands:
-            edits.append(Edit(REPLACE, sites[position], [instruction.with_operands(operands)]))
-        position += 1
-    return edits
-
-
-def _moved(operand: Operand) -> Operand:
-    match = re.fullmatch(_GLOBAL, operand.text) if operand.kind == SYMBOL else None
-    if match is None:
-        return operand
-    offset = (int(match[2] + match[3]) if match[2] else 0) + _WAIT_BYTES
-    return symbol(f"{match[1]} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else match[1])
+__all__ = ["offsets_after_wait"]

@@ -78,7 +78,8 @@ def find_opcode(name: str) -> Opcode | None:
         layout = _layouts.get(row[1])
         if layout is None:
             layout = _layouts[row[1]] = Layout(_LAYOUTS.row(row[1])[0])
-        found = _opcodes[name] = Opcode(name, _PROFILES.row(row[0]), layout)
+        # Of two threads that get here at once, both must return the same object.
+        found = _opcodes.setdefault(name, Opcode(name, _PROFILES.row(row[0]), layout))
     return found
 
 

@@ -1,5 +1,6 @@
 """Registers, and sets of them as integers with one bit for each 16-bit unit."""
 
+import itertools
 import re
 from typing import Final
 
@@ -69,10 +70,12 @@ class Register:
 
 
 NO_REGISTER: Final = Register("noreg", NONE, 0, 0, False)
+# These are filled by `setdefault`, so that threads agree on the one object for each register.
 _by_name: Final[dict[str, Register]] = {"noreg": NO_REGISTER}
 _by_place: Final[dict[int, Register]] = {}
 _widest_specials_first: Final[list[Register]] = []
 _virtual_numbers: Final[dict[str, int]] = {}
+_unused_numbers: Final = itertools.count()
 _virtuals: Final[dict[tuple[str, int], Register]] = {}
 
 
@@ -90,7 +93,7 @@ def _in_file(file: int, first: int, count: int) -> Register:
             name = f"{prefix}{first >> 1}_{'hi' if first & 1 else 'lo'}16"
         else:
             name = "_".join([f"{prefix}{unit >> 1}" for unit in range(first, first + count, 2)])
-        register = _by_place[key] = Register(name, file, _FIRST_UNITS[file] + first, count, True)
+        register = _by_place.setdefault(key, Register(name, file, _FIRST_UNITS[file] + first, count, True))
     return register
 
 
@@ -136,7 +139,7 @@ def find_register(name: str) -> Register | None:
     if register is None:
         register = _parse(name)
         if register is not None:
-            _by_name[name] = register
+            register = _by_name.setdefault(name, register)
     return register
 
 
@@ -152,9 +155,11 @@ def virtual(name: str, file: int) -> Register:
     """A virtual register. It has units of its own, so it overlaps only itself."""
     register = _virtuals.get((name, file))
     if register is None:
-        number = _virtual_numbers.setdefault(name, len(_virtual_numbers))
+        number = _virtual_numbers.get(name)
+        if number is None:
+            number = _virtual_numbers.setdefault(name, next(_unused_numbers))
         register = Register(name, file, _FIRST_VIRTUAL_UNIT + 2 * number, 2, True)
-        _virtuals[name, file] = register
+        register = _virtuals.setdefault((name, file), register)
     return register
 
 
@@ -195,7 +200,7 @@ def registers_in(units: int) -> list[Register]:
     found = [register for file in (SGPR, TTMP, AGPR, VGPR) for register in _runs_in(file, units)]
     units &= _WHOLE_FILES[SPECIAL]
     if units and not _widest_specials_first:
-        _widest_specials_first.extend(sorted(map(named, _SPECIALS.rows()), key=lambda each: -each.count))
+        _widest_specials_first[:] = sorted(map(named, _SPECIALS.rows()), key=lambda each: -each.count)
     for register in _widest_specials_first if units else []:
         if register.units & units == register.units:
             found.append(register)

@@ -12,7 +12,7 @@ _RENAMED: Final = Table("renamed_opcodes")
 _GPUS: Final = Table("syntax_gpus")
 _CONSTANTS: Final = Table("named_constants")
 # LLVM's nameless GPUs have the instructions of these.
-_STAND_INS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
+_GENERIC_GPUS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
 
 # MIR has copies of some opcodes, which end in these and are written as the original is.
 _COPIES: Final = ("_soft", "_term", "_return", "_pseudo", "_mode", "_sideeffects", "_const", "_ec", "_gfx9")
@@ -88,7 +88,7 @@ class Syntax:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        row = _GPUS.row(_STAND_INS.get(target.gpu, target.gpu))
+        row = _GPUS.row(_GENERIC_GPUS.get(target.gpu, target.gpu))
         self._gpu_sets = frozenset(row[0].split())
         self._constants_row = row[1]
         self._constants: dict[str, int] = {}
@@ -99,15 +99,15 @@ class Syntax:
         """Of a mnemonic or an alias, without its suffix. Empty if this GPU lacks it."""
         found = self._forms.get(mnemonic)
         if found is None:
-            found = self._forms[mnemonic] = self._read_forms(self._meaning(mnemonic))
+            found = self._forms[mnemonic] = self._read_forms(self._resolve_alias(mnemonic))
         return found
 
-    def _meaning(self, mnemonic: str) -> str:
+    def _resolve_alias(self, mnemonic: str) -> str:
         row = _MNEMONICS.find(mnemonic)
         for alias in row[0].split() if row else []:
-            gpus, _, meaning = alias.partition(":")
+            gpus, _, aliased = alias.partition(":")
             if gpus in self._gpu_sets:
-                return meaning
+                return aliased
         return mnemonic
 
     def _read_forms(self, mnemonic: str) -> list[Form]:
@@ -122,7 +122,7 @@ class Syntax:
         return sorted(forms, key=self._rank)
 
     def _rank(self, form: Form) -> int:
-        """Where twins are written alike, the one that the compiler would use here comes first."""
+        """Of opcodes that are written alike, the one that the compiler would use here comes first."""
         target, name = self._target, form.name
         is_unusual = ("_fake16" if target.has("real-true16") else "_t16") in name
         is_unusual |= ("_w64" if target.wave32 else "_w32") in name
@@ -158,9 +158,8 @@ class Syntax:
     def constants(self) -> dict[str, int]:
         """The names of hardware registers, messages and their operations."""
         if not self._constants:
-            for each in _CONSTANTS.row(self._constants_row)[0].split():
-                name, _, value = each.partition("=")
-                self._constants[name] = int(value)
+            pairs = [each.partition("=") for each in _CONSTANTS.row(self._constants_row)[0].split()]
+            self._constants = {name: int(value) for name, _, value in pairs}
         return self._constants
 
 

@@ -132,5 +132,5 @@ def get_target(gpu: str, mattr: str = "", triple: str = HSA_TRIPLE, llvm_version
     key = (gpu, mattr, triple, llvm_version)
     target = _targets.get(key)
     if target is None:
-        target = _targets[key] = Target(gpu, mattr, triple, llvm_version)
+        target = _targets.setdefault(key, Target(gpu, mattr, triple, llvm_version))
     return target

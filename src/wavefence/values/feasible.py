@@ -1,4 +1,4 @@
-"""The paths that some of a function's branches allow, given what each says about the others."""
+"""Trace partitioning on chosen branches: an edge is dropped where the path constraints rule it out."""
 
 from typing import Final
 
@@ -7,10 +7,16 @@ from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import SIGN, WORD, Formula
 from wavefence.values import ranges
-from wavefence.values.knowledge import assuming, test_of, values_of
-from wavefence.values.partitioning import ALL_WAVES, Copy, State, Unfolding, changing_keys
+from wavefence.values.constraints import assuming, test_of, values_of
+from wavefence.values.partitioning import (
+    ALL_WAVES,
+    ExplodedNode,
+    SymbolicState,
+    TracePartitioning,
+    changing_keys,
+)
 from wavefence.values.ranges import END
-from wavefence.values.slices import Branch, Slice, Step, Writes
+from wavefence.values.slices import Branch, Slice, SliceStep, Writes
 from wavefence.values.terms import Term, Terms
 
 _MOST_GROWTH: Final = 8
@@ -19,33 +25,33 @@ _MOST_CASES: Final = 8  # that the selects of one block may split a state into
 _BEYOND_COUNTERS: Final = ranges.complement((SIGN - (1 << 24), SIGN + (1 << 24)))
 
 
-def _add_compared(formula: Formula, marks: set[int]) -> None:
+def _add_compared(formula: Formula, thresholds: set[int]) -> None:
     for each in formula.operands:
         if each.operation == op.CONSTANT and formula.operation in (op.EQUAL, op.BELOW, op.LESS):
-            marks.update([each.value - 1 & WORD, each.value, each.value + 1, each.value + 2 & WORD])
-        _add_compared(each, marks)
+            thresholds.update([each.value - 1 & WORD, each.value, each.value + 1, each.value + 2 & WORD])
+        _add_compared(each, thresholds)
 
 
-def _is_scalar_select(block: Block, step: Step) -> bool:
+def _is_scalar_select(block: Block, step: SliceStep) -> bool:
     for formula in step.formulas:
         if formula.operation == op.SELECT:
             return not block.sites[step.position].instruction.kind & kinds.VALU
     return False
 
 
-class FeasiblePaths(Unfolding):
+class FeasiblePaths(TracePartitioning):
     def __init__(self, function: Function, terms: Terms, code: Slice, branches: dict[Block, Branch]) -> None:
         super().__init__(function, terms, code, branches)
-        self._marks: list[int] = []
+        self._thresholds: list[int] = []
 
-    def look(self, step: Step, state: State, copy: Copy) -> None:
+    def look(self, step: SliceStep, state: SymbolicState, copy: ExplodedNode) -> None:
         """The slice asked for some values here."""
 
-    def gives_shared(self, block: Block, step: Step) -> bool:
+    def gives_shared(self, block: Block, step: SliceStep) -> bool:
         """Whether the step's unknown results are the same for all waves, and for good."""
         return False
 
-    def run(self, copy: Copy, state: State) -> list[tuple[Block, State]]:
+    def run(self, copy: ExplodedNode, state: SymbolicState) -> list[tuple[Block, SymbolicState]]:
         block = copy.block
         states = [state]
         for step in self.code.steps[block.index]:
@@ -60,25 +66,29 @@ class FeasiblePaths(Unfolding):
         branch = self.branches.get(block)
         if branch is None:
             return [(successor, each) for each in states for successor in block.successors]
-        ways: list[tuple[Block, State]] = []
+        ways: list[tuple[Block, SymbolicState]] = []
         for each in states:
             condition = self.evaluate(branch.condition, each, block)
             for passes, after in self._outcomes(condition, each, copy):
                 ways.append((branch.taken if passes else branch.other, after))
         return ways
 
-    def _outcomes(self, condition: Term, state: State, copy: Copy) -> list[tuple[bool, State]]:
+    def _outcomes(
+        self, condition: Term, state: SymbolicState, copy: ExplodedNode
+    ) -> list[tuple[bool, SymbolicState]]:
         if condition.base is None and condition.table is not None:
             words = self.terms.words_of(condition, self.terms.waves)
             passing = sum([1 << wave for wave, word in enumerate(words) if word])
             parts = [(True, state.waves & passing), (False, state.waves & ~passing)]
             return [
-                (passes, State(state.values.copy(), state.facts, waves)) for passes, waves in parts if waves
+                (passes, SymbolicState(state.values.copy(), state.facts, waves))
+                for passes, waves in parts
+                if waves
             ]
         if self.terms.items and condition.is_per_lane:
             return [(passes, state.with_facts(state.facts)) for passes in (True, False)]
         test = test_of(self.terms, condition)
-        outcomes: list[tuple[bool, State]] = []
+        outcomes: list[tuple[bool, SymbolicState]] = []
         for passes in (True, False):
             facts = assuming(state.facts, test if passes else test.negated())
             if facts is not None:
@@ -86,15 +96,15 @@ class FeasiblePaths(Unfolding):
         copy.subject = None if test.subject.kind == op.CONSTANT else test.subject
         return outcomes
 
-    def _cases(self, step: Step, state: State, copy: Copy) -> list[State]:
-        """A select on a scalar condition is a branch in all but name."""
+    def _cases(self, step: SliceStep, state: SymbolicState, copy: ExplodedNode) -> list[SymbolicState]:
+        """Split the state at a select on a scalar condition, as at a branch."""
         block = copy.block
         selects = [each for each in step.formulas if each.operation == op.SELECT]
         condition = self.evaluate(selects[0].operands[0], state, block)
         if condition.base is None:
             self.assign(step, step.formulas, state, block, False)
             return [state]
-        states: list[State] = []
+        states: list[SymbolicState] = []
         for passes, after in self._outcomes(condition, state, copy):
             chosen = [each.operands[2 - passes] if each in selects else each for each in step.formulas]
             self.assign(step, chosen, after, block, False)
@@ -102,37 +112,37 @@ class FeasiblePaths(Unfolding):
         return states
 
     def _bounds(self) -> list[int]:
-        """Where the ranges of a loop's counters may start and end."""
-        if not self._marks:
-            marks = {0, 1, 2, SIGN, WORD, END}
+        """The thresholds for widening: the constants that the slice compares with, and their neighbours."""
+        if not self._thresholds:
+            thresholds = {0, 1, 2, SIGN, WORD, END}
             for steps in self.code.steps:
                 for step in steps:
                     for formula in step.formulas:
-                        _add_compared(formula, marks)
-            self._marks = sorted(marks)
-        return self._marks
+                        _add_compared(formula, thresholds)
+            self._thresholds = sorted(thresholds)
+        return self._thresholds
 
-    def widened(self, state: State, visits: list[Copy]) -> State:
-        """What changes becomes a new unknown, in a range with bounds that some branch cares about."""
+    def widened(self, state: SymbolicState, visits: list[ExplodedNode]) -> SymbolicState:
+        """Each value that changes round the loop becomes a new unknown, in a range between thresholds."""
         head = visits[0].block
         changing = changing_keys(state, visits)
         kept = {key: term for key, term in state.values.items() if key not in changing}
-        wide = self.trimmed(head, State(kept, state.facts, state.waves))
-        stand_ins: dict[Term, Term] = {}
+        wide = self.trimmed(head, SymbolicState(kept, state.facts, state.waves))
+        replacements: dict[Term, Term] = {}
         for key in sorted(changing):
             term = state.values[key]
-            if term not in stand_ins:
+            if term not in replacements:
                 exact = values_of(term, state.facts)
                 possible = ranges.rounded_out(
                     ranges.intersection(exact, _BEYOND_COUNTERS) or exact, self._bounds()
                 )
                 if ranges.single(possible) >= 0:
-                    stand_ins[term] = self.terms.constant(possible[0])
+                    replacements[term] = self.terms.constant(possible[0])
                 else:
-                    stand_ins[term] = self.fresh(wide, head, -1, key)
+                    replacements[term] = self.fresh(wide, head, -1, key)
                     if possible != ranges.EVERY:
-                        wide.facts = {**wide.facts, stand_ins[term]: possible}
-            wide.values[key] = stand_ins[term]
+                        wide.facts = {**wide.facts, replacements[term]: possible}
+            wide.values[key] = replacements[term]
         return wide
 
 
@@ -140,5 +150,5 @@ def feasible_paths(writes: Writes, branches: dict[Block, Branch]) -> FeasiblePat
     function = writes.function
     terms = Terms(0, 32 if function.target.wave32 else 64)
     paths = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
-    paths.unfold(State({}, {}, ALL_WAVES), _MOST_GROWTH)
+    paths.unfold(SymbolicState({}, {}, ALL_WAVES), _MOST_GROWTH)
     return paths

@@ -72,10 +72,10 @@ def after_shift(ranges: Ranges, shift: int) -> Ranges:
     return result
 
 
-def rounded_out(ranges: Ranges, marks: list[int]) -> Ranges:
-    """The least superset whose bounds are all among the sorted marks, which include 0 and END."""
+def rounded_out(ranges: Ranges, thresholds: list[int]) -> Ranges:
+    """The least superset whose bounds are all among the sorted thresholds, which include 0 and END."""
     result = NONE
     for at in range(0, len(ranges), 2):
-        first = marks[bisect_right(marks, ranges[at]) - 1]
-        result = union(result, (first, marks[bisect_right(marks, ranges[at + 1] - 1)]))
+        first = thresholds[bisect_right(thresholds, ranges[at]) - 1]
+        result = union(result, (first, thresholds[bisect_right(thresholds, ranges[at + 1] - 1)]))
     return result

@@ -1,4 +1,7 @@
-"""The instructions that feed some values of interest, found by walking back from those."""
+"""Backward slicing: the instructions that feed some branches, or other slicing criteria.
+
+It is a liveness problem over register units, in which only a live result makes its sources live.
+"""
 
 from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import predecessor_indexes
@@ -31,12 +34,12 @@ def branches_of(function: Function) -> dict[Block, Branch]:
     return branches
 
 
-class Step:
-    """An instruction of the slice: what it puts in registers, or a look at values before it runs."""
+class SliceStep:
+    """An instruction of the slice: what it puts in registers. Or a criterion: values wanted before it."""
 
     def __init__(self, position: int, keys: list[int], formulas: list[Formula]) -> None:
         self.position = position
-        self.keys = keys  # empty for a look
+        self.keys = keys  # empty for a criterion
         self.formulas = formulas
 
 
@@ -63,18 +66,18 @@ class Slice:
     def __init__(
         self,
         writes: Writes,
-        looks: dict[Block, list[Step]],
+        criteria: dict[Block, list[SliceStep]],
         branches: dict[Block, Branch],
         through_unknown: bool = False,
     ) -> None:
         """`through_unknown` also follows the sources of arithmetic that has no formula."""
         function = writes.function
-        self.steps: list[list[Step]] = [[] for _ in function.blocks]
+        self.steps: list[list[SliceStep]] = [[] for _ in function.blocks]
         self._keys: dict[int, frozenset[int]] = {}  # by their units; many blocks have the same
         self._writes = writes
         self._through_unknown = through_unknown
         self._semantics = function.context.get_for(SemanticsCache, function.target)
-        self._looks = looks
+        self._criteria = criteria
         self._branches = branches
         # For each block, the registers whose values matter on entry.
         self.live_in = solve_bits(
@@ -93,30 +96,30 @@ class Slice:
         block = self._writes.function.blocks[index]
         if block in self._branches:
             live |= self._branches[block].condition.reads
-        if not live and block not in self._looks:
+        if not live and block not in self._criteria:
             return 0
-        looks = self._looks.get(block, [])
-        steps: list[Step] = []
+        criteria = self._criteria.get(block, [])
+        steps: list[SliceStep] = []
         written = self._writes.of_block[block.index]
-        look = len(looks) - 1
-        look_at = looks[look].position if looks else -1
+        last = len(criteria) - 1
+        criterion_at = criteria[last].position if criteria else -1
         for position in range(len(written) - 1, -1, -1):
             if written[position] & live:
                 instruction = block.sites[position].instruction
                 results = self._semantics.of(instruction).results
                 keys = keys_in(written[position] & live)
-                steps.append(Step(position, keys, [results.get(key, NOT_FOLLOWED) for key in keys]))
+                steps.append(SliceStep(position, keys, [results.get(key, NOT_FOLLOWED) for key in keys]))
                 for key in keys:
                     live ^= units_of(key)
                 for formula in steps[-1].formulas:
                     follows = self._through_unknown and not formula.is_known
                     live |= sources_of(instruction) if follows else formula.reads
-            if position == look_at:
-                steps.append(looks[look])
-                for formula in looks[look].formulas:
+            if position == criterion_at:
+                steps.append(criteria[last])
+                for formula in criteria[last].formulas:
                     live |= formula.reads
-                look -= 1
-                look_at = looks[look].position if look >= 0 else -1
+                last -= 1
+                criterion_at = criteria[last].position if last >= 0 else -1
         steps.reverse()
         self.steps[block.index] = steps
         return live
@@ -127,3 +130,6 @@ def sources_of(instruction: Instruction) -> int:
     if instruction.kind & (kinds.LOADS | kinds.CALL):
         return 0
     return whole_registers(instruction.reads & ~(EXEC.units | MODE.units))
+
+
+Step = SliceStep  # SHIM

@@ -14,7 +14,7 @@ from wavefence.isa.opcodes import opcode
 
 _LEAVES: Final = kinds.TERMINATOR | kinds.NO_FALLTHROUGH
 _FLOW: Final = kinds.BRANCH | kinds.INDIRECT_BRANCH | kinds.CALL | kinds.RETURN | _LEAVES
-_PADDING: Final = ("S_NOP", "S_CODE_END", "S_ENDPGM")
+_IDLE_OPCODES: Final = ("S_NOP", "S_CODE_END", "S_ENDPGM")
 
 
 def _with_flow(instruction: Instruction, flow: int) -> Instruction:
@@ -59,7 +59,7 @@ class BlockBuilder:
                     block.link(self._blocks[successor])
                 exits.append((block, way_out, end))
         for block, way_out, end in exits:
-            self._settle(block, way_out, end)
+            self._classify_exit(block, way_out, end)
         self._note_unreached()
         self._count_instructions()
         self._function.gaps = [walk.gaps[position] for position in sorted(walk.gaps)]
@@ -94,18 +94,18 @@ class BlockBuilder:
     def _gap(self, position: int, reason: str) -> None:
         self._walk.gaps.setdefault(position, gap_at(self._listing.sites[position], reason))
 
-    def _settle(self, block: Block, way_out: Exit, end: int) -> None:
+    def _classify_exit(self, block: Block, way_out: Exit, end: int) -> None:
         role = roles.role_of(self._listing.sites[end].instruction.opcode)
         if role in (roles.CALL, roles.INDIRECT_CALL):
-            self._settle_call(block, way_out, end)
+            self._classify_call(block, way_out, end)
         elif role == roles.FORK:
             self._gap(end, "forks and joins of the branch stack are not followed")
         elif way_out.is_lost:
             self._gap(end, "cannot tell which instruction this branch goes to")
         elif way_out.to_unknown or way_out.to_function:
-            self._settle_departure(block, way_out, end)
+            self._classify_departure(block, way_out, end)
 
-    def _settle_call(self, block: Block, way_out: Exit, end: int) -> None:
+    def _classify_call(self, block: Block, way_out: Exit, end: int) -> None:
         site = block.sites[-1]
         leaves = way_out.to_function or way_out.to_unknown
         follows_convention = site.instruction.operand("sdst").register is RETURN_ADDRESS
@@ -120,11 +120,11 @@ class BlockBuilder:
                 self._subroutine_calls[site] = site_with(site, branch)
             block.sites[-1] = self._subroutine_calls[site]
 
-    def _settle_departure(self, block: Block, way_out: Exit, end: int) -> None:
+    def _classify_departure(self, block: Block, way_out: Exit, end: int) -> None:
         site = block.sites[-1]
         pointer = site.instruction.operand("src0")
         symbol = self._walk.symbol
-        if symbol.is_unreached and self._goes_back(way_out, pointer):
+        if symbol.is_unreached and self._returns_to_unknown_caller(way_out, pointer):
             return
         if symbol.is_kernel or not symbol.name or way_out.successors:
             self._gap(end, "cannot tell where this jump goes")
@@ -151,15 +151,15 @@ class BlockBuilder:
                     return True
         return False
 
-    def _goes_back(self, way_out: Exit, pointer: Operand) -> bool:
-        """Whether unreached code leaves as an unused subroutine does, for whoever would have entered it."""
+    def _returns_to_unknown_caller(self, way_out: Exit, pointer: Operand) -> bool:
+        """Whether unreached code ends as a subroutine that nothing calls would: by a plain return."""
         if way_out.successors:
             return False
         if pointer.register is RETURN_ADDRESS:  # with a name, it is a function of the calling convention
             return not self._walk.symbol.name
-        return way_out.to_function or self._is_given(pointer.units)
+        return way_out.to_function or self._is_live_in(pointer.units)
 
-    def _is_given(self, units: int) -> bool:
+    def _is_live_in(self, units: int) -> bool:
         """Whether these registers are read before anything writes them."""
         for block in self._function.blocks:
             for site in block.sites:
@@ -168,11 +168,11 @@ class BlockBuilder:
         return False
 
     def _opens_like_a_callee(self) -> bool:
-        """The calling convention has a function wait first of all, which a kernel has no cause to."""
+        """By the calling convention, a function starts with a wait. A kernel needs none there."""
         return self._listing.sites[self._walk.entry].instruction.opcode.name.startswith("S_WAIT")
 
     def _note_unreached(self) -> None:
-        """Other code is checked on its own, which is not enough if a jump from here may lead to it."""
+        """Report unreached code as a gap, if a jump or call to an unknown address might lead to it."""
         if self._assumed is None or self._walk.symbol.is_unreached:
             return
         sites = self._listing.sites
@@ -180,7 +180,7 @@ class BlockBuilder:
         while position not in self._listing.stops:
             if self._reached.get(position, 0) > position:
                 position = self._reached[position]
-            elif sites[position].instruction.opcode.name in _PADDING:
+            elif sites[position].instruction.opcode.name in _IDLE_OPCODES:
                 position += 1
             else:
                 self._gap(position, "only a jump or call to an unknown address can reach this code")

@@ -33,7 +33,7 @@ def _is_reached(walk: Walk, position: int) -> bool:
 
 
 def _walk(listing: Listing, symbol: FunctionSymbol, coverage: Coverage | None = None) -> Walk:
-    """Nothing can enter unreached code that has no name, so it brings nothing to the code that it joins."""
+    """Nothing can enter unreached code that has no name, so its walk stops at code that is covered."""
     boundary = coverage if symbol.is_unreached and not symbol.name else None
     walk = Walk(listing, symbol, [listing.enter(symbol)], boundary)
     walk.run()
@@ -46,8 +46,8 @@ def _walk(listing: Listing, symbol: FunctionSymbol, coverage: Coverage | None = 
     return walk
 
 
-class _Uses:
-    """What the functions do with each other. This takes a walk of all, so it is seldom asked."""
+class _CallGraph:
+    """Which symbols are called or run into. It walks every function, so it is built only on demand."""
 
     def __init__(self, listing: Listing, symbols: list[FunctionSymbol]) -> None:
         self.called: set[FunctionSymbol] = set()
@@ -102,21 +102,22 @@ def _named_entries(
 
 
 def read_functions(listing: Listing) -> Iterator[Function]:
-    """Those with symbols, then the code that none of them runs. A conditional branch's first successor is
-    its target.
+    """The functions with symbols, then the code that none of them runs.
+
+    A conditional branch's first successor is its target.
     """
     symbols = listing.finish()
     coverage = Coverage()
-    uses: _Uses | None = None
+    calls: _CallGraph | None = None
     for symbol in symbols:
         if len(symbols) > 1 and symbol.is_tentative:
-            uses = uses or _Uses(listing, symbols)
-            if symbol in uses.absorbed:
+            calls = calls or _CallGraph(listing, symbols)
+            if symbol in calls.absorbed:
                 continue
         function = _function(listing, symbol, coverage)
         if len(symbols) > 1 and function.is_entry and not symbol.is_kernel:
-            uses = uses or _Uses(listing, symbols)
-            function.is_entry = symbol not in uses.called
+            calls = calls or _CallGraph(listing, symbols)
+            function.is_entry = symbol not in calls.called
         if function.blocks[0].sites or len(function.blocks) > 1 or function.gaps:
             yield function
     for entry in _named_entries(listing, symbols, coverage):

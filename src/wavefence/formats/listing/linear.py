@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from typing import Final
 
-from wavefence.context import INTERIM, Context
+from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.expressions import END, Scanner, Symbols, is_name
 from wavefence.ir.function import Gap
@@ -71,11 +71,13 @@ class Stop:
 class Listing:
     """Filled from top to bottom. A position is an index into `sites`.
 
+    A place also identifies a site, but stays valid when a binary decodes another function.
+
     The sites are never changed. Where a function needs another instruction at one, it gets a new
     site with the same line, address and origin, so edits must go by those.
     """
 
-    def __init__(self, target: Target, context: Context = INTERIM) -> None:
+    def __init__(self, target: Target, context: Context) -> None:
         self.target = target
         self.context = context
         self.sites: list[Site] = []

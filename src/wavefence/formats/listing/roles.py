@@ -1,4 +1,4 @@
-"""The part that each opcode plays in the flow of control, or in naming registers."""
+"""How each opcode affects control flow or a hardware mode, and the runs of straight code that result."""
 
 from bisect import bisect_left
 from typing import Final

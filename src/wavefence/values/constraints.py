@@ -1,7 +1,7 @@
-"""What the branches taken so far say about unknown values.
+"""Path constraints: what the branches taken so far say about unknown values.
 
-A condition is reduced to a test: a subject, and the set in which its value must lie. Tests of one
-subject combine exactly. Between subjects, only constants and upper bounds carry over.
+A condition is reduced to a range test: a subject term, and the set in which its value must lie. Tests
+of one subject combine exactly. Between subjects, only constants and upper bounds carry over.
 """
 
 from typing import Final
@@ -23,46 +23,46 @@ _ORDERS: Final[dict[int, tuple[Ranges, Ranges]]] = {
     op.BELOW: ((1, 2, 3, 4), (2, 3, 4, 5)),
 }
 _ANY_ORDER: Final[Ranges] = (0, 5)
-# Past these, the oldest knowledge is forgotten.
+# Past these limits, the oldest constraints are dropped.
 _MOST_FACTS: Final = 32
 _MOST_BOUNDS: Final = 32
 
 
-class Test:
+class RangeTest:
     def __init__(self, subject: Term, passing: Ranges) -> None:
         self.subject = subject
         self.passing = passing
 
-    def negated(self) -> "Test":
-        return Test(self.subject, ranges.complement(self.passing))
+    def negated(self) -> "RangeTest":
+        return RangeTest(self.subject, ranges.complement(self.passing))
 
 
-def _comparison(terms: Terms, term: Term) -> Test:
+def _comparison(terms: Terms, term: Term) -> RangeTest:
     left, right = term.operands
     bias = SIGN if term.kind == op.LESS else 0
     if right.kind == op.CONSTANT:
         if term.kind == op.EQUAL:
-            return Test(left, ranges.only(right.offset))
-        return Test(left, ranges.moved(ranges.between(0, right.offset ^ bias), bias))
+            return RangeTest(left, ranges.only(right.offset))
+        return RangeTest(left, ranges.moved(ranges.between(0, right.offset ^ bias), bias))
     if left.kind == op.CONSTANT:
-        return Test(right, ranges.moved(ranges.between((left.offset ^ bias) + 1, END), bias))
+        return RangeTest(right, ranges.moved(ranges.between((left.offset ^ bias) + 1, END), bias))
     if left.number < right.number:
-        return Test(terms.apply(ORDER, left, right), _ORDERS[term.kind][0])
-    return Test(terms.apply(ORDER, right, left), _ORDERS[term.kind][1])
+        return RangeTest(terms.apply(ORDER, left, right), _ORDERS[term.kind][0])
+    return RangeTest(terms.apply(ORDER, right, left), _ORDERS[term.kind][1])
 
 
-def _reduced(terms: Terms, test: Test) -> Test | None:
-    """The same test, of an operand of its subject."""
+def _reduced(terms: Terms, test: RangeTest) -> RangeTest | None:
+    """An equivalent test of an operand of its subject, if there is one."""
     term, passing = test.subject, test.passing
     if term.kind == SUM and term.base is not None and term.table is None:
-        return Test(term.base, ranges.moved(passing, -term.offset))
+        return RangeTest(term.base, ranges.moved(passing, -term.offset))
     if not term.operands:
         return None
     left, right = term.operands
     if term.kind == op.SHIFT_RIGHT and right.kind == op.CONSTANT:
-        return Test(left, ranges.before_shift(passing, right.offset & 31))
+        return RangeTest(left, ranges.before_shift(passing, right.offset & 31))
     if term.kind == op.SUBTRACT and passing in ((0, 1), (1, END)):
-        equal = Test(terms.apply(op.EQUAL, left, right), ranges.only(1))
+        equal = RangeTest(terms.apply(op.EQUAL, left, right), ranges.only(1))
         return equal if passing[0] == 0 else equal.negated()
     passes_one = ranges.holds(passing, 1)
     if passes_one == ranges.holds(passing, 0):
@@ -70,13 +70,13 @@ def _reduced(terms: Terms, test: Test) -> Test | None:
     if term.kind in _ORDERS:
         return _comparison(terms, term) if passes_one else _comparison(terms, term).negated()
     if term.kind == op.XOR and left.most == 1 and right is terms.constant(1):
-        return Test(left, ranges.only(0 if passes_one else 1))
+        return RangeTest(left, ranges.only(0 if passes_one else 1))
     return None
 
 
-def test_of(terms: Terms, condition: Term) -> Test:
+def test_of(terms: Terms, condition: Term) -> RangeTest:
     """The test that passes if the condition is not 0."""
-    test = Test(condition, (1, END))
+    test = RangeTest(condition, (1, END))
     while (simpler := _reduced(terms, test)) is not None:
         test = simpler
     return test
@@ -109,7 +109,7 @@ def values_of(term: Term, facts: Facts, depth: int = 4) -> Ranges:
     return possible if known is None else ranges.intersection(possible, known)
 
 
-def assuming(facts: Facts, test: Test) -> Facts | None:
+def assuming(facts: Facts, test: RangeTest) -> Facts | None:
     """The facts once the test has passed, or None if it cannot. The same object if it must."""
     subject = test.subject
     possible = values_of(subject, facts)
@@ -130,3 +130,61 @@ def are_independent(first: Term, second: Term) -> bool:
         return False
     mine, theirs = first.operands[1], second.operands[1]
     return mine.kind == op.CONSTANT and theirs.kind == op.CONSTANT and not mine.offset & theirs.offset
+
+
+class Renaming:
+    """Restates a state without its history, so that more states come out equal.
+
+    A value that cannot be computed from those of other registers becomes a symbol, named after its register.
+    """
+
+    def __init__(self, terms: Terms, place: int, kept: list[Term]) -> None:
+        self._terms = terms
+        self._place = place
+        self._new: dict[Term, Term | None] = {}
+        self._taken = 0
+        for term in kept:
+            self._taken |= term.symbols
+            if term.base is not None:
+                self._new[term.base] = term.base
+
+    def _restated(self, term: Term) -> Term | None:
+        if term.base is None:
+            return term
+        if term in self._new:
+            return self._new[term]
+        result: Term | None = None
+        if term.kind == SUM:
+            base = self._restated(term.base)
+            known = self._terms.sum(None, term.table, term.offset)
+            result = None if base is None else self._terms.apply(op.ADD, base, known)
+        elif term.operands:
+            left, right = self._restated(term.operands[0]), self._restated(term.operands[1])
+            if left is not None and right is not None:
+                # Which operand of an ORDER comes first goes by their age, and must stay so.
+                is_swapped = term.kind == ORDER and (
+                    left.number > right.number or not (left.base and right.base)
+                )
+                result = None if is_swapped else self._terms.apply(term.kind, left, right)
+        self._new[term] = result
+        return result
+
+    def applied(self, values: dict[int, Term], facts: Facts) -> tuple[dict[int, Term], Facts]:
+        new_facts: Facts = {}
+        bases = [(term.base.number, key, term.base) for key, term in values.items() if term.base is not None]
+        for _, key, base in sorted(bases, key=lambda each: each[:2]):  # operands are older than their results
+            if self._restated(base) is not None:
+                continue
+            possible = values_of(base, facts)
+            if ranges.single(possible) >= 0:
+                self._new[base] = self._terms.constant(possible[0])
+                continue
+            symbol = self._new[base] = self._terms.symbol(self._place, key, self._taken, False)
+            self._taken |= symbol.symbols
+            if possible != ranges.EVERY:
+                new_facts[symbol] = possible
+        for term, known in facts.items():
+            subject = self._restated(term)
+            if subject is not None and subject is subject.base and subject not in new_facts:
+                new_facts[subject] = known
+        return {key: self._restated(term) or term for key, term in values.items()}, new_facts
