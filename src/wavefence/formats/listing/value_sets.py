@@ -55,6 +55,8 @@ class _Source:
 
 
 def _sources(instruction: Instruction, formula: Formula) -> list[_Source]:
+    if not formula.reads:
+        return []
     keys = sorted([key for key in keys_in(formula.reads) if key != SCC_KEY])
     return [_Source(key, instruction.operand(_OPERAND_NAMES[key])) for key in keys]
 
