@@ -17,16 +17,14 @@ class Checker:
     ) -> None:
         self.heading = heading  # of its rules in `wavefence rules`
         self._entry = entry  # takes a function and waivers, and returns findings
-        self._rules = rules  # rules, lists of rules or functions that return one, parted by commas
+        self._rules = rules  # a list of rules, or a function that returns one
         self.branch_blind = branch_blind  # it takes every path as possible, so `feasibility` refines it
         self.since = since  # the first GPU generation that it concerns
 
     def rules(self) -> list[Rule]:
-        module, _, names = self._rules.partition(":")
-        rules: list[Rule] = []
-        for name in names.split(","):
-            found = load("checkers." + module, name)
-            rules += [found] if isinstance(found, Rule) else found() if callable(found) else found
+        module, _, name = self._rules.partition(":")
+        found = load("checkers." + module, name)
+        rules: list[Rule] = found() if callable(found) else found
         return rules
 
     def run(self, function: Function, waivers: Waivers) -> list[Finding]:
@@ -40,11 +38,7 @@ CHECKERS: Final = [
     Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
     Checker("LDS", "lds.check:check_lds", "lds.rules:RULES"),
     Checker("waits", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
-    Checker(
-        "clauses",
-        "clauses.check:check_clauses",
-        "clauses.rules:LENGTH_RULE,CLASS_RULE,MEMBER_RULE,EXTENT_RULE",
-    ),
+    Checker("clauses", "clauses.check:check_clauses", "clauses.rules:RULES"),
     Checker(
         "pipeline hazards",
         "hazards.check:check_hazards",

@@ -5,12 +5,9 @@ A wait is a list with a count for each counter: how many of its operations may s
 Sources: AMD's ISA manuals (S_WAITCNT, S_WAIT_*CNT, S_WAIT_ALU); LLVM's AMDGPUBaseInfo.cpp.
 """
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from wavefence.isa.target import Target
-
-if TYPE_CHECKING:
-    from wavefence.ir.instruction import Instruction
 
 # Before gfx12, LOAD is vmcnt, DS is lgkmcnt and STORE is vscnt. The order is that in which LLVM
 # emits gfx12's waits.
@@ -136,9 +133,6 @@ class WaitForm:
         """Tighten `wait` by the counts in the immediate."""
         for counter in self.counters:
             tighten(wait, counter, self.fields[counter].get(immediate))
-
-    def add_counts(self, instruction: "Instruction", wait: list[int]) -> None:
-        self.decode(instruction.operands[int(self.takes_register)].value, wait)
 
     def encode(self, wait: list[int], immediate: int) -> int:
         """The immediate with this form's fields set from `wait`."""

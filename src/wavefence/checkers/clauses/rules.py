@@ -68,6 +68,7 @@ EXTENT_RULE: Final = Rule(
     "A clause ends before the next branch target, and within the code.",
     _SOURCE,
 )
+RULES: Final = [LENGTH_RULE, CLASS_RULE, MEMBER_RULE, EXTENT_RULE]
 
 
 def clause_length(clause: Instruction) -> int:

@@ -137,7 +137,6 @@ class WaitModel:
             self.abi_counters += [counters.VA_VDST, counters.VM_VSRC]
         self.loads_keep_order = target.has("vmem-write-vgpr-in-order")
         self.quirks = setting.quirks
-        self.as_llvm22 = self.quirks.one_queue_per_counter  # only for `llc`'s profiling waits
         self._checks_advisory = setting.code.is_legalized and rules.WRITE_BACK.applies(target)
         self._precise_memory = target.has("precise-memory")
         self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # writing these has a role

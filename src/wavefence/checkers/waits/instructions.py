@@ -35,7 +35,7 @@ class WaitForms:
         form = self.form_of(instruction)
         wait = wait_fields.no_wait()
         if form is not None:
-            form.add_counts(instruction, wait)
+            form.decode(instruction.operands[int(form.takes_register)].value, wait)
         elif instruction.kind & kinds.VINTERP:
             wait[EXP] = instruction.operand("waitexp").value
         elif instruction.opcode.name in ("S_WAIT_IDLE", "S_WAITCNT"):  # one and the same on gfx12

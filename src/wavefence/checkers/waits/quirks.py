@@ -28,3 +28,5 @@ class WaitQuirks:
         self.trusts_largest_count = on  # the count that means "do not wait" retires older entries
         self.caps_mixed_exports = on  # a full expcnt retires the oldest entry, whatever its kind
         self.trusts_implied_waits = on  # a wait implies xcnt or vm_vsrc even for accesses on other counters
+        # What wait insertion emits.
+        self.profiles_no_expert_waits = on  # `amdgpu-expand-waitcnt-profiling` leaves them out

@@ -39,10 +39,10 @@ class WaitRepairs:
         form = self._flow.model.forms.form_of(site.instruction)
         assert form is not None
         wait = no_wait()
-        form.add_counts(edit.instructions[0], wait)
+        old = edit.instructions[0].operand("simm16").value
+        form.decode(old, wait)
         tighten(wait, counter, count)
-        value = form.encode(wait, edit.instructions[0].operand("simm16").value)
-        edit.instructions = [site.instruction.with_value("simm16", value)]
+        edit.instructions = [site.instruction.with_value("simm16", form.encode(wait, old))]
         return edit
 
     def edits_for(self, block: Block, position: int, wait: list[int]) -> list[Edit]:

@@ -14,10 +14,9 @@ from wavefence.checkers.waits.state import RequiredWait, WaitState
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 
-_REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
+REPLAYS: Final = events.VMEM_REPLAY.bit | events.SMEM_REPLAY.bit
 _UNORDERED: Final = sum([event.bit for event in events.EVENTS if not event.in_order])
 _ALU_SOURCES: Final = COUNTERS  # a queue beside that of va_vdst, which is always in order
-_MEMORY_COUNTERS: Final = [counters.LOAD, counters.STORE, counters.SAMPLE, counters.BVH, counters.DS]
 
 
 class Scoreboard(WaitState):
@@ -106,14 +105,14 @@ class Scoreboard(WaitState):
         ):
             return
         self._keep(counter, count)
-        if self.event_bits & _REPLAYS:
+        if self.event_bits & REPLAYS:
             self._end_replays(counter, count)
 
     def _keep(self, counter: int, count: int) -> None:
         self._retired[counter] += max(self.queues.length(counter) - count, 0)
         self.queues.keep(counter, count)
 
-    def _replays_ended_by(self, counter: int, count: int) -> int:
+    def replays_ended_by(self, counter: int, count: int) -> int:
         """A finished access cannot be replayed. With stores pending, loadcnt does not tell which are."""
         if counter == counters.KM and count == 0:
             return self.event_bits & events.SMEM_REPLAY.bit
@@ -122,8 +121,8 @@ class Scoreboard(WaitState):
         return 0
 
     def _end_replays(self, counter: int, count: int) -> None:
-        ended = self._replays_ended_by(counter, count)
-        if ended == self.event_bits & _REPLAYS:
+        ended = self.replays_ended_by(counter, count)
+        if ended == self.event_bits & REPLAYS:
             self.apply(counters.X, count)
         elif count == 0:
             self.event_bits &= ~ended
@@ -136,10 +135,10 @@ class Scoreboard(WaitState):
                 self.queues.push(_ALU_SOURCES, issue.units, limit)
             if counter == counters.VA_VDST and (issue.event is events.ALU_SOURCES or not issue.units):
                 continue  # the same operation, as another queue of `InFlight` sees it
-            if counter == counters.X and self.event_bits & _REPLAYS & ~issue.event.bit:
+            if counter == counters.X and self.event_bits & REPLAYS & ~issue.event.bit:
                 # The hardware finishes one kind of translation before it starts the other.
                 self._keep(counter, 0)
-                self.event_bits &= ~_REPLAYS
+                self.event_bits &= ~REPLAYS
             self.event_bits |= issue.event.bit
             units = issue.units | marks if marks and issue.units & events.WRITES_LDS else issue.units
             self.queues.push(counter, units, limit)
@@ -160,28 +159,3 @@ class Scoreboard(WaitState):
         if self.event_bits & self.model.events_on[counters.KM] == events.BARRIER_SCC.bit:
             self._keep(counters.KM, 0)
         self.event_bits &= ~events.BARRIER_SCC.bit
-
-    def drop_idle_counts(self, wait: list[int], alongside: list[int]) -> None:
-        """Take the counts that would retire nothing out of `wait`, given all that is waited for there."""
-        if wait[counters.X] != NO_WAIT and self._covers_replays(alongside):
-            wait[counters.X] = NO_WAIT
-        if wait[counters.VM_VSRC] != NO_WAIT and self._covers_sources(alongside):
-            wait[counters.VM_VSRC] = NO_WAIT
-        for counter in range(COUNTERS):
-            if wait[counter] >= self.queues.length(counter):
-                wait[counter] = NO_WAIT
-
-    def _covers_replays(self, wait: list[int]) -> bool:
-        ended = self._replays_ended_by(counters.KM, wait[counters.KM])
-        if wait[counters.LOAD] <= wait[counters.X]:
-            ended |= self._replays_ended_by(counters.LOAD, wait[counters.LOAD])
-        return ended != 0 and (self.model.quirks.trusts_implied_waits or ended == self.event_bits & _REPLAYS)
-
-    def _covers_sources(self, wait: list[int]) -> bool:
-        """An access that is done has read its sources. LLVM 22 does not ask whose counter is waited on."""
-        finishes = self.queues.units[counters.VM_VSRC] & events.ANY_FINISH
-        for counter in _MEMORY_COUNTERS:
-            is_theirs = self.model.quirks.trusts_implied_waits or finishes == events.FINISHES_ON[counter]
-            if is_theirs and wait[counter] <= wait[counters.VM_VSRC]:
-                return True
-        return False

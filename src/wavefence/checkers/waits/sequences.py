@@ -154,6 +154,3 @@ def check_sequences(function: Function, waivers: Waivers = NO_WAIVERS) -> list[F
             if site.instruction.kind & kinds.SOPP and effects.releases_vgprs(site.instruction):
                 findings += _check_release(function, block, position, waivers)
     return findings
-
-
-wait_for_zero = counters.wait_for_zero  # SHIM

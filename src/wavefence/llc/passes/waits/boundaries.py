@@ -14,6 +14,7 @@ from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.ir.operand import MASK
 from wavefence.isa import kinds, registers
 from wavefence.isa.target import Target
+from wavefence.isa.wait_fields import wait_for_zero
 
 _SCHEDULING_MODE_FIELD: Final = effects.SCHEDULING_MODE_REGISTER | 1 << 11  # its two low bits
 _NORMAL_MODE: Final = 0
@@ -28,7 +29,7 @@ def _insert_at_start(block: Block, instructions: list[Instruction]) -> None:
 
 
 def wait_for_caller(function: Function, model: WaitModel) -> None:
-    wait = sequences.wait_for_zero(sequences.inherited_counters(model))
+    wait = wait_for_zero(sequences.inherited_counters(model))
     _insert_at_start(function.blocks[0], model.forms.instructions_for(wait))
 
 

@@ -13,6 +13,7 @@ from wavefence.ir.operand import immediate
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.opcodes import opcode
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
+from wavefence.llc.passes.waits.idle_counts import drop_idle_counts
 
 
 def _immediate_of(site: Site, form: Form) -> int:
@@ -65,20 +66,20 @@ class WaitMerger:
         """Add an old wait's counts to `wait` or `hard`, and return whether its form is still unneeded."""
         may_relax = self._relaxes and is_soft(site.instruction)
         if self._model.target.generation >= 12:
-            form.add_counts(site.instruction, wait if may_relax or form.is_depctr else hard)
+            form.decode(_immediate_of(site, form), wait if may_relax or form.is_depctr else hard)
             return False
         if not may_relax:
-            form.add_counts(site.instruction, wait)
+            form.decode(_immediate_of(site, form), wait)
             return False
         own = no_wait()
-        form.add_counts(site.instruction, own)
+        form.decode(_immediate_of(site, form), own)
         for counter in form.counters:
             if own[counter] < board.queues.length(counter):
                 tighten(wait, counter, own[counter])
         return not form.is_wanted(wait)
 
     def _combine(self, wait: list[int], hard: list[int], board: Scoreboard) -> None:
-        board.drop_idle_counts(wait, [min(wait[counter], hard[counter]) for counter in range(COUNTERS)])
+        drop_idle_counts(board, wait, [min(wait[counter], hard[counter]) for counter in range(COUNTERS)])
         for counter in range(COUNTERS):
             tighten(wait, counter, hard[counter])
 

@@ -5,21 +5,27 @@ later visit can tighten it but never remove it. Unlike LLVM, every visit sees th
 fence must wait for may only arrive over a back edge.
 """
 
-from wavefence.checkers.waits import effects, events, vccz
+from wavefence.checkers.waits import effects, events
 from wavefence.checkers.waits.accesses import is_always_gds
-from wavefence.checkers.waits.barrier_signal import UNKNOWN_BARRIER, barrier_of, joined_barrier
 from wavefence.checkers.waits.dma_scopes import DmaScopes
 from wavefence.checkers.waits.effects import Effect, WaitModel
 from wavefence.checkers.waits.instructions import Form, is_soft, no_wait, tighten
 from wavefence.checkers.waits.scoreboard import Scoreboard
-from wavefence.checkers.waits.sequences import wait_for_zero
+from wavefence.checkers.waits.state import (
+    UNKNOWN_BARRIER,
+    barrier_of,
+    is_vccz_stale_after,
+    joined_barrier,
+    vccz_refresh,
+)
 from wavefence.graph.dataflow import Problem, solve
 from wavefence.graph.flow import DominatorTree, post_dominators
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, build, bundle_kind
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
-from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.isa.wait_fields import NO_WAIT, wait_for_zero
+from wavefence.llc.passes.waits.idle_counts import drop_idle_counts
 from wavefence.llc.passes.waits.merging import WaitMerger
 from wavefence.llc.passes.waits.preheaders import Preheaders
 
@@ -72,8 +78,11 @@ def _profiling_waits(wait: list[int], board: Scoreboard) -> list[Instruction]:
     """`amdgpu-expand-waitcnt-profiling`: a wait for each operation, so that PC samples tell them apart."""
     instructions: list[Instruction] = []
     for form in board.model.forms.usual:
-        # LLVM 22 leaves out the waits of expert mode here.
-        if form.is_pair or not form.is_wanted(wait) or (form.is_depctr and board.model.as_llvm22):
+        if (
+            form.is_pair
+            or not form.is_wanted(wait)
+            or (form.is_depctr and board.model.quirks.profiles_no_expert_waits)
+        ):
             continue
         waited = [counter for counter in form.counters if wait[counter] != NO_WAIT]
         if form.is_depctr or any(board.is_unordered(counter) for counter in waited):
@@ -230,7 +239,7 @@ class Placement(Problem[_BlockState]):
             tighten(wait, need.counter, need.count)
         if overwrites:
             wait[self._model.scalar_counter] = 0
-        board.drop_idle_counts(wait, wait)
+        drop_idle_counts(board, wait, wait)
         if effect.kind & kinds.VMEM:
             # Addresses are translated in order, so the hardware itself waits here.
             board.apply(counters.X, wait[counters.X])
@@ -294,9 +303,9 @@ class Placement(Problem[_BlockState]):
         roles = effect.roles
         board.settle(effect)
         if roles & effects.READS_VCCZ and self._vccz_is_stale:
-            self._placed.append(Site(vccz.refresh().located_like(instruction), 0, site.bundled))
+            self._placed.append(Site(vccz_refresh().located_like(instruction), 0, site.bundled))
             self._vccz_is_stale = False
-        self._vccz_is_stale = vccz.is_stale_after(effect, board, self._vccz_is_stale)
+        self._vccz_is_stale = is_vccz_stale_after(effect, board, self._vccz_is_stale)
         if effect.kind & kinds.SMEM:
             self._scalar_loads.record(instruction, self._block)
         if effect.issues:
@@ -326,7 +335,7 @@ class Placement(Problem[_BlockState]):
                 wait[counters.STORE] = 0
         if is_always_gds(site.instruction):
             wait[counters.DS] = 0
-        self._state.board.drop_idle_counts(wait, wait)
+        drop_idle_counts(self._state.board, wait, wait)
         sites = self._block.sites
         added = self._new_waits(wait, sites[position] if position < len(sites) else None)
         if added and is_always_gds(site.instruction) and self._ends_next(position):
