@@ -21,16 +21,15 @@ HOT_PACKAGES = ["isa", "ir", "graph", "values", "checkers", "formats", "repair",
 # time for no gain. A class and its base class must be on the same side.
 COLD_MODULES = {
     "ir": "kernel",
-    "checkers": "catalog order/model order/tables waits/indexed waits/purpose waits/rules",
+    "checkers": "catalog order/model order/tables waits/rules",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "files load program",
-    "formats/assembly": "directives expanded flat_editing llvm_mc offsets outline phrasebook placement "
-    "portable preprocessor reader rewriting shadow target_id variants",
-    "formats/binary": "code_object containers elf fillers layout reader sources targets",
-    "formats/listing": "resuming",
-    "formats/mir": "delay_spelling inline_asm program",
-    "repair": "*_upkeep borders hoisting rewriting stalls tighten",
-    "llc": "driver/* passes/base passes/registry passes/waits/profiling verifier/reserved verifier/verify",
+    "formats/assembly": "directives expanded flat_editing instrumented llvm_mc offsets outline placement "
+    "reader rewriting target_id variants",
+    "formats/binary": "code_object containers elf layout reader sources wrappers",
+    "formats/mir": "program",
+    "repair": "*_upkeep borders edits stalls tighten",
+    "llc": "driver/* passes/base reserved_registers",
 }
 WANTED = os.environ.get("WAVEFENCE_COMPILE", "")
 

@@ -18,7 +18,7 @@ from inputs import COMPARED_GPUS, compiled_for
 import wavefence
 from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
-from wavefence.graph.drafts import draft_of
+from wavefence.graph.cloning import draft_of
 from wavefence.ir.function import Function
 from wavefence.llvm.tools import find_tool
 from wavefence.repair.stalls import estimate

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 
 Key = TypeVar("Key")
 Kept = TypeVar("Kept")
@@ -59,6 +59,3 @@ class Context:
         """End its processes and drop its caches. It can be used again afterwards."""
         self.end_processes()
         self.drop_caches()
-
-
-INTERIM: Final = Context()  # SHIM

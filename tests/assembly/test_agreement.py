@@ -9,7 +9,7 @@ import pytest
 from assembly_sources import assemble, functions, instructions, source
 
 from wavefence.formats.assembly.spelling import spell
-from wavefence.formats.listing.sizes import encoded_size
+from wavefence.formats.listing.linear import encoded_size
 from wavefence.isa.registers import NULL
 
 STATEMENTS = {

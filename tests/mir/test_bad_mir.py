@@ -11,7 +11,7 @@ from support import mir
 from wavefence.errors import InputError
 from wavefence.llc.driver.arguments import LlcArguments
 from wavefence.llc.driver.run_passes import run_passes
-from wavefence.llc.passes.registry import PASS_NAMES
+from wavefence.llc.passes.base import PASS_NAMES
 
 FIRST_LINE = 7  # of the instructions in `mir`'s body
 

@@ -11,7 +11,7 @@ import wavefence
 from wavefence.checkers.waits.flow import WaitFlow
 from wavefence.checkers.waits.trace import Tracer
 from wavefence.ir.function import Block
-from wavefence.values.prefixes import Prefixes
+from wavefence.values.symbolic_paths import Prefixes
 
 BRANCHES = 150
 REMARK = f"path abridged: {BRANCHES + 1 - 32} blocks before this are left out"

@@ -8,8 +8,7 @@ from typing import Final, NamedTuple
 
 from wavefence.api.session import current_session
 from wavefence.api.wait_uses import uses_of_wait
-from wavefence.checkers.hazards.sides import PIPELINE
-from wavefence.checkers.hazards.terms import NEVER
+from wavefence.checkers.hazards.model import NEVER, PIPELINE
 from wavefence.checkers.hazards.windows import OpenWindow, open_windows
 from wavefence.checkers.registry import check_function
 from wavefence.checkers.sgpr_hazards import rules as sgpr_hazards

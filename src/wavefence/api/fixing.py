@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Final
 
 from wavefence.api.selection import Filter, Selection
 from wavefence.api.session import current_session
-from wavefence.checkers.finding import WARNING, Finding
+from wavefence.checkers.finding import WARNING, Finding, Rule
 from wavefence.checkers.registry import findings_by_checker
-from wavefence.checkers.rule import Rule
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, marked_lines, open_unit, source_of
 from wavefence.formats.program import Edited, EditRefused, Program, ReadOptions
@@ -161,9 +160,8 @@ class Fixer:
 
     def _make_portable(self, faults: list[Finding], function: Function, variants: "Variants") -> None:
         """Make their edits hold for every build of a conditional source, or note that they may not."""
-        from wavefence.formats.assembly.fillers import is_wait
-        from wavefence.formats.assembly.portable import ported
-        from wavefence.formats.assembly.variants import outer_line
+        from wavefence.formats.assembly.variants import outer_line, ported
+        from wavefence.formats.assembly.wait_edits import is_wait
 
         crosses_variant: dict[Edit, bool] = {}
         for fault in faults:

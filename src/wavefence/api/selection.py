@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
 from wavefence.ir.instruction import Site

@@ -10,8 +10,7 @@ from wavefence.ir.edit import REPLACE
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.repair.borders import HAZARD_REACH, Border, opening_waits, waits_beside
-from wavefence.repair.rewriting import Move
-from wavefence.repair.tighten import Plan, counter_waits, plan_for
+from wavefence.repair.tighten import Move, Plan, counter_waits, plan_for
 
 _EXPANDED: Final = "its line is in a macro, a repeat or an included file, or has several instructions"
 _INTO_EXPANSION: Final = "it would have to move into a macro, a repeat, an included file or a line of words"

@@ -6,8 +6,8 @@ from wavefence.checkers.finding import NOTE
 from wavefence.checkers.registry import check_function
 from wavefence.checkers.waits import events
 from wavefence.checkers.waits.effects import wait_model
-from wavefence.checkers.waits.purpose import Purpose, purposes_of
-from wavefence.graph.drafts import draft_of
+from wavefence.checkers.waits.operations import Purpose, purposes_of
+from wavefence.graph.cloning import draft_of
 from wavefence.ir.edit import REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site

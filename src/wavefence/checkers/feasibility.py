@@ -11,12 +11,11 @@ from typing import Final
 from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
-from wavefence.values.doubts import Doubts, Edge
+from wavefence.values.correlation import BranchCorrelation, Edge
 from wavefence.values.feasible import feasible_paths
-from wavefence.values.partitioning import Copy, function_of, size_of
-from wavefence.values.prefixes import Prefix, Prefixes
-from wavefence.values.routes import Route, Routes
+from wavefence.values.partitioning import ExplodedNode, function_of, size_of
 from wavefence.values.slices import Branch, Writes, branches_of
+from wavefence.values.symbolic_paths import Prefix, Prefixes, SymbolicPath, SymbolicPaths
 
 Check = Callable[[Function], list[Finding]]
 _Place = tuple[Site, str]
@@ -32,16 +31,18 @@ def _place(finding: Finding) -> _Place:
 class _Partition:
     """A function with a copy of each block for every state in which some branches may leave it."""
 
-    def __init__(self, writes: Writes, branches: dict[Block, Branch], routes: Routes) -> None:
+    def __init__(self, writes: Writes, branches: dict[Block, Branch], routes: SymbolicPaths) -> None:
         self.paths = feasible_paths(writes, branches)
         self._routes = routes
-        self._copies: dict[Block, list[Copy]] = {}
-        self._reached: dict[Copy, dict[Prefix, set[Copy]]] = {}  # from a copy, along each path
-        self._heads: dict[Copy, Route] = {self.paths.copies[0]: routes.start}
+        self._copies: dict[Block, list[ExplodedNode]] = {}
+        self._reached: dict[
+            ExplodedNode, dict[Prefix, set[ExplodedNode]]
+        ] = {}  # from a copy, along each path
+        self._heads: dict[ExplodedNode, SymbolicPath] = {self.paths.copies[0]: routes.start}
         for copy in self.paths.copies:
             self._copies.setdefault(copy.block, []).append(copy)
 
-    def _goes_along(self, copy: Copy, path: Prefix) -> bool:
+    def _goes_along(self, copy: ExplodedNode, path: Prefix) -> bool:
         ends = self._reached.setdefault(copy, {})
         known, rest = path.since(lambda each: each in ends)
         reached = {copy} if known is None else ends[known]
@@ -52,15 +53,15 @@ class _Partition:
             ends[prefix] = reached
         return bool(reached)
 
-    def _start_of(self, path: Prefix) -> Copy | None:
+    def _start_of(self, path: Prefix) -> ExplodedNode | None:
         return next(
             (each for each in self._copies.get(path.path[0], []) if self._goes_along(each, path)), None
         )
 
-    def head_for(self, path: Prefix) -> Route | None:
+    def head_for(self, path: Prefix) -> SymbolicPath | None:
         """A route to the path's start, from which the path can be taken."""
         copy = self._start_of(path)
-        way: list[Copy] = []
+        way: list[ExplodedNode] = []
         while copy is not None and copy not in self._heads:
             way.append(copy)
             copy = copy.parent
@@ -88,8 +89,8 @@ class _Partition:
     def around(self, path: Prefix, without: frozenset[Edge]) -> Function:
         """A function of just the other paths from the path's start to its end."""
         reached = [self._start_of(path) or self.paths.copies[0]]
-        graph: dict[Copy, list[Copy]] = {}
-        sources: dict[Copy, list[Copy]] = {reached[0]: []}
+        graph: dict[ExplodedNode, list[ExplodedNode]] = {}
+        sources: dict[ExplodedNode, list[ExplodedNode]] = {reached[0]: []}
         for copy in reached:
             goes_on = copy.block is not path.block or not graph
             graph[copy] = [
@@ -124,8 +125,8 @@ class _Refinement:
         self._branches = branches
         self._checker = checker
         self._writes = Writes(function, exec_spoils_vectors=True)
-        self._routes = Routes(self._writes, branches)
-        self._doubts = Doubts(self._writes, branches)
+        self._routes = SymbolicPaths(self._writes, branches)
+        self._doubts = BranchCorrelation(self._writes, branches)
         self._followed: set[Block] = set()
         self._prefixes = Prefixes()
         self._paths: dict[Finding, Prefix] = {}
@@ -133,7 +134,7 @@ class _Refinement:
         self._rechecks: dict[tuple[Block, Block, frozenset[Edge]], set[_Place]] = {}
         self._budget = 2 * size_of(function) + _RECHECK_BUDGET
 
-    def _heads(self, findings: list[Finding]) -> dict[Finding, Route | None]:
+    def _heads(self, findings: list[Finding]) -> dict[Finding, SymbolicPath | None]:
         self._paths = {
             each: self._paths.get(each) or self._prefixes.of(each.path)
             for each in findings
@@ -141,7 +142,7 @@ class _Refinement:
         }
         return {each: self._partition.head_for(path) for each, path in self._paths.items()}
 
-    def _follow_more(self, heads: dict[Finding, Route | None]) -> bool:
+    def _follow_more(self, heads: dict[Finding, SymbolicPath | None]) -> bool:
         routes = [(head, self._routes.along(head, self._paths[each])) for each, head in heads.items() if head]
         wanted = self._followed | self._doubts.to_follow(routes, self._followed)
         if wanted == self._followed or self._partition.paths.is_vague:  # more branches would be widened away
@@ -153,7 +154,7 @@ class _Refinement:
         self._partition, self._followed = partition, wanted
         return True
 
-    def _is_certain(self, finding: Finding, head: Route) -> bool:
+    def _is_certain(self, finding: Finding, head: SymbolicPath) -> bool:
         """A fault that also arises with its doubtful branches going the other way is certain too."""
         route = self._routes.along(head, self._paths[finding])
         if self._doubts.is_contradicted(head, route):

@@ -11,7 +11,7 @@ from typing import Final
 from wavefence.api.checking import make_options
 from wavefence.api.selection import Selection
 from wavefence.checkers.catalog import rules_by_kind
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.cli import options
 from wavefence.isa.compat import VERSIONS
 from wavefence.isa.target import get_target, gpu_names

@@ -37,9 +37,6 @@ class Instruction:
                     reads = reads | operand.units if reads else operand.units
         self.reads = reads  # register units, implicit and undefined ones included
         self.writes = writes
-        # The two analyses that ask about every site keep their last answer here, to save a look-up.
-        self.wait_memo: object = None
-        self.hazard_memo: object = None
 
     def operand(self, name: str) -> Operand:
         """The operand with this LLVM name, or ABSENT, whose value and units are 0."""

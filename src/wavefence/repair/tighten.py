@@ -12,7 +12,7 @@ from wavefence.checkers.waits import effects, events
 from wavefence.checkers.waits.effects import wait_model
 from wavefence.checkers.waits.instructions import WaitForms, is_soft
 from wavefence.checkers.waits.state import RequiredWait
-from wavefence.graph.drafts import draft_of
+from wavefence.graph.cloning import draft_of
 from wavefence.graph.flow import Loop, innermost_loops
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function

@@ -258,7 +258,3 @@ def changing_keys(state: SymbolicState, visits: list[ExplodedNode]) -> list[int]
         for key, term in state.values.items()
         if not any(visit.state.values.get(key) is term for visit in visits)
     ]
-
-
-Copy = ExplodedNode  # SHIM
-State = SymbolicState  # SHIM

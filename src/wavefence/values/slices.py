@@ -130,6 +130,3 @@ def sources_of(instruction: Instruction) -> int:
     if instruction.kind & (kinds.LOADS | kinds.CALL):
         return 0
     return whole_registers(instruction.reads & ~(EXEC.units | MODE.units))
-
-
-Step = SliceStep  # SHIM

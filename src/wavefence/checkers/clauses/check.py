@@ -8,9 +8,7 @@ from typing import Final
 
 from wavefence.checkers.clauses import rules as clauses
 from wavefence.checkers.clauses.rules import FORBIDDEN, INTERNAL, NO_CODE, WAIT, clause_class, is_class
-from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waivers import NO_WAIVERS, Waivers
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, NOTE, WARNING, Finding, Rule, Waivers
 from wavefence.ir.edit import REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site

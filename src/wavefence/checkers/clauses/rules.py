@@ -7,7 +7,7 @@ the coarser one, which LLVM relies on.
 
 from typing import Final
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.isa.target import Target

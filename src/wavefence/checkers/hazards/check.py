@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, NOTE, WARNING, Finding, Rule, Waivers
 from wavefence.checkers.hazards.llvm22 import is_skipped, lookback_limits
 from wavefence.checkers.hazards.model import (
     CERTAIN,
@@ -21,8 +21,6 @@ from wavefence.checkers.hazards.model import (
 from wavefence.checkers.hazards.rules.common import depctr_wait, stricter
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, table_for
-from wavefence.checkers.rule import Rule
-from wavefence.checkers.waivers import NO_WAIVERS, Waivers
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, Site

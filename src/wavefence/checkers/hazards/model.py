@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Final
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site

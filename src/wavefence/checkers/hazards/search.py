@@ -7,6 +7,7 @@ results are cached by block and state, and no stretch of code is read twice for 
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     FAILED,
     HARMLESS,
@@ -18,7 +19,6 @@ from wavefence.checkers.hazards.model import (
     Pattern,
 )
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
-from wavefence.checkers.rule import Rule
 from wavefence.graph.paths import PathSearch
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Instruction, Site

@@ -19,8 +19,8 @@ from wavefence.isa.constants import signed
 from wavefence.isa.registers import EXEC
 from wavefence.values.feasible import FeasiblePaths
 from wavefence.values.formulas import mask_words
-from wavefence.values.partitioning import Copy, State, changing_keys
-from wavefence.values.slices import Branch, Slice, Step, Writes
+from wavefence.values.partitioning import ExplodedNode, SymbolicState, changing_keys
+from wavefence.values.slices import Branch, Slice, SliceStep, Writes
 from wavefence.values.terms import Term, Terms, Words
 
 _MOST_GROWTH: Final = 3
@@ -29,14 +29,14 @@ _ITEM_ID: Final = registers.numbered(registers.VGPR, 0).first >> 1
 _WAVE_ID: Final = registers.numbered(registers.TTMP, 8).first >> 1  # bits 25 to 29, from gfx12 on
 
 
-def looks_at(points: list[Point], wave32: bool, with_lanes: bool) -> dict[Block, list[Step]]:
+def looks_at(points: list[Point], wave32: bool, with_lanes: bool) -> dict[Block, list[SliceStep]]:
     """Each look takes an address, and then either a tile's size or the lanes that run."""
     lanes = mask_words(EXEC, wave32) if with_lanes else []
-    looks: dict[Block, list[Step]] = {}
+    looks: dict[Block, list[SliceStep]] = {}
     for point in points:
         reach = reach_of(point.site.instruction)
         rest = lanes if reach.extent is None else [reach.extent]
-        looks.setdefault(point.block, []).append(Step(point.position, [], [reach.address] + rest))
+        looks.setdefault(point.block, []).append(SliceStep(point.position, [], [reach.address] + rest))
     return looks
 
 
@@ -60,7 +60,7 @@ class Addresses(FeasiblePaths):
     ) -> None:
         """`bare` is the slice of the addresses alone."""
         super().__init__(writes.function, terms, code, branches)
-        self.footprints: dict[Copy, dict[int, Footprint]] = {}  # by position
+        self.footprints: dict[ExplodedNode, dict[int, Footprint]] = {}  # by position
         self.widened_symbols = 0  # those that stand for all the later trips of a loop
         self._bare = bare
         self._switched: set[Term | None] = set()  # the tables of addresses that some lanes may not use
@@ -76,9 +76,9 @@ class Addresses(FeasiblePaths):
             waves |= copy.state.waves if copy.block is point.block else 0
         return waves
 
-    def _entry_state(self) -> State:
+    def _entry_state(self) -> SymbolicState:
         terms, function = self.terms, self.function
-        state = State({}, {}, (1 << terms.waves) - 1)
+        state = SymbolicState({}, {}, (1 << terms.waves) - 1)
         for key in keys_in(self.code.live_in[0]):
             is_scalar = op.units_of(key) & registers.SCALAR_UNITS != 0
             self.fresh(state, function.blocks[0], -1, key, is_scalar and function.is_entry)
@@ -93,7 +93,7 @@ class Addresses(FeasiblePaths):
             state.values.update({key: term for key, term in known.items() if key in state.values})
         return state
 
-    def gives_shared(self, block: Block, step: Step) -> bool:
+    def gives_shared(self, block: Block, step: SliceStep) -> bool:
         instruction = block.sites[step.position].instruction
         is_fixed_load = instruction.kind & kinds.SMEM != 0 and instruction.opcode.name.endswith("_IMM")
         return is_fixed_load and not self._repeated[block.index]
@@ -101,7 +101,7 @@ class Addresses(FeasiblePaths):
     def named_for_good(self, block: Block) -> int:
         return self._bare.live_in[block.index]
 
-    def widened(self, state: State, visits: list[Copy]) -> State:
+    def widened(self, state: SymbolicState, visits: list[ExplodedNode]) -> SymbolicState:
         if len(visits) < _MOST_TRIPS:
             live = self._bare.live_in[visits[0].block.index]
             for key in changing_keys(state, visits):
@@ -121,7 +121,7 @@ class Addresses(FeasiblePaths):
             return address
         return super().select(condition, chosen, other)
 
-    def look(self, step: Step, state: State, copy: Copy) -> None:
+    def look(self, step: SliceStep, state: SymbolicState, copy: ExplodedNode) -> None:
         block, terms = copy.block, self.terms
         reach = reach_of(block.sites[step.position].instruction)
         address = self.evaluate(step.formulas[0], state, block)

@@ -1,18 +1,15 @@
 """Accesses to LDS that are not waited for in time, as findings."""
 
-from wavefence.checkers.finding import ERROR, WARNING, Finding
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Rule, Waivers
 from wavefence.checkers.lds import rules as lds
 from wavefence.checkers.lds.clashes import Clash, rule_for
 from wavefence.checkers.lds.stages import find_clashes
-from wavefence.checkers.rule import Rule
 from wavefence.checkers.waits.flow import WaitFlow
-from wavefence.checkers.waits.instructions import no_wait, tighten
 from wavefence.checkers.waits.repairs import WaitRepairs
-from wavefence.checkers.waivers import NO_WAIVERS, Waivers
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
-from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.isa.wait_fields import NO_WAIT, no_wait, tighten
 
 
 def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:

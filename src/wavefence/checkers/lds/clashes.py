@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.lds import rules as lds
 from wavefence.checkers.lds.flight import QUEUES, Flight, Pending, Point
 from wavefence.checkers.lds.footprints import MAYBE, MAYBE_OTHER, MAYBE_OWN, OTHER_WAVE, OWN_WAVE
 from wavefence.checkers.lds.judge import Judge
 from wavefence.checkers.lds.rules import READS, TENSOR_QUEUE, WRITES
-from wavefence.checkers.rule import Rule
 from wavefence.checkers.waits.queues import Queues
 from wavefence.graph.dataflow import solve
 from wavefence.ir.function import Block

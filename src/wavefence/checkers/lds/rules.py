@@ -7,7 +7,7 @@ model in LLVM's AMDGPUUsage, by which a release waits for LDS writes before the 
 import re
 from typing import Final
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.waits import events
 from wavefence.checkers.waits.accesses import is_dma
 from wavefence.checkers.waits.effects import WaitModel, wait_model

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, WARNING, Finding, Keeps
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Keeps, Waivers
 from wavefence.checkers.sgpr_hazards.flow import (
     NO_CULLING,
     Culling,
@@ -22,12 +22,10 @@ from wavefence.checkers.sgpr_hazards.rules import (
     register_numbered,
     wait_for,
 )
-from wavefence.checkers.waivers import NO_WAIVERS, Waivers
 from wavefence.graph.paths import shortest_path
-from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
+from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit, offsets_after_wait
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site, build
-from wavefence.ir.pc_offsets import offsets_after_wait
 from wavefence.isa import kinds
 from wavefence.isa.target import Target
 

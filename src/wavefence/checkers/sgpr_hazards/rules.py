@@ -9,7 +9,7 @@ of them: the SALU's in the low half and the VALU's in the high half.
 
 from typing import Final
 
-from wavefence.checkers.rule import Rule
+from wavefence.checkers.finding import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa import kinds, registers

@@ -62,8 +62,3 @@ class WaitForms:
             )
             self._built[name, immediate] = built
         return built
-
-
-Form = WaitForm  # SHIM
-no_wait = wait_fields.no_wait  # SHIM
-tighten = wait_fields.tighten  # SHIM

@@ -9,7 +9,7 @@ from wavefence.checkers.waits.events import Event
 from wavefence.checkers.waits.flow import FlowState, WaitFlow
 from wavefence.checkers.waits.in_flight import InFlight, queue_event
 from wavefence.checkers.waits.issues import IssuedOperation
-from wavefence.graph.drafts import draft_of
+from wavefence.graph.cloning import draft_of
 from wavefence.ir.edit import REPLACE, Edit
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site

@@ -6,7 +6,7 @@ Source: LLVM's "Syntax of AMDGPU Instruction Operands".
 from typing import Final
 
 from wavefence.errors import InputError, did_you_mean
-from wavefence.formats.assembly.expressions import END, Scanner
+from wavefence.formats.expressions import END, Scanner
 from wavefence.isa.delay_fields import DEPENDENCIES, SKIPS
 from wavefence.isa.syntax import syntax_of
 from wavefence.isa.target import Target

@@ -3,14 +3,13 @@
 from bisect import bisect_right
 
 from wavefence.errors import FixError
-from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.flat import FlatReader
 from wavefence.formats.assembly.offsets import relocate
-from wavefence.formats.assembly.references import Laid
+from wavefence.formats.assembly.references import PlacedInstruction
 from wavefence.formats.assembly.rewriting import Rewriter
 from wavefence.formats.assembly.source import Source
-from wavefence.formats.listing.label_sums import label_sum
-from wavefence.formats.listing.linear import STOP, Listing
+from wavefence.formats.expressions import symbol_names
+from wavefence.formats.listing.linear import STOP, Listing, label_sum
 from wavefence.formats.program import Edited, ReadOptions
 from wavefence.ir.edit import Edit
 from wavefence.ir.operand import BLOCK, SYMBOL
@@ -21,13 +20,13 @@ def _is_local(expression: str, listing: Listing) -> bool:
     return all(name.strip('"') in listing.labels for name in symbol_names(expression))
 
 
-def _lay_out(listing: Listing) -> list[Laid]:
-    code: list[Laid] = []
+def _lay_out(listing: Listing) -> list[PlacedInstruction]:
+    code: list[PlacedInstruction] = []
     preloading = {symbol.place for symbol in listing.symbols if symbol.preloads_arguments}
     for position, site in enumerate(listing.sites):
         if site.instruction is STOP:
             continue
-        laid = Laid(site.instruction, listing.address_of(position), [site.line])
+        laid = PlacedInstruction(site.instruction, listing.address_of(position), [site.line])
         laid.has_second_entry = position in preloading
         code.append(laid)
         for at, operand in enumerate(site.instruction.operands):
@@ -56,7 +55,7 @@ def edit_flat(source: Source, listing: Listing, edits: list[Edit], options: Read
         else:
             postponed.append(edit)
 
-    def lay_out(content: bytes) -> list[Laid]:
+    def lay_out(content: bytes) -> list[PlacedInstruction]:
         reader = FlatReader(Source(content, source.name), listing.target, options, listing.context)
         reader.read()
         return _lay_out(reader.listing())

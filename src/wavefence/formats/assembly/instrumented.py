@@ -12,8 +12,8 @@ from typing import Final
 from wavefence.errors import InputError
 from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
-from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.source import Source, Statement, include_path
+from wavefence.formats.expressions import symbol_names
 from wavefence.formats.files import encode_text
 from wavefence.formats.metadata import Metadata
 from wavefence.formats.program import ReadOptions

@@ -7,7 +7,7 @@ from typing import Final
 
 from wavefence.errors import InputError
 from wavefence.formats.assembly.bit_fields import read_choice
-from wavefence.formats.assembly.expressions import END, Scanner
+from wavefence.formats.expressions import END, Scanner
 from wavefence.ir.operand import Operand, immediate, symbol
 from wavefence.isa.target import Target
 

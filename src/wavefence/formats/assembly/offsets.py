@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Final
 
 from wavefence.errors import FixError, InputError
-from wavefence.formats.assembly.references import BRANCH_SCALE, Laid, Reference, find_references
+from wavefence.formats.assembly.references import BRANCH_SCALE, PlacedInstruction, Reference, find_references
 from wavefence.formats.assembly.rewriting import ADDED_AFTER, ADDED_BEFORE, Rewriter, shifted
 from wavefence.formats.listing.functions import PRELOAD_ENTRY
 from wavefence.formats.program import Edited, EditRefused
@@ -24,7 +24,7 @@ _Amounts = dict[tuple[int, int], int]  # by an operand's line and position
 
 
 class _Refusal(Exception):
-    def __init__(self, laid: Laid, reason: str) -> None:
+    def __init__(self, laid: PlacedInstruction, reason: str) -> None:
         super().__init__(reason)
         self.line = next(filter(None, laid.lines), 0)
         self.fixed_lines: set[int] = set()
@@ -44,7 +44,9 @@ def _without_constants(instruction: Instruction) -> tuple[str, list[int]]:
 
 
 class _Pairing:
-    def __init__(self, old: list[Laid], new: list[Laid], rewriter: Rewriter) -> None:
+    def __init__(
+        self, old: list[PlacedInstruction], new: list[PlacedInstruction], rewriter: Rewriter
+    ) -> None:
         self.old = old
         self._new = new
         self._partners: dict[int, int] = {}
@@ -53,7 +55,7 @@ class _Pairing:
         self._pair()
         self._paired = list(self._partners)
 
-    def _origin(self, laid: Laid) -> int:
+    def _origin(self, laid: PlacedInstruction) -> int:
         return min([self._rewriter.old_lines[line] for line in laid.lines])
 
     def _pair(self) -> None:
@@ -185,7 +187,10 @@ def _move(pairing: _Pairing, references: list[Reference], rewriter: Rewriter, ad
 
 
 def relocate(
-    rewriter: Rewriter, old: list[Laid], lay_out: Callable[[bytes], list[Laid]], target: Target
+    rewriter: Rewriter,
+    old: list[PlacedInstruction],
+    lay_out: Callable[[bytes], list[PlacedInstruction]],
+    target: Target,
 ) -> Edited:
     """`lay_out` reads an edited file. Raises FixError."""
     name = rewriter.source.name

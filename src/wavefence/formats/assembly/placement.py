@@ -12,11 +12,11 @@ from wavefence.formats.assembly import wait_edits
 from wavefence.formats.assembly.expanded import Assembled
 from wavefence.formats.assembly.instrumented import SourceStatement
 from wavefence.formats.assembly.offsets import relocate
-from wavefence.formats.assembly.references import Laid
+from wavefence.formats.assembly.references import PlacedInstruction
 from wavefence.formats.assembly.rewriting import Rewrite, Rewriter
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.assembly.tracing import Emission, Execution
-from wavefence.formats.listing.sizes import encoded_size
+from wavefence.formats.listing.linear import encoded_size
 from wavefence.formats.program import Edited, ReadOptions
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.instruction import Instruction, Site
@@ -37,7 +37,7 @@ class _AssembledCode:
     """All that a source assembles to, reached or not, but for alignment padding, which edits may change."""
 
     def __init__(self, source: Source, assembled: Assembled) -> None:
-        self.laid: list[Laid] = []
+        self.laid: list[PlacedInstruction] = []
         self.origins: list[Emission] = []
         self._indexes: dict[tuple[str, int], int] = {}
         listing = assembled.listing()
@@ -52,7 +52,7 @@ class _AssembledCode:
                 ):
                     places = [run.place for run in origin.run.chain()]
                     lines = [place.statement.line if place.source is source else 0 for place in places]
-                    laid = Laid(site.instruction, listing.address_of(position), lines)
+                    laid = PlacedInstruction(site.instruction, listing.address_of(position), lines)
                     laid.has_second_entry = position == entry and symbol.preloads_arguments
                     laid.is_data = origin.run.place.is_directive
                     self._indexes[origin.section, origin.offset] = len(self.laid)
@@ -237,7 +237,7 @@ def edit_expanded(source: Source, assembled: Assembled, edits: list[Edit], optio
             edit.action, edit.site.instruction, edit.instructions, assembled.target
         )
 
-    def lay_out(content: bytes) -> list[Laid]:
+    def lay_out(content: bytes) -> list[PlacedInstruction]:
         edited = Source(content, source.name)
         return _AssembledCode(edited, Assembled(edited, options, assembled.context)).laid
 

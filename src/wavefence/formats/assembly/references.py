@@ -202,6 +202,3 @@ def find_references(code: list[PlacedInstruction], target: Target) -> tuple[list
             found += uses.found
             computed += [at] if uses.is_computed else []
     return found, computed
-
-
-Laid = PlacedInstruction  # SHIM

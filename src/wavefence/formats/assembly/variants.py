@@ -10,10 +10,10 @@ from collections import Counter
 from typing import Final
 
 from wavefence.formats.assembly import directives, wait_edits
-from wavefence.formats.assembly.expressions import symbol_names
 from wavefence.formats.assembly.rewriting import Rewrite
 from wavefence.formats.assembly.source import Source, Statement, include_path, sources_of
 from wavefence.formats.assembly.tracing import Emission
+from wavefence.formats.expressions import symbol_names
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function

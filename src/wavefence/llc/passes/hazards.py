@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.llvm22 import lookback_limits
 from wavefence.checkers.hazards.model import PASS, PIPELINE, Hazard, HazardViolation, Matcher, longest_nop
 from wavefence.checkers.hazards.rules.common import cycles, depctr_wait, having, is_mfma, is_v_nop
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable, table_for
-from wavefence.checkers.rule import Rule
 from wavefence.errors import UsageError
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, Site

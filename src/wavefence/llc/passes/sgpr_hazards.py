@@ -14,9 +14,9 @@ from wavefence.checkers.sgpr_hazards.flow import (
 )
 from wavefence.checkers.sgpr_hazards.rules import cull_length, has_sgpr_hazards, wait_for
 from wavefence.errors import InputError
+from wavefence.ir.edit import offsets_after_wait
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site, build
-from wavefence.ir.pc_offsets import offsets_after_wait
 from wavefence.isa.target import Target
 from wavefence.llc.passes.base import option, require_allocated
 from wavefence.llc.passes.layout_worklist import LayoutWorklist

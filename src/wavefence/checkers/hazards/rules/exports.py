@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     NO_CODE,
@@ -20,7 +21,6 @@ from wavefence.checkers.hazards.model import (
     wait_states,
 )
 from wavefence.checkers.hazards.rules.common import having
-from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import use

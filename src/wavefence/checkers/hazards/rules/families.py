@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Final, cast
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import Hazard
-from wavefence.checkers.rule import Rule
 from wavefence.isa.target import Target
 from wavefence.lazy import load
 

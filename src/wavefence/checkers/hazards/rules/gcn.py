@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     IMPLICIT_WRITES,
@@ -36,7 +37,6 @@ from wavefence.checkers.hazards.rules.common import (
     having,
     lacks_interlocks,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import REGISTER
 from wavefence.isa import kinds, registers

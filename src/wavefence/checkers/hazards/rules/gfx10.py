@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     READS,
@@ -30,7 +31,6 @@ from wavefence.checkers.hazards.rules.common import (
     is_v_nop,
     wait_for,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
 from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import Operand, define, use

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     FAILED,
@@ -44,7 +45,6 @@ from wavefence.checkers.hazards.rules.common import (
     v_nops,
     wait_for,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import Operand
 from wavefence.isa import kinds

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     DISPUTED,
@@ -50,7 +51,6 @@ from wavefence.checkers.hazards.rules.common import (
     v_nops,
     wait_for,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction, build
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     AGPRS,
     RESULTS,
@@ -17,7 +18,6 @@ from wavefence.checkers.hazards.model import (
     named,
 )
 from wavefence.checkers.hazards.rules.common import MEMORY, cycles, is_mfma
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode

@@ -6,6 +6,7 @@ gfx942, XDL also does SGEMM's work. Most distances grow with the producer's numb
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     RESULTS,
@@ -26,7 +27,6 @@ from wavefence.checkers.hazards.rules.common import (
     is_mfma,
     lacks_interlocks,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     READS,
     RESULTS,
@@ -27,7 +28,6 @@ from wavefence.checkers.hazards.rules.common import (
     VCMPX,
     having,
 )
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode

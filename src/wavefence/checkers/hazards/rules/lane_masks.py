@@ -6,6 +6,7 @@ reader, so that it accepts a wait anywhere between.
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     FAILED,
@@ -23,11 +24,10 @@ from wavefence.checkers.hazards.model import (
     all_known_rules,
 )
 from wavefence.checkers.hazards.rules.common import awaits, depctr, depctr_wait, stricter, wait_for
-from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
+from wavefence.ir.edit import offsets_after_wait
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import Operand
-from wavefence.ir.pc_offsets import offsets_after_wait
 from wavefence.isa import kinds, registers
 from wavefence.isa.registers import VCC
 

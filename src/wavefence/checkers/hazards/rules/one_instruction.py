@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     SOURCES,
@@ -18,7 +19,6 @@ from wavefence.checkers.hazards.model import (
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import having
-from wavefence.checkers.rule import Rule
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
 from wavefence.isa.opcodes import Opcode

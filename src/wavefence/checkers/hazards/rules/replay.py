@@ -6,6 +6,7 @@ its start. So no member may overwrite what a member reads. Any other instruction
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     FAILED,
     MATCHED,
@@ -19,7 +20,6 @@ from wavefence.checkers.hazards.model import (
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import lacks_interlocks
-from wavefence.checkers.rule import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import kinds
 from wavefence.isa.target import Target

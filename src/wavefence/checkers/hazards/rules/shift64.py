@@ -7,6 +7,7 @@ Mitigated by: running the shift with its amount in any other VGPR.
 
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
     PASS,
@@ -20,7 +21,6 @@ from wavefence.checkers.hazards.model import (
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import used_units
-from wavefence.checkers.rule import Rule
 from wavefence.ir import operand as op
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, build

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wavefence.checkers.waits.effects import wait_model
 from wavefence.checkers.waits.instructions import is_soft
-from wavefence.graph.drafts import edit_in_place
+from wavefence.graph.cloning import edit_in_place
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.llc.passes.base import option, require_allocated

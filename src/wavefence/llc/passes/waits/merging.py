@@ -6,21 +6,21 @@ that would retire something. Afterwards the run has at most one instruction of e
 
 from wavefence.checkers.waits import events
 from wavefence.checkers.waits.effects import WaitModel
-from wavefence.checkers.waits.instructions import Form, is_soft, no_wait, tighten
+from wavefence.checkers.waits.instructions import is_soft
 from wavefence.checkers.waits.scoreboard import Scoreboard
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.operand import immediate
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.opcodes import opcode
-from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
+from wavefence.isa.wait_fields import COUNTERS, NO_WAIT, WaitForm, no_wait, tighten
 from wavefence.llc.passes.waits.idle_counts import drop_idle_counts
 
 
-def _immediate_of(site: Site, form: Form) -> int:
+def _immediate_of(site: Site, form: WaitForm) -> int:
     return site.instruction.operands[int(form.takes_register)].value
 
 
-def _apply_and_clear(form: Form, wait: list[int], board: Scoreboard) -> None:
+def _apply_and_clear(form: WaitForm, wait: list[int], board: Scoreboard) -> None:
     for counter in form.counters:
         board.apply(counter, wait[counter])
         wait[counter] = NO_WAIT
@@ -35,7 +35,7 @@ class WaitMerger:
     def merge(self, run: list[Site], wait: list[int], board: Scoreboard) -> list[Site]:
         """Return what stays of the run. The counts that it takes over leave `wait` and are applied."""
         dropped: set[Site] = set()
-        kept: dict[Form, Site] = {}
+        kept: dict[WaitForm, Site] = {}
         hard = no_wait()
         for site in run:
             form = self._model.forms.form_of(site.instruction)
@@ -61,7 +61,7 @@ class WaitMerger:
                 tighten(wait, need.counter, need.count)
 
     def _add_counts(
-        self, site: Site, form: Form, wait: list[int], hard: list[int], board: Scoreboard
+        self, site: Site, form: WaitForm, wait: list[int], hard: list[int], board: Scoreboard
     ) -> bool:
         """Add an old wait's counts to `wait` or `hard`, and return whether its form is still unneeded."""
         may_relax = self._relaxes and is_soft(site.instruction)
@@ -83,14 +83,14 @@ class WaitMerger:
         for counter in range(COUNTERS):
             tighten(wait, counter, hard[counter])
 
-    def _keep(self, site: Site, form: Form, wait: list[int], board: Scoreboard) -> bool:
+    def _keep(self, site: Site, form: WaitForm, wait: list[int], board: Scoreboard) -> bool:
         if not form.is_depctr and (not form.is_wanted(wait) or self._belongs_in_pair(form, wait)):
             return False
         stays = self._rewrite(site, form, wait)
         _apply_and_clear(form, wait, board)
         return stays
 
-    def _belongs_in_pair(self, form: Form, wait: list[int]) -> bool:
+    def _belongs_in_pair(self, form: WaitForm, wait: list[int]) -> bool:
         """Whether a combined wait, such as s_wait_loadcnt_dscnt, will cover this form's counter."""
         if len(form.counters) > 1:
             return False
@@ -99,7 +99,7 @@ class WaitMerger:
                 return form.counters[0] in pair.counters
         return False
 
-    def _rewrite(self, site: Site, form: Form, wait: list[int]) -> bool:
+    def _rewrite(self, site: Site, form: WaitForm, wait: list[int]) -> bool:
         """Give the site these counts and make it hard. Return whether it still waits for anything."""
         # s_wait_alu also has fields for hazards, which must be kept.
         value = form.encode(wait, _immediate_of(site, form) if form.is_depctr else form.idle)

@@ -9,7 +9,7 @@ from wavefence.checkers.waits import effects, events
 from wavefence.checkers.waits.accesses import is_always_gds
 from wavefence.checkers.waits.dma_scopes import DmaScopes
 from wavefence.checkers.waits.effects import Effect, WaitModel
-from wavefence.checkers.waits.instructions import Form, is_soft, no_wait, tighten
+from wavefence.checkers.waits.instructions import is_soft
 from wavefence.checkers.waits.scoreboard import Scoreboard
 from wavefence.checkers.waits.state import (
     UNKNOWN_BARRIER,
@@ -24,7 +24,7 @@ from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, build, bundle_kind
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
-from wavefence.isa.wait_fields import NO_WAIT, wait_for_zero
+from wavefence.isa.wait_fields import NO_WAIT, WaitForm, no_wait, tighten, wait_for_zero
 from wavefence.llc.passes.waits.idle_counts import drop_idle_counts
 from wavefence.llc.passes.waits.merging import WaitMerger
 from wavefence.llc.passes.waits.preheaders import Preheaders
@@ -64,7 +64,7 @@ class _ScalarLoads:
         return self._post_dominators.dominates(later, earlier)
 
 
-def _countdown(form: Form, counter: int, count: int, board: Scoreboard) -> list[Instruction]:
+def _countdown(form: WaitForm, counter: int, count: int, board: Scoreboard) -> list[Instruction]:
     in_flight = min(board.queues.length(counter), board.model.limits[counter] - 1)
     steps: list[Instruction] = []
     for step in range(max(in_flight - 1, count), count - 1, -1):

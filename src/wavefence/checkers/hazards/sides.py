@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.checkers.hazards.model import PIPELINE
-
-__all__ = ["PIPELINE"]

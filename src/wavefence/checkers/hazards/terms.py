@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.checkers.hazards.model import NEVER
-
-__all__ = ["NEVER"]

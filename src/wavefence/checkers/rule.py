@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.checkers.finding import Rule
-
-__all__ = ["Rule"]

@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.checkers.finding import NO_WAIVERS, Waivers
-
-__all__ = ["NO_WAIVERS", "Waivers"]

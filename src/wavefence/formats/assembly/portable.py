@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.formats.assembly.variants import ported as ported
-
-__all__ = ["ported"]

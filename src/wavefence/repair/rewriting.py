@@ -1,4 +1,0 @@
-# SHIM
-from wavefence.repair.tighten import Move
-
-__all__ = ["Move"]
