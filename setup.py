@@ -24,9 +24,9 @@ COLD_MODULES = {
     "checkers": "catalog order/model order/tables waits/rules",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "files load program",
-    "formats/assembly": "directives expanded flat_editing instrumented llvm_mc offsets outline placement "
+    "formats/assembly": "assembled directives flat_editing instrumented llvm_mc offsets outline placement "
     "reader rewriting target_id variants",
-    "formats/binary": "code_object containers elf layout reader sources wrappers",
+    "formats/binary": "containers elf identify layout reader sources wrappers",
     "formats/mir": "program",
     "repair": "*_upkeep borders edits stalls tighten",
     "llc": "driver/* passes/base reserved_registers",

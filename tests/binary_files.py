@@ -8,7 +8,8 @@ import zlib
 import zstandard
 from shared_context import CONTEXT
 
-from wavefence.formats.binary.reader import find_code_objects, open_code_object
+from wavefence.formats.binary.containers import find_code_objects
+from wavefence.formats.binary.reader import CodeObject
 from wavefence.formats.program import ReadOptions
 from wavefence.llvm.tools import find_tool
 
@@ -64,7 +65,7 @@ def host_object(*bundles):
 
 def programs(content, **options):
     handles = find_code_objects("test.bin", content)
-    return [open_code_object(handle, ReadOptions(**options), CONTEXT, content) for handle in handles]
+    return [CodeObject(handle, ReadOptions(**options), CONTEXT, content) for handle in handles]
 
 
 def functions(content, **options):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from assembly_sources import assemble, functions, instructions, source
 
-from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.listing.linear import encoded_size
+from wavefence.formats.syntax.spelling import spell
 from wavefence.isa.registers import NULL
 
 STATEMENTS = {

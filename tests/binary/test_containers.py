@@ -9,7 +9,9 @@ from binary_files import assemble, bundle, compressed, function, functions, host
 from shared_context import CONTEXT
 
 from wavefence.errors import InputError
-from wavefence.formats.binary.reader import find_code_objects, is_binary, open_code_object
+from wavefence.formats.binary.containers import find_code_objects
+from wavefence.formats.binary.identify import is_binary
+from wavefence.formats.binary.reader import CodeObject
 from wavefence.formats.program import ReadOptions
 
 
@@ -70,7 +72,7 @@ def test_what_clang_bundles_is_read(llvm, tmp_path, flags):
 def test_a_handle_survives_pickling_and_opens_from_its_path(tmp_path):
     (tmp_path / "lib.so").write_bytes(host_object(compressed(two_gpus())))
     handles = pickle.loads(pickle.dumps(find_code_objects(str(tmp_path / "lib.so"))))
-    assert [open_code_object(each, ReadOptions(), CONTEXT).gpu for each in reversed(handles)] == [
+    assert [CodeObject(each, ReadOptions(), CONTEXT).gpu for each in reversed(handles)] == [
         "gfx1100",
         "gfx90a",
     ]
@@ -88,12 +90,12 @@ def test_bitcode_in_a_bundle_is_unchecked():
 def test_a_damaged_bundle_leaves_those_before_it_to_be_checked():
     library = host_object(two_gpus(), two_gpus()[:40])
     *sound, damaged = find_code_objects("lib.so", library)
-    assert [open_code_object(each, ReadOptions(), CONTEXT, library).gpu for each in sound] == [
+    assert [CodeObject(each, ReadOptions(), CONTEXT, library).gpu for each in sound] == [
         "gfx90a",
         "gfx1100",
     ]
     with pytest.raises(InputError, match=r"^lib\.so: cut off or corrupt: the bundle's header"):
-        open_code_object(damaged, ReadOptions(), CONTEXT, library)
+        CodeObject(damaged, ReadOptions(), CONTEXT, library)
 
 
 def nested(content, depth):

@@ -13,7 +13,7 @@ from typing import Final
 from wavefence.api.selection import FolderSettings
 from wavefence.errors import InputError
 from wavefence.formats import files
-from wavefence.formats.binary.reader import is_binary
+from wavefence.formats.binary.identify import is_binary
 from wavefence.formats.load import Unit, is_mir, source_of, units_of
 from wavefence.results import Skipped
 

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats import files
-from wavefence.formats.binary.reader import HEAD_SIZE, Handle, find_code_objects, is_binary, open_code_object
+from wavefence.formats.binary.identify import HEAD_SIZE, Handle, is_binary
 from wavefence.formats.program import Program, ReadOptions
 
 LARGEST_SOURCE: Final = 2 << 30
@@ -44,6 +44,8 @@ def units_of(path: str, content: bytes | None = None) -> list[Unit]:
         path = files.display_name(path)
     if not is_binary(files.read_bytes(path, HEAD_SIZE) if content is None else content[:HEAD_SIZE]):
         return [Unit(path, content)]
+    from wavefence.formats.binary.containers import find_code_objects
+
     try:
         return [Unit(path, content, handle) for handle in find_code_objects(path, content)]
     except InputError as error:
@@ -86,7 +88,9 @@ def open_unit(unit: Unit, options: ReadOptions, context: Context | None = None) 
         raise InputError(unit.problem, unit.path)
     context = context or Context()
     if unit.handle is not None:
-        return open_code_object(unit.handle, options, context, unit.content)
+        from wavefence.formats.binary.reader import CodeObject
+
+        return CodeObject(unit.handle, options, context, unit.content)
     content = source_of(unit)
     if content.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the file; fetch that with git lfs pull", unit.path)

@@ -1,11 +1,10 @@
 """What `check` and `fix` need from a file, whatever its format."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from wavefence.errors import FixError
 from wavefence.ir.edit import Edit
-from wavefence.ir.function import Function, Gap
+from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
 from wavefence.ir.instruction import Instruction, Site
 
 
@@ -48,29 +47,31 @@ class EditRefused(FixError):
         self.fixed_lines: set[int] = set()  # those whose code must keep its size, if that is the reason
 
 
-class Program(ABC):
-    """One source file or code object."""
+class Program:
+    """One source file or code object. Each format has a subclass; this class alone is an empty file."""
 
     def __init__(self, name: str, gpu: str) -> None:
         self.name = name
         self.gpu = gpu
         self.gaps: list[Gap] = []  # those that belong to no one function
 
-    @abstractmethod
     def functions(self) -> Iterator[Function]:
         """Its functions in order. A binary reads each only when it is asked for."""
+        return iter([])
 
-    @abstractmethod
     def text_at(self, site: Site) -> str:
         """The instruction as the reader of a finding should see it, without comments."""
+        return " ".join(site.instruction.text.split())
 
-    @abstractmethod
     def spell(self, instruction: Instruction, function: Function) -> str:
         """How a new instruction is written in this format."""
+        from wavefence.formats.syntax.spelling import spell
 
-    @abstractmethod
+        return spell(instruction, function.target)
+
     def edited(self, edits: list[Edit]) -> Edited:
         """The file with these edits made and every other line as it was.
 
         Raises FixError, with the reason, if they cannot be made safely.
         """
+        raise FixError(f"{self.name}: {NO_INSTRUCTION}")

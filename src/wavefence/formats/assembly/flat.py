@@ -7,12 +7,12 @@ from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
-from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.assembly.outline import ListingBuilder
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.listing.linear import Listing
 from wavefence.formats.program import ReadOptions
+from wavefence.formats.syntax.parser import InstructionParser
 from wavefence.ir.function import NO_INSTRUCTION, Gap
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.kernel import DeclaredAt

@@ -9,7 +9,7 @@ from typing import Final
 
 from wavefence.errors import FixError
 from wavefence.formats.assembly import wait_edits
-from wavefence.formats.assembly.expanded import Assembled
+from wavefence.formats.assembly.assembled import Assembled
 from wavefence.formats.assembly.instrumented import SourceStatement
 from wavefence.formats.assembly.offsets import relocate
 from wavefence.formats.assembly.references import PlacedInstruction

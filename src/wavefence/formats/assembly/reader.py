@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wavefence.context import Context
-from wavefence.errors import FixError, InputError, LlvmError
+from wavefence.errors import InputError, LlvmError
 from wavefence.formats.assembly.flat import FlatReader
 from wavefence.formats.assembly.source import Source, preprocessor_gaps, sources_of
 from wavefence.formats.assembly.target_id import find_target, required_target
@@ -12,7 +12,7 @@ from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
-from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.instruction import Site
 from wavefence.isa.target import Target
 
 
@@ -28,44 +28,34 @@ class FlatProgram(Program):
     def functions(self) -> Iterator[Function]:
         return read_functions(self._listing)
 
-    def text_at(self, site: Site) -> str:
-        return " ".join(site.instruction.text.split())
-
-    def spell(self, instruction: Instruction, function: Function) -> str:
-        from wavefence.formats.assembly.spelling import spell
-
-        return spell(instruction, function.target)
-
     def edited(self, edits: list[Edit]) -> Edited:
         from wavefence.formats.assembly.flat_editing import edit_flat
 
         return edit_flat(self._source, self._listing, edits, self._options)
 
 
-class EmptyProgram(Program):
-    """A file of blank lines, comments and labels, which need not name a GPU."""
+class ExpandedProgram(Program):
+    """A source with macros, includes or raw words. llvm-mc assembles it, and it is read as a binary."""
 
-    def __init__(self, name: str, options: ReadOptions) -> None:
-        super().__init__(name, options.mcpu)
-        self.gaps.append(Gap(NO_INSTRUCTION))
+    def __init__(self, source: Source, options: ReadOptions, context: Context) -> None:
+        from wavefence.formats.assembly.assembled import Assembled
+
+        self._source = source
+        self._options = options
+        self._assembled = Assembled(source, options, context)
+        super().__init__(source.name, self._assembled.target.gpu)
+        self.gaps += self._assembled.gaps
 
     def functions(self) -> Iterator[Function]:
-        return iter([])
+        return read_functions(self._assembled.listing())
 
     def text_at(self, site: Site) -> str:
-        return site.instruction.text
-
-    def spell(self, instruction: Instruction, function: Function) -> str:
-        return instruction.text
+        return self._assembled.text_at(site)
 
     def edited(self, edits: list[Edit]) -> Edited:
-        raise FixError(f"{self.name}: {NO_INSTRUCTION}")
+        from wavefence.formats.assembly.placement import edit_expanded
 
-
-def _expanded(source: Source, options: ReadOptions, context: Context) -> Program:
-    from wavefence.formats.assembly.expanded import ExpandedProgram
-
-    return ExpandedProgram(source, options, context)
+        return edit_expanded(self._source, self._assembled, edits, self._options)
 
 
 def _read(source: Source, target: Target, options: ReadOptions, context: Context) -> Program:
@@ -74,14 +64,14 @@ def _read(source: Source, target: Target, options: ReadOptions, context: Context
         reader.read()
     except InputError as error:
         try:  # the assembler may know a spelling, a directive or a symbol that we do not
-            return _expanded(source, options, context)
+            return ExpandedProgram(source, options, context)
         except (InputError, LlvmError):
             raise error from None
     obstacle = reader.obstacle
     if obstacle is None:
         return FlatProgram(source, reader, options)
     try:
-        return _expanded(source, options, context)
+        return ExpandedProgram(source, options, context)
     except LlvmError as error:
         obstacle.reason = f"{obstacle.reason}: {error}"
     reader.read(past_obstacles=True)
@@ -94,7 +84,9 @@ def read_assembly(content: bytes, name: str, options: ReadOptions, context: Cont
     if not any(statement.text for statement in source.statements()):
         if name == display_name(STANDARD_STREAM):  # whatever was to write to it has failed
             raise InputError("this file has no code in it", name)
-        return EmptyProgram(name, options)
+        empty = Program(name, options.mcpu)  # only comments and labels, so it need not name a GPU
+        empty.gaps.append(Gap(NO_INSTRUCTION))
+        return empty
     gaps = preprocessor_gaps(source)
     try:
         # Includes are searched only if neither the file nor --mcpu names the GPU.

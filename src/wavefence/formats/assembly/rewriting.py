@@ -3,9 +3,9 @@
 import re
 from typing import Final
 
-from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
 from wavefence.formats.assembly.source import Source, Statement
-from wavefence.formats.assembly.spelling import spell
+from wavefence.formats.syntax.bit_fields import FIELDED_OPCODES, Fields
+from wavefence.formats.syntax.spelling import spell
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE

@@ -10,16 +10,8 @@ from collections.abc import Iterable
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.binary import elf, wrappers
-from wavefence.formats.binary.reader import (
-    BITCODE_MAGICS,
-    BUNDLE_MAGIC,
-    COMPRESSED_MAGIC,
-    HEAD_SIZE,
-    OFFLOAD_MAGIC,
-    is_bundle,
-    is_coff,
-)
+from wavefence.formats.binary import elf, identify, wrappers
+from wavefence.formats.binary.identify import BUNDLE_MAGIC, Handle, Route
 from wavefence.formats.binary.sources import GIB, ByteSource, Inflated, InMemory, Window, map_file
 
 DEEPEST_NESTING: Final = 8
@@ -32,14 +24,11 @@ _PADDING_STEP: Final = 4096
 # Bitcode ends with a string table, which has its symbols, its sections and its triple in plain text.
 _GPU_NAMES: Final = (b"amdgcn", b"amdgpu", b".hip_fatbin", b".llvm.offloading")
 _OTHER_TRIPLE: Final = rb"-(?:pc|unknown|apple|nvidia|w64|none)-|-linux-"
-
-# The way to a code object: (offset, size) to take a part, and INFLATE.
-Route = tuple[tuple[int, int], ...]
-_INFLATE: Final = (-1, -1)
+_INFLATE: Final = (-1, -1)  # as a step of a route
 
 
-class Member:
-    def __init__(self, label: str, route: Route, problem: str) -> None:
+class _Member:
+    def __init__(self, label: str, route: Route, problem: str = "") -> None:
         self.label = label  # empty if it is the whole file
         self.route = route
         self.problem = problem  # why this part of the file could not be read
@@ -93,30 +82,30 @@ def _require_shallow(depth: int) -> None:
 
 class _Search:
     def __init__(self) -> None:
-        self.members: list[Member] = []
+        self.members: list[_Member] = []
         self._entries = 0
 
     def file(self, source: ByteSource, route: Route, label: str, depth: int) -> None:
         """A whole file, or a member of an archive. `label` is for one that is itself the code."""
         _require_shallow(depth)
-        head = source.head(0, HEAD_SIZE)
-        if head.startswith(wrappers.ARCHIVE_MAGIC):
+        head = source.head(0, identify.HEAD_SIZE)
+        if head.startswith(identify.ARCHIVE_MAGIC):
             for offset, size in wrappers.archive_members(source):
                 member = Window(source, offset, size, "a member of the archive")
                 self.file(member, route + ((offset, size),), "member", depth + 1)
-        elif head.startswith(wrappers.THIN_MAGIC):
+        elif head.startswith(identify.THIN_MAGIC):
             raise InputError("a thin archive only lists other files, so it must be given by its own path")
-        elif head.startswith(elf.MAGIC):
+        elif head.startswith(identify.ELF_MAGIC):
             if elf.is_for_gpu(source):
-                self.members.append(Member(label, route, ""))
+                self.members.append(_Member(label, route))
             elif elf.is_elf64(source):
                 self._host(source, elf.Elf(source).sections, route)
-        elif head.startswith(BITCODE_MAGICS):
+        elif head.startswith(identify.BITCODE_MAGICS):
             if _may_be_for_gpu(source):
-                self.members.append(Member(label, route, ""))
-        elif is_coff(head):
+                self.members.append(_Member(label, route))
+        elif identify.is_coff(head):
             self._host(source, wrappers.coff_sections(source), route)
-        elif is_bundle(head) or not depth:
+        elif identify.is_bundle(head) or not depth:
             self._bundles(source, route, depth)
 
     def thin_archive(self, source: ByteSource, folder: str) -> None:
@@ -127,7 +116,7 @@ class _Search:
                     raise InputError("the thin archive lists this file, but it is not there")
                 self.file(map_file(path), (), "", 1)
             except InputError as error:
-                self.members.append(Member("", (), error.message))
+                self.members.append(_Member("", (), error.message))
             for member in self.members[first:]:
                 member.file = path
                 member.label = f"{name}:{member.label}" if member.label else name
@@ -159,9 +148,9 @@ class _Search:
         """Search the bundle that the source starts with, and return its size."""
         _require_shallow(depth)
         head = source.head(0, len(BUNDLE_MAGIC))
-        if head.startswith(OFFLOAD_MAGIC):
+        if head.startswith(identify.OFFLOAD_MAGIC):
             return self._offload_binary(source, route, depth)
-        if head.startswith(COMPRESSED_MAGIC):
+        if head.startswith(identify.COMPRESSED_MAGIC):
             inflated, header_size = _inflate(source)
             self._bundle(inflated, route + (_INFLATE,), depth + 1)
             return header_size + inflated.verify()
@@ -212,23 +201,27 @@ class _Search:
         return entries, position
 
     def _entry(self, source: ByteSource, name: str, route: Route, depth: int) -> None:
-        if is_bundle(source.head(0, HEAD_SIZE)):
+        if identify.is_bundle(source.head(0, identify.HEAD_SIZE)):
             self._bundle(source, route, depth + 1)
         elif not name.startswith("host-") and "-nvptx" not in name:
             start = name.find("-gfx")
-            self.members.append(Member(name[start + 1 :], route, ""))
+            self.members.append(_Member(name[start + 1 :], route))
 
 
-def find_members(source: ByteSource, path: str = "") -> list[Member]:
-    """Damage ends the list with a member that says so, which leaves those before it to be checked."""
+def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
+    """A handle for each AMD GPU code object in the file. If `content` is given, the path is only a name.
+
+    Where the file is damaged, the last handle says so, and those before it can still be checked.
+    """
+    source = map_file(path) if content is None else InMemory(content)
     search = _Search()
     try:
-        if path and source.head(0, len(wrappers.THIN_MAGIC)) == wrappers.THIN_MAGIC:
+        if content is None and source.head(0, identify.HEAD_SIZE).startswith(identify.THIN_MAGIC):
             search.thin_archive(source, os.path.dirname(os.path.realpath(path)))
         else:
             search.file(source, (), "", 0)
     except InputError as error:
-        search.members.append(Member("", (), error.message))
+        search.members.append(_Member("", (), error.message))
     labels = [member.label for member in search.members]
     if len(set(labels)) < len(labels):
         counts: dict[str, int] = {}
@@ -236,4 +229,8 @@ def find_members(source: ByteSource, path: str = "") -> list[Member]:
             if member.label:
                 counts[member.label] = counts.get(member.label, 0) + 1
                 member.label += f"#{counts[member.label]}"
-    return search.members
+    handles = []
+    for member in search.members:
+        name = f"{path}({member.label})" if member.label else path
+        handles.append(Handle(member.file or path, name, member.route, member.problem, member.label != ""))
+    return handles

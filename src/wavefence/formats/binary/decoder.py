@@ -5,9 +5,9 @@ from typing import Final
 
 from wavefence.context import Context
 from wavefence.errors import InputError
-from wavefence.formats.assembly.instructions import InstructionParser
 from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
+from wavefence.formats.syntax.parser import InstructionParser
 from wavefence.ir.instruction import Instruction
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import Disassembler, find_disassembler

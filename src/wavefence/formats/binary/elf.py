@@ -11,7 +11,6 @@ from typing import Any, Final
 from wavefence.errors import InputError
 from wavefence.formats.binary.sources import ByteSource, Window
 
-MAGIC: Final = b"\x7fELF"
 _LITTLE_ENDIAN_64: Final = b"\2\1"
 _AMDGPU: Final = 224
 _HEADER_SIZE: Final = 64  # of the file's header, and of a section's

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from wavefence.errors import InputError
+from wavefence.formats.binary.identify import ARCHIVE_MAGIC
 from wavefence.formats.binary.sources import ByteSource, Window
 
-ARCHIVE_MAGIC: Final = b"!<arch>\n"
-THIN_MAGIC: Final = b"!<thin>\n"
 _MEMBER_HEADER: Final = "16s32x10s2s"
 _MEMBER_HEADER_SIZE: Final = 60
 _LONG_NAMES: Final = b"//"

@@ -3,8 +3,8 @@
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.assembly import modifiers, tokens
-from wavefence.formats.assembly.tokens import Token
+from wavefence.formats.syntax import modifiers, tokens
+from wavefence.formats.syntax.tokens import Token
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import BLOCK, IMMEDIATE, IMPLICIT, Operand, define, immediate, use
 from wavefence.isa import kinds, registers, syntax

@@ -9,12 +9,12 @@ from typing import Final
 
 from wavefence.context import Context
 from wavefence.errors import InputError, did_you_mean
-from wavefence.formats.assembly import tokens
-from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, Fields
-from wavefence.formats.assembly.matching import InstructionBuilder, find_match
-from wavefence.formats.assembly.tokens import Token, TokenReader
 from wavefence.formats.expressions import Scanner, Symbols
 from wavefence.formats.flag_operands import with_flag_sources
+from wavefence.formats.syntax import tokens
+from wavefence.formats.syntax.bit_fields import FIELDED_OPCODES, Fields
+from wavefence.formats.syntax.matching import InstructionBuilder, find_match
+from wavefence.formats.syntax.tokens import Token, TokenReader
 from wavefence.ir.instruction import Instruction, build
 from wavefence.isa import syntax
 from wavefence.isa.syntax import Form

@@ -3,8 +3,8 @@
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.assembly import bit_fields, modifiers
 from wavefence.formats.expressions import END, Scanner, Symbols, is_name, is_real
+from wavefence.formats.syntax import bit_fields, modifiers
 from wavefence.ir.operand import ABSENT, Operand, define, immediate, symbol, use
 from wavefence.isa import registers
 from wavefence.isa.registers import NO_REGISTER, Register

@@ -3,9 +3,9 @@
 from typing import Final
 
 from wavefence.errors import FixError
-from wavefence.formats.assembly import modifiers
-from wavefence.formats.assembly.bit_fields import FIELDED_OPCODES, INDEX_MODES, Fields
-from wavefence.formats.assembly.matching import (
+from wavefence.formats.syntax import modifiers
+from wavefence.formats.syntax.bit_fields import FIELDED_OPCODES, INDEX_MODES, Fields
+from wavefence.formats.syntax.matching import (
     CHANNELS,
     EXPORT_TARGETS,
     INTERPOLATION_SLOTS,

@@ -6,8 +6,8 @@ Source: LLVM's "Syntax of AMDGPU Instruction Modifiers".
 from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.assembly.bit_fields import read_choice
 from wavefence.formats.expressions import END, Scanner
+from wavefence.formats.syntax.bit_fields import read_choice
 from wavefence.ir.operand import Operand, immediate, symbol
 from wavefence.isa.target import Target
 

@@ -3,7 +3,6 @@
 import re
 import struct
 import tempfile
-from collections.abc import Iterator
 from typing import Final
 
 from wavefence.context import Context
@@ -17,7 +16,6 @@ from wavefence.formats.assembly.instrumented import (
 )
 from wavefence.formats.assembly.llvm_mc import Assembler, EncodingMap
 from wavefence.formats.assembly.source import Source, sources_of
-from wavefence.formats.assembly.spelling import spell
 from wavefence.formats.assembly.target_id import required_target
 from wavefence.formats.assembly.tracing import Emission, Trace
 from wavefence.formats.binary.code import BinaryListing
@@ -25,12 +23,10 @@ from wavefence.formats.binary.decoder import OLDEST_DISASSEMBLED, Decoder, why_u
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.binary.layout import Layout
 from wavefence.formats.binary.sources import InMemory
-from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.listing.linear import FunctionSymbol
-from wavefence.formats.program import Edited, Program, ReadOptions
-from wavefence.ir.edit import Edit
-from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
-from wavefence.ir.instruction import Instruction, Site
+from wavefence.formats.program import ReadOptions
+from wavefence.ir.function import NO_INSTRUCTION, Gap
+from wavefence.ir.instruction import Site
 from wavefence.ir.kernel import DeclaredAt
 from wavefence.llvm import signals
 from wavefence.llvm.tools import find_tool
@@ -157,30 +153,8 @@ class Assembled:
         """Each site has an `Emission` as its origin."""
         return BinaryListing(self._layout, self.context, self._trace.locate, self._decoder)
 
-
-class ExpandedProgram(Program):
-    def __init__(self, source: Source, options: ReadOptions, context: Context) -> None:
-        self._source = source
-        self._options = options
-        self._assembled = Assembled(source, options, context)
-        super().__init__(source.name, self._assembled.target.gpu)
-        self.gaps += self._assembled.gaps
-
-    def functions(self) -> Iterator[Function]:
-        return read_functions(self._assembled.listing())
-
     def text_at(self, site: Site) -> str:
-        """As it is written, unless only its expansion says what it is."""
-        origin = site.origin
-        written = origin.run.place.statement.text if isinstance(origin, Emission) else "."
-        return (
-            site.instruction.text if written.startswith(".") or "\\" in written else " ".join(written.split())
-        )
-
-    def spell(self, instruction: Instruction, function: Function) -> str:
-        return spell(instruction, function.target)
-
-    def edited(self, edits: list[Edit]) -> Edited:
-        from wavefence.formats.assembly.placement import edit_expanded
-
-        return edit_expanded(self._source, self._assembled, edits, self._options)
+        """The statement as written, or its disassembly if it is a raw word or uses a macro parameter."""
+        written = site.origin.run.place.statement.text if isinstance(site.origin, Emission) else "."
+        needs_expansion = written.startswith(".") or "\\" in written
+        return site.instruction.text if needs_expansion else " ".join(written.split())
