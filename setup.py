@@ -24,8 +24,8 @@ COLD_MODULES = {
     "checkers": "catalog order/model order/tables waits/rules",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "files load program",
-    "formats/assembly": "assembled directives flat_editing instrumented llvm_mc offsets outline placement "
-    "reader rewriting target_id variants",
+    "formats/assembly": "assembled directives flat_editing instrumented listing_builder llvm_mc offsets "
+    "placement reader rewriting target_id variants",
     "formats/binary": "containers elf identify layout reader sources wrappers",
     "formats/mir": "program",
     "repair": "*_upkeep borders edits stalls tighten",

@@ -1,1 +1,1 @@
-"""MIR, assembly and binaries into `code`, and edits back into the original text."""
+"""Reads MIR, assembly and binaries into `ir`, and writes edits back into the original text."""

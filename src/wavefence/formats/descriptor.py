@@ -83,7 +83,7 @@ _SETTINGS: Final = {
 
 
 def setting_named(word: str) -> str:
-    """The setting that a directive or a field of version 2 gives. Empty if `KernelDescriptor` lacks it."""
+    """The setting that a directive or a version 2 field gives. Empty if we have no use for it."""
     return _SETTINGS.get(word.removeprefix(PREFIX), "")
 
 
@@ -119,7 +119,7 @@ class DescriptorSettings:
             self.values[name] = value
 
     def wave_size(self) -> int:
-        """0 if it does not say."""
+        """32 or 64, or 0 if the descriptor does not say."""
         if "wavefront_size32" in self.values:
             return 32 if self.values["wavefront_size32"] else 64
         return {5: 32, 6: 64}.get(self.values.get("wavefront_size", 0), 0)

@@ -67,13 +67,13 @@ class Symbols:
         self.values: dict[str, int] = {}
         self.deferred: dict[str, str] = {}  # expressions over labels, or over symbols yet to come
         self.version = 0  # grows whenever an answer given earlier may have become wrong
-        self.questions = 0  # how often a value has been asked for
-        self._asked: set[str] = set()
-        self._resolved: dict[str, int | None] = {}  # the deferred ones, until anything changes
+        self.lookups = 0  # how often a value has been asked for
+        self._looked_up: set[str] = set()
+        self._resolved: dict[str, int | None] = {}  # values of deferred symbols, cached until one changes
 
     def set_value(self, name: str, value: int) -> None:
         if self.values.get(name) != value:
-            self._changing(name)
+            self._invalidate(name)
             self.values[name] = value
 
     def define(self, name: str, expression: str) -> None:
@@ -87,31 +87,31 @@ class Symbols:
             self.deferred[name] = expression
 
     def forget(self, name: str) -> None:
-        self._changing(name)
+        self._invalidate(name)
         self.values.pop(name, None)
         self.deferred.pop(name, None)
 
-    def _changing(self, name: str) -> None:
+    def _invalidate(self, name: str) -> None:
         self._resolved.clear()
-        if name in self._asked:
-            self._asked.clear()
+        if name in self._looked_up:
+            self._looked_up.clear()
             self.version += 1
 
-    def spelled_out(self, expression: str, depth: int = 0) -> str:
-        """With its symbols replaced by what they stand for, so that only labels are left."""
+    def substituted(self, expression: str, depth: int = 0) -> str:
+        """The expression with each symbol replaced by its definition, so that only labels are left."""
         parts: list[str] = []
         for lexeme in _LEXEME.findall(expression):
             if lexeme in self.values:
                 parts.append(str(self.values[lexeme]))
             elif lexeme in self.deferred and depth < _DEEPEST_ALIAS and len(expression) < _LONGEST_ALIAS:
-                parts.append(f"({self.spelled_out(self.deferred[lexeme], depth + 1)})")
+                parts.append(f"({self.substituted(self.deferred[lexeme], depth + 1)})")
             else:
                 parts.append(lexeme)
         return "".join(parts)
 
     def value_of(self, name: str, depth: int = 0) -> int | None:
-        self.questions += 1
-        self._asked.add(name)
+        self.lookups += 1
+        self._looked_up.add(name)
         value = self.values.get(name)
         if value is not None or name not in self.deferred or depth > _DEEPEST // 2:
             return value
@@ -159,7 +159,7 @@ def _apply(operator: str, left: int, right: int) -> int:
 
 
 class Scanner:
-    """Reads a piece of a statement from left to right."""
+    """A cursor over the lexemes of a text, which evaluates expressions by precedence climbing."""
 
     def __init__(self, text: str, symbols: Symbols, depth: int = 0) -> None:
         self.lexemes: list[str] = _LEXEME.findall(text)
@@ -215,13 +215,13 @@ class Scanner:
             raise InputError(f"{what} must be from {lowest} to {highest}, not {value}")
         return value
 
-    def expression(self, weakest: int = 1) -> int:
-        """Its value means nothing unless `is_known` still holds."""
+    def expression(self, min_precedence: int = 1) -> int:
+        """Evaluates operators of at least this precedence. The value is valid only if `is_known` holds."""
         left = self.primary()
         while True:
             operator = self.lexemes[self.at]
             precedence = _PRECEDENCE.get(operator, 0)
-            if precedence < weakest:
+            if precedence < min_precedence:
                 return left
             self.at += 1
             right = self.expression(precedence + 1)
@@ -267,7 +267,7 @@ class Scanner:
         raise self.unexpected("a number or a symbol")
 
     def _call(self, function: str) -> int:
-        """The other functions, such as `alignto` and `instprefsize`, only size a kernel's resources."""
+        """Evaluates `max` and `or`. Others, such as `alignto`, only size resources and stay unknown."""
         values = [self.expression()]
         while self.skip(","):
             values.append(self.expression())

@@ -13,7 +13,7 @@ from wavefence.llvm import signals
 
 STANDARD_STREAM = "-"
 _PIECE_SIZE = 1 << 20
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 def display_name(path: str) -> str:
@@ -21,7 +21,7 @@ def display_name(path: str) -> str:
 
 
 def _read_stream(stream: BinaryIO, limit: int) -> bytes:
-    """In pieces, since `read(limit)` would take that much memory at once."""
+    """Reads in pieces, since `read(limit)` would allocate that much memory at once."""
     content = io.BytesIO()
     while not 0 <= limit <= content.tell() and (piece := stream.read(_PIECE_SIZE)):
         content.write(piece)
@@ -42,7 +42,7 @@ def read_bytes(path: str, limit: int = -1) -> bytes:
 
 
 def decode_text(content: bytes, name: str) -> str:
-    """Bytes that are not UTF-8 survive the way back through `encode_text`."""
+    """Decodes UTF-8 so that `encode_text` restores any invalid bytes."""
     if b"\0" in content:
         raise InputError("this is a binary file, not text", name)
     return content.decode("utf-8", "surrogateescape")
@@ -85,7 +85,7 @@ def write_pieces(path: str, content: Iterable[bytes]) -> None:
 
 def _descriptor_named(path: str) -> int | None:
     """The open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         folder, name = os.path.split(path)
         if name.isdecimal() and os.path.realpath(folder) in ("/dev/fd", os.path.realpath("/proc/self/fd")):
             return int(name) if os.path.lexists(path) else None
@@ -96,30 +96,30 @@ def _descriptor_named(path: str) -> int | None:
 
 
 def _attributes(path: str) -> dict[str, bytes]:
-    """The extended ones, which include access control lists."""
+    """A file's extended attributes, which include its access control lists."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # not every file system has them
             return {name: os.getxattr(path, name) for name in os.listxattr(path)}
     return {}
 
 
-def _make_alike(draft: str, path: str) -> bool:
-    """Give the draft the file's owner, mode and attributes, and say whether it can take its place."""
+def _copy_attributes(temporary: str, path: str) -> bool:
+    """Copies the file's owner, mode and attributes. Returns whether a rename would then lose nothing."""
     old, attributes = os.stat(path), _attributes(path)
     with contextlib.suppress(AttributeError, OSError):  # not everywhere, and not for everyone
-        os.chown(draft, old.st_uid, old.st_gid)
-    os.chmod(draft, old.st_mode)
+        os.chown(temporary, old.st_uid, old.st_gid)
+    os.chmod(temporary, old.st_mode)
     if sys.platform == "linux":
         for name, value in attributes.items():
             with contextlib.suppress(OSError):
-                os.setxattr(draft, name, value)
-    new = os.stat(draft)
+                os.setxattr(temporary, name, value)
+    new = os.stat(temporary)
     has_owner = (new.st_uid, new.st_gid) == (old.st_uid, old.st_gid)
-    return old.st_nlink == 1 and has_owner and _attributes(draft) == attributes
+    return old.st_nlink == 1 and has_owner and _attributes(temporary) == attributes
 
 
 def _overwrite(path: str, content: bytes) -> None:
-    """For a file that a new one cannot stand in for. If this fails, the old content is put back."""
+    """Writes in place, where a rename would lose links or attributes. A failure restores the content."""
 
     def put(data: bytes) -> None:
         with open(path, "r+b") as file:
@@ -138,19 +138,19 @@ def _overwrite(path: str, content: bytes) -> None:
 
 
 def _replace(path: str, content: Iterable[bytes]) -> None:
-    draft = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
+    temporary = os.path.join(os.path.dirname(path), f".wavefence-{os.urandom(8).hex()}")
     exists = os.path.exists(path)
     if exists and not os.access(path, os.W_OK):  # renaming would get round that
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     try:
-        with open(draft, "xb") as file:
-            if exists and not _make_alike(draft, path):
+        with open(temporary, "xb") as file:
+            if exists and not _copy_attributes(temporary, path):
                 _overwrite(path, b"".join(content))
                 return
             file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+            os.unlink(temporary)

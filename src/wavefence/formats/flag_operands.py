@@ -1,4 +1,4 @@
-"""`src_vccz`, `src_execz` and `src_scc` are worked out from other registers, which LLVM's opcodes omit."""
+"""Adds the implicit reads of `src_vccz`, `src_execz` and `src_scc`, which LLVM's opcodes omit."""
 
 from typing import Final
 

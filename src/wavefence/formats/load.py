@@ -38,7 +38,7 @@ def _read_whole(path: str) -> bytes:
 
 
 def units_of(path: str, content: bytes | None = None) -> list[Unit]:
-    """A binary may hold any number of code objects, or none."""
+    """One unit for a source, and one for each code object in a binary, which may have none."""
     if content is None and not os.path.isfile(path):  # a stream can be read only once
         content = _read_whole(path)
         path = files.display_name(path)
@@ -53,7 +53,7 @@ def units_of(path: str, content: bytes | None = None) -> list[Unit]:
 
 
 def required_units(path: str, content: bytes | None = None) -> list[Unit]:
-    """Those of a file that was named, and so is expected to hold some code."""
+    """As `units_of`, but a binary without GPU code is an error. For a file that the user named."""
     units = units_of(path, content)
     if not units:
         raise InputError("this binary holds no AMD GPU code", files.display_name(path))
@@ -67,7 +67,7 @@ def source_of(unit: Unit) -> bytes:
 
 
 def marked_lines(unit: Unit) -> dict[int, str]:
-    """The lines that may have a comment for us, by number."""
+    """The lines that may have a `wavefence:` comment, by number."""
     content = source_of(unit)
     if _MARK.encode() not in content and not files.wide_encoding(content):
         return {}

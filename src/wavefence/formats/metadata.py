@@ -23,9 +23,10 @@ class _UnreadableError(Exception):
 
 
 def _parse_yaml(text: str) -> list[object]:
-    """Its documents, with each scalar as text and each tag ignored, as LLVM's reader has them.
+    """The documents of the text. As in LLVM's reader, scalars stay strings and tags are ignored.
 
-    Metadata can be a third of a compiler's output, and `yaml.load` takes several times as long as its parser.
+    They are built from the parser's events, since `yaml.load` gives no lines for keys and has no limit on
+    nesting.
     """
     import yaml
 
@@ -152,7 +153,7 @@ def _kernel(fields: dict[object, object], arguments: tuple[KernelArgument, ...])
 
 
 class Metadata:
-    """Of one file. What cannot be read becomes a gap, since the checks would go by other sizes."""
+    """The metadata of one file. What cannot be read becomes a gap, since checks depend on its sizes."""
 
     def __init__(self) -> None:
         self.kernels: dict[str, KernelMetadata] = {}

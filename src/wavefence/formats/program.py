@@ -31,14 +31,14 @@ class Edited:
 
     def __init__(self, content: bytes, old_lines: list[int]) -> None:
         self.content = content
-        self.old_lines = old_lines  # the line that each was, counted from 1; negative for a new one
+        self.old_lines = old_lines  # by new line, the old line (both from 1); negative if it was added
         # Edits that were made elsewhere, such as at a macro's call. None if another edit covers one.
         self.made_as: dict[Edit, Edit | None] = {}
         self.moved_offsets: dict[int, str] = {}  # by old line, the statement that it now has
 
 
 class EditRefused(FixError):
-    """Edits that cannot be made because of what they would move."""
+    """The edits would move code whose offsets or size cannot change."""
 
     def __init__(self, file: str, line: int, reason: str) -> None:
         super().__init__(f"{file}:{line}: cannot make the repair: {reason}")

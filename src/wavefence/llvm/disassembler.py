@@ -19,7 +19,7 @@ from wavefence.errors import LlvmError
 from wavefence.llvm.tools import ENVIRONMENT_VARIABLE, Result, Tool, complaint, find_tool
 
 # After this many crashes in one request, the bytes are taken not to be code and the rest is left.
-MOST_CRASHES: Final = 64
+MAX_CRASHES: Final = 64
 _NOP: Final = 0xBF80_0000  # s_nop, on every GPU
 _NOT_LOADED: Final = 127  # the dynamic loader's exit status
 _PIECE_SIZE: Final = 1 << 16
@@ -33,7 +33,7 @@ def _nop(count: int) -> bytes:
 class Disassembler(ABC):
     @abstractmethod
     def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
-        """The text of each encoding; empty unless all its bytes make one instruction."""
+        """The text of each encoding, or "" if its bytes are not exactly one instruction."""
 
     def knows(self, gpu: str) -> bool:
         return self.disassemble(gpu, "", [_nop(0)]) != [""]
@@ -55,7 +55,7 @@ class _Worker:
             raise LlvmError(f"cannot start a process for LLVM's disassembler: {error.strerror}") from None
 
     def close(self) -> None:
-        """In a forked child, this closes the child's copies of the pipes and leaves the process running."""
+        """Ends the process. In a forked child it only closes the child's copies of the pipes."""
         if self.parent == os.getpid():
             self._process.kill()
         with contextlib.suppress(OSError), self._process, self._stderr:
@@ -81,7 +81,7 @@ class _Worker:
 
 
 class LibraryDisassembler(Disassembler):
-    """Starts a worker when it needs one: at first, after a crash, after `close`, and in a forked child."""
+    """Uses libLLVM in a worker process, which restarts after a crash, after `close` and after a fork."""
 
     def __init__(self, library: str) -> None:
         self._library = library
@@ -113,7 +113,7 @@ class LibraryDisassembler(Disassembler):
 
     def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
         texts = self._ask(gpu, features, encodings, False)
-        for _ in range(MOST_CRASHES):
+        for _ in range(MAX_CRASHES):
             if len(texts) >= len(encodings):
                 break
             # With each answer flushed, the first that is missing is the one that crashed it.
@@ -122,7 +122,7 @@ class LibraryDisassembler(Disassembler):
 
 
 class ToolDisassembler(Disassembler):
-    """Runs llvm-mc for each request, with a marker after each encoding to keep the answers apart."""
+    """Runs llvm-mc for each request. An s_nop after each encoding separates the answers."""
 
     def __init__(self, tool: Tool) -> None:
         self._tool = tool
@@ -155,7 +155,7 @@ class ToolDisassembler(Disassembler):
         texts: list[str] = []
         size = _LARGEST_BATCH // 5  # an encoding has up to five words
         crashes = 0
-        while len(texts) < len(encodings) and crashes < MOST_CRASHES:
+        while len(texts) < len(encodings) and crashes < MAX_CRASHES:
             batch = encodings[len(texts) : len(texts) + size]
             answers = self._ask(gpu, features, batch)
             if answers is None and len(batch) > 1:
@@ -196,7 +196,7 @@ def _by_installation() -> dict[str, Disassembler]:
 
 
 def find_disassembler(context: Context) -> Disassembler:
-    """The context's own, for the LLVM that the environment now names. Raises LlvmError."""
+    """The context's disassembler for the LLVM that the environment names. Raises LlvmError."""
     chosen = context.get(_by_installation)
     installation = os.environ.get(ENVIRONMENT_VARIABLE, "")
     if installation not in chosen:

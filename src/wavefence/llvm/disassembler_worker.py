@@ -48,7 +48,7 @@ def _serve(library: ctypes.CDLL) -> None:
 
 
 def _end_with(parent: int) -> None:
-    """The end of the input does not show that the parent has died while a fork of it holds the pipe."""
+    """Exits when the parent dies. Its forks may keep the pipe open, so end of input is not enough."""
     while os.getppid() == parent:
         time.sleep(_POLL_SECONDS)
     os._exit(0)

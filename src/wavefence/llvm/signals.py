@@ -22,7 +22,7 @@ class Terminated(SystemExit):
 
 
 def own_process() -> None:
-    """For the command and its workers. The Python API leaves its caller's signals alone."""
+    """Allows signal handlers. The command calls this; the Python API leaves its caller's signals alone."""
     global _owns_process
     _owns_process = True
 
@@ -39,7 +39,7 @@ def _handling(numbers: Iterable[int], handler: _Handler) -> Iterator[None]:
 
 @contextmanager
 def unwinding() -> Iterator[None]:
-    """Inside, the first such signal raises Terminated. One that is ignored, as under nohup, stays so."""
+    """Turns the first SIGTERM or SIGHUP into `Terminated`, unless it is ignored, as under nohup."""
     received: list[int] = []
 
     def unwind(number: int, frame: FrameType | None) -> None:
@@ -53,7 +53,7 @@ def unwinding() -> Iterator[None]:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Ctrl-C and those signals wait until the end. Unlike a signal mask, this is not passed to children."""
+    """Delays SIGINT, SIGTERM and SIGHUP to the end of the block. Children would inherit a signal mask."""
     received: list[int] = []
     numbers = [each for each in (signal.SIGINT, *TERMINATING) if signal.getsignal(each) != signal.SIG_IGN]
     try:

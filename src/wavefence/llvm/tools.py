@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 ENVIRONMENT_VARIABLE: Final = "WAVEFENCE_LLVM"
 DEFAULT_TIMEOUT: Final = 600.0  # seconds
-_MOST_COMPLAINTS: Final = 1 << 18  # bytes
+_MAX_STDERR: Final = 1 << 18  # bytes
 _LINKAGE_SIZE: Final = 1 << 20  # an ELF program names its libraries within its first bytes
 _KILLED: Final = 9
 HOW_TO_GET: Final = (
@@ -34,7 +34,7 @@ INSTALL_PATTERNS = [
 
 
 class Result:
-    """What a tool did. A negative status is the signal that ended it."""
+    """A tool's exit status and output. A negative status is the signal that ended it."""
 
     def __init__(self, status: int, stdout: bytes, stderr: str) -> None:
         self.status = status
@@ -42,7 +42,7 @@ class Result:
         self.stderr = stderr
 
     def require_memory(self, name: str) -> None:
-        """Raises LlvmError if it failed for want of memory, which says nothing about its input."""
+        """Raises LlvmError if the tool ran out of memory, so that its input is not blamed."""
         if self.status == -_KILLED:
             raise LlvmError(f"{name} was killed, as happens when there is not enough memory")
         if self.status and tells_of_no_memory(self.stderr):
@@ -54,10 +54,10 @@ def _limit(process: int, memory: int, output: int) -> None:
         import resource
 
         wanted = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: output, resource.RLIMIT_CORE: 0}
-        for kind, most in wanted.items():
+        for kind, limit in wanted.items():
             soft, hard = resource.getrlimit(kind)
             with contextlib.suppress(ProcessLookupError, PermissionError):  # it may be done already
-                resource.prlimit(process, kind, (most if soft < 0 else min(most, soft), hard))
+                resource.prlimit(process, kind, (limit if soft < 0 else min(limit, soft), hard))
 
 
 def file_argument(path: str) -> str:
@@ -106,41 +106,42 @@ class Tool:
 
         with self._started(arguments, PIPE, cwd) as process:
             try:
-                output, complaints = process.communicate(stdin, timeout)
+                output, stderr = process.communicate(stdin, timeout)
             except TimeoutExpired:
                 raise LlvmError(f"{self.name} did not finish in {timeout:g} seconds") from None
-        return Result(process.returncode, output, complaints.decode("utf-8", "replace"))
+        return Result(process.returncode, output, stderr.decode("utf-8", "replace"))
 
     def run_bounded(self, arguments: list[str], timeout: float, memory: int, output: int) -> Result:
-        """For input that may expand without end. Its standard output is dropped.
+        """Runs it on input that may expand without end, and drops its standard output.
 
-        It is stopped once it has complained enough and, on Linux, at these bytes of memory or of any file.
+        It is stopped after too much error output and, on Linux, at `memory` bytes of data or `output` bytes
+        in any file.
         """
         import threading
         from subprocess import DEVNULL
 
         with self._started(arguments, DEVNULL) as process:
-            is_late = threading.Event()
+            timed_out = threading.Event()
 
             def stop() -> None:
-                is_late.set()
+                timed_out.set()
                 process.kill()
 
             timer = threading.Timer(timeout, stop)
             try:
                 timer.start()
                 _limit(process.pid, memory, output)
-                complaints = process.stderr.read(_MOST_COMPLAINTS) if process.stderr else b""
-                if len(complaints) < _MOST_COMPLAINTS and process.wait() == -_KILLED:
-                    if is_late.is_set():
+                stderr = process.stderr.read(_MAX_STDERR) if process.stderr else b""
+                if len(stderr) < _MAX_STDERR and process.wait() == -_KILLED:
+                    if timed_out.is_set():
                         raise LlvmError(f"{self.name} was stopped; it may run for {timeout:g} seconds")
                     Result(-_KILLED, b"", "").require_memory(self.name)
             finally:
                 timer.cancel()
-        return Result(process.returncode, b"", complaints.decode("utf-8", "replace"))
+        return Result(process.returncode, b"", stderr.decode("utf-8", "replace"))
 
     def output(self, arguments: list[str], stdin: bytes = b"") -> bytes:
-        """What it prints. A failure raises LlvmError with the tool's first complaint."""
+        """Its standard output. A failure raises LlvmError with the tool's first error."""
         result = self.run(arguments, stdin)
         result.require_memory(self.name)
         if result.status:

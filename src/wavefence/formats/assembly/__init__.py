@@ -1,1 +1,1 @@
-"""Assembly text: single instructions, flat files, sources with macros, and edits to them."""
+"""Assembly files, flat or with macros, and edits to them. `reader` is the way in."""

@@ -1,4 +1,8 @@
-"""A source with macros, includes or raw words: llvm-mc assembles it, and its bytes keep its own lines."""
+"""Reads a source that needs an assembler: one with macros, conditionals, includes or raw words.
+
+llvm-mc assembles an instrumented copy, the object is read like any binary, and its line table leads each
+instruction back to the statement that made it.
+"""
 
 import re
 import struct
@@ -55,7 +59,7 @@ class Assembled:
         self.target = target.with_wave_size(mode.wave32)
         elf = Elf(InMemory(content))
         self._layout = Layout(elf, self.target)
-        self._trace = Trace(elf, copies.places)
+        self._trace = Trace(elf, copies.traced)
         self._refuse_undefined(copies.declared)
         self._add_plain_functions(copies)
         self.gaps = self._code_among_data(copies.macros)
@@ -65,19 +69,20 @@ class Assembled:
         self._add_settings(copies, source)
 
     def _code_among_data(self, macros: set[str]) -> list[Gap]:
+        """A gap for each data section that has instructions, which would otherwise go unchecked."""
         names = [section.name for section in self._layout.file.sections if not section.is_code]
         gaps: list[Gap] = []
         for name in names:
-            place = self._trace.first_instruction(name, macros)
-            if place is not None:
+            statement = self._trace.first_instruction(name, macros)
+            if statement is not None:
                 reason = f"this instruction is in {name}, which is not executable; is .text missing?"
-                gaps.append(Gap(reason, place.statement.line, file=place.source.name))
+                gaps.append(Gap(reason, statement.line, file=statement.source.name))
         return gaps
 
     def _add_plain_functions(self, copies: InstrumentedSources) -> None:
-        """As in a flat file, a bare label may start a function if nothing leads to it."""
+        """As in a flat file, a label with no `.type` may start a function if no code reaches it."""
         layout = self._layout
-        texts = [place.statement.text for place in copies.places.values()]
+        texts = [statement.text for statement in copies.traced.values()]
         referenced = set(re.findall(r"[\w.$]+", " ".join([text for text in texts if text[0] in "sS"])))
         for name, address in layout.addresses.items():
             region, known = layout.region_at(address), layout.symbols.get(address)
@@ -85,7 +90,7 @@ class Assembled:
             if region is None or not is_bare or name.startswith("."):
                 continue
             run = self._trace.run_before(region.section.name, region.offset + address - region.address)
-            is_cut_off = run is not None and run.place.statement.text.lower().startswith(_ENDINGS)
+            is_cut_off = run is not None and run.statement.text.lower().startswith(_ENDINGS)
             if run is None or (is_cut_off and name not in referenced):
                 symbol = FunctionSymbol(name, known.target if known else self.target, address)
                 symbol.is_tentative = True
@@ -122,12 +127,13 @@ class Assembled:
                 records[layout.address_in(relocation.symbol.section, offset)] = values
         for address in records.keys() & layout.descriptors.keys():
             settings = layout.descriptors[address]
-            del settings.values[descriptor.SGPR_BLOCKS]  # the copy has a stand-in for the count
+            del settings.values[descriptor.SGPR_BLOCKS]  # the copy has 0 in place of the real count
             for index in sorted(records[address].keys() & copies.settings.keys()):
-                place, value = copies.settings[index], records[address][index]
-                word = place.statement.split()[0].lower()
+                statement, value = copies.settings[index], records[address][index]
+                word = statement.split()[0].lower()
                 name = descriptor.setting_named(word)
-                where = DeclaredAt("" if place.source is source else place.source.name, place.statement.line)
+                file = "" if statement.source is source else statement.source.name
+                where = DeclaredAt(file, statement.line)
                 if value is None and is_assembled(word):
                     settings.lines[name] = where
                 else:
@@ -135,9 +141,10 @@ class Assembled:
             settings.apply_to(layout.symbols[address])
 
     def _refuse_undefined(self, declared: set[str]) -> None:
-        """llvm-mc leaves a misspelled name to the linker. One with `@rel32` or the like is meant for it.
+        """Reports a misspelled symbol, which llvm-mc would silently leave to the linker.
 
-        A constant that is set after its use is left to the linker too, with no name.
+        A symbol with `@rel32` or the like is meant for the linker. A constant that is set after its use gets
+        a relocation too, but one without a name.
         """
         for index, relocations in self._layout.relocations.items():
             for offset, relocation in relocations.items():
@@ -145,9 +152,9 @@ class Assembled:
                 run = self._trace.run_at(self._layout.file.sections[index].name, offset)
                 if symbol.section or not symbol.name or symbol.name in declared or run is None:
                     continue
-                if not any("@" in each.place.statement.text for each in run.chain()):
+                if not any("@" in each.statement.text for each in run.chain()):
                     problem = f"undefined label or symbol '{symbol.name}'"
-                    raise InputError(problem, run.place.source.name, run.place.statement.line)
+                    raise InputError(problem, run.statement.source.name, run.statement.line)
 
     def listing(self) -> BinaryListing:
         """Each site has an `Emission` as its origin."""
@@ -155,6 +162,6 @@ class Assembled:
 
     def text_at(self, site: Site) -> str:
         """The statement as written, or its disassembly if it is a raw word or uses a macro parameter."""
-        written = site.origin.run.place.statement.text if isinstance(site.origin, Emission) else "."
+        written = site.origin.run.statement.text if isinstance(site.origin, Emission) else "."
         needs_expansion = written.startswith(".") or "\\" in written
         return site.instruction.text if needs_expansion else " ".join(written.split())

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 REPEATS: Final = frozenset([".rept", ".rep", ".irp", ".irpc"])
-# These make code that only an assembler can spell out. Each that opens a block has its end here.
+# These make code that only an assembler can expand. Each maps to the directive that ends its block.
 EXPANDING_BLOCKS: Final = {".macro": ".endm", ".if": ".endif", **dict.fromkeys(REPEATS, ".endr")}
 EXPANDING: Final = frozenset([".include", ".altmacro", ".subsection"])
 KERNEL_METADATA: Final = ".amdgpu_metadata"
@@ -20,6 +20,7 @@ DESCRIPTOR_BLOCKS: Final = {
     ".amdhsa_kernel": ".end_amdhsa_kernel",
     ".amd_kernel_code_t": ".end_amd_kernel_code_t",
 }
+SETTINGS_BLOCKS: Final = METADATA_BLOCKS | DESCRIPTOR_BLOCKS
 _ESSENTIAL_SETTINGS: Final = (
     "next_free_vgpr", "wavefront_size", "processor_mode", "wgp_mode", "tg_split", "preload_length",
 )  # fmt: skip
@@ -30,7 +31,7 @@ DECLARATIONS: Final = frozenset(
     """.globl .global .weak .extern .hidden .protected .internal .local .comm .lcomm .common .amdgpu_lds
     .weakref""".split()  # noqa: SIM905
 )
-# Those that take a power of two are true.
+# True if the argument is an exponent of two, and false if it is a number of bytes.
 ALIGNMENTS: Final = {
     ".p2align": True, ".p2alignw": True, ".p2alignl": True,
     ".align": False, ".align32": False, ".balign": False, ".balignw": False, ".balignl": False,
@@ -55,7 +56,7 @@ _HARMLESS_PREFIXES: Final = (".cfi_", ".cv_", ".amd", ".end_amd", ".hsa")
 
 
 def canonical(directive: str) -> str:
-    """One name for each directive: `.ifdef` and all its kin are `.if`."""
+    """The lower-case name, with synonyms merged: `.ifdef`, `.ifeq` and the like all become `.if`."""
     name = directive.lower()
     if name.startswith(".if") and name[3:] in _CONDITIONS:
         return ".if"
@@ -81,7 +82,7 @@ def unquoted(name: str) -> str:
 
 
 def is_harmless(directive: str) -> bool:
-    """It neither makes code nor changes what code means. Newer ones of AMD's are taken to be so."""
+    """Whether it neither makes code nor changes its meaning. Unknown AMD directives count as harmless."""
     return directive in _HARMLESS or directive.startswith(_HARMLESS_PREFIXES)
 
 

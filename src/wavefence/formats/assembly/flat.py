@@ -1,4 +1,4 @@
-"""Reads a file of instructions, labels, symbols and expressions, without LLVM."""
+"""Reads flat assembly without LLVM: instructions, labels and symbols, but no macros or raw words."""
 
 import re
 from typing import Final
@@ -7,7 +7,7 @@ from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
-from wavefence.formats.assembly.outline import ListingBuilder
+from wavefence.formats.assembly.listing_builder import ListingBuilder
 from wavefence.formats.assembly.source import Source, Statement, before_comment
 from wavefence.formats.expressions import END, Scanner, Symbols, is_name, symbol_names
 from wavefence.formats.listing.linear import Listing
@@ -21,7 +21,7 @@ from wavefence.isa.target import Target
 
 # The words that compilers pad code with.
 _PADDING: Final = {0xBF80_0000: "s_nop 0", 0xBF9F_0000: "s_code_end"}
-_MOST_PADDING: Final = 1024
+_MAX_PADDING: Final = 1024
 _UCODE_VERSIONS: Final = {
     "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
 }  # fmt: skip
@@ -41,9 +41,10 @@ def _predefined(target: Target, options: ReadOptions) -> Symbols:
 
 
 class FlatReader:
-    """It stops at the first statement that needs an assembler, which `obstacle` then describes.
+    """Reads up to the first statement that needs an assembler, which `obstacle` then describes.
 
-    If told to go on, it leaves out what it cannot follow, and no path leads past such a place.
+    Where there is no assembler, `read(past_obstacles=True)` skips such statements. It puts a stop in place of
+    each, so that no path is checked across code that was not read.
     """
 
     def __init__(self, source: Source, target: Target, options: ReadOptions, context: Context) -> None:
@@ -59,9 +60,9 @@ class FlatReader:
         self._last_label = ""
         self._declared = set(directives.LOADER_SYMBOLS)
         self._local_labels: dict[str, int] = {}  # how often each number has been a label
-        self._padding = 0  # how many sites
+        self._padding = 0  # the number of sites that are only padding
         self._macros: set[str] = set()
-        self._unknown_symbols: set[str] = set()  # symbols that a part which was left out may set
+        self._unknown_symbols: set[str] = set()  # symbols that a skipped block may set
 
     def read(self, past_obstacles: bool = False) -> None:
         lines, known = self._source.lines, self._parser.known
@@ -76,7 +77,7 @@ class FlatReader:
                 self._read_statement_at(number)
 
     def _bare_instruction(self, code: str) -> Instruction | None:
-        """Most lines hold an instruction and nothing else, and need not be taken apart first."""
+        """The fast path for a line that holds one instruction and nothing else. None for any other."""
         if self._macros or not self._parser.knows_mnemonic(code.partition(" ")[0]) or "/" in code:
             return None
         try:
@@ -97,7 +98,7 @@ class FlatReader:
         self._parser.drop_stale()
 
     def gaps(self) -> list[Gap]:
-        """Those of the whole file, once it is read."""
+        """The gaps of the whole file. Call this after `read`."""
         gaps = self._builder.metadata.gaps
         if self.obstacle is not None:
             return [self.obstacle] + gaps
@@ -169,7 +170,7 @@ class FlatReader:
                 self._note_obstacle(f"{name} among code", line)
         elif name in directives.ALIGNMENTS:
             self._align(name, arguments, line)
-        elif name in directives.DESCRIPTOR_BLOCKS or name in directives.METADATA_BLOCKS:
+        elif name in directives.SETTINGS_BLOCKS:
             self._read_settings(name, arguments)
         elif name in directives.EXPANDING_BLOCKS or name in directives.EXPANDING:
             self._skip_expansion(name, arguments, line)
@@ -223,11 +224,12 @@ class FlatReader:
             self._note_obstacle(f"what this {directive} fills with", line)
 
     def _add_padding(self, directive: str, arguments: str, line: int) -> bool:
+        """Reads a `.fill` of s_nop or s_code_end as instructions. Returns False for any other data."""
         parts = arguments.split(",")
         if directive != ".fill" or len(parts) != 3 or symbol_names(arguments):
             return False
         count, size, word = [Scanner(part, self._symbols).integer() for part in parts]
-        if size != 4 or word not in _PADDING or count > _MOST_PADDING:
+        if size != 4 or word not in _PADDING or count > _MAX_PADDING:
             return False
         instruction = self._parser.parse(_PADDING[word])
         self._section.sites += [Site(instruction, line) for _ in range(count)]
@@ -235,7 +237,7 @@ class FlatReader:
         return True
 
     def _block(self, opener: str, closer: str) -> list[str]:
-        """The lines up to the end of a block that holds no instruction, and so is not lexed as code."""
+        """Consumes a block of settings or YAML, and returns its raw lines."""
         lines, start = self._source.lines, self._next
         for number in range(start, len(lines) + 1):
             if closer in lines[number - 1] and lines[number - 1].lstrip().startswith(closer):
@@ -253,11 +255,9 @@ class FlatReader:
         name = directives.first_name(arguments) or self._last_label
         self._builder.kernels.add(name)
         settings = self._builder.descriptors[name] = descriptor.DescriptorSettings(opener != ".amdhsa_kernel")
-        number = self._next
-        end = number + len(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener]))
-        while number < end:
-            statement = self._source.statement(number)
-            number = statement.last + 1
+        first = self._next
+        end = first + len(self._block(opener, directives.DESCRIPTOR_BLOCKS[opener]))
+        for statement in self._source.statements(first, end):
             word, expression = directives.split_setting(statement.text)
             setting = descriptor.setting_named(word)
             if setting:
@@ -297,7 +297,7 @@ class FlatReader:
     def _check_symbols(self, instruction: Instruction) -> None:
         for at, operand in enumerate(instruction.operands):
             if operand.kind == BLOCK and operand.text in self._symbols.deferred:  # set after the branch
-                label = self._symbols.spelled_out(operand.text)
+                label = self._symbols.substituted(operand.text)
                 operand = instruction.operands[at] = Operand(BLOCK, operand.register, 0, 0, label)
             if operand.kind == BLOCK or (operand.kind == SYMBOL and ":" not in operand.text):
                 for written in symbol_names(operand.text):

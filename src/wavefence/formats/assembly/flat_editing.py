@@ -1,4 +1,4 @@
-"""Edits to a flat file, where each instruction has a statement of its own."""
+"""Makes edits to flat assembly, where each instruction has a statement of its own."""
 
 from bisect import bisect_right
 
@@ -26,14 +26,14 @@ def _lay_out(listing: Listing) -> list[PlacedInstruction]:
     for position, site in enumerate(listing.sites):
         if site.instruction is STOP:
             continue
-        laid = PlacedInstruction(site.instruction, listing.address_of(position), [site.line])
-        laid.has_second_entry = position in preloading
-        code.append(laid)
+        placed = PlacedInstruction(site.instruction, listing.address_of(position), [site.line])
+        placed.has_second_entry = position in preloading
+        code.append(placed)
         for at, operand in enumerate(site.instruction.operands):
             if operand.kind in (SYMBOL, BLOCK) and _is_local(operand.text, listing):
                 value = label_sum(operand.text, listing, position)
                 if value >= 0:
-                    laid.values[at] = signed(value, 32) // 4 if operand.kind == BLOCK else value
+                    placed.values[at] = signed(value, 32) // 4 if operand.kind == BLOCK else value
     return code
 
 

@@ -18,9 +18,9 @@ from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
 
 LONGEST_RUN: Final = 120.0  # seconds
 # What llvm-mc may use, beyond what the size of the source itself explains.
-MOST_MEMORY: Final = 1 << 30
+MAX_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
-# A file, a line, a kind and a message; then the statement, and the number of its place if it has one.
+# A file, a line, a kind and a message; then the statement, and its key in `traced` if it has one.
 _REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*?)(?:;(\d+))?\n[ \t~]*\^)?"
 _NO_VALUE: Final = "expected absolute expression"
 
@@ -32,7 +32,7 @@ _LITERAL_SIZE: Final = 4  # at the end of an instruction
 
 def _limit_reached(result: Result) -> str:
     if tells_of_no_memory(result.stderr):
-        return f"llvm-mc ran out of memory; assembling may take at most {MOST_MEMORY >> 20} MiB of memory"
+        return f"llvm-mc ran out of memory; assembling may take at most {MAX_MEMORY >> 20} MiB of memory"
     if sys.platform == "linux" and (result.status == -signal.SIGXFSZ or "File too large" in result.stderr):
         return f"a source may assemble to at most {LARGEST_OBJECT >> 20} MiB"
     return ""
@@ -44,7 +44,7 @@ def _failure(result: Result) -> str:
 
 
 def _reworded(message: str, statement: str) -> str:
-    """llvm-mc's messages count on the statement that it shows below them."""
+    """llvm-mc's message as one line, with the statement that it would show below it."""
     if message in instrumented.LIMITS:
         return instrumented.LIMITS[message]
     if "Could not find include file" in message:
@@ -55,16 +55,16 @@ def _reworded(message: str, statement: str) -> str:
 
 
 def _error(result: Result, copies: InstrumentedSources, name: str) -> InputError:
-    """llvm-mc's first complaint, at the innermost line that it names of a real file."""
+    """llvm-mc's first error, at the innermost line that it names in a real file."""
     reports = re.findall(_REPORT, result.stderr)
     errors = [at for at, report in enumerate(reports) if report[2] == "error"]
     if not errors:
         return InputError(_failure(result), name)
-    message, statement, number = reports[errors[0]][3:]
-    message = _reworded(message, statement)
-    place = copies.places.get(int(number or 0))
-    if place is not None:
-        return InputError(message, place.source.name, place.statement.line)
+    message, text, number = reports[errors[0]][3:]
+    message = _reworded(message, text)
+    statement = copies.traced.get(int(number or 0))
+    if statement is not None:
+        return InputError(message, statement.source.name, statement.line)
     for path, line, *_ in reports[errors[0] : errors[1] if len(errors) > 1 else len(reports)]:
         if not path.startswith("<"):
             file, number = copies.original(path, int(line))
@@ -118,11 +118,11 @@ class Assembler:
         size = sum([len(each.text) for each in self._sources])
         files = ["-o", self._output, file_argument(self._copies.main)]
         arguments = [*_arguments(mode, self._sources, self._options), flag, *files]
-        limits = LONGEST_RUN, MOST_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
+        limits = LONGEST_RUN, MAX_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
         return find_tool("llvm-mc").run_bounded(arguments, *limits)
 
     def assemble(self, target: Target) -> tuple[Target, bytes]:
-        """The mode in which an object could be made, and that object."""
+        """The first wave size and true16 mode in which the source assembles, and the object."""
         failures: list[Result] = []
         for mode in _modes(target, self._sources):
             result = self._run(mode, "-filetype=obj")
@@ -135,7 +135,7 @@ class Assembler:
         raise _error(nearest, self._copies, self._sources[0].name)
 
     def encodings(self, mode: Target) -> str:
-        """Each instruction beside its bytes."""
+        """The listing of `-show-encoding`, which has each instruction beside its bytes."""
         result = self._run(mode, "-show-encoding")
         if result.status:
             raise LlvmError(_failure(result))

@@ -1,4 +1,4 @@
-"""An assembly file as a `Program`. LLVM is asked only for what needs an assembler."""
+"""An assembly file as a `Program`. Our own reader goes first, and llvm-mc takes what it cannot read."""
 
 from collections.abc import Iterator
 

@@ -21,7 +21,7 @@ BRANCH_SCALE: Final = 4
 _WINDOW: Final = 256  # how far after s_getpc its offset is looked for
 _BRANCHES: Final = (roles.BRANCH, roles.CONDITIONAL, roles.CALL, roles.FORK)
 _JUMPS: Final = (roles.JUMP, roles.INDIRECT_CALL)
-_FAR: Final = 1 << 32
+_UNBOUNDED: Final = 1 << 32
 # The signs with which an instruction adds up its operands.
 _MOVE: Final = [1]
 _NEGATION: Final = [-1]
@@ -50,7 +50,7 @@ class Reference:
     """An operand that says how far something is from the instruction after `base`."""
 
     def __init__(self, holder: int, position: int, base: int, scale: int) -> None:
-        self.holder = holder
+        self.holder = holder  # the index of the instruction that has the operand
         self.position = position
         self.base = base
         self.scale = scale  # bytes for each unit of the operand; 0 if the linker fills it in
@@ -101,17 +101,17 @@ def _low_half(units: int) -> int:
 def _accessed_bytes(instruction: Instruction, offset_unit: int) -> range:
     """The bytes, relative to an address, that an instruction which uses it may access."""
     if not instruction.kind & (kinds.SMEM | kinds.VMEM):
-        return range(-_FAR, _FAR)  # the address escapes
+        return range(-_UNBOUNDED, _UNBOUNDED)  # the address escapes
     offset = instruction.operand("offset")
     start = signed(offset.value, 32) if offset.kind == IMMEDIATE else 0
     is_exact = instruction.kind & kinds.SMEM and offset.kind == IMMEDIATE and instruction.writes
     if not is_exact or "soffset" in instruction.opcode.positions:
-        return range(start, _FAR)  # an index is added, which has no sign
+        return range(start, _UNBOUNDED)  # an index is added, which has no sign
     return range(start * offset_unit, start * offset_unit + 2 * instruction.writes.bit_count())
 
 
 class _AddressUses:
-    """Follows the address from one s_getpc down the code, whatever the branches do."""
+    """Follows the result of one s_getpc in layout order, to find its offset and the uses of the sum."""
 
     def __init__(self, code: list[PlacedInstruction], base: int, target: Target) -> None:
         self._offset_unit = 4 if target.generation < 8 else 1  # of a scalar load
@@ -119,18 +119,18 @@ class _AddressUses:
         self.found: list[Reference] = []
         self.is_computed = False  # something that is not followed is added to it, or done with it
         self._base = base
-        self._counter = _low_half(code[base].instruction.writes)  # the registers that hold the address itself
-        self._sums = 0  # and those that hold it with its offset
+        self._pcs = _low_half(code[base].instruction.writes)  # the registers that hold the PC itself
+        self._addresses = 0  # and those that hold it plus its offset
         self._offsets: dict[int, Reference] = {}  # the constants that registers hold
         for at in range(base + 1, min(base + _WINDOW, len(code))):
             instruction = code[at].instruction
-            may_read_later = self._sums and not instruction.reads & self._sums
+            may_read_later = self._addresses and not instruction.reads & self._addresses
             self._step(instruction, at)
             if self.found and instruction.kind & (kinds.NO_FALLTHROUGH | kinds.CALL) and not may_read_later:
                 break
         else:
-            if self._sums and base + _WINDOW < len(code):
-                self._accesses.append((base, range(_FAR)))
+            if self._addresses and base + _WINDOW < len(code):
+                self._accesses.append((base, range(_UNBOUNDED)))
         for reference in self.found:
             reference.accesses = self._accesses if reference.scale else []
 
@@ -140,24 +140,24 @@ class _AddressUses:
         signs = _signs(operand_formula(row))
         result = instruction.operand("sdst")
         is_sum = signs in (_SUM, _DIFFERENCE)
-        uses_counter, uses_sum = instruction.reads & self._counter, instruction.reads & self._sums
-        self._counter &= ~instruction.writes
-        self._sums &= ~instruction.writes
+        uses_pc, uses_address = instruction.reads & self._pcs, instruction.reads & self._addresses
+        self._pcs &= ~instruction.writes
+        self._addresses &= ~instruction.writes
         linked = [position for position in constants if _is_linked(instruction.operands[position])]
         if linked:
             # Its high half follows its low half; any later one has an s_getpc of its own.
-            if uses_counter or (len(self.found) == 1 and signs == _SUM_WITH_CARRY):
+            if uses_pc or (len(self.found) == 1 and signs == _SUM_WITH_CARRY):
                 self.found.append(Reference(at, linked[0], self._base, 0))
-        elif uses_counter and is_sum:
+        elif uses_pc and is_sum:
             self._add_offset(instruction, at, constants, 1 if signs == _SUM else -1)
-            self._sums |= _low_half(result.units)
-        elif uses_counter and signs == _MOVE:
-            self._counter |= _low_half(result.units)
-        elif uses_counter or (uses_sum and is_sum):
+            self._addresses |= _low_half(result.units)
+        elif uses_pc and signs == _MOVE:
+            self._pcs |= _low_half(result.units)
+        elif uses_pc or (uses_address and is_sum):
             self.is_computed |= roles.role_of(instruction.opcode) not in _JUMPS
-        elif uses_sum and signs == _MOVE:
-            self._sums |= _low_half(result.units)
-        elif uses_sum:
+        elif uses_address and signs == _MOVE:
+            self._addresses |= _low_half(result.units)
+        elif uses_address:
             if roles.role_of(instruction.opcode) not in _JUMPS:
                 self._accesses.append((at, _accessed_bytes(instruction, self._offset_unit)))
         elif signs in (_MOVE, _SUM) and not instruction.reads:
@@ -186,7 +186,7 @@ class _AddressUses:
 
 
 def find_references(code: list[PlacedInstruction], target: Target) -> tuple[list[Reference], list[int]]:
-    """The references, and the instructions to whose address an unknown offset is added."""
+    """All references, and the indexes of the instructions that add an unknown offset to the PC."""
     found: list[Reference] = []
     computed: list[int] = []
     for at, placed in enumerate(code):

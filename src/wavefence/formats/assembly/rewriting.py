@@ -1,4 +1,4 @@
-"""Changes to some statements of a source. Every other byte stays as it is."""
+"""Rewrites single statements of a source, keeping their labels, comments and style, and all other bytes."""
 
 import re
 from typing import Final
@@ -17,7 +17,7 @@ ADDED_AFTER: Final = -2
 
 
 class Rewrite:
-    """What becomes of one statement."""
+    """The new text of one statement, and the lines to add before and after it."""
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
@@ -120,7 +120,7 @@ def _closing(text: str, opening: int) -> int:
 
 
 def _with_fields(text: str, fields: Fields, old: int, new: int) -> str:
-    """Only the fields that change are written anew, so the others keep their symbols."""
+    """Rewrites only the fields that change, so that the others keep their symbols. Empty if it cannot."""
     spans: dict[str, list[int]] = {}
     for found in re.finditer(rf"\b({'|'.join(fields.by_name)})(?:_sat)?\s*\(", text):
         if found[1] in spans:
@@ -141,7 +141,7 @@ def _with_fields(text: str, fields: Fields, old: int, new: int) -> str:
 
 
 def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> str:
-    """The statement for `new`, as like the one for `old` as it can be."""
+    """The text for `new`, which keeps as much of the spelling of `old` as it can."""
     spelled = spell(new, target)
     before, after = old.operand("simm16"), new.operand("simm16")
     if text.startswith("."):
@@ -160,7 +160,7 @@ def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> 
 
 
 def _shifted_words(text: str, instruction: Instruction, position: int, by: int) -> str:
-    """A `.long` with just this instruction has its 16-bit operand in its one word, or a literal second."""
+    """`shifted` for a `.long`. A 16-bit operand is in its only word, and a literal in its second."""
     is_short = instruction.opcode.slots[position].name == "simm16"
     mask, words_before = (0xFFFF, "") if is_short else (0xFFFF_FFFF, r"\w+\s*,\s*")
     found = re.fullmatch(rf"(?i)(\.(?:long|int|4byte)\s+{words_before}0x)([0-9a-f]{{1,8}})", text)
@@ -172,7 +172,7 @@ def _shifted_words(text: str, instruction: Instruction, position: int, by: int) 
 
 
 def shifted(text: str, instruction: Instruction, position: int, by: int) -> str:
-    """A scalar instruction's statement with a number added to an operand. Empty if that is not written."""
+    """The statement of a scalar instruction with `by` added to an operand. Empty if it cannot be found."""
     if text.startswith("."):
         return _shifted_words(text, instruction, position, by)
     operand_number = len([slot for slot in instruction.opcode.slots[:position] if slot.tied_to < 0])

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.errors import InputError
+from wavefence.formats.assembly.directives import first_name
 from wavefence.formats.files import decode_text, encode_text, read_bytes, wide_encoding
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import Gap
 
-_MARK: Final = "\ufeff"
+_BYTE_ORDER_MARK: Final = "\ufeff"
 # Patterns that many files never need are left for `re` to compile on first use.
 _NOT_CODE: Final = r"""("(?:[^"\\]|\\.)*"|'(?:[^\\]|\\.)')|;|//|/\*|["]"""
 _NAME: Final = r"""(?a)\s*((?:[\w.$@]|\\\(\)|\\\+?)+|"(?:[^"\\]|\\.)*")\s*"""  # with a macro's parameters
 _LABEL: Final = _NAME + ":(?!:)"
 _ASSIGNMENT: Final = _NAME + "=(?!=)"
 
-MOST_INCLUDES: Final = 1000
+MAX_INCLUDES: Final = 1000
 LARGEST_INCLUDE: Final = 1 << 28
 
 _PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
@@ -40,23 +41,19 @@ def before_comment(line: str) -> str:
     return (code if end < 0 else code[:end]).strip()
 
 
-def _may_have_label(code: str) -> bool:
-    """Most colons are in operands, such as `v[0:1]`, and so after the first word."""
-    colon = code.find(":")
-    return colon >= 0 and ('"' in code or " " not in code[:colon].strip())
-
-
 class Statement:
-    """A line, or the several that a block comment joins. Columns count through all of them."""
+    """One line, or several that a block comment joins. `start` and `end` are offsets into all of them."""
 
-    def __init__(self, first: int, last: int, code: str) -> None:
+    def __init__(self, source: "Source", first: int, last: int, code: str) -> None:
+        self.source = source
         self.first = first  # lines count from 1
         self.last = last
         self.code = code  # with its indent and its labels
+        self.directive = ""  # its canonical name; only `InstrumentedSources`, which knows the macros, sets it
         self.has_open_string = False
         self.labels: list[str] = []
         start = 0
-        found = re.match(_LABEL, code) if _may_have_label(code) else None
+        found = re.match(_LABEL, code) if ":" in code else None
         while found:
             self.labels.append(found[1])
             start = found.end()
@@ -75,7 +72,7 @@ class Statement:
         return self.start + len(self.text)
 
     def split(self) -> tuple[str, str]:
-        """Its first word and the rest. An assignment comes out as the `.set` that it is."""
+        """Its first word and the rest. `x = 1` comes back as `.set` and `x, 1`."""
         text = self.text
         found = re.match(_ASSIGNMENT, text) if "=" in text else None
         if found:
@@ -93,7 +90,7 @@ class Source:
         self.name = name
         self._encoding = wide_encoding(content)
         text = self._decode(content)
-        self._mark = _MARK if text.startswith(_MARK) else ""
+        self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
         self.text = text[len(self._mark) :]
         self._separator = "\r" if "\n" not in text and "\r" in text else "\n"
         self.lines = self.text.split(self._separator)  # each keeps the `\r` of a CRLF
@@ -101,7 +98,7 @@ class Source:
             self._refuse_bare_returns()
 
     def _refuse_bare_returns(self) -> None:
-        """One ends a comment for the assembler, so it could hide code from us and from an editor."""
+        """A lone carriage return ends a comment for the assembler, so it could hide code from us."""
         found = re.search(r"\r[ \t]*[^\s]", self.text)
         if found:
             problem = "a carriage return with no line feed after it; give the file one kind of line end"
@@ -115,7 +112,7 @@ class Source:
         return decode_text(plain, self.name)
 
     def encode(self, lines: list[str]) -> bytes:
-        """Other lines, saved the way that these were."""
+        """Joins lines with this file's encoding, byte-order mark and line separator."""
         text = self._mark + self._separator.join(lines)
         return text.encode(self._encoding) if self._encoding else encode_text(text)
 
@@ -123,16 +120,16 @@ class Source:
         return "\n".join(self.lines[statement.first - 1 : statement.last])
 
     def statement(self, number: int) -> Statement:
-        """The one that starts on this line."""
+        """The statement that starts on this line."""
         line = self.lines[number - 1]
         code = before_comment(line)
         if not code or code.startswith("#"):
-            return Statement(number, number, "")
+            return Statement(self, number, number, "")
         if "/*" in code or '"' in code or "'" in code:
-            return self._careful_statement(number)
-        return Statement(number, number, line[: line.find(code) + len(code)])
+            return self._lex_statement(number)
+        return Statement(self, number, number, line[: line.find(code) + len(code)])
 
-    def _careful_statement(self, first: int) -> Statement:
+    def _lex_statement(self, first: int) -> Statement:
         last = first
         line = self.lines[first - 1]
         parts: list[str] = []
@@ -141,9 +138,9 @@ class Source:
             found = re.compile(_NOT_CODE).search(line, at)
             if found is None or found[0] in (";", "//"):
                 parts.append(line[at : found.start() if found else len(line)])
-                return Statement(first, last, "".join(parts))
+                return Statement(self, first, last, "".join(parts))
             if found[0] == '"':
-                statement = Statement(first, last, "".join(parts) + line[at:])
+                statement = Statement(self, first, last, "".join(parts) + line[at:])
                 statement.has_open_string = statement.text != ""
                 return statement
             if found[1]:
@@ -170,21 +167,16 @@ class Source:
             raise InputError("this string is never closed", self.name, statement.last)
 
     def without_comments(self, first: int, count: int) -> str:
-        """So many lines, as the assembler hands them to its reader of YAML."""
+        """`count` lines from line `first`, with comments removed as llvm-mc does before it reads YAML."""
         text = "\n".join(self.lines[first - 1 : first - 1 + count])
         if ";" not in text and "/" not in text:
             return text
-        parts: list[str] = []
-        number = first
-        while number < first + count:
-            statement = self.statement(number)
-            parts.append(statement.code)
-            number = statement.last + 1
-        return "\n".join(parts)
+        return "\n".join([statement.code for statement in self.statements(first, first + count)])
 
-    def statements(self) -> Iterator[Statement]:
-        number = 1
-        while number <= len(self.lines):
+    def statements(self, first: int = 1, end: int = 0) -> Iterator[Statement]:
+        """Those that start on line `first` or later, and before line `end` if that is given."""
+        number, end = first, end or len(self.lines) + 1
+        while number < end:
             statement = self.statement(number)
             yield statement
             number = statement.last + 1
@@ -193,7 +185,7 @@ class Source:
         return {statement.line: statement for statement in self.statements() if statement.text}
 
     def statements_of(self, word: str) -> list[Statement]:
-        """Those that start with this word, found without reading the others where that is safe."""
+        """The statements that start with this word. It searches the text, to avoid parsing every line."""
         text = self.text
         candidates: list[Statement] = []
         number, counted = 1, 0
@@ -216,7 +208,7 @@ class Source:
 
 
 def include_path(arguments: str, including: Source, options: ReadOptions) -> str:
-    """As llvm-mc looks, and then beside the file that asks. Empty if there is no such file."""
+    """Searches where llvm-mc does, and then beside the including file. Empty if there is no such file."""
     name = arguments.strip()[1:-1]
     for folder in ("", *options.include_folders, os.path.dirname(including.name)):
         path = os.path.join(folder, name)
@@ -236,15 +228,19 @@ def sources_of(source: Source, options: ReadOptions) -> list[Source]:
             if not path or path in seen:
                 continue
             seen.add(path)
-            if len(seen) > MOST_INCLUDES or os.path.getsize(path) > LARGEST_INCLUDE:
-                limits = f"{MOST_INCLUDES} files of up to {LARGEST_INCLUDE >> 20} MiB"
+            if len(seen) > MAX_INCLUDES or os.path.getsize(path) > LARGEST_INCLUDE:
+                limits = f"{MAX_INCLUDES} files of up to {LARGEST_INCLUDE >> 20} MiB"
                 raise InputError(f"a source may include at most {limits}", each.name, statement.line)
             sources.append(Source(read_bytes(path), path))
     return sources
 
 
+def macro_names(sources: list[Source]) -> set[str]:
+    return {first_name(each.split()[1]) for source in sources for each in source.statements_of(".macro")}
+
+
 def preprocessor_gaps(source: Source) -> list[Gap]:
-    """For the first line that the assembler takes for a comment, but the C preprocessor would act on."""
+    """A gap at the first line that is a comment to the assembler but a directive to the C preprocessor."""
     is_preprocessed = source.name.endswith(_PREPROCESSED_SUFFIXES)
     pattern = _CPP_DIRECTIVE if is_preprocessed else _UNAMBIGUOUS_CPP_DIRECTIVE
     for number, line in enumerate(source.lines if is_preprocessed or "#" in source.text else [], 1):

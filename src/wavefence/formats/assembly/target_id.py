@@ -13,7 +13,7 @@ _EARLY_STEPPINGS: Final = {"gfx940": "gfx942", "gfx941": "gfx942"}
 
 
 def _from_processor(processor: str, triple: str, options: ReadOptions) -> Target:
-    """Its features are `:xnack-` or, up to code object version 3, `+xnack`. They win over `--mattr`."""
+    """From a GPU with features, as `gfx90a:xnack-` or the older `gfx906+xnack`. They override `--mattr`."""
     gpu, *settings = processor.split(":") if ":" in processor else processor.replace("+", "+:").split("+")
     features = [options.mattr] if options.mattr else []
     for setting in settings:
@@ -40,7 +40,7 @@ def _from_version(arguments: str, options: ReadOptions) -> Target | None:
 
 
 def _named_targets(source: Source, options: ReadOptions) -> dict[Target, int]:
-    """Each with its line. Metadata counts only where no directive says."""
+    """The targets that the source names, each with its line. A directive overrides the metadata."""
     named: dict[Target, int] = {}
     for word in (*TARGET_IDS, ".hsa_code_object_isa", "amdhsa.target:"):
         for statement in [] if named else source.statements_of(word):
@@ -64,7 +64,7 @@ def _may_be_skipped(source: Source, line: int) -> bool:
 
 
 def find_target(sources: list[Source], options: ReadOptions) -> Target | None:
-    """The file's GPU, or else that of `--mcpu`, which also counts where the file leaves a choice."""
+    """The GPU that the file names. `--mcpu` counts if it names none, several, or one conditionally."""
     asked = _from_processor(options.mcpu, HSA_TRIPLE, options) if options.mcpu else None
     for source in sources:
         named = _named_targets(source, options)

@@ -8,7 +8,8 @@ from bisect import bisect_right
 from typing import Final
 
 from wavefence.formats.assembly import instrumented
-from wavefence.formats.assembly.instrumented import SourceStatement
+from wavefence.formats.assembly.directives import ALIGNMENTS, REPEATS
+from wavefence.formats.assembly.source import Statement
 from wavefence.formats.binary.elf import Elf
 from wavefence.formats.listing.linear import SourceOrigin
 from wavefence.ir.instruction import NO_ADDRESS, Site
@@ -34,7 +35,7 @@ class LineRow:
 
 
 class _LineProgram:
-    """Only the few opcodes that llvm-mc writes here. pyelftools takes longer than the assembling did."""
+    """Runs a DWARF line program, as far as llvm-mc writes one. pyelftools is several times slower."""
 
     def __init__(self, content: bytes, sections: dict[int, tuple[str, int]]) -> None:
         self.rows: list[LineRow] = []
@@ -103,7 +104,7 @@ class _LineProgram:
 
 
 def _read_rows(file: Elf) -> list[LineRow]:
-    """Each section's rows are together, in the order that they were written."""
+    """The rows of the line table, grouped by section and in the order that they were written."""
     table = file.named(".debug_line")
     if table is None:
         return []
@@ -122,8 +123,8 @@ def _read_rows(file: Elf) -> list[LineRow]:
 class Execution:
     """One time that the assembler ran a statement. Those of a macro run once for each call."""
 
-    def __init__(self, place: SourceStatement, caller: "Execution | None") -> None:
-        self.place = place
+    def __init__(self, statement: Statement, caller: "Execution | None") -> None:
+        self.statement = statement
         self.caller = caller  # the macro call, repeat or `.include` that it runs in
         self.first_label: dict[str, int] = {}  # by section: the offset of the first label inside it
 
@@ -139,15 +140,17 @@ class Emission(SourceOrigin):
     """The origin of the one instruction at some offset in a section."""
 
     def __init__(self, run: Execution, section: str, offset: int, calls: list[tuple[str, int]]) -> None:
-        super().__init__(run.place.source.name, calls, run.place.is_directive)
-        self.is_shared = run.caller is not None or run.place.is_directive
+        super().__init__(run.statement.source.name, calls, run.statement.directive != "")
+        self.is_shared = run.caller is not None or run.statement.directive != ""
         self.run = run
         self.section = section
         self.offset = offset
 
 
 class Trace:
-    def __init__(self, file: Elf, places: dict[int, SourceStatement]) -> None:
+    """For each offset in each section, the execution of a statement that made the bytes there."""
+
+    def __init__(self, file: Elf, statements: dict[int, Statement]) -> None:
         self._offsets: dict[str, list[int]] = {}
         self._runs: dict[str, list[Execution]] = {}
         self._calls: dict[Execution | None, list[tuple[str, int]]] = {None: []}
@@ -164,8 +167,8 @@ class Trace:
             elif row.line == instrumented.LABEL:
                 for each in caller.chain() if caller else []:
                     each.first_label.setdefault(row.section, row.address)
-            elif row.line in places:
-                run = latest[row.section] = Execution(places[row.line], caller)
+            elif row.line in statements:
+                run = latest[row.section] = Execution(statements[row.line], caller)
                 self._offsets.setdefault(row.section, []).append(row.address)
                 self._runs.setdefault(row.section, []).append(run)
 
@@ -173,26 +176,27 @@ class Trace:
         index = bisect_right(self._offsets.get(section, []), offset) - 1
         return self._runs[section][index] if index >= 0 else None
 
-    def first_instruction(self, section: str, macros: set[str]) -> SourceStatement | None:
+    def first_instruction(self, section: str, macros: set[str]) -> Statement | None:
         for run in self._runs.get(section, []):
-            word = run.place.statement.split()[0]
+            word = run.statement.split()[0]
             if word.lower().startswith(_MNEMONICS) and word not in macros:
-                return run.place
+                return run.statement
         return None
 
     def run_before(self, section: str, offset: int) -> Execution | None:
-        """The last one that made more than padding before this offset."""
+        """The last execution before this offset that is not an alignment."""
         run = self.run_at(section, offset - 1)
-        while run is not None and run.place.is_alignment:
+        while run is not None and run.statement.directive in ALIGNMENTS:
             offsets = self._offsets[section]
             offset = offsets[bisect_right(offsets, offset - 1) - 1]
             run = self.run_at(section, offset - 1)
         return run
 
     def locate(self, site: Site, section: str) -> None:
+        """Replaces a site's address by its line and its origin in the source."""
         run = self.run_at(section, site.address)
         if run is not None:
-            site.line = run.place.statement.line
+            site.line = run.statement.line
             site.origin = Emission(run, section, site.address, self._calls_of(run.caller))
         site.address = NO_ADDRESS
 
@@ -201,6 +205,8 @@ class Trace:
         if calls is None:
             chain = caller.chain() if caller else []
             calls = self._calls[caller] = [
-                (run.place.source.name, run.place.statement.line) for run in chain if not run.place.is_repeat
+                (run.statement.source.name, run.statement.line)
+                for run in chain
+                if run.statement.directive not in REPEATS
             ]
         return calls

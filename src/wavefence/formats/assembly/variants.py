@@ -1,7 +1,7 @@
-"""Where another build of a source may have other code than the one that was read.
+"""Finds the lines at which another build of a source may have different code from the one that was read.
 
-Builds differ in their `--defsym`s and their GPU. The text alone says where that can matter, so
-the arms of a conditional that were not assembled count like the one that was.
+Builds differ in their `--defsym`s and their GPU, and `fix` must not break those that it did not see. So this
+works on the text: the arms of a conditional that were not assembled count like the one that was.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import Final
 
 from wavefence.formats.assembly import directives, wait_edits
 from wavefence.formats.assembly.rewriting import Rewrite
-from wavefence.formats.assembly.source import Source, Statement, include_path, sources_of
+from wavefence.formats.assembly.source import Source, Statement, include_path, macro_names, sources_of
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.expressions import symbol_names
 from wavefence.formats.program import ReadOptions
@@ -29,9 +29,9 @@ _LAYS_OUT: Final = frozenset([".include", ".exitm", ".end", *directives.DATA, *d
 
 
 def outer_line(site: Site) -> int:
-    """The line of the named file that makes it: its own, or that of the outermost call or repeat."""
+    """The site's line in the main file: its own, or that of the outermost call or repeat."""
     origin = site.origin
-    return origin.run.chain()[-1].place.statement.line if isinstance(origin, Emission) else site.line
+    return origin.run.chain()[-1].statement.line if isinstance(origin, Emission) else site.line
 
 
 def has_symbolic_count(text: str) -> bool:
@@ -54,7 +54,7 @@ class _OpenBlock:
 
 
 class _DependenceScan:
-    """One pass over the statements of a file, which adds to what is known of all files."""
+    """Adds the statements of one file to the dependence graph."""
 
     def __init__(self, source: Source, graph: "_Dependences") -> None:
         self._source = source
@@ -66,7 +66,7 @@ class _DependenceScan:
                 self._read(statement)
 
     def _owner(self, line: int) -> str:
-        """What varies if this line does: the macro, the included file or the outer line that has it."""
+        """The graph's node for a line: its macro, its included file, its outermost repeat or itself."""
         macro = next((block.name for block in self._open if block.name), "")
         if macro or self._source is not self._graph.main:
             return macro or f"file {self._source.name}"
@@ -79,9 +79,7 @@ class _DependenceScan:
         if self._end_of_settings:
             self._end_of_settings = "" if word == self._end_of_settings else self._end_of_settings
             return
-        self._end_of_settings = directives.METADATA_BLOCKS.get(word) or directives.DESCRIPTOR_BLOCKS.get(
-            word, ""
-        )
+        self._end_of_settings = directives.SETTINGS_BLOCKS.get(word, "")
         graph, line = self._graph, statement.line
         makes_code = word in _LAYS_OUT or written in graph.macros or (written != "" and not word)
         for block in self._open if makes_code or statement.labels else []:
@@ -102,6 +100,7 @@ class _DependenceScan:
             self._read_structure(word, arguments, line)
 
     def _arm(self) -> tuple[str, int]:
+        """The file and line at which the innermost varying block or macro starts."""
         lines = [block.lines[-1] for block in self._open if block.varies or block.name]
         return (self._source.name, lines[-1]) if lines else ("", 0)
 
@@ -156,11 +155,11 @@ class _Dependences:
     Its nodes are symbols, macros, `line N`, `file PATH` and `call NAME`.
     """
 
-    def __init__(self, main: Source, options: ReadOptions) -> None:
+    def __init__(self, main: Source, options: ReadOptions, macros: set[str]) -> None:
         self.main = main
         self.options = options
         self.roots = {name for name, _ in options.symbols}
-        self.macros: set[str] = set()
+        self.macros = macros
         self.kernels: set[str] = set()
         self.exported: set[str] = set()
         self.labels: dict[str, list[tuple[str, tuple[str, int]]]] = {}  # the owner and arm of each definition
@@ -189,15 +188,11 @@ def _line_of(owner: str) -> int:
 
 
 class Variants:
-    """Raises InputError if an included file cannot be read."""
+    """Answers where builds may differ. Raises InputError if an included file cannot be read."""
 
     def __init__(self, source: Source, options: ReadOptions, functions: list[Function]) -> None:
-        graph = _Dependences(source, options)
         sources = sources_of(source, options)
-        for each in sources:
-            graph.macros.update(
-                [directives.first_name(found.split()[1]) for found in each.statements_of(".macro")]
-            )
+        graph = _Dependences(source, options, macro_names(sources))
         for each in sources:
             _DependenceScan(each, graph)
         self._graph = graph
@@ -232,7 +227,7 @@ class Variants:
         return lines - {0}
 
     def _last_before(self, lines: list[int], line: int) -> int:
-        """The last of these lines from just after the code before this line, up to it. Else 0."""
+        """The last of `lines` that is after the previous line of code and not after `line`, or 0."""
         at = bisect_right(lines, line)
         before = bisect_left(self._code_lines, line)
         start = self._code_lines[before - 1] if before else 0
@@ -273,9 +268,10 @@ class Variants:
         return found
 
     def broken_offset(self, edited_lines: list[int], moved_lines: list[int]) -> int:
-        """The line of a numeric offset that these edits may leave wrong in another build, or 0.
+        """The line of a numeric branch offset that these edits may break in another build, or 0.
 
-        One that was not assembled was not moved. One that was moved needs the edits in all its builds.
+        An offset that was not assembled was not adjusted. An adjusted one is right only in the builds that
+        also have all the edited lines.
         """
         arms = self._graph.arms
         unseen = [line for line in self._graph.numeric_branches if line not in self._assembled]
@@ -286,12 +282,12 @@ class Variants:
 
     def statement_of(self, site: Site) -> Statement:
         if isinstance(site.origin, Emission):
-            return site.origin.run.place.statement
+            return site.origin.run.statement
         self._statements = self._statements or self._graph.main.by_line()
         return self._statements[site.line]
 
     def varies(self, site: Site) -> bool:
-        """Whether its own statement may be another in another build."""
+        """Whether the site's own statement may differ between builds."""
         return outer_line(site) in self._lines
 
     def is_shared(self, site: Site) -> bool:
@@ -315,11 +311,11 @@ def _loses_symbol(edit: Edit, statement: Statement, target: Target) -> bool:
     return not set(symbol_names(statement.text)) <= set(symbol_names(trial.text))
 
 
-def ported(edit: Edit, statement: Statement, is_unsure: bool, target: Target) -> Edit:
-    """An edit that is right for the build that was checked, made right for the other builds too.
+def ported(edit: Edit, statement: Statement, crosses_variant: bool, target: Target) -> Edit:
+    """Makes an edit that is right for the build that was checked right for the other builds too.
 
-    `is_unsure` says that other builds may have other code between the fault and its cause.
-    Then only a wait for 0 is enough for all, and only the place of the fault is in all that have it.
+    With `crosses_variant`, other builds may have other code between the fault and its cause. Then only a wait
+    for 0 is enough for all, and it must stand at the faulty instruction, which they share.
     """
     old, new = edit.site.instruction, edit.instructions
     if not new or not wait_edits.are_waits_or_nops(new):
@@ -327,13 +323,13 @@ def ported(edit: Edit, statement: Statement, is_unsure: bool, target: Target) ->
     action, site = edit.action, edit.site
     if action == REPLACE:
         if not wait_edits.are_waits_or_nops([old]) or not (
-            is_unsure or _loses_symbol(edit, statement, target)
+            crosses_variant or _loses_symbol(edit, statement, target)
         ):
             return edit
         action, site = INSERT_BEFORE, edit.needed_at or site
         new = [wait_edits.addition(old, each, target) for each in new]
-    elif not is_unsure:
+    elif not crosses_variant:
         return edit
-    if is_unsure:
+    if crosses_variant:
         new = [wait_edits.drained(each, target) if wait_edits.is_wait(each) else each for each in new]
     return Edit(action, site, new)

@@ -22,7 +22,7 @@ def _immediate(instruction: Instruction) -> int:
 
 
 def drained(wait: Instruction, target: Target) -> Instruction:
-    """A wait for all that is in flight on the counters that this one names."""
+    """The same wait with a count of 0 for each counter that it names."""
     value = _immediate(wait)
     for field in immediate_fields(wait.opcode.name, target):
         if field.get(value) != field.limit:
@@ -31,7 +31,7 @@ def drained(wait: Instruction, target: Target) -> Instruction:
 
 
 def addition(old: Instruction, new: Instruction, target: Target) -> Instruction:
-    """What to run after `old` for the effect of `new` in its place."""
+    """The instruction to add after `old`, so that the two together have the effect of `new`."""
     if not is_wait(new) or old.opcode is not new.opcode:
         return new
     value = _immediate(new)
@@ -42,7 +42,7 @@ def addition(old: Instruction, new: Instruction, target: Target) -> Instruction:
 
 
 def stricter(first: Instruction, second: Instruction, target: Target) -> Instruction:
-    """One that does the job of both. They have one opcode, and `first` comes back if it will do."""
+    """A wait or nop that covers both, which have the same opcode. It is `first` itself if that suffices."""
     value = _immediate(first) if is_wait(first) else max(_immediate(first), _immediate(second))
     for field in immediate_fields(first.opcode.name, target) if is_wait(first) else []:
         value = field.put(value, min(field.get(value), field.get(_immediate(second))))

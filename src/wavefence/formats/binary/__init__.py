@@ -1,1 +1,1 @@
-"""Code objects, offload bundles and the libraries that hold them. `reader` is the way in."""
+"""Code objects, offload bundles and libraries. `containers` finds code objects and `reader` reads one."""

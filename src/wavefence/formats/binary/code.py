@@ -110,6 +110,8 @@ def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) 
 
 
 class BinaryListing(Listing):
+    """A `Listing` whose places are addresses. `enter` drops what was decoded for the last function."""
+
     def __init__(
         self, layout: Layout, context: Context, locator: Locator | None = None, decoder: Decoder | None = None
     ) -> None:
@@ -148,7 +150,7 @@ class BinaryListing(Listing):
         return self.address_of(position)
 
     def step(self, place: int, position: int, end: int) -> tuple[int, int]:
-        """Data may decode as an instruction that takes in the start of the code after it."""
+        """Steps to the next instruction, or to a label inside this one, which is then really data."""
         following = self.address_of(min(position + 1, len(self.sites) - 1))
         for address in range(place + 4, following, 4):
             if address in self._object.labels:
@@ -248,7 +250,7 @@ class BinaryListing(Listing):
         self.add_stop(Stop(None, resume))
 
     def _add_sites(self, sweep: LinearSweep) -> list[int]:
-        """Returns the positions of those that are not understood."""
+        """Adds a site for each instruction, and returns the positions of those that did not decode."""
         sites = self.sites
         failed: list[int] = []
         address = sweep.region.section.address + sweep.region.offset + sweep.offset_of(sweep.first)

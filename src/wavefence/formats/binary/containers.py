@@ -15,7 +15,7 @@ from wavefence.formats.binary.identify import BUNDLE_MAGIC, Handle, Route
 from wavefence.formats.binary.sources import GIB, ByteSource, Inflated, InMemory, Window, map_file
 
 DEEPEST_NESTING: Final = 8
-MOST_CODE_OBJECTS: Final = 1 << 16
+MAX_CODE_OBJECTS: Final = 1 << 16
 LARGEST_INFLATED_OBJECT: Final = 2 * GIB
 _LONGEST_ENTRY_NAME: Final = 4096
 # After the magic, version and method: the sizes packed (not in version 1) and inflated, and a hash.
@@ -37,18 +37,18 @@ class _Member:
 
 def _inflate(source: ByteSource) -> tuple[Inflated, int]:
     """What a compressed bundle holds, and the size of its header."""
-    version, method = struct.unpack("<4xHH", source.read(0, 8, "the compressed bundle's header"))
+    version, method = source.unpack("<4xHH", 0, "the compressed bundle's header")
     layout = _COMPRESSED_HEADERS.get(version)
     if layout is None:
         raise InputError(f"version {version} of the compressed bundle format is not known")
     start = struct.calcsize(layout)
-    sizes = struct.unpack(layout, source.read(0, start, "the compressed bundle's header"))
+    sizes = source.unpack(layout, 0, "the compressed bundle's header")
     end = max(sizes[0], start) if version > 1 else source.size
     return Inflated(Window(source, start, end - start, "the compressed bundle"), method, sizes[-1]), start
 
 
 def follow(source: ByteSource, route: Route) -> ByteSource:
-    """The code object at the end of a route, ready to be read in any order."""
+    """The code object at the end of a route. A compressed one is inflated into memory."""
     for step in route:
         source = (
             _inflate(source)[0] if step == _INFLATE else Window(source, step[0], step[1], "the code object")
@@ -75,19 +75,21 @@ def _may_be_for_gpu(bitcode: ByteSource) -> bool:
     return any(name in content for name in _GPU_NAMES) or not re.search(_OTHER_TRIPLE, content)
 
 
-def _require_shallow(depth: int) -> None:
+def _check_depth(depth: int) -> None:
     if depth > DEEPEST_NESTING:
         raise InputError(f"its bundles are nested more than the limit of {DEEPEST_NESTING} deep")
 
 
 class _Search:
+    """Walks through nested containers, and collects the code objects in `members`."""
+
     def __init__(self) -> None:
         self.members: list[_Member] = []
         self._entries = 0
 
     def file(self, source: ByteSource, route: Route, label: str, depth: int) -> None:
-        """A whole file, or a member of an archive. `label` is for one that is itself the code."""
-        _require_shallow(depth)
+        """Searches a file or an archive's member. `label` names it if it is itself a code object."""
+        _check_depth(depth)
         head = source.head(0, identify.HEAD_SIZE)
         if head.startswith(identify.ARCHIVE_MAGIC):
             for offset, size in wrappers.archive_members(source):
@@ -135,7 +137,7 @@ class _Search:
                     self._bundles(content, inside, 1)
 
     def _bundles(self, source: ByteSource, route: Route, depth: int) -> None:
-        """A linker puts the bundles of all its inputs one after another."""
+        """Searches consecutive bundles: a linker concatenates those of all its inputs."""
         offset = 0
         while offset < source.size:
             rest = source.size - offset
@@ -146,7 +148,7 @@ class _Search:
 
     def _bundle(self, source: ByteSource, route: Route, depth: int) -> int:
         """Search the bundle that the source starts with, and return its size."""
-        _require_shallow(depth)
+        _check_depth(depth)
         head = source.head(0, len(BUNDLE_MAGIC))
         if head.startswith(identify.OFFLOAD_MAGIC):
             return self._offload_binary(source, route, depth)
@@ -175,9 +177,9 @@ class _Search:
 
     def _count(self, entries: int) -> None:
         self._entries += entries
-        if self._entries > MOST_CODE_OBJECTS:
+        if self._entries > MAX_CODE_OBJECTS:
             raise InputError(
-                f"it is corrupt, or has more than the limit of {MOST_CODE_OBJECTS:,} bundle entries"
+                f"it is corrupt, or has more than the limit of {MAX_CODE_OBJECTS:,} bundle entries"
             )
 
     def _index(self, source: ByteSource) -> tuple[list[tuple[int, int, str]], int]:
@@ -187,7 +189,7 @@ class _Search:
         entries: list[tuple[int, int, str]] = []
         position = len(BUNDLE_MAGIC) + 8
         for _ in range(count):
-            offset, size, length = struct.unpack("<QQQ", source.read(position, 24, "the bundle's header"))
+            offset, size, length = source.unpack("<QQQ", position, "the bundle's header")
             if not 0 < length <= _LONGEST_ENTRY_NAME:
                 raise InputError(f"corrupt bundle: the name of an entry is {length:,} bytes long")
             name = source.read(position + 24, length, "the bundle's header").decode("utf-8", "replace")

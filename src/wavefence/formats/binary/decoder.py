@@ -1,4 +1,4 @@
-"""Encodings into instructions. A context decodes each distinct one once, however many files have it."""
+"""Decodes machine words by parsing LLVM's disassembly. A context decodes each distinct encoding once."""
 
 import re
 from typing import Final
@@ -19,50 +19,33 @@ _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
 _EXEC_LO: Final = b"\x7e"
 
 
-class _IgnoredField:
-    """Bits that the hardware ignores. Assemblers fill them differently, and LLVM decodes only its own way.
-
-    Masks are over the whole encoding, read as one little-endian number.
-    """
-
-    def __init__(self, mask: int, value: int, field: int, *fillings: int) -> None:
-        self.mask = mask
-        self.value = value
-        self.field = field
-        self.fillings = fillings * (
-            _REFILL_ATTEMPTS // len(fillings)
-        )  # LLVM 22's, then that of later versions
-
-
 _OPCODE: Final = 0xFFFF_0000  # with the format's own bits, in VOP3P
 _SCALE_SOURCE: Final = 0x1FF << 50
 _FP4_WMMA: Final = 0xCC88_0000
 _FP4_SELECT: Final = 1 << 14
-_SECOND_HALF: Final = 64  # of a scaled WMMA
+_SCALED: Final = 64  # the bit at which a WMMA starts after its scale prefix
 
-_IGNORED_ON_GFX1250: Final = [
+# Bits that the hardware ignores. Assemblers fill them differently, and LLVM decodes only its own filling.
+# A row has a mask and the value under it that identify an instruction, the ignored bits, and their filling
+# in LLVM 22 and in later versions. All are over the whole encoding, as one little-endian number.
+_IGNORED_ON_GFX1250: Final[list[tuple[int, int, int, list[int]]]] = [
     # The third source of a WMMA's scale prefix (llvm#178404).
-    _IgnoredField(_OPCODE, 0xCC35_0000, _SCALE_SOURCE, 0x100 << 50, 0x80 << 50),
-    _IgnoredField(_OPCODE, 0xCC3A_0000, _SCALE_SOURCE, 0x100 << 50, 0x80 << 50),
+    (_OPCODE, 0xCC35_0000, _SCALE_SOURCE, [0x100 << 50, 0x80 << 50]),
+    (_OPCODE, 0xCC3A_0000, _SCALE_SOURCE, [0x100 << 50, 0x80 << 50]),
     # The rest are as AMD's own assembler leaves them in AITER's kernels. An FP4 WMMA selects no halves.
-    _IgnoredField(_OPCODE, _FP4_WMMA, _FP4_SELECT, _FP4_SELECT),
-    _IgnoredField(
-        _OPCODE << _SECOND_HALF,
-        _FP4_WMMA << _SECOND_HALF,
-        _FP4_SELECT << _SECOND_HALF,
-        _FP4_SELECT << _SECOND_HALF,
-    ),
+    (_OPCODE, _FP4_WMMA, _FP4_SELECT, [_FP4_SELECT] * 2),
+    (_OPCODE << _SCALED, _FP4_WMMA << _SCALED, _FP4_SELECT << _SCALED, [_FP4_SELECT << _SCALED] * 2),
     # A tensor transfer has the form of an image access, but no dim, dmask or fifth address.
-    _IgnoredField(0xFC3F_8000, 0xD031_0000, 0xFF << 56 | 0xF << 22 | 7, 0x7C << 56 | 1 << 22 | 1),
+    (0xFC3F_8000, 0xD031_0000, 0xFF << 56 | 0xF << 22 | 7, [0x7C << 56 | 1 << 22 | 1] * 2),
 ]
 
 
 def _refilled(encoding: bytes, attempt: int) -> bytes:
-    """A gfx1250 encoding with the same meaning, which LLVM may know."""
+    """An equivalent gfx1250 encoding, whose ignored bits are filled as one version of LLVM expects."""
     bits = int.from_bytes(encoding, "little")
-    for ignored in _IGNORED_ON_GFX1250:
-        if bits & ignored.mask == ignored.value and ignored.field >> 8 * len(encoding) == 0:
-            bits = bits & ~ignored.field | ignored.fillings[attempt]
+    for mask, value, ignored, fillings in _IGNORED_ON_GFX1250:
+        if bits & mask == value and ignored >> 8 * len(encoding) == 0:
+            bits = bits & ~ignored | fillings[attempt]
     return bits.to_bytes(len(encoding), "little")
 
 
@@ -109,7 +92,7 @@ class Decoder:
             self._instructions[encoding] = STOP
 
     def _decode_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
-        """Decode each encoding as its spelling, which means the same. Returns those that still fail."""
+        """Decodes each encoding through its equivalent in `spellings`, and returns those that still fail."""
         for features in self._features:
             if encodings:
                 texts = self._disassembler.disassemble(self._gpu, features, spellings)
@@ -145,7 +128,7 @@ class Decoder:
 
 
 class _Decoders:
-    """What a context keeps for one disassembler."""
+    """The decoders that use one disassembler, and the GPUs that it is known to support."""
 
     def __init__(self, disassembler: Disassembler) -> None:
         self.by_target: dict[Target, Decoder] = {}
@@ -153,7 +136,7 @@ class _Decoders:
 
 
 def decoder_for(target: Target, context: Context) -> Decoder:
-    """Only the GPU and the wave size matter to what an encoding means."""
+    """The context's decoder for this GPU and wave size. No other feature changes what an encoding means."""
     plain = get_target(target.gpu, "" if target.wave32 else "+wavefrontsize64")
     disassembler = find_disassembler(context)
     decoders = context.get_for(_Decoders, disassembler).by_target

@@ -18,7 +18,7 @@ _EXECUTABLE: Final = 4
 _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
-_MOST_SHARING: Final = 64
+_MAX_SHARING: Final = 64
 _NOTE_HEADER_SIZE: Final = 12
 
 # Types of symbol.
@@ -40,7 +40,7 @@ def _structures() -> Any:
 
 
 def is_elf64(source: ByteSource) -> bool:
-    """Neither GPU code nor a host for it comes in any other form."""
+    """Whether it is 64-bit and little-endian, as all AMD GPU code and its hosts are."""
     return source.read(0, 6, "the ELF header")[4:] == _LITTLE_ENDIAN_64
 
 
@@ -49,16 +49,16 @@ def is_for_gpu(source: ByteSource) -> bool:
 
 
 class _Names:
-    """A string table. Names may share their ends, but not so much that they would fill the memory."""
+    """A string table. The total length of its names is limited, as overlapping ones could fill memory."""
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self._allowance = _MOST_SHARING * len(content) + (1 << 20)
+        self._budget = _MAX_SHARING * len(content) + (1 << 20)
 
     def at(self, offset: int) -> str:
         end = self._content.find(b"\0", offset)
-        self._allowance -= end - offset
-        if end < 0 or self._allowance < 0:
+        self._budget -= end - offset
+        if end < 0 or self._budget < 0:
             raise InputError("corrupt ELF file: its names do not fit their string table")
         return self._content[offset:end].decode("utf-8", "replace")
 
@@ -150,7 +150,7 @@ class Elf:
         return [section for section in self.sections if section.type in types]
 
     def notes(self, owner: bytes, kind: int) -> list[bytes]:
-        """The content of each such note. One that its section cuts off comes out short."""
+        """The content of each note with this owner and type. A note that is cut off comes back short."""
         found: list[bytes] = []
         sections = self.of_type("SHT_NOTE")
         if sum([section.size for section in sections]) > self._source.size:
@@ -167,7 +167,7 @@ class Elf:
         return found
 
     def symbols(self) -> list[Symbol]:
-        """Those of the full table, or of the dynamic one if the file is stripped."""
+        """The symbols of .symtab, or of .dynsym if the file is stripped."""
         tables = self.of_type("SHT_SYMTAB") or self.of_type("SHT_DYNSYM")
         if not tables:
             return []
@@ -185,7 +185,7 @@ class Elf:
         return symbols
 
     def relocations(self, symbols: list[Symbol], sections: list[Section]) -> dict[int, dict[int, Relocation]]:
-        """What the linker has yet to fill in, in these sections: by section index and then by offset."""
+        """The relocations of these sections, by section index and offset. A linked file has none."""
         found: dict[int, dict[int, Relocation]] = {section.index: {} for section in sections}
         for table in [] if self.is_linked else self.of_type("SHT_RELA", "SHT_REL"):
             places = found.get(self._section(table.info).index)

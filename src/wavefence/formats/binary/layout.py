@@ -26,7 +26,7 @@ class Region:
 
 
 class Layout:
-    """Every section of an unlinked object starts at 0, so here they get addresses one after another."""
+    """Gives each code section an address of its own, since all start at 0 in an unlinked object."""
 
     def __init__(self, file: elf.Elf, target: Target) -> None:
         self.file = file
@@ -83,7 +83,7 @@ class Layout:
         return content.head(symbol.offset, descriptor.VERSION_2_SIZE)
 
     def _unnamed_kernels(self, symbols: list[elf.Symbol]) -> list[elf.Symbol]:
-        """The runtime needs only a kernel's descriptor, so the symbol for its code may be stripped."""
+        """Symbols for the kernels of a stripped file, which keeps only those of their descriptors."""
         names = {symbol.name for symbol in symbols if symbol.section}
         kernels: list[elf.Symbol] = []
         for symbol in symbols if self.file.is_linked else []:
@@ -154,7 +154,7 @@ class Layout:
         self._regions[address].declared_size = max(symbol.size - header_size, 0)
 
     def _share_wave_size(self) -> None:
-        """Other functions have no descriptor, but must match the kernels that call them."""
+        """Gives the kernels' wave size, if they agree, to the functions that have no descriptor."""
         sizes = {symbol.target.wave32 for symbol in self.symbols.values() if symbol.is_kernel}
         if len(sizes) == 1:
             target = self.target.with_wave_size(sizes.pop())
@@ -177,7 +177,7 @@ class Layout:
         return found
 
     def function_after(self, region: Region) -> int:
-        """The address of the function that a region runs on into, unless its size says that it ends."""
+        """The address of the function that a region falls through into, or NOWHERE if its size ends it."""
         end = region.address + region.size
         following = self._regions.get(end)
         is_adjacent = (

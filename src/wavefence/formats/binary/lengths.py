@@ -1,7 +1,7 @@
-"""Where each instruction ends, told from a few bits, so that only distinct ones need be decoded.
+"""Finds each instruction's length from a few bits, so that code can be split before LLVM decodes it.
 
-Source: the "Microcode Formats" chapter of each ISA manual. LLVM must agree on the length of every
-instruction that it decodes, or the word counts as undecodable.
+Source: the "Microcode Formats" chapter of each ISA manual. If LLVM finds another length for an instruction,
+that counts as undecodable.
 """
 
 from typing import Final
@@ -19,7 +19,7 @@ _PROGRAM_CONTROL: Final = 0b101111111  # the prefix of SOPP: branches, waits and
 _LONGEST_CHUNK: Final = 256  # bytes
 
 
-class _LengthRule:
+class _Rule:
     """The instruction has `length` words if a field of one of them has one of these values."""
 
     def __init__(self, length: int, word: int, low_bit: int, width: int, values: list[int]) -> None:
@@ -30,29 +30,29 @@ class _LengthRule:
         self.matches = bytes([value in values for value in range(1 << width)])
 
 
-class _EncodingFormat:
-    def __init__(self, length: int, rules: list[_LengthRule]) -> None:
+class _Format:
+    def __init__(self, length: int, rules: list[_Rule]) -> None:
         self.length = length
-        self.rules = rules  # the first that applies counts
+        self.rules = rules  # the first that matches overrides `length`
 
 
-def _scalar_formats(target: Target) -> dict[str, _EncodingFormat]:
+def _scalar_formats(target: Target) -> dict[str, _Format]:
     wide = [_LITERAL64] if target.has("64-bit-literals") else []
-    one_source = [_LengthRule(2, 0, 0, 8, [_LITERAL]), _LengthRule(3, 0, 0, 8, wide)]
-    two_sources = one_source + [_LengthRule(2, 0, 8, 8, [_LITERAL]), _LengthRule(3, 0, 8, 8, wide)]
+    one_source = [_Rule(2, 0, 0, 8, [_LITERAL]), _Rule(3, 0, 0, 8, wide)]
+    two_sources = one_source + [_Rule(2, 0, 8, 8, [_LITERAL]), _Rule(3, 0, 8, 8, wide)]
     fused = [0x45, 0x46] if target.has("salu-float") else []  # s_fmaak_f32, s_fmamk_f32
     setreg_imm32 = 20 if target.generation in (8, 9) else 21 if target.generation <= 10 else 19
     return {
-        "10": _EncodingFormat(1, two_sources + [_LengthRule(2, 0, 23, 7, fused)]),  # SOP2
-        "1011": _EncodingFormat(1, [_LengthRule(2, 0, 23, 5, [setreg_imm32])]),  # SOPK
-        "101111101": _EncodingFormat(1, one_source),  # SOP1
-        "101111110": _EncodingFormat(1, two_sources),  # SOPC
-        "101111111": _EncodingFormat(1, []),  # SOPP
+        "10": _Format(1, two_sources + [_Rule(2, 0, 23, 7, fused)]),  # SOP2
+        "1011": _Format(1, [_Rule(2, 0, 23, 5, [setreg_imm32])]),  # SOPK
+        "101111101": _Format(1, one_source),  # SOP1
+        "101111110": _Format(1, two_sources),  # SOPC
+        "101111111": _Format(1, []),  # SOPP
     }
 
 
-def _short_vector_format(target: Target) -> _EncodingFormat:
-    """VOP1, VOP2 and VOPC. The opcodes are those of v_fmamk, v_fmaak and their kin."""
+def _short_vector_format(target: Target) -> _Format:
+    """VOP1, VOP2 and VOPC. The opcodes are those of v_fmamk, v_fmaak and the like."""
     extensions: list[int]
     if target.generation < 8:
         extensions, with_constant = [], [0x20, 0x21]
@@ -62,54 +62,50 @@ def _short_vector_format(target: Target) -> _EncodingFormat:
         extensions, with_constant = _DPP + _DPP8 + [_SDWA], [0x20, 0x21, 0x2C, 0x2D, 0x37, 0x38]
     else:
         extensions, with_constant = _DPP + _DPP8, [0x2C, 0x2D, 0x37, 0x38]
-    rules = [_LengthRule(2, 0, 0, 9, extensions + [_LITERAL]), _LengthRule(2, 0, 25, 6, with_constant)]
+    rules = [_Rule(2, 0, 0, 9, extensions + [_LITERAL]), _Rule(2, 0, 25, 6, with_constant)]
     if target.has("64-bit-literals"):
-        rules = [_LengthRule(3, 0, 25, 6, [0x23, 0x24]), _LengthRule(3, 0, 0, 9, [_LITERAL64])] + rules
-    return _EncodingFormat(1, rules)
+        rules = [_Rule(3, 0, 25, 6, [0x23, 0x24]), _Rule(3, 0, 0, 9, [_LITERAL64])] + rules
+    return _Format(1, rules)
 
 
-def _long_formats(target: Target) -> dict[str, _EncodingFormat]:
-    """Those that start with 11 and are not always two words."""
+def _long_formats(target: Target) -> dict[str, _Format]:
+    """The formats whose first bits are 11 and that are not always two words long."""
     if target.generation < 8:
         wide_offset = [_LITERAL] if target.generation == 7 else []
         return {
-            "11000": _EncodingFormat(1, [_LengthRule(2, 0, 0, 9, wide_offset)]),
-            "110010": _EncodingFormat(1, []),
-        }  # SMRD, VINTRP
+            "11000": _Format(1, [_Rule(2, 0, 0, 9, wide_offset)]),  # SMRD
+            "110010": _Format(1, []),  # VINTRP
+        }
     if target.generation < 10:
         scaled = [0x2C] if target.has("gfx950-insts") else []  # v_mfma_scale is two instructions in one
         return {
-            "110101": _EncodingFormat(1, []),
-            "110100111": _EncodingFormat(2, [_LengthRule(4, 0, 16, 7, scaled)]),
+            "110101": _Format(1, []),
+            "110100111": _Format(2, [_Rule(4, 0, 16, 7, scaled)]),
         }
     first_source = [_LITERAL] + (_DPP + _DPP8 if target.generation > 10 else [])
     sources = [
-        _LengthRule(3, 1, 0, 9, first_source),
-        _LengthRule(3, 1, 9, 9, [_LITERAL]),
-        _LengthRule(3, 1, 18, 9, [_LITERAL]),
+        _Rule(3, 1, 0, 9, first_source),
+        _Rule(3, 1, 9, 9, [_LITERAL]),
+        _Rule(3, 1, 18, 9, [_LITERAL]),
     ]
     scaled = [0x35, 0x3A] if target.has("gfx1250-insts") else []  # and so is v_wmma_scale
     formats = {
-        "110101": _EncodingFormat(2, sources),
-        "11001100": _EncodingFormat(2, [_LengthRule(4, 0, 16, 8, scaled)] + sources),
+        "110101": _Format(2, sources),
+        "11001100": _Format(2, [_Rule(4, 0, 16, 8, scaled)] + sources),
     }
     if target.generation == 10:
-        formats["110010"] = _EncodingFormat(1, [])  # VINTRP
-        formats["111100"] = _EncodingFormat(
-            2, [_LengthRule(2 + extra, 0, 1, 2, [extra]) for extra in (1, 2, 3)]
-        )  # MIMG
+        formats["110010"] = _Format(1, [])  # VINTRP
+        formats["111100"] = _Format(2, [_Rule(2 + extra, 0, 1, 2, [extra]) for extra in (1, 2, 3)])  # MIMG
         return formats
-    literals = [_LengthRule(3, word, 0, 9, [_LITERAL]) for word in (0, 1)]
-    formats["110010"] = _EncodingFormat(
-        2, literals + [_LengthRule(3, 0, 22, 4, [1, 2]), _LengthRule(3, 0, 17, 5, [1, 2])]
+    literals = [_Rule(3, word, 0, 9, [_LITERAL]) for word in (0, 1)]
+    formats["110010"] = _Format(
+        2, literals + [_Rule(3, 0, 22, 4, [1, 2]), _Rule(3, 0, 17, 5, [1, 2])]
     )  # VOPD
-    formats["11001110"] = _EncodingFormat(1, [])  # LDSDIR
+    formats["11001110"] = _Format(1, [])  # LDSDIR
     if target.generation == 11:
-        formats["111100"] = _EncodingFormat(2, [_LengthRule(3, 0, 0, 1, [1])])  # MIMG
+        formats["111100"] = _Format(2, [_Rule(3, 0, 0, 1, [1])])  # MIMG
     else:  # VBUFFER, VIMAGE, VSAMPLE, VFLAT, VOPD3
-        formats.update(
-            dict.fromkeys(["110001", "110100", "111001", "111011", "11001111"], _EncodingFormat(3, []))
-        )
+        formats.update(dict.fromkeys(["110001", "110100", "111001", "111011", "11001111"], _Format(3, [])))
     return formats
 
 
@@ -119,7 +115,7 @@ def _prefix_at(code: bytes, offset: int) -> int:
 
 class Lengths:
     def __init__(self, target: Target) -> None:
-        formats = {"0": _short_vector_format(target), "11": _EncodingFormat(2, [])}
+        formats = {"0": _short_vector_format(target), "11": _Format(2, [])}
         formats.update(_scalar_formats(target))
         formats.update(_long_formats(target))
         self._by_prefix = [formats["11"]] * (1 << _PREFIX_BITS)
@@ -127,7 +123,7 @@ class Lengths:
             count = 1 << _PREFIX_BITS - len(prefix)
             first = int(prefix, 2) * count
             useful = [each for each in formats[prefix].rules if any(each.matches)]
-            self._by_prefix[first : first + count] = [_EncodingFormat(formats[prefix].length, useful)] * count
+            self._by_prefix[first : first + count] = [_Format(formats[prefix].length, useful)] * count
 
     def at(self, code: bytes, offset: int) -> int:
         """The length in bytes of the instruction that starts here. The code must be padded."""
@@ -149,7 +145,7 @@ class Lengths:
         return offset
 
     def split(self, code: bytes) -> list[bytes]:
-        """The last encoding may be cut short."""
+        """The encoding of each instruction. The last is short if the code ends inside it."""
         padded = code + PADDING
         encodings: list[bytes] = []
         offset = 0

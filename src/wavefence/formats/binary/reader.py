@@ -57,7 +57,7 @@ def _header_features(file: elf.Elf) -> list[str]:
 
 
 def _file_target(file: elf.Elf, gpu: str, options: ReadOptions) -> Target:
-    """For code that has no kernel descriptor. What the file says comes after `--mattr`, so it wins."""
+    """The target of code that has no kernel descriptor. The header's features override `--mattr`."""
     features = [options.mattr] + _header_features(file)
     return get_target(
         gpu, ",".join(filter(None, features)), _TRIPLES.get(file.os_abi, "amdgcn--"), options.llvm_version

@@ -1,10 +1,11 @@
-"""Runs of bytes that are read piece by piece: a mapped file, a part of one, or what a stream inflates to."""
+"""Random access to bytes with bounds checks: a mapped file, a part of one, or a compressed stream."""
 
 import mmap
 import os
 import stat
+import struct
 from abc import ABC, abstractmethod
-from typing import Final, Protocol
+from typing import Any, Final, Protocol
 
 from wavefence.errors import InputError
 from wavefence.formats.files import read_bytes
@@ -14,7 +15,7 @@ LARGEST_FILE: Final = 64 * GIB
 LARGEST_INFLATED: Final = 16 * GIB
 ZLIB: Final = 0
 ZSTD: Final = 1
-# So little is fed at a time because zstd can make 32 MiB of it.
+# Compressed bytes are fed in steps this small, since zstd can inflate one step to 32 MiB.
 _FEED: Final = 1024
 
 
@@ -32,6 +33,9 @@ class ByteSource(ABC):
         """Exactly these bytes. `what` names them in the error if they are not all there."""
         self.require(offset, size, what)
         return self.fetch(offset, size)
+
+    def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))
 
     def head(self, offset: int, size: int) -> bytes:
         """As many of these bytes as there are."""

@@ -33,17 +33,15 @@ _OFFLOAD_HEADER: Final = "<4xIQQ8x"  # version, size, offset of the entry
 _OFFLOAD_ENTRY: Final = "<8xQQQQ"  # offset and number of the pairs of strings, offset and size of the image
 _PAIR: Final = "<QQ"
 _OFFLOAD_VERSION: Final = 1
-_MOST_PAIRS: Final = 256
+_MAX_PAIRS: Final = 256
 _LONGEST_STRING: Final = 256
 
 
 def _archive_entries(source: ByteSource, is_thin: bool) -> Iterator[tuple[bytes, int, int]]:
-    """Each name, offset and size. Content is padded to an even size; a thin archive has only its tables'."""
+    """The name, offset and size of each entry. In a thin archive only the tables have content."""
     offset = len(ARCHIVE_MAGIC)
     while offset < source.size:
-        name, digits, ending = struct.unpack(
-            _MEMBER_HEADER, source.read(offset, _MEMBER_HEADER_SIZE, "a member's header")
-        )
+        name, digits, ending = source.unpack(_MEMBER_HEADER, offset, "a member's header")
         if ending != b"`\n" or not digits.strip().isdigit():
             raise InputError("corrupt archive: a member's header has no size")
         name, offset = name.rstrip(), offset + _MEMBER_HEADER_SIZE
@@ -81,21 +79,17 @@ class CoffSection(NamedTuple):
     size: int
 
 
-def _unpack_coff(layout: str, source: ByteSource, offset: int) -> tuple[int, ...]:
-    return struct.unpack(layout, source.read(offset, struct.calcsize(layout), "the COFF header"))
-
-
 def _coff_tables(source: ByteSource) -> tuple[int, int, int]:
     """How many sections there are, and the offsets of their headers and of the string table."""
     start = 0
     if source.head(0, 2) == b"\0\0":
-        count, symbols, symbol_count = _unpack_coff(_BIG_COFF_HEADER, source, 0)
+        count, symbols, symbol_count = source.unpack(_BIG_COFF_HEADER, 0, "the COFF header")
         return count, struct.calcsize(_BIG_COFF_HEADER), symbols + symbol_count * _BIG_SYMBOL_SIZE
     if source.head(0, 2) == b"MZ":
         start = int.from_bytes(source.head(_PE_POINTER, 4), "little") + len(_PE_MAGIC)
         if source.head(start - len(_PE_MAGIC), len(_PE_MAGIC)) != _PE_MAGIC:  # a program for DOS
             return 0, 0, 0
-    count, symbols, symbol_count, optional = _unpack_coff(_COFF_HEADER, source, start)
+    count, symbols, symbol_count, optional = source.unpack(_COFF_HEADER, start, "the COFF header")
     return count, start + struct.calcsize(_COFF_HEADER) + optional, symbols + symbol_count * _SYMBOL_SIZE
 
 
@@ -125,17 +119,13 @@ def _string(source: ByteSource, offset: int) -> str:
 def read_offload_binary(source: ByteSource) -> tuple[OffloadImage, int]:
     """The image of the offload binary that the source starts with, and that binary's size."""
     what = "the offload binary"
-    version, size, entry = struct.unpack(
-        _OFFLOAD_HEADER, source.read(0, struct.calcsize(_OFFLOAD_HEADER), what)
-    )
+    version, size, entry = source.unpack(_OFFLOAD_HEADER, 0, what)
     if version != _OFFLOAD_VERSION:
         raise InputError(f"version {version} of the offload binary format is not known")
     whole = Window(source, 0, size, what)
-    pairs, count, offset, length = struct.unpack(
-        _OFFLOAD_ENTRY, whole.read(entry, struct.calcsize(_OFFLOAD_ENTRY), what)
-    )
+    pairs, count, offset, length = whole.unpack(_OFFLOAD_ENTRY, entry, what)
     whole.require(offset, length, f"{what}'s image")
-    if count > _MOST_PAIRS:
+    if count > _MAX_PAIRS:
         raise InputError(f"corrupt offload binary: it claims {count:,} strings")
     table = struct.iter_unpack(_PAIR, whole.read(pairs, count * struct.calcsize(_PAIR), what))
     strings = {_string(whole, key): _string(whole, value) for key, value in table}

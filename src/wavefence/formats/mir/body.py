@@ -16,11 +16,11 @@ from wavefence.isa.registers import VCC, VCC_HI, VCC_LO
 _LABEL: Final = re.compile(r'bb\.(\d+)(\.(?:"[^"]*"|[-\w$.]+))?\s*(?:\((.*)\))?\s*:\s*(.*)')
 _LABEL_ATTRIBUTES: Final = ("%ir-block", "machine-block", "ir-block", "landing", "inlineasm", "eh", "align")
 _BRACE: Final = re.compile(r"!\{[^}]*\}|[{}]")
-_CERTAIN: Final = 1 << 31  # a probability of one
+_PROBABILITY_ONE: Final = 1 << 31
 
 
 class BlockHead:
-    """What stands before a block's instructions."""
+    """A block's label, successors and live-ins, kept so that they can be printed again."""
 
     def __init__(self, number: int, label: str, line: int) -> None:
         self.number = number
@@ -51,8 +51,8 @@ def implied_successors(block: Block, next_number: int) -> list[int]:
 def _normalized(weights: list[int]) -> list[int]:
     total = sum(weights)
     if total == 0:
-        return [(_CERTAIN + len(weights) // 2) // len(weights) for _ in weights]
-    return [(weight * _CERTAIN + total // 2) // total for weight in weights]
+        return [(_PROBABILITY_ONE + len(weights) // 2) // len(weights) for _ in weights]
+    return [(weight * _PROBABILITY_ONE + total // 2) // total for weight in weights]
 
 
 def _attribute_rank(attribute: str) -> int:
@@ -115,7 +115,7 @@ class BodyReader:
                 instruction = known.get(text)
                 if instruction is None or not self.heads:
                     self._line = first_line + position
-                    if not (self._instructions.printed_by_llc and self.heads and self._read_usual(text)):
+                    if not (self._instructions.printed_by_llc and self.heads and self._read_fast(text)):
                         self._read_line(text)
                 else:
                     self._sites.append(Site(instruction, first_line + position, self._in_bundle))
@@ -126,14 +126,14 @@ class BodyReader:
         if self._function.target.wave32 and not self._instructions.printed_by_llc:
             _narrow_vcc(self._function)
 
-    def _read_usual(self, text: str) -> bool:
+    def _read_fast(self, text: str) -> bool:
         if text == "}" and self._in_bundle:
             self._in_bundle = False
             return True
         if not text or text.startswith(("bb.", "liveins:", "successors:")):
             return False
         opens = text.endswith(" {") and not self._in_bundle
-        instruction = self._lines.read_usual(text[:-2] if opens else text)
+        instruction = self._lines.read_fast(text[:-2] if opens else text)
         if instruction is None:
             return False
         self._sites.append(Site(instruction, self._line, self._in_bundle))
@@ -218,7 +218,7 @@ class BodyReader:
                 raise InputError(f"expected a block, not '{item}'")
             head.successors.append(self._instructions.numbering.block(reference))
             head.probabilities.append(whole_number(weight.rstrip(")")) if weight else 0)
-            if not 0 <= head.probabilities[-1] < 2 * _CERTAIN:
+            if not 0 <= head.probabilities[-1] < 2 * _PROBABILITY_ONE:
                 raise InputError(f"the weight of {reference} does not fit in 32 bits")
         if not self._instructions.printed_by_llc or not any(head.probabilities):
             head.probabilities = _normalized(head.probabilities)
@@ -233,7 +233,7 @@ class BodyReader:
             self._line = head.line
             if not head.lists_successors:
                 head.successors = implied_successors(block, number_after(self.heads, block))
-                head.probabilities = [_CERTAIN // len(head.successors) for _ in head.successors]
+                head.probabilities = [_PROBABILITY_ONE // len(head.successors) for _ in head.successors]
             for number in head.successors:
                 if number not in blocks:
                     raise InputError(f"there is no block %bb.{number}")
@@ -241,7 +241,7 @@ class BodyReader:
             self._require_edges(block, head)
 
     def _require_edges(self, block: Block, head: BlockHead) -> None:
-        """An analysis would miss the path of a branch that the list of successors leaves out."""
+        """Refuses a branch to a block that is not a listed successor: analyses would miss that path."""
         for site in reversed(block.sites[-2:]):
             instruction = site.instruction
             if not instruction.opcode.name.startswith(("S_BRANCH", "S_CBRANCH")):

@@ -37,7 +37,7 @@ class _Entry:
 
 
 class HeaderReader:
-    """For the functions of one file, which have nearly all of their headers' lines in common."""
+    """Reads the headers of one file. Nearly all lines repeat between functions, so each is cached."""
 
     def __init__(self) -> None:
         self._entries: dict[str, list[_Entry]] = {}  # by line
@@ -99,7 +99,7 @@ def _with_ids(header: str, key: str, backwards: bool) -> str:
 
 
 class Numbering:
-    """The base class changes nothing, and so serves all functions that llc printed."""
+    """The identity numbering, for functions that llc printed."""
 
     def block(self, reference: str) -> int:
         return whole_number(reference.split(".")[1])
@@ -121,6 +121,8 @@ class Numbering:
 
 
 class Renumbering(Numbering):
+    """Numbers the blocks, stack objects and virtual registers of a hand-written function as llc does."""
+
     def __init__(self, header: str, body: list[str]) -> None:
         lines = [without_comments(line) for line in body]
         labels = [re.match(r"bb\.([0-9]{1,40})", line) for line in lines if line.startswith("bb.")]
@@ -173,13 +175,13 @@ class Renumbering(Numbering):
         return name in self._defined
 
     def header(self, text: str) -> str:
-        """It must go by the same numbers as the body."""
+        """The header with the same new numbers as the body."""
         for key in ("stack", "fixedStack", "registers"):
             text = _with_ids(text, key, key == "fixedStack")
         return re.sub(_IN_HEADER, self._header_reference, text) if "%" in text else text
 
     def _header_reference(self, match: re.Match[str]) -> str:
-        """What names nothing stays as it is: llc itself prints a stale `scavengeFI`."""
+        """Renumbers a reference. A dangling one is kept, since llc itself prints a stale `scavengeFI`."""
         sort, number = match.groups("")
         if not sort:
             return self.register_name(match[0])

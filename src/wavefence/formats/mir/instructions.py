@@ -32,14 +32,14 @@ _NUMBER_SLOTS: Final = ("simm16", "offset", "cpol", "gds", "dmask", "tfe", "lwe"
 
 # With no string, comment, bracket or note, text can be cut at any comma.
 _PLAIN: Final = re.compile(r"[-\w$%., ]*")
-_UNUSUAL: Final = "this line needs lexing"
+_NEEDS_LEXING: Final = "this line needs lexing"
 
 
 class InstructionReader:
-    """Reads each distinct operand once.
+    """Parses instructions, and caches each distinct operand.
 
-    Hand-written lines are brought into the form that llc gives them, which depends on their
-    function. Lines that llc printed are taken as they are, so one reader serves a whole file.
+    Hand-written lines are normalized as llc would, which depends on their function. Lines that llc printed
+    need no change, so one reader serves all such functions of a file.
     """
 
     def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction) -> None:
@@ -60,24 +60,24 @@ class InstructionReader:
         operands: list[Operand] = []
         if equals >= 0:
             self.add_operands(line[:equals].split(","), True, operands)
-        flags, code, rest = _split_opcode(line[equals + 1 : end])
-        is_simple = "(" not in rest and '"' not in rest and code.name != "CFI_INSTRUCTION"
+        flags, opcode, rest = _split_opcode(line[equals + 1 : end])
+        is_simple = "(" not in rest and '"' not in rest and opcode.name != "CFI_INSTRUCTION"
         pieces = (rest.split(",") if is_simple else split_list(rest)) if rest else []
         notes: list[str] = []
         while pieces and pieces[-1].lstrip().startswith(_NOTES):
             notes.insert(0, " ".join(pieces.pop().split()))
-        if code.name == "CFI_INSTRUCTION":
+        if opcode.name == "CFI_INSTRUCTION":
             operands.append(op.symbol(", ".join(pieces)))
         else:
             self.add_operands(pieces, False, operands)
-        instruction = self.assemble(code, operands)
+        instruction = self.assemble(opcode, operands)
         if flags:
             instruction.flags = flags
         if notes:
             instruction.notes = notes
         if end < len(line):
             instruction.memory = self.memory(line[end + 2 :])
-        if self.printed_by_llc and not code.kind & kinds.INLINE_ASM:
+        if self.printed_by_llc and not opcode.kind & kinds.INLINE_ASM:
             instruction.text = line
         return instruction
 
@@ -95,54 +95,59 @@ class InstructionReader:
             accesses = self._accesses[text] = self._access_reader.read(self.numbering.stack_names(text))
         return accesses
 
-    def assemble(self, code: Opcode, operands: list[Operand]) -> Instruction:
-        if code.kind & kinds.INLINE_ASM:
-            instruction = Instruction(code, inline_asm_operands(operands))
+    def assemble(self, opcode: Opcode, operands: list[Operand]) -> Instruction:
+        if opcode.kind & kinds.INLINE_ASM:
+            instruction = Instruction(opcode, inline_asm_operands(operands))
             instruction.kind |= inline_asm_kind(operands)
             return instruction
         if not self.printed_by_llc:
-            operands = self._as_llc_reads(code, operands)
-        wanted = len(code.slots)
+            operands = self._normalized(opcode, operands)
+        wanted = len(opcode.slots)
         if wanted and (len(operands) < wanted or operands[wanted - 1].flags & op.IMPLICIT):
-            raise InputError(f"{code.name} has too few operands: it takes {wanted}")
-        if code.results and not operands[code.results - 1].flags & op.DEF:
-            raise InputError(f"{code.name} has too few results: it gives {code.results}")
-        return Instruction(code, operands)
+            raise InputError(f"{opcode.name} has too few operands: it takes {wanted}")
+        if opcode.results and not operands[opcode.results - 1].flags & op.DEF:
+            raise InputError(f"{opcode.name} has too few results: it gives {opcode.results}")
+        return Instruction(opcode, operands)
 
-    def _as_llc_reads(self, code: Opcode, operands: list[Operand]) -> list[Operand]:
+    def _normalized(self, opcode: Opcode, operands: list[Operand]) -> list[Operand]:
+        """Checks hand-written operands, and orders and flags them as llc's parser does."""
         explicit = [operand for operand in operands if not operand.is_implicit]
         implicit = [operand for operand in operands if operand.is_implicit]
-        if len(explicit) > len(code.slots) and "variadic" not in code.traits and not code.kind & kinds.CALL:
-            raise InputError(f"{code.name} has too many operands: it takes {len(code.slots)}")
-        if len(explicit) >= len(code.slots) and not code.kind & kinds.CALL:
-            _require_implicit(code.implicit_defs, op.DEF, operands)
-            _require_implicit(code.implicit_uses, 0, operands)
-        for position, slot in enumerate(code.slots[: len(explicit)]):
+        if (
+            len(explicit) > len(opcode.slots)
+            and "variadic" not in opcode.traits
+            and not opcode.kind & kinds.CALL
+        ):
+            raise InputError(f"{opcode.name} has too many operands: it takes {len(opcode.slots)}")
+        if len(explicit) >= len(opcode.slots) and not opcode.kind & kinds.CALL:
+            _require_implicit(opcode.implicit_defs, op.DEF, operands)
+            _require_implicit(opcode.implicit_uses, 0, operands)
+        for position, slot in enumerate(opcode.slots[: len(explicit)]):
             operand = explicit[position]
-            _require_fit(code, slot, operand)
+            _require_fit(opcode, slot, operand)
             if slot.early_clobber:
                 explicit[position] = operand.with_flags(operand.flags | op.EARLY_CLOBBER)
             elif operand.text == f"(tied-def {slot.tied_to})" and not any(each.text for each in implicit):
                 explicit[position] = op.use(operand.register, operand.flags)
-        return [_renamable_if_allowed(code, each) for each in explicit + implicit]
+        return [_renamable_if_allowed(opcode, each) for each in explicit + implicit]
 
 
-def _renamable_if_allowed(code: Opcode, operand: Operand) -> Operand:
+def _renamable_if_allowed(opcode: Opcode, operand: Operand) -> Operand:
     if (
         operand.flags & op.RENAMABLE
-        and ("fixed-results" if operand.is_def else "fixed-sources") in code.traits
+        and ("fixed-results" if operand.is_def else "fixed-sources") in opcode.traits
     ):
         return operand.with_flags(operand.flags & ~op.RENAMABLE)
     return operand
 
 
-def _require_fit(code: Opcode, slot: Slot, operand: Operand) -> None:
-    """Passes would read a number as no register, and a register as 0."""
+def _require_fit(opcode: Opcode, slot: Slot, operand: Operand) -> None:
+    """Refuses a number in a register's slot and the reverse, which the passes would silently misread."""
     if slot.register_class:
         if operand.kind in (op.IMMEDIATE, op.BLOCK, op.MASK) and slot.name in _REGISTER_SLOTS:
-            raise InputError(f"{code.name} takes a register as its {slot.name}, not {operand}")
+            raise InputError(f"{opcode.name} takes a register as its {slot.name}, not {operand}")
     elif operand.kind == op.REGISTER and slot.name in _NUMBER_SLOTS:
-        raise InputError(f"{code.name} takes no register as its {slot.name}")
+        raise InputError(f"{opcode.name} takes no register as its {slot.name}")
 
 
 def _require_implicit(wanted: list[Register], is_def: int, operands: list[Operand]) -> None:
@@ -163,19 +168,19 @@ def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
         if words[0][0].isupper() or words[0] not in _FLAGS:
             break
         flags.append(words[0])
-    code = find_opcode(words[0])
-    if code is None:
+    opcode = find_opcode(words[0])
+    if opcode is None:
         raise InputError(f"unknown opcode '{words[0]}'")
-    return [flag for flag in _FLAGS if flag in flags] if len(flags) > 1 else flags, code, text.rstrip()
+    return [flag for flag in _FLAGS if flag in flags] if len(flags) > 1 else flags, opcode, text.rstrip()
 
 
 class _OpcodePart:
     """A line from its `=` to its first comma: flags, opcode and first operand."""
 
     def __init__(self, text: str, reader: InstructionReader) -> None:
-        self.flags, self.code, first = _split_opcode(text)
-        if self.code.kind & kinds.INLINE_ASM or self.code.name == "CFI_INSTRUCTION":
-            raise InputError(_UNUSUAL)
+        self.flags, self.opcode, first = _split_opcode(text)
+        if self.opcode.kind & kinds.INLINE_ASM or self.opcode.name == "CFI_INSTRUCTION":
+            raise InputError(_NEEDS_LEXING)
         self.operands: list[Operand] = []
         reader.add_operands([first] if first else [], False, self.operands)
 
@@ -191,8 +196,8 @@ class LineReader:
         self._results: dict[str, list[Operand]] = {}
         self._sources: dict[str, list[Operand]] = {}
 
-    def read_usual(self, text: str) -> Instruction | None:
-        """An instruction as llc prints most. None for any other line, right or wrong."""
+    def read_fast(self, text: str) -> Instruction | None:
+        """Parses a plain line that llc printed. None if the general reader must parse or refuse it."""
         try:
             return self._read(text)
         except InputError:
@@ -212,12 +217,12 @@ class LineReader:
             operands.append(self._operands(pieces[position], False)[0])
         if implicit >= 0:
             operands.extend(self._operands(text[implicit + 1 : end], False))
-        instruction = self.instructions.assemble(part.code, operands)
+        instruction = self.instructions.assemble(part.opcode, operands)
         instruction.flags = part.flags
         instruction.text = text
         if colons >= 0:
             if ";" in text:
-                raise InputError(_UNUSUAL)
+                raise InputError(_NEEDS_LEXING)
             instruction.memory = self.instructions.memory(text[colons + 2 :])
         return instruction
 
@@ -233,5 +238,5 @@ class LineReader:
 
 def _plain(text: str) -> str:
     if _PLAIN.fullmatch(text) is None:
-        raise InputError(_UNUSUAL)
+        raise InputError(_NEEDS_LEXING)
     return text

@@ -51,7 +51,7 @@ def _space_of_first_pointer(text: str) -> int:
 
 
 def _value_of(typed: str) -> str:
-    """From `ptr addrspace(1) %out` to the spelling that memory operands use."""
+    """Turns `ptr addrspace(1) %out` into `%ir.out`, as a memory operand spells it."""
     match = re.search(rf"([%@])({_NAME})$", typed)
     if match is None:
         return f"`{typed}`"
@@ -59,7 +59,7 @@ def _value_of(typed: str) -> str:
 
 
 def _aliasee(definition: str) -> str:
-    """What a global is another name for. Nothing if it is no alias, or the linker may replace it."""
+    """The target of an alias. Empty if this global is no alias, or the linker may replace it."""
     match = re.match(_ALIAS, definition)
     if match is None or any(word in _REPLACEABLE_LINKAGES for word in match[1].split()):
         return ""

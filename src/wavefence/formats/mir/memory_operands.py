@@ -1,4 +1,4 @@
-"""Memory operands: the list after `::`."""
+"""Parses MIR's memory operands, the list after `::`, and respells hand-written ones as llc prints them."""
 
 import re
 from typing import Final

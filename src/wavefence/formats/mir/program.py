@@ -27,9 +27,7 @@ def _first_virtual_register(function: Function) -> Gap | None:
 class MirProgram(Program):
     def __init__(self, text: str, name: str, options: ReadOptions, context: Context) -> None:
         mir_options = MirOptions(options.mcpu, options.mattr, llvm_version=options.llvm_version)
-        self._functions = [
-            each.code for each in read_mir(text.removeprefix("\ufeff"), name, mir_options, context).functions
-        ]
+        self._functions = [each.code for each in read_mir(text, name, mir_options, context).functions]
         self._lines = text.split("\n")
         super().__init__(name, self._functions[0].target.gpu if self._functions else options.mcpu)
         if not any(block.sites for function in self._functions for block in function.blocks):

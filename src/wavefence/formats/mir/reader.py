@@ -20,7 +20,7 @@ _SPACE: Final = 32
 
 
 class MirOptions:
-    """What the command line says. As in llc, a function's own attributes come first."""
+    """The command line's options. As in llc, a function's own attributes override them."""
 
     def __init__(
         self, gpu: str = "", mattr: str = "", triple: str = "", llvm_version: int = 0, optimized: bool = True
@@ -71,7 +71,7 @@ def _is_document_marker(line: str) -> bool:
 
 
 def _outdent(lines: list[str], start: int, end: int) -> None:
-    """YAML lets a whole document be indented."""
+    """Removes the indent of a whole document, which YAML allows."""
     while _is_blank_or_comment(lines[start]):
         start += 1
     indent = " " * (len(lines[start]) - len(lines[start].lstrip(" ")))
@@ -86,7 +86,7 @@ class _FileReader:
         text = text.removeprefix("\ufeff")
         text = text.replace("\r\n", "\n") if "\r" in text else text
         self._text = text
-        self._lines: list[str] = []  # of the document in hand
+        self._lines: list[str] = []  # of the current document
         self._lines_before = 0
         self._last_line = (0, "")  # that is not blank or a comment, with its number
         self._options = options
@@ -99,7 +99,7 @@ class _FileReader:
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
-        """One document at a time, so that the memory for its lines serves the next."""
+        """Splits one document at a time into lines, which bounds the memory that they take."""
         start = 0
         while start <= len(self._text):
             end = self._text.find("\n---", start)

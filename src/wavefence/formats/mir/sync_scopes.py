@@ -3,7 +3,7 @@
 MIR does not say. LLVM numbers scopes in the order in which it meets their names, so for a file that
 was written by hand, that is their order in the file. In what llc printed, the numbers date from
 the original IR, and passes have since moved or dropped some of the names. llc would read such a
-file back with the wrong scopes; we hold the numbers against the fences that are still in the IR.
+file back with the wrong scopes; we match the numbers with the fences that are still in the IR.
 """
 
 import re
@@ -129,4 +129,4 @@ class SyncScopes:
     def _correct(self) -> None:
         for number, names in _possible_names(self._text, self.ir_lines).items():
             if names and self._names.get(number) not in names:
-                self._names[number] = min(sorted(names), key=_width_rank)  # in doubt, the safest
+                self._names[number] = min(sorted(names), key=_width_rank)  # the widest is safe

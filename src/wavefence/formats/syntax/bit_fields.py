@@ -69,7 +69,7 @@ class Fields:
         return f"{name}({value})"
 
     def spell(self, immediate: int) -> str:
-        """By field, unless there is none to name or a value that no field can say."""
+        """The named fields that differ from `idle`, or a plain number if names cannot express it."""
         names = [name for name, field in self.by_name.items() if (immediate ^ self.idle) & field.mask]
         if not names:
             return "0" if immediate == 0 else hex(immediate)

@@ -42,7 +42,7 @@ _UNUSED: Final = use(NO_REGISTER)
 
 
 class FormMatch:
-    """For each token, its place if it is an operand, or else the slot that it fills as a modifier."""
+    """How tokens fit a form: each operand has an entry in `places`, and each modifier one in `slots`."""
 
     def __init__(self, form: Form, count: int) -> None:
         self.form = form
@@ -50,8 +50,8 @@ class FormMatch:
         self.slots = [NO_SLOT] * count
 
 
-def modifiers_slot(code: Opcode, position: int) -> int:
-    return code.positions.get(code.slots[position].name + "_modifiers", NO_SLOT)
+def modifiers_slot(opcode: Opcode, position: int) -> int:
+    return opcode.positions.get(opcode.slots[position].name + "_modifiers", NO_SLOT)
 
 
 def _register_fits(register: registers.Register, place: Place) -> bool:
@@ -71,12 +71,12 @@ def _register_fits(register: registers.Register, place: Place) -> bool:
     return register.count * 16 == max(place.bits, 32)
 
 
-def _fits(token: Token, place: Place, code: Opcode) -> bool:
+def _fits(token: Token, place: Place, opcode: Opcode) -> bool:
     register = token.operand.register
     if place.fixed:
         names = (token.word, register.name, register.name.removesuffix("_lo"))
         return place.fixed in names and not token.source_bits
-    if token.source_bits and modifiers_slot(code, place.position) == NO_SLOT:
+    if token.source_bits and modifiers_slot(opcode, place.position) == NO_SLOT:
         return False
     if place.accepts & _NAMED_OPERANDS:
         return token.kind != tokens.REGISTER or register is registers.NULL
@@ -87,61 +87,63 @@ def _fits(token: Token, place: Place, code: Opcode) -> bool:
     if token.kind == tokens.LIST or not place.accepts & syntax.CONSTANTS:
         return False
     if token.kind == tokens.REAL:
-        return place.number_type != "" or code.slots[place.position].name == "imm"
+        return place.number_type != "" or opcode.slots[place.position].name == "imm"
     return not place.accepts & syntax.BYTES_ONLY or 0 <= token.operand.value < 256
 
 
 def _place_operands(match: FormMatch, given: list[Token], operands: list[int]) -> bool:
-    code = match.form.opcode
+    opcode = match.form.opcode
     places = match.form.template.places
-    if len(operands) < len(places):  # vcc may go unsaid, as may a last offset
+    if len(operands) < len(places):  # vcc and a trailing offset may be omitted
         places = [each for each in places if each.fixed != "vcc" and not each.accepts & syntax.OPTIONAL]
     if len(operands) != len(places):
         return False
     for at, place in zip(operands, places, strict=True):
-        if not _fits(given[at], place, code):
+        if not _fits(given[at], place, opcode):
             return False
         match.places[at] = place
     return True
 
 
-def _has_no_slot_for(word: str, code: Opcode) -> bool:
-    """Whether the encoding takes this modifier, though MIR's opcode keeps it nowhere or elsewhere."""
+def _has_no_slot_for(word: str, opcode: Opcode) -> bool:
+    """Whether the modifier is legal, although the opcode has no operand of that name."""
     if word in modifiers.PER_SOURCE:
-        return code.kind & (kinds.VOP3 | kinds.VOP3P | kinds.VINTERP) != 0
-    return word.startswith("no") or (word == "fi" and code.kind & kinds.DPP != 0)
+        return opcode.kind & (kinds.VOP3 | kinds.VOP3P | kinds.VINTERP) != 0
+    return word.startswith("no") or (word == "fi" and opcode.kind & kinds.DPP != 0)
 
 
 def _place_modifiers(match: FormMatch, given: list[Token]) -> bool:
-    code, template = match.form.opcode, match.form.template
+    opcode, template = match.form.opcode, match.form.template
     written = [place.position for place in template.places]
     missing = template.words.copy()
     cache_policy = 0
     for at, token in enumerate(given):
         if match.places[at] is not None:
             continue
-        slots = [code.positions[name] for name in modifiers.slots_of(token.word) if name in code.positions]
-        if slots and slots[0] not in written and not code.slots[slots[0]].register_class:
+        slots = [
+            opcode.positions[name] for name in modifiers.slots_of(token.word) if name in opcode.positions
+        ]
+        if slots and slots[0] not in written and not opcode.slots[slots[0]].register_class:
             match.slots[at] = slots[0]
-            if code.slots[slots[0]].name == "cpol":
+            if opcode.slots[slots[0]].name == "cpol":
                 cache_policy |= token.setting.value
-        elif token.word not in missing and not _has_no_slot_for(token.word, code):
+        elif token.word not in missing and not _has_no_slot_for(token.word, opcode):
             return False
         if token.word in missing:
             missing.remove(token.word)
-    if not code.kind & (kinds.VOP3 | kinds.VOP3P) and "dpp8" in [token.word for token in given]:
+    if not opcode.kind & (kinds.VOP3 | kinds.VOP3P) and "dpp8" in [token.word for token in given]:
         missing += ["_e64" for token in given if token.source_bits]  # the short DPP8 has no bits for them
-    control = code.positions.get("dpp_ctrl", code.positions.get("dpp8", NO_SLOT))
+    control = opcode.positions.get("dpp_ctrl", opcode.positions.get("dpp8", NO_SLOT))
     if missing or (control != NO_SLOT and control not in match.slots):
         return False
     # An atomic returns a value if the first bit of its cache policy is set.
-    if "cpol" in code.positions and code.kind & kinds.ATOMIC and not code.kind & kinds.IMAGE:
-        return (code.kind & kinds.ATOMIC_RETURN != 0) == (cache_policy & 1 != 0)
+    if "cpol" in opcode.positions and opcode.kind & kinds.ATOMIC and not opcode.kind & kinds.IMAGE:
+        return (opcode.kind & kinds.ATOMIC_RETURN != 0) == (cache_policy & 1 != 0)
     return True
 
 
 def find_match(forms: list[Form], given: list[Token]) -> FormMatch | None:
-    """A word such as `done` or `lds` is a modifier if it can be, and otherwise a symbol."""
+    """The first form that the tokens fit. A word such as `done` is tried as a modifier, then as a symbol."""
     candidates = [at for at, token in enumerate(given) if token.kind != tokens.MODIFIER]
     count = len(candidates)
     while count and given[candidates[count - 1]].word not in ("", "off"):
@@ -156,6 +158,8 @@ def find_match(forms: list[Form], given: list[Token]) -> FormMatch | None:
 
 
 class _TokenStep:
+    """How to put one token into the operand list."""
+
     def __init__(self, action: int, position: int) -> None:
         self.action = action
         self.position = position
@@ -165,7 +169,7 @@ class _TokenStep:
 
 
 def _constant(token: Token, step: _TokenStep) -> Operand:
-    """As MIR has it: 32 bits or fewer as a signed number, and a literal double in full."""
+    """A constant as MIR stores it: signed if it has up to 32 bits, and a double with all 64."""
     operand, number_type = token.operand, step.number_type
     if token.kind == tokens.REAL:
         return immediate(real_bits(token.real, number_type))
@@ -184,21 +188,21 @@ def _constant(token: Token, step: _TokenStep) -> Operand:
     return operand if held == value else immediate(held)
 
 
-def _with_or_without_m0(code: Opcode, target: Target, given: list[Token]) -> Opcode:
+def _with_or_without_m0(opcode: Opcode, target: Target, given: list[Token]) -> Opcode:
     """From gfx9 on, only an access to GDS reads m0."""
-    if not code.kind & kinds.DS:
-        return code
-    name = code.name.removesuffix("_gfx9")
+    if not opcode.kind & kinds.DS:
+        return opcode
+    name = opcode.name.removesuffix("_gfx9")
     reads_m0 = target.generation < 9 or "gds" in [token.word for token in given]
-    return find_opcode(name if reads_m0 else name + "_gfx9") or code
+    return find_opcode(name if reads_m0 else name + "_gfx9") or opcode
 
 
 class InstructionBuilder:
-    """Works out once all that token lists of the same shapes have in common."""
+    """Builds instructions from token lists of one shape, so that the form is matched only once."""
 
     def __init__(self, match: FormMatch, given: list[Token], target: Target) -> None:
-        code = self.opcode = _with_or_without_m0(match.form.opcode, target, given)
-        self.wave_size = 32 if "_w32" in code.name else 64 if "_w64" in code.name else 0  # that it implies
+        opcode = self.opcode = _with_or_without_m0(match.form.opcode, target, given)
+        self.wave_size = 32 if "_w32" in opcode.name else 64 if "_w64" in opcode.name else 0  # 0 for either
         self.has_symbol = False
         self._steps = [self._step(match, at, token) for at, token in enumerate(given)]
         for token, place in zip(given, match.places, strict=True):  # `a16` is also a modifier
@@ -206,18 +210,18 @@ class InstructionBuilder:
                 raise InputError(f"{target.gpu} has no accumulation registers")
         self._blank = self._blank_operands(target)
         self._sources = [
-            code.positions.get(name + "_modifiers", NO_SLOT) for name in ("src0", "src1", "src2")
+            opcode.positions.get(name + "_modifiers", NO_SLOT) for name in ("src0", "src1", "src2")
         ]
-        self._source_count = len([name for name in ("src0", "src1", "src2") if name in code.positions])
+        self._source_count = len([name for name in ("src0", "src1", "src2") if name in opcode.positions])
         written = [place.position for place in match.form.template.places]
-        # A register that is not written is that of a result, which is read as well.
+        # A source that the syntax omits is tied to a result, and has its register.
         self._copies = [
             [position, max(slot.tied_to, 0)]
-            for position, slot in enumerate(code.slots)
-            if slot.register_class and position >= code.results and position not in written
+            for position, slot in enumerate(opcode.slots)
+            if slot.register_class and position >= opcode.results and position not in written
         ]
-        if "packed" in code.traits and "op_sel_hi" not in [token.word for token in given]:
-            self._spread(self._blank, "op_sel_hi", 7 if "op_sel_hi" in code.positions else 0)
+        if "packed" in opcode.traits and "op_sel_hi" not in [token.word for token in given]:
+            self._spread(self._blank, "op_sel_hi", 7 if "op_sel_hi" in opcode.positions else 0)
 
     def _step(self, match: FormMatch, at: int, token: Token) -> _TokenStep:
         place = match.places[at]
@@ -231,7 +235,7 @@ class InstructionBuilder:
         return _TokenStep(_ADD_BITS if match.slots.index(position) < at else _SET, position)
 
     def _operand_step(self, place: Place, token: Token) -> _TokenStep:
-        code, register = self.opcode, token.operand.register
+        opcode, register = self.opcode, token.operand.register
         if (place.fixed == "vcc" or place.accepts & syntax.LANE_MASK) and register is not registers.NULL:
             self.wave_size = 16 * register.count or self.wave_size
         if place.fixed or (token.word == "off" and place.accepts & syntax.OFF):
@@ -239,30 +243,30 @@ class InstructionBuilder:
         step = _TokenStep(_CONSTANT, place.position)
         step.accepts = place.accepts
         step.number_type = place.number_type
-        if place.accepts & (syntax.EXPORT_TARGET | syntax.INTERPOLATION_SLOT | syntax.ATTRIBUTE):
+        if place.accepts & _NAMED_OPERANDS:
             step.action = _NAMED
         elif token.kind == tokens.REGISTER:
-            step.action = _WRITE if place.position < code.results else _READ
-        elif code.slots[place.position].name == "simm16":
-            is_signed = place.accepts & syntax.LABEL != 0 or code.name.endswith("_I32")
+            step.action = _WRITE if place.position < opcode.results else _READ
+        elif opcode.slots[place.position].name == "simm16":
+            is_signed = place.accepts & syntax.LABEL != 0 or opcode.name.endswith("_I32")
             step.number_type = "simm16" if is_signed else "uimm16"
         self.has_symbol |= step.action == _CONSTANT and token.kind == tokens.SYMBOLIC
         if token.source_bits:
-            step.modifiers = modifiers_slot(code, place.position)
+            step.modifiers = modifiers_slot(opcode, place.position)
         return step
 
     def _blank_operands(self, target: Target) -> list[Operand]:
-        code = self.opcode
+        opcode = self.opcode
         blank: list[Operand] = []
-        for position, slot in enumerate(code.slots):
+        for position, slot in enumerate(opcode.slots):
             if not slot.register_class:
                 default = modifiers.DEFAULTS.get(slot.name, 0)
                 blank.append(immediate(default) if default else _ZERO)
             else:  # SDWA's comparisons on gfx8 have a slot for vcc
-                blank.append(define(target.vcc) if position < code.results else _UNUSED)
-        for register in code.implicit_defs:
+                blank.append(define(target.vcc) if position < opcode.results else _UNUSED)
+        for register in opcode.implicit_defs:
             blank.append(define(target.vcc if register is registers.VCC else register, IMPLICIT))
-        for register in code.implicit_uses:
+        for register in opcode.implicit_uses:
             blank.append(use(target.vcc if register is registers.VCC else register, IMPLICIT))
         return blank
 
@@ -294,13 +298,13 @@ class InstructionBuilder:
 
     def _spread(self, operands: list[Operand], name: str, bits: int) -> None:
         """A list such as `op_sel:[0,1]` has an element for each source, and then one for the result."""
-        code = self.opcode
-        if name in code.positions:
-            operands[code.positions[name]] = immediate(bits)
+        opcode = self.opcode
+        if name in opcode.positions:
+            operands[opcode.positions[name]] = immediate(bits)
         for number, position in enumerate(self._sources):
             if position != NO_SLOT and bits >> number & 1:
                 _add_bits(operands, position, modifiers.PER_SOURCE[name])
-        selects_result = name == "op_sel" and not code.kind & kinds.VOP3P and self._sources[0] != NO_SLOT
+        selects_result = name == "op_sel" and not opcode.kind & kinds.VOP3P and self._sources[0] != NO_SLOT
         if selects_result and bits >> self._source_count & 1:
             _add_bits(operands, self._sources[0], modifiers.OP_SEL_HI)
 

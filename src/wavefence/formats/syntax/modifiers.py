@@ -90,7 +90,7 @@ def flag_value(word: str) -> int:
 
 
 def slots_of(name: str) -> list[str]:
-    """The slots that a modifier can fill; the first that an opcode has is the one."""
+    """The names of the operands that a modifier can fill. It fills the first one that the opcode has."""
     name = name.removeprefix("no")
     for slot, flags in FLAG_BITS.items():
         if name in flags:
@@ -110,7 +110,7 @@ def _read_list(scanner: Scanner, name: str, width: int) -> int:
 
 
 def _read_as_text(scanner: Scanner, name: str, closer: str) -> Operand:
-    """Lane shuffles and buffer formats, which no rule looks into."""
+    """Keeps a lane shuffle or a buffer format as a symbol, since no rule needs its value."""
     start = scanner.at
     while scanner.peek() not in (closer, END):
         scanner.take()
@@ -138,13 +138,13 @@ def _read_number(scanner: Scanner, name: str, target: Target) -> int:
         if value not in _CODES[name]:
             raise InputError(f"{name} takes {' or '.join([str(each) for each in _CODES[name]])}, not {value}")
         return _CODES[name][value]
-    if name == "bound_ctrl" and target.generation < 11:  # where it is on whatever the number
+    if name == "bound_ctrl" and target.generation < 11:  # there both `:0` and `:1` set the bit
         return 1
     return value << 4 if name == "nfmt" else value
 
 
 def read_value(scanner: Scanner, name: str, target: Target) -> Operand:
-    """What follows `name:`. A SYMBOL has the whole modifier as its text."""
+    """Reads the value after `name:`. If the result is a SYMBOL, its text is the whole modifier."""
     if name in ("dpp8", "format") and scanner.peek() == "[":
         return _read_as_text(scanner, name, "]")
     if scanner.peek() == "swizzle" and scanner.peek(1) == "(":

@@ -1,7 +1,7 @@
-"""One statement of assembly, or one line of LLVM's disassembler, as an `Instruction`.
+"""Parses one statement of assembly, or one line of LLVM's disassembler, into an `Instruction`.
 
-This takes all that llvm-mc takes, and picks the same encoding. It is no validator: it lets through
-some operands that llvm-mc refuses, such as an offset out of range or one scalar source too many.
+It accepts what llvm-mc accepts, and picks the same encoding. It does not validate: it lets through some
+operands that llvm-mc refuses, such as an offset out of range or one scalar source too many.
 """
 
 import re
@@ -23,11 +23,11 @@ from wavefence.isa.target import Target
 _SUFFIXES: Final = ("_e64_dpp", "_e64", "_e32", "_dpp", "_sdwa")
 _VOPD3: Final = "_e96"
 _QUOTED_FIELD: Final = r"""(?:"(?:[^"\\]|\\.)*"|'\\?.'|[^,])+"""
-_LONGEST_PAIR: Final = 200  # characters; this bounds the recursion
+_MAX_SPLIT_FIELD: Final = 200  # characters; this bounds the recursion
 
 
 class _Node:
-    """A trie over the shapes of tokens."""
+    """A node of a trie that leads from the shapes of a token list to its builder."""
 
     def __init__(self) -> None:
         self.children: dict[int, _Node] = {}
@@ -174,16 +174,16 @@ class InstructionParser:
         return found
 
     def _read_field(self, field: str) -> list[Token]:
-        """A last word such as `offset:16` is read apart, since the pairs are far more than the words."""
-        asked = self._symbols.questions
+        """Tokenizes and caches a field. The halves of `off offset:16` repeat more, so each is cached too."""
+        lookups = self._symbols.lookups
         head, _, last = field.rpartition(" ")
-        is_pair = last[:1].isalpha() and (head[-1:].isalnum() or head.endswith("]"))
-        if is_pair and len(field) < _LONGEST_PAIR and not _open_brackets(head) and '"' not in head:
+        has_halves = last[:1].isalpha() and (head[-1:].isalnum() or head.endswith("]"))
+        if has_halves and len(field) < _MAX_SPLIT_FIELD and not _open_brackets(head) and '"' not in head:
             found = self._fields.get(head) or self._read_field(head)
             found = found + (self._fields.get(last) or self._read_field(last))
         else:
             found = self._reader.read(field)
-        if is_pair or self._symbols.questions != asked:
+        if has_halves or self._symbols.lookups != lookups:
             self._symbolic_fields.append(field)
         self._fields[field] = found
         return found

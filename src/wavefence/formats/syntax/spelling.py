@@ -47,25 +47,25 @@ def _number(value: int, number_type: str, target: Target) -> str:
     return inline_real(value, number_type, target) or hex(literal)
 
 
-def _bit_field(code: Opcode, value: int, target: Target) -> str:
+def _bit_field(opcode: Opcode, value: int, target: Target) -> str:
     constants = syntax.syntax_of(target).constants
-    if code.name.startswith(("S_GETREG", "S_SETREG")):
+    if opcode.name.startswith(("S_GETREG", "S_SETREG")):
         register = _key_of(constants(), value & 63, "HW_REG_") or str(value & 63)
         return f"hwreg({register}, {value >> 6 & 31}, {(value >> 11 & 31) + 1})"
-    if code.name.startswith("S_SENDMSG") and (value > 3 or target.generation >= 11) and value != 15:
+    if opcode.name.startswith("S_SENDMSG") and (value > 3 or target.generation >= 11) and value != 15:
         message = _key_of(constants(), value, "MSG_")
         return f"sendmsg({message})" if message else str(value)
-    if code.name.startswith("S_SET_GPR_IDX_") and code.name.endswith(("ON", "MODE")):
+    if opcode.name.startswith("S_SET_GPR_IDX_") and opcode.name.endswith(("ON", "MODE")):
         return f"gpr_idx({','.join([name for bit, name in enumerate(INDEX_MODES) if value >> bit & 1])})"
-    return str(value) if code.kind & kinds.BRANCH else _number(value, "", target)
+    return str(value) if opcode.kind & kinds.BRANCH else _number(value, "", target)
 
 
 def _operand(instruction: Instruction, place: Place, target: Target) -> str:
     if place.fixed:
         return target.vcc.name if place.fixed == "vcc" else place.fixed
-    code, operand = instruction.opcode, instruction.operands[place.position]
-    if code.kind & kinds.EXPORT and place.accepts & syntax.OFF and instruction.operand("compr").value:
-        first = code.positions["src0"]
+    opcode, operand = instruction.opcode, instruction.operands[place.position]
+    if opcode.kind & kinds.EXPORT and place.accepts & syntax.OFF and instruction.operand("compr").value:
+        first = opcode.positions["src0"]
         operand = instruction.operands[first + (place.position - first) // 2]
     if operand.kind == REGISTER:
         text = "off" if operand.register is NO_REGISTER else operand.register.assembly_name()
@@ -75,11 +75,11 @@ def _operand(instruction: Instruction, place: Place, target: Target) -> str:
     elif place.accepts & syntax.ATTRIBUTE:
         text = f"attr{operand.value}.{CHANNELS[instruction.operands[place.position + 1].value]}"
     elif place.accepts & (syntax.EXPORT_TARGET | syntax.INTERPOLATION_SLOT):
-        text = _key_of(EXPORT_TARGETS if code.kind & kinds.EXPORT else INTERPOLATION_SLOTS, operand.value)
-    elif place.number_type or code.slots[place.position].name == "imm":
+        text = _key_of(EXPORT_TARGETS if opcode.kind & kinds.EXPORT else INTERPOLATION_SLOTS, operand.value)
+    elif place.number_type or opcode.slots[place.position].name == "imm":
         text = _number(operand.value, place.number_type or "i32", target)
     else:
-        text = _bit_field(code, operand.value, target)
+        text = _bit_field(opcode, operand.value, target)
     return _with_source_modifiers(text, instruction, place.position)
 
 
@@ -95,32 +95,32 @@ def _with_source_modifiers(text: str, instruction: Instruction, position: int) -
     return f"sext({text})" if bits & modifiers.SEXT else text
 
 
-def _negates_by_list(code: Opcode) -> bool:
-    return "neg_lo" in code.positions or "neg_hi" in code.positions
+def _negates_by_list(opcode: Opcode) -> bool:
+    return "neg_lo" in opcode.positions or "neg_hi" in opcode.positions
 
 
 def _per_source(instruction: Instruction, name: str) -> str:
-    code = instruction.opcode
-    sources = [each for each in ("src0", "src1", "src2") if each in code.positions]
+    opcode = instruction.opcode
+    sources = [each for each in ("src0", "src1", "src2") if each in opcode.positions]
     bit = modifiers.PER_SOURCE[name]
     elements = [instruction.operand(each + "_modifiers").value & bit != 0 for each in sources]
-    if name == "op_sel" and not code.kind & kinds.VOP3P:
+    if name == "op_sel" and not opcode.kind & kinds.VOP3P:
         elements.append(instruction.operand("src0_modifiers").value & modifiers.OP_SEL_HI != 0)
-    if elements == [name == "op_sel_hi" and "packed" in code.traits] * len(elements):
+    if elements == [name == "op_sel_hi" and "packed" in opcode.traits] * len(elements):
         return ""
     return f"{name}:[{','.join([str(int(each)) for each in elements])}]"
 
 
-def _cache_policy(code: Opcode, bits: int, target: Target) -> str:
+def _cache_policy(opcode: Opcode, bits: int, target: Target) -> str:
     flags = modifiers.FLAG_BITS["cpol"]
     if target.generation < 12:
-        is_renamed = target.has("gfx940-insts") and not code.kind & kinds.SMEM
+        is_renamed = target.has("gfx940-insts") and not opcode.kind & kinds.SMEM
         names = ("sc0", "nt", "dlc", "sc1") if is_renamed else ("glc", "slc", "dlc", "scc")
         return " ".join([name for name in names if bits & flags[name]])
     scope = bits >> modifiers.SCOPE_SHIFT & 3
-    is_store = code.kind & kinds.ACCESSES_MEMORY == kinds.STORES or "_STORE" in code.name
-    prefix = "TH_ATOMIC_" if code.kind & kinds.ATOMIC else "TH_STORE_" if is_store else "TH_LOAD_"
-    bypasses = bits & 7 == 3 and scope == 3 and not code.kind & kinds.ATOMIC
+    is_store = opcode.kind & kinds.ACCESSES_MEMORY == kinds.STORES or "_STORE" in opcode.name
+    prefix = "TH_ATOMIC_" if opcode.kind & kinds.ATOMIC else "TH_STORE_" if is_store else "TH_LOAD_"
+    bypasses = bits & 7 == 3 and scope == 3 and not opcode.kind & kinds.ATOMIC
     hint = prefix + "BYPASS" if bypasses else _key_of(modifiers.TEMPORAL_HINTS, bits & 7, prefix)
     words = ["scale_offset"] if bits & flags["scale_offset"] else []
     words += [f"th:{hint}"] if bits & 7 else []
@@ -166,10 +166,10 @@ def _modifier(instruction: Instruction, name: str, operand: Operand, target: Tar
 
 
 def _modifiers(instruction: Instruction, form: Form, target: Target) -> list[str]:
-    code = instruction.opcode
+    opcode = instruction.opcode
     written = [place.position for place in form.template.places]
     found: list[str] = []
-    for position, slot in enumerate(code.slots):
+    for position, slot in enumerate(opcode.slots):
         is_written = position in written or slot.name in _UNWRITTEN or slot.name.endswith("_modifiers")
         if slot.name and not slot.register_class and not is_written:
             found.append(_modifier(instruction, slot.name, instruction.operands[position], target))
@@ -183,35 +183,35 @@ def _modifiers(instruction: Instruction, form: Form, target: Target) -> list[str
     return formats + early + rest + [word for word in words if word not in early]
 
 
-def _joined(operands: list[str], places: list[Place], code: Opcode) -> str:
+def _joined(operands: list[str], places: list[Place], opcode: Opcode) -> str:
     addresses = [
         at
         for at, place in enumerate(places)
-        if not place.fixed and code.slots[place.position].name[:5] == "vaddr"
+        if not place.fixed and opcode.slots[place.position].name[:5] == "vaddr"
     ]
-    if code.kind & kinds.IMAGE and len(addresses) > 1:
+    if opcode.kind & kinds.IMAGE and len(addresses) > 1:
         first, last = addresses[0], addresses[-1]
         operands = [*operands[:first], f"[{', '.join(operands[first : last + 1])}]", *operands[last + 1 :]]
-    return ", ".join(operands).replace(", ", " ", 1 if code.kind & kinds.EXPORT else 0)
+    return ", ".join(operands).replace(", ", " ", 1 if opcode.kind & kinds.EXPORT else 0)
 
 
 def spell(instruction: Instruction, target: Target) -> str:
     """Raises FixError if the GPU has no such instruction."""
-    code = instruction.opcode
-    forms = syntax.syntax_of(target).forms_of(code)
+    opcode = instruction.opcode
+    forms = syntax.syntax_of(target).forms_of(opcode)
     if not forms:
-        raise FixError(f"{code.name} cannot be written as assembly for {target.gpu}")
+        raise FixError(f"{opcode.name} cannot be written as assembly for {target.gpu}")
     form = forms[0]
     if form.name in FIELDED_OPCODES:
         return f"{form.mnemonic} {Fields(form.name, target).spell(instruction.operands[0].value & 0xFFFF)}"
-    places = [] if code.name == "S_ENDPGM" and not instruction.operands[0].value else form.template.places
+    places = [] if opcode.name == "S_ENDPGM" and not instruction.operands[0].value else form.template.places
     operands = [_operand(instruction, place, target) for place in places]
     mnemonic, _, second = form.mnemonic.partition("::")
     if second:
-        split = [place.position for place in places].index(code.positions["vdstY"])
+        split = [place.position for place in places].index(opcode.positions["vdstY"])
         parts = [mnemonic, ", ".join(operands[:split]), "::", second, ", ".join(operands[split:])]
     else:
         variants = {each.variant for each in syntax.syntax_of(target).forms(mnemonic)}
         suffix = syntax.SUFFIXES[form.variant] if form.variant > min(variants) else ""
-        parts = [mnemonic + suffix, _joined(operands, places, code)]
+        parts = [mnemonic + suffix, _joined(operands, places, opcode)]
     return " ".join([part for part in parts if part] + _modifiers(instruction, form, target))

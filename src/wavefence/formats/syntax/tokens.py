@@ -1,4 +1,4 @@
-"""Operands and modifiers as they are written, before it is known which opcode they belong to."""
+"""Splits the text after a mnemonic into operands and modifiers, before the opcode is known."""
 
 from typing import Final
 
@@ -16,7 +16,7 @@ INTEGER: Final = 1
 REAL: Final = 2
 SYMBOLIC: Final = 3  # an expression with no value yet, or a bare word
 MODIFIER: Final = 4  # `name:value`
-LIST: Final = 5  # of registers that lie apart, as the addresses of an image may
+LIST: Final = 5  # of registers that are not consecutive, such as the addresses of an image instruction
 
 _FILES: Final = {
     "v": registers.VGPR,
@@ -52,8 +52,8 @@ _NO_ITEMS: Final[list["Token"]] = []
 class Token:
     def __init__(self, kind: int, operand: Operand) -> None:
         self.kind = kind
-        self.operand = operand  # a register as it is read
-        self.result = operand  # and as it is written
+        self.operand = operand  # for a register, the operand that uses it
+        self.result = operand  # and the operand that defines it
         self.real = 0.0
         self.source_bits = 0  # of `srcN_modifiers`
         self.word = ""  # a modifier's name, or a bare word that could be a modifier or `off`
@@ -62,6 +62,7 @@ class Token:
         self.shape = 0  # the same for all tokens that fit the same places
 
     def set_shape(self, word_numbers: dict[str, int]) -> None:
+        """Packs all that matching depends on into one number, the key of the parser's trie."""
         register = self.operand.register
         if self.kind == REGISTER:
             # A special register stands for itself, and some encodings reach only the first 128 others.
@@ -166,7 +167,7 @@ class TokenReader:
         value = scanner.primary() if is_between_bars else scanner.expression()
         if scanner.is_known:
             return Token(INTEGER, immediate(value))
-        return Token(SYMBOLIC, symbol(self._symbols.spelled_out(scanner.text_from(start))))
+        return Token(SYMBOLIC, symbol(self._symbols.substituted(scanner.text_from(start))))
 
     def _starts_register(self, scanner: Scanner, ahead: int) -> bool:
         while scanner.peek(ahead) == "[":

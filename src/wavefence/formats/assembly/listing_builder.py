@@ -1,4 +1,7 @@
-"""Code by section, with its labels. Which of them are functions is known only at the file's end."""
+"""Collects the code and labels of a flat file by section, and turns them into a `Listing`.
+
+This is a second step because `.type`, `.globl` and a kernel's descriptor may all come after its label.
+"""
 
 import re
 from typing import Final
@@ -68,7 +71,7 @@ class ListingBuilder:
         return self.sections[name]
 
     def change_section(self, directive: str, arguments: str) -> SourceSection:
-        """Returns the one that code now goes into."""
+        """Applies a section directive, and returns the new current section."""
         if directive == ".previous":
             section = self._previous
         elif directive == ".popsection":
@@ -121,7 +124,7 @@ class ListingBuilder:
         listing.sites += section.sites[added:]
 
     def _add_label(self, listing: Listing, name: str, is_first: bool) -> None:
-        """One with no `.type` may still start a function, if others can see it or nothing leads to it."""
+        """A label with no `.type` may still start a function, if it is global or no code reaches it."""
         place = len(listing.sites)
         is_taken = len(listing.symbols) > 0 and listing.symbols[-1].place == place
         if is_taken or name.startswith(".L") or name[0].isdigit():
@@ -137,7 +140,7 @@ class ListingBuilder:
                 listing.symbols[-1].is_tentative = True
 
     def _set_wave_sizes(self, listing: Listing) -> None:
-        """By its descriptor, else by `--mattr`, else by its operands, else as the rest of the file is."""
+        """The first to tell a wave size wins: descriptor, `--mattr`, operands, the rest of the file."""
         symbols = sorted(listing.symbols, key=lambda symbol: symbol.place)
         ends = [symbol.place for symbol in symbols[1:]] + [len(listing.sites)]
         is_asked = "wavefrontsize" in self.target.mattr
