@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
 from wavefence.api.session import current_session
 from wavefence.checkers.registry import check_function
@@ -85,7 +86,9 @@ class Checker(NamedTuple):
         checked = Checked(unit.path, report)
         keeps = Filter(self.selection, unit).keeps
         known = None if self.baseline is None else self.baseline.for_program(program, keeps)
+        directives = DirectiveReader(unit)
         for function in program.functions():
+            directives.attach(function)
             if unit.handle is None or self.draws:
                 found = check_function(function, keeps)
             else:

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Final
 
+from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import Filter, Selection
 from wavefence.api.session import current_session
 from wavefence.checkers.finding import WARNING, Finding, Rule
@@ -71,6 +72,9 @@ class Fixer:
         try:
             program = open_unit(Unit(self._path, self.content), self._options, self._context)
             functions = list(program.functions())
+            directives = DirectiveReader(Unit(self._path, self.content))
+            for function in functions:
+                directives.attach(function)
             self.gpu = program.gpu
         except InputError as error:
             if self.content is self.original:

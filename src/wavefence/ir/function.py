@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.context import Context
+from wavefence.ir.directive import Directive
 from wavefence.ir.instruction import Site
 from wavefence.ir.kernel import KernelInfo
 from wavefence.ir.mir_info import MirInfo
@@ -54,6 +55,7 @@ class Function:
         self.gaps: list[Gap] = []
         self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
+        self.directives: dict[Site, list[Directive]] = {}  # what comments in its source state
         self.kernel = KernelInfo()
         self.mir = _NO_MIR
 
@@ -67,6 +69,7 @@ class Function:
         copy = Function(self.name, self.target, self.context)
         copy.is_entry, copy.is_unreached = self.is_entry, self.is_unreached
         copy.indexed_sites, copy.kernel, copy.mir = self.indexed_sites, self.kernel, self.mir
+        copy.directives = self.directives
         return copy
 
     def add_block(self, label: str = "") -> Block:

@@ -1,0 +1,100 @@
+"""Reads comments such as `; wavefence: release agent` into `Function.directives`.
+
+To add a kind, subclass `ir.directive.Directive` and name its reader in `_READERS`. The comments that
+only filter or protect lines, `ignore` and `keep`, are not handed to checkers.
+"""
+
+import re
+from typing import Final
+
+from wavefence.errors import InputError
+from wavefence.formats.load import Unit, marked_lines, source_of
+from wavefence.ir.directive import Directive
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
+from wavefence.lazy import load
+
+# A reader takes the name, the text after it, and whether the comment is on a line with no statement.
+# It returns a Directive, or raises InputError.
+_READERS: Final = {
+    "release": ("checkers.order.intent", "read_intent"),
+    "acquire": ("checkers.order.intent", "read_intent"),
+}
+_COMMENT: Final = r";|//|/\*|#"
+_DIRECTIVE: Final = r"\bwavefence:\s*(\w+)(.*?)(?=;|//|\*/|\bwavefence:|$)"
+_SIMILARITY: Final = 0.75  # from which a word is a slip for a name, and not the start of a remark
+
+_Stated = list[tuple[Directive, int]]  # each with the line of its comment
+
+
+def _read(name: str, rest: str, is_alone: bool) -> Directive | None:
+    if name in _READERS:
+        directive: Directive = load(*_READERS[name])(name, rest.strip(), is_alone)
+        return directive
+    from difflib import get_close_matches
+
+    for meant in get_close_matches(name.lower(), _READERS, 1, _SIMILARITY):
+        raise InputError(f"unknown comment 'wavefence: {name}'; did you mean '{meant}'?")
+    return None
+
+
+def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
+    """A comment on a line with no statement is about the next statement."""
+    try:
+        lines = marked_lines(unit)
+    except InputError:  # a name that a `.file` or a line marker gave
+        return {}
+    if not lines:
+        return {}
+    from bisect import bisect_left
+
+    from wavefence.formats.assembly.source import Source
+
+    code_lines = sorted(Source(source_of(unit), unit.path).by_line())
+    found: dict[int, _Stated] = {}
+    for number, line in lines.items():
+        comment = re.search(_COMMENT, line)
+        following = bisect_left(code_lines, number)
+        about = code_lines[following] if following < len(code_lines) else 0
+        for match in re.finditer(_DIRECTIVE, line[comment.end() :]) if comment else []:
+            try:
+                directive = _read(match[1], match[2], about != number)
+            except InputError as error:
+                raise InputError(error.message, unit.path, number) from None
+            if directive is not None:
+                found.setdefault(about, []).append((directive, number))
+    return found
+
+
+class DirectiveReader:
+    """The directives of one unit, and of the files that it includes. Raises InputError for a slip in one."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._path = unit.path
+        is_text = unit.handle is None
+        self._by_file = {unit.path: _directives_by_line(unit) if is_text else {}}
+        self._may_have_any = is_text and (
+            bool(self._by_file[unit.path]) or re.search(rb"(?i)\.include\b", source_of(unit)) is not None
+        )
+
+    def attach(self, function: Function) -> None:
+        """One at a macro's call is about each instruction of the expansion that it fits."""
+        if not self._may_have_any or function.is_mir:
+            return
+        sites_of: dict[tuple[Directive, str, int], list[Site]] = {}
+        for site in dict.fromkeys(site for block in function.blocks for site in block.sites):
+            origin = site.origin
+            for file, line in (
+                [(origin.file, site.line), *origin.expanded_from] if origin else [(self._path, site.line)]
+            ):
+                if file not in self._by_file:
+                    self._by_file[file] = _directives_by_line(Unit(file))
+                for directive, comment_line in self._by_file[file].get(line, []):
+                    sites_of.setdefault((directive, file, comment_line), []).append(site)
+        function.directives = {}
+        for (directive, file, line), sites in sites_of.items():
+            fitting = [site for site in sites if not directive.misfit(site.instruction)]
+            if not fitting:
+                raise InputError(directive.misfit(sites[0].instruction), file, line)
+            for site in fitting:
+                function.directives.setdefault(site, []).append(directive)
