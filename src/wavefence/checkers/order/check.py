@@ -15,12 +15,24 @@ from wavefence.isa import kinds
 
 
 def _may_write_flag(function: Function, known: FunctionEffects) -> bool:
+    """One quick scan, which spares most functions the rest. A wait for a store may also mark a flag."""
+    counter = known.common.store_counter
+    follows_store = follows_wait = False
     for block in function.blocks:
         for site in block.sites:
             kind = site.instruction.kind
-            is_other = not kind & (kinds.VMEM | kinds.SMEM) or kind & kinds.ACCESSES_MEMORY == kinds.LOADS
-            if not is_other and known.of(site.instruction).may_mark_flag:
-                return True
+            if kind & kinds.ACCESSES_MEMORY == kinds.LOADS:
+                if kind & kinds.VMEM:
+                    follows_store = follows_wait = False
+            elif kind & (kinds.VMEM | kinds.SMEM):
+                effect = known.of(site.instruction)
+                if effect.may_mark_flag or (follows_wait and effect.roles & effects.WORD):
+                    return True
+                if effect.operation:
+                    follows_store, follows_wait = effect.operation == "store", False
+            elif follows_store and kind & (kinds.SOPP | kinds.SOPK):
+                counts = known.of(site.instruction).counts
+                follows_wait |= len(counts) > 0 and counts[counter] == 0
     return False
 
 

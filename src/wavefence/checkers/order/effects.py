@@ -28,7 +28,6 @@ REPLACES: Final = 2048  # a store or a swap
 INVALIDATES_SCALAR: Final = 4096
 
 NO_COUNTER: Final = -1
-_SCOPES: Final = list(range(WORKGROUP, SYSTEM + 1))
 _MEMORY: Final = kinds.VMEM | kinds.SMEM | kinds.TENSOR_CNT
 _RELEVANT: Final = _MEMORY | kinds.SOPP | kinds.SOPK | kinds.SOP1 | kinds.CALL
 _BARRIERS: Final = {"S_BARRIER": SIGNALS | AWAITS, "S_BARRIER_WAIT": AWAITS}
@@ -52,7 +51,7 @@ class Effect:
         self.address = 0  # register units
         self.base = 0  # those of them that hold the pointer
         self.value = 0  # the units that it writes to memory
-        self.may_mark_flag = False  # only code with one of these, a poll or a comment has a hand-over
+        self.may_mark_flag = False  # whatever the instructions around it
 
 
 NO_EFFECT: Final = Effect()
@@ -66,10 +65,11 @@ class Effects:
         self.model = MemoryModel(target)
         self.forms = WaitForms(target)
         self.store_counter = wait_fields.STORE if target.generation >= 10 else wait_fields.LOAD
+        self.scopes = [WORKGROUP, *[CLUSTER] * target.has("clusters"), AGENT, SYSTEM]
         self._known: dict[Instruction, Effect] = {}
         self._invalidations: list[Instruction] = []
         self.invalidates = [0] * (SYSTEM + 1)  # for each scope, a bit for each operation that it needs
-        for scope in _SCOPES:
+        for scope in self.scopes:
             for each in self.model.scopes[scope].invalidate:
                 self.invalidates[scope] |= 1 << len(self._invalidations)
                 self._invalidations.append(each)
@@ -160,7 +160,7 @@ class Effects:
             if self._covers(instruction, wanted):
                 effect.roles |= INVALIDATES
                 effect.invalidated |= 1 << bit
-        for scope in _SCOPES:
+        for scope in self.scopes:
             row = self.model.scopes[scope]
             if any(self._covers(instruction, wanted) for wanted in row.write_back):
                 effect.roles |= WRITES_BACK
@@ -168,7 +168,7 @@ class Effects:
                 effect.may_mark_flag = True
         # It shows the narrowest scope that asks for as much.
         shown: list[str] = []
-        for scope in _SCOPES:
+        for scope in self.scopes:
             for wanted in self.model.scopes[scope].invalidate:
                 if self._covers(instruction, wanted) and repr(wanted) not in shown:
                     shown.append(repr(wanted))
@@ -197,7 +197,8 @@ class Effects:
             effect.roles |= WORD
         self._set_scopes(instruction.operand("cpol").value, effect)
         if effect.roles & WORD and effect.roles & WRITES:
-            effect.may_mark_flag = effect.narrowest > 0 if effect.operation == "store" else True
+            draws_ticket = effect.roles & COUNTS != 0 and effect.roles & READS != 0
+            effect.may_mark_flag = draws_ticket or (effect.roles & REPLACES != 0 and effect.narrowest > 0)
 
     def _set_scopes(self, policy: int, effect: Effect) -> None:
         rows, operation = self.model.scopes, effect.operation
@@ -206,17 +207,15 @@ class Effects:
             effect.widest = effect.visible = SYSTEM if passes else 0
             effect.narrowest = AGENT if passes and operation != "rmw" else 0
             return
-        for scope in _SCOPES:
+        for scope in self.scopes:
             names = rows[scope].policies[operation]
             if with_policy(policy, names) == policy:
                 if names and names != rows[effect.widest].policies[operation]:
                     effect.narrowest = scope
                 effect.widest = scope
-        for scope in _SCOPES:
+        for scope in self.scopes:
             if not rows[scope].write_back or (self._has_policy(operation) and effect.widest >= scope):
                 effect.visible = scope
-        if effect.narrowest == CLUSTER and not self.target.has("clusters"):
-            effect.narrowest = WORKGROUP
 
 
 class FunctionEffects:

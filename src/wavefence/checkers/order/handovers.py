@@ -12,7 +12,6 @@ from wavefence.checkers.order.walks import ENDED, Place, State, Walk
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.wait_fields import NO_WAIT
 
 _TICKET: Final = effects.READS | effects.COUNTS | effects.WORD
 _FLAG: Final = effects.WRITES | effects.WORD
@@ -66,10 +65,11 @@ class _ReleaseBefore(Walk):
             effect.roles & (effects.READS | effects.WRITES | effects.CALLS)
             and not effect.roles & effects.SCALAR
         ):
-            if waited and effect.operation == "store":
+            # Compilers also wait after each volatile store, and in the fence of a barrier.
+            if waited and effect.operation == "store" and effect.narrowest != SYSTEM and not invalidated:
                 self.drain = self._wait
             return ENDED
-        if effect.counts and effect.counts[self._known.common.store_counter] != NO_WAIT:
+        if effect.counts and effect.counts[self._known.common.store_counter] == 0:
             self._wait, waited = site, 1
         return invalidated | effect.roles & effects.INVALIDATES, waited
 
@@ -211,11 +211,12 @@ class Handovers:
                 end.scope = min(end.scope, scope)
             end.widen(scope, "the write-back before it has", before.write_back)
             return True
-        is_counter = has_flag_value and not end.origins.address & LANE and end.effect.roles & effects.ATOMIC
-        if before.drain is not None and is_counter and not self.known.common.release_waits(WORKGROUP):
+        is_set = end.origins.value != 0 or end.effect.roles & effects.ATOMIC != 0
+        if before.drain is None or not has_flag_value or not is_set or end.origins.address & LANE:
+            return False
+        if not self.known.common.release_waits(WORKGROUP):
             end.widen(AGENT, "the wait before it is needed only from", before.drain)
-            return True
-        return False
+        return True
 
     def _match_scopes(self) -> None:
         for write in self.writes:

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.checkers.order.access import SCOPE_NAMES, WORKGROUP
+from wavefence.checkers.order.access import AGENT, CLUSTER, SCOPE_NAMES, WORKGROUP
 from wavefence.errors import InputError, did_you_mean
 from wavefence.ir.directive import Directive
 from wavefence.ir.function import Function
@@ -51,4 +51,4 @@ def stated_scope(function: Function, site: Site, releases: bool) -> int:
     for each in function.directives.get(site, []):
         if isinstance(each, Intent) and each.releases == releases:
             scope = max(scope, each.scope)
-    return scope
+    return AGENT if scope == CLUSTER and not function.target.has("clusters") else scope
