@@ -1,5 +1,5 @@
-"""Compile message passing for each GPU and scope, which must be quiet. Then take away in turn each wait, cache
-operation and scope bit that the memory model needs, and count the removals that `check` notices.
+"""Compile message passing for each GPU and scope, which must be quiet. Then take away in turn each wait,
+cache operation and scope bit that the memory model needs, and count the removals that `check` notices.
 
 Run it from the repository's root.
 """

@@ -15,7 +15,8 @@ SCOPES = ["workgroup", "agent", "system"]
 
 _FLAG = "offset:1000"  # marks the accesses to the flag
 _KERNEL = """
-define amdgpu_kernel void @NAME(ptr addrspace(1) %buffer, ptr addrspace(1) %flags, ptr addrspace(1) %out, i32 %n) {
+define amdgpu_kernel void @k(ptr addrspace(1) %buffer,
+    ptr addrspace(1) %flags, ptr addrspace(1) %out, i32 %n) {
 entry:
   %id = call i32 @llvm.amdgcn.workitem.id.x()
   %group = call i32 @llvm.amdgcn.workgroup.id.x()
@@ -72,7 +73,7 @@ SHAPES = {
 def compiled(shape, gpu, mattr, scope):
     body = SHAPES[shape].replace("WHO", "%id" if scope == "workgroup" else "%group")
     body = body.replace("SCOPE", "" if scope == "system" else f'syncscope("{scope}")')
-    kernel = _KERNEL.replace("NAME", "k").replace("BODY", body)
+    kernel = _KERNEL.replace("BODY", body)
     if scope != "workgroup":  # as in any real kernel, each group has data of its own
         kernel = kernel.replace("%buffer, i32 %id", "%buffer, i32 %index").replace(
             "  %data =", "  %first = shl i32 %group, 10\n  %index = or i32 %first, %id\n  %data ="
