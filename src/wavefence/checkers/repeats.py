@@ -4,7 +4,7 @@ from wavefence.checkers.finding import Finding, Keeps
 from wavefence.checkers.registry import check_function
 from wavefence.graph.cloning import clone_blocks
 from wavefence.graph.flow import successor_indexes
-from wavefence.ir.function import Function
+from wavefence.ir.function import Calls, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.target import Target
@@ -51,11 +51,13 @@ def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
     Afterwards each copy keeps only its first site, which is all that a report shows.
     """
     copy = function.without_blocks()
+    copy.calls = function.calls
     blocks = clone_blocks(copy, function.blocks, successor_indexes(function))
     for original in function.blocks:  # the order of predecessors breaks ties between paths
         blocks[original.index].predecessors = [blocks[each.index] for each in original.predecessors]
     findings = check_function(copy, keeps)
     copy.release()
+    copy.calls = Calls()  # or else the findings would keep the whole file
     for original in function.blocks:
         blocks[original.index].sites = original.sites[:1]
     return findings
@@ -64,7 +66,7 @@ def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
 def check_binary_function(function: Function, left_out: frozenset[str]) -> list[Finding]:
     """The findings may be those of an earlier function: they are for describing, not for editing."""
     keeps: Keeps | None = (lambda rule, site: rule.name not in left_out) if left_out else None
-    if function.gaps or not function.blocks or not function.blocks[0].sites:
+    if function.gaps or function.calls.has_callees or not function.blocks or not function.blocks[0].sites:
         return check_function(function, keeps)
     start = function.blocks[0].sites[0].address
     checked = function.context.get(_Checked)
@@ -75,6 +77,8 @@ def check_binary_function(function: Function, left_out: frozenset[str]) -> list[
     findings = checked.faulty.get(placed)
     if findings is None:
         findings = _lasting_findings(function, keeps)
+        if function.calls.was_asked:  # the verdict depends on the rest of the file
+            return findings
         if findings:
             checked.faulty[placed] = findings
         else:

@@ -44,6 +44,26 @@ class Gap:
 NO_INSTRUCTION: Final = "this file has no instruction in it"  # the reason of a gap
 
 
+class Calls:
+    """What ties a function to the others of its file. A reader works that out only when it is asked."""
+
+    def __init__(self) -> None:
+        self.has_callees = False  # it is an entry point that calls a function of the file
+        self.was_asked = False  # for `is_called`
+
+    def expanded(self) -> "Function | None":
+        return None
+
+    def is_called(self) -> bool:
+        return False
+
+    def release(self) -> None:
+        """Free what `expanded` built."""
+
+
+_NO_CALLS: Final = Calls()
+
+
 class Function:
     def __init__(self, name: str, target: Target, context: Context) -> None:
         self.name = name
@@ -58,14 +78,28 @@ class Function:
         self.directives: dict[Site, list[Directive]] = {}  # what comments in its source state
         self.kernel = KernelInfo()
         self.mir = _NO_MIR
+        self.calls = _NO_CALLS
 
     @property
     def is_mir(self) -> bool:
         """MIR has not been through all passes, and has more facts."""
         return self.mir is not _NO_MIR
 
+    @property
+    def is_called(self) -> bool:
+        """Whether `with_callees` of some kernel includes it. The first question walks the whole file."""
+        return self.calls.is_called()
+
+    def with_callees(self) -> "Function":
+        """A kernel as it was read, with the code of the file's functions in place, once for each call.
+
+        A call that is followed becomes a branch. Recursive calls, and those that may leave the file, stay
+        calls. With nothing to follow, or too much, this is the function itself.
+        """
+        return self.calls.expanded() or self
+
     def without_blocks(self) -> "Function":
-        """A copy that is yet to be given its code."""
+        """A copy that is yet to be given its code, and so has no `calls`."""
         copy = Function(self.name, self.target, self.context)
         copy.is_entry, copy.is_unreached = self.is_entry, self.is_unreached
         copy.indexed_sites, copy.kernel, copy.mir = self.indexed_sites, self.kernel, self.mir
@@ -82,6 +116,7 @@ class Function:
         for block in self.blocks:
             block.sites, block.successors, block.predecessors = [], [], []
         self.blocks = []
+        self.calls.release()
         self.context.forget(self)
 
     def __repr__(self) -> str:

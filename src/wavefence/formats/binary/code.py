@@ -187,6 +187,11 @@ class BinaryListing(Listing):
         address = self._object.addresses.get(label)
         return self.external_address(label) if address is None else address
 
+    def pointer_at(self, address: int) -> int:
+        return (
+            self._object.pointer_at(address) if self._object.file.is_linked else super().pointer_at(address)
+        )
+
     def address_of(self, position: int) -> int:
         sweep = self._sweeps[bisect_right(self._firsts, position) - 1]
         return sweep.region.address + sweep.offset_of(position)

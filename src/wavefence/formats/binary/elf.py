@@ -19,6 +19,8 @@ _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
 _MAX_SHARING: Final = 64
+_R_AMDGPU_ABS64: Final = 3
+_R_AMDGPU_RELATIVE64: Final = 13
 _NOTE_HEADER_SIZE: Final = 12
 
 # Types of symbol.
@@ -183,6 +185,24 @@ class Elf:
             offset = value - section.address if section and self.is_linked else value
             symbols.append(Symbol(names.at(name), info, section, offset, size))
         return symbols
+
+    def table_entries(self) -> dict[int, int]:
+        """The addresses of this file that the loader puts in the global offset table, by where each goes."""
+        table, dynamic = self.named(".got"), self.of_type("SHT_DYNSYM")
+        found: dict[int, int] = {}
+        if table is None or not dynamic:
+            return found
+        symbols = self._records(dynamic[0], _SYMBOL)
+        for section in self.of_type("SHT_RELA"):
+            rows = self._records(section, "<QIIq") if section.link == dynamic[0].index else []
+            for place, kind, number, addend in rows:
+                if not 0 <= place - table.address < table.size:
+                    continue
+                if kind == _R_AMDGPU_RELATIVE64:
+                    found[place] = addend
+                elif kind == _R_AMDGPU_ABS64 and number < len(symbols) and symbols[number][3]:
+                    found[place] = symbols[number][4] + addend
+        return found
 
     def relocations(self, symbols: list[Symbol], sections: list[Section]) -> dict[int, dict[int, Relocation]]:
         """The relocations of these sections, by section index and offset. A linked file has none."""

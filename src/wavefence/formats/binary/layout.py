@@ -9,6 +9,7 @@ from wavefence.formats.binary import elf
 from wavefence.formats.listing.coverage import Coverage
 from wavefence.formats.listing.linear import FIRST_EXTERNAL_ADDRESS, NOWHERE, FunctionSymbol, is_private
 from wavefence.formats.metadata import Metadata
+from wavefence.isa.arithmetic import WORD
 from wavefence.isa.target import Target
 
 _NT_AMDGPU_METADATA: Final = 32
@@ -38,6 +39,7 @@ class Layout:
         self._regions: dict[int, Region] = {}
         self._objects: list[tuple[int, int]] = []  # the ranges that symbols declare to be data
         self._headers: set[int] = set()  # regions that are not code, before version 2 kernels
+        self._pointers: dict[int, int] | None = None
         self.metadata = Metadata()
         for note in file.notes(b"AMDGPU", _NT_AMDGPU_METADATA):
             self.metadata.add_messagepack(note)
@@ -73,6 +75,15 @@ class Layout:
 
     def address_in(self, section: elf.Section, offset: int) -> int:
         return self._bases[section] + offset if section in self._bases else NOWHERE
+
+    def pointer_at(self, address: int) -> int:
+        """The address that the loader puts in an entry of the global offset table, or NOWHERE."""
+        if self._pointers is None:
+            start = min([section.address for section in self._bases])
+            self._pointers = {
+                entry - start & WORD: held - start for entry, held in self.file.table_entries().items()
+            }
+        return self._pointers.get(address, NOWHERE)
 
     def _descriptor_at(self, symbol: elf.Symbol) -> bytes:
         what = f"the kernel descriptor {symbol.name}"

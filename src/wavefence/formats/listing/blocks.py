@@ -102,6 +102,9 @@ class BlockBuilder:
             self._gap(end, "forks and joins of the branch stack are not followed")
         elif way_out.is_lost:
             self._gap(end, "cannot tell which instruction this branch goes to")
+        elif way_out.is_tail_call and len(way_out.successors) == 1:
+            site = block.sites[-1]
+            block.sites[-1] = site_with(site, _with_flow(site.instruction, kinds.CALL))
         elif way_out.to_unknown or way_out.to_function:
             self._classify_departure(block, way_out, end)
 

@@ -10,7 +10,7 @@ jump, as long as they are live.
 """
 
 from wavefence.formats.listing import roles
-from wavefence.formats.listing.linear import Listing
+from wavefence.formats.listing.linear import FunctionSymbol, Listing
 from wavefence.formats.listing.value_sets import Effects, Value, ValueSets, register_bit
 from wavefence.graph.dataflow import solve_bits
 
@@ -34,10 +34,20 @@ class Exit:
         self.to_unknown = False  # an address that came from outside the function
         self.skips_target = False  # so far, the branch is known not to be taken
         self.is_lost = False  # an address that may be in the function, but was not worked out
+        self.is_tail_call = False  # from a function that is walked in place, to one that is not
+
+
+class Frame:
+    """One call of a function that is walked in place."""
+
+    def __init__(self, callees: list[FunctionSymbol], values: ValueSets) -> None:
+        self.callees = callees
+        self.values = values  # at the call; the callee preserves some of them, in ways that are not followed
+        self.returns: set[Node] = set()
 
 
 class CallContext:
-    """The function itself, or one call of a subroutine; or a variant of either."""
+    """The function itself, or one call of a subroutine or a function; or a variant of those."""
 
     def __init__(self, parent: "CallContext | None", call: int, number: int) -> None:
         self.parent = parent
@@ -47,7 +57,16 @@ class CallContext:
         self.nodes: dict[int, Node] = {}  # by start
         self.exits: dict[int, Exit] = {}  # by the position of the instruction
         self.callees: dict[int, CallContext] = {}  # by the position of the call
+        self.frame: Frame | None = None
         self.variants: dict[tuple[Value, ...], CallContext] = {(): self}  # shared by them all
+
+    def is_inside(self, function: FunctionSymbol) -> bool:
+        context = self
+        while context.parent is not None:
+            if context.frame is not None and function in context.frame.callees:
+                return True
+            context = context.parent
+        return False
 
     def opened_by(self, call: int) -> "CallContext | None":
         context = self

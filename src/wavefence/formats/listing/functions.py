@@ -19,7 +19,7 @@ from wavefence.formats.listing.modes import (
     split_skipped_code,
 )
 from wavefence.formats.listing.walk import Walk
-from wavefence.ir.function import Function
+from wavefence.ir.function import Calls, Function
 
 PRELOAD_ENTRY: Final = 256
 
@@ -32,16 +32,20 @@ def _is_reached(walk: Walk, position: int) -> bool:
     return any(start <= position <= walk.runs.end_of(start) for start in _starts(walk))
 
 
-def _walk(listing: Listing, symbol: FunctionSymbol, coverage: Coverage | None = None) -> Walk:
+def _walk(
+    listing: Listing, symbol: FunctionSymbol, coverage: Coverage | None = None, enters_functions: bool = False
+) -> Walk:
     """Nothing can enter unreached code that has no name, so its walk stops at code that is covered."""
     boundary = coverage if symbol.is_unreached and not symbol.name else None
     walk = Walk(listing, symbol, [listing.enter(symbol)], boundary)
+    walk.enters_functions = enters_functions
     walk.run()
     if symbol.preloads_arguments and not symbol.target.has("gfx1250-insts"):
         # Firmware that preloads skips the prologue. LLVM's leads to that second entry; Tensile's does not.
         body = listing.position_at(listing.address_of(walk.entry) + PRELOAD_ENTRY)
         if body != NOWHERE and not _is_reached(walk, body):
             walk = Walk(listing, symbol, [walk.entry, body])
+            walk.enters_functions = enters_functions
             walk.run()
     return walk
 
@@ -52,6 +56,7 @@ class _CallGraph:
     def __init__(self, listing: Listing, symbols: list[FunctionSymbol]) -> None:
         self.called: set[FunctionSymbol] = set()
         self.absorbed: set[FunctionSymbol] = set()  # tentative symbols whose code another function runs
+        self.callers: list[FunctionSymbol] = []
         tentative = [symbol for symbol in symbols if symbol.is_tentative]
         addresses = [listing.start_address(symbol) for symbol in tentative]
         for symbol in [each for each in symbols if not each.is_tentative] + tentative:
@@ -59,16 +64,80 @@ class _CallGraph:
                 continue
             walk = _walk(listing, symbol)
             self.called |= walk.called
+            if walk.called:
+                self.callers.append(symbol)
             for start in _starts(walk) if tentative else []:
                 first = bisect_left(addresses, listing.address_of(start))
                 last = bisect_right(addresses, listing.address_of(walk.runs.end_of(start)))
                 self.absorbed.update([each for each in tentative[first:last] if each is not symbol])
 
 
-def _function(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> Function:
+class _File:
+    """The calls between the functions of a listing, worked out on demand."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.symbols = listing.finish()
+        self._graph: _CallGraph | None = None
+        self._entered: set[FunctionSymbol] | None = None
+
+    def graph(self) -> _CallGraph:
+        if self._graph is None:
+            self._graph = _CallGraph(self.listing, self.symbols)
+        return self._graph
+
+    def entered(self) -> set[FunctionSymbol]:
+        """The functions that are walked in place as part of some entry point."""
+        if self._entered is None:
+            self._entered = set()
+            for symbol in self.graph().callers:
+                if symbol.is_kernel or (symbol not in self.graph().called and self._never_returns(symbol)):
+                    self._entered |= _walk(self.listing, symbol, enters_functions=True).entered
+        return self._entered
+
+    def _never_returns(self, symbol: FunctionSymbol) -> bool:
+        function = BlockBuilder(_walk(self.listing, symbol)).build()
+        function.release()
+        return function.is_entry
+
+
+class _Calls(Calls):
+    def __init__(self, file: _File, symbol: FunctionSymbol, has_callees: bool) -> None:
+        super().__init__()
+        self.has_callees = has_callees
+        self._file = file
+        self._symbol = symbol
+        self._is_built = False
+        self._expanded: Function | None = None
+
+    def expanded(self) -> Function | None:
+        if self.has_callees and not self._is_built:
+            walk = _walk(self._file.listing, self._symbol, enters_functions=True)
+            self._expanded = _built(walk) if walk.entered else None
+            self._is_built = True
+        return self._expanded
+
+    def is_called(self) -> bool:
+        if self._symbol.is_kernel or len(self._file.symbols) == 1:
+            return False
+        self.was_asked = True
+        return self._symbol in self._file.entered()
+
+    def release(self) -> None:
+        if self._expanded is not None:
+            self._expanded.release()
+        self._expanded, self._is_built = None, False
+
+
+def _covered(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> Walk:
     walk = _walk(listing, symbol, coverage)
     for start, end in walk.spans():
         coverage.add(start, end)
+    return walk
+
+
+def _built(walk: Walk) -> Function:
+    listing, symbol = walk.listing, walk.symbol
     function = BlockBuilder(walk).build()
     function.is_unreached = symbol.is_unreached
     function.kernel = symbol.kernel
@@ -80,6 +149,15 @@ def _function(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> F
         open_image_addresses(function)
     if walk.runs.modes & roles.SKIPS_VECTORS:
         split_skipped_code(function)
+    return function
+
+
+def _function(file: _File, symbol: FunctionSymbol, coverage: Coverage) -> Function:
+    walk = _covered(file.listing, symbol, coverage)
+    function = _built(walk)
+    if len(file.symbols) > 1 and function.is_entry and not symbol.is_kernel:
+        function.is_entry = symbol not in file.graph().called
+    function.calls = _Calls(file, symbol, function.is_entry and bool(walk.called))
     return function
 
 
@@ -106,21 +184,16 @@ def read_functions(listing: Listing) -> Iterator[Function]:
 
     A conditional branch's first successor is its target.
     """
-    symbols = listing.finish()
+    file = _File(listing)
+    symbols = file.symbols
     coverage = Coverage()
-    calls: _CallGraph | None = None
     for symbol in symbols:
-        if len(symbols) > 1 and symbol.is_tentative:
-            calls = calls or _CallGraph(listing, symbols)
-            if symbol in calls.absorbed:
-                continue
-        function = _function(listing, symbol, coverage)
-        if len(symbols) > 1 and function.is_entry and not symbol.is_kernel:
-            calls = calls or _CallGraph(listing, symbols)
-            function.is_entry = symbol not in calls.called
+        if len(symbols) > 1 and symbol.is_tentative and symbol in file.graph().absorbed:
+            continue
+        function = _function(file, symbol, coverage)
         if function.blocks[0].sites or len(function.blocks) > 1 or function.gaps:
             yield function
     for entry in _named_entries(listing, symbols, coverage):
-        yield _function(listing, entry, coverage)
+        yield _built(_covered(listing, entry, coverage))
     for entry in unreached_entries(listing, symbols, coverage):
-        yield _function(listing, entry, coverage)
+        yield _built(_covered(listing, entry, coverage))

@@ -91,6 +91,7 @@ class Listing:
         self._alignments: dict[int, int] = {}
         self._addresses: list[int] = []
         self._externals: dict[str, int] = {}
+        self._pointers: dict[int, int] = {}
 
     def add_label(self, name: str) -> None:
         self.labels[name] = len(self.sites)
@@ -195,6 +196,16 @@ class Listing:
         number = self._externals.setdefault(name, len(self._externals))
         return FIRST_EXTERNAL_ADDRESS + _EXTERNAL_SPACING * number
 
+    def pointer_at(self, address: int) -> int:
+        """The address in an entry of the global offset table, or NOWHERE."""
+        return self._pointers.get(address, NOWHERE)
+
+    def table_entry(self, label: str) -> int:
+        """An address that stands for a label's entry in the global offset table, which a linker makes."""
+        entry = self.external_address(label + "@got")
+        self._pointers[entry] = self.label_address(label)
+        return entry
+
     def _layout(self) -> list[int]:
         if len(self._addresses) != len(self.sites):
             self._addresses = []
@@ -266,10 +277,14 @@ def label_sum(text: str, listing: Listing, position: int) -> int:
     for lexeme in scanner.lexemes:
         if is_name(lexeme):
             name, _, variant = lexeme.partition("@")
+            variant = variant.lower()
             if not re.fullmatch(_RELATIVE, variant):
                 return NOWHERE
-            name = name.strip('"') + ("@got" if variant.startswith("got") else "")
-            symbols.values[lexeme] = here if name == "." else listing.label_address(name)
+            name = name.strip('"')
+            if variant.startswith("got"):
+                symbols.values[lexeme] = listing.table_entry(name)
+            else:
+                symbols.values[lexeme] = here if name == "." else listing.label_address(name)
         elif lexeme not in ("+", "-", "(", ")", END) and not lexeme[0].isdigit():
             return NOWHERE
     try:

@@ -85,6 +85,7 @@ class _Effect:
                 _Source(0, instruction.operand("sbase")),
                 _Source(1, instruction.operand("soffset")),
             ]
+        self.has_offset = self.loads_pointer and instruction.operand("offset").value != 0
         self.is_followed = self.loads_pointer or (self.formula.is_known and 0 < len(self.sources) <= 2)
         self.accumulates = result in [source.operand.register for source in self.sources]
         self.writes_scc = instruction.writes & registers.SCC.units != 0
@@ -161,6 +162,12 @@ def _evaluate(formula: Formula, members: dict[int, int]) -> int:
     if 0 <= first < ADDRESS:
         return second if first else third
     return COMPUTED if _is_ours(second) or _is_ours(third) else UNKNOWN
+
+
+def _loaded_pointer(listing: Listing, entry: int) -> int:
+    address = listing.pointer_at(entry)
+    symbol = listing.symbol_at_address(address) if address >= 0 else None
+    return FROM_TABLE if symbol is None or symbol.is_kernel else ADDRESS + address
 
 
 def _bounded(
@@ -263,6 +270,11 @@ class ValueSets:
         self._held = {key: value for key, value in self._held.items() if units >> 2 * key & 1}
         self._scc = UNKNOWN
 
+    def restore(self, earlier: "ValueSets", units: int) -> None:
+        """Give these registers the values that they had."""
+        self.keep_only(~units)
+        self._held.update({key: value for key, value in earlier._held.items() if units >> 2 * key & 1})
+
     def step(self, instruction: Instruction, listing: Listing | None = None, position: int = 0) -> None:
         """Run one instruction. Without its place in a listing, addresses are not followed."""
         if not self._held and not instruction.kind & kinds.SALU:
@@ -273,7 +285,8 @@ class ValueSets:
         if effect.is_followed:
             low = self._low_result(effect, listing, position)
             if effect.is_wide:
-                self._put(effect.result + 1, self._high_result(effect))
+                is_loaded = effect.loads_pointer and max(low) >= ADDRESS
+                self._put(effect.result + 1, _HIGH if is_loaded else self._high_result(effect))
             self._put(effect.result, low)
             if effect.scc_is_any and len(low) == 1 and 0 <= min(low) < ADDRESS:
                 self._scc = int(min(low) != 0)
@@ -302,7 +315,11 @@ class ValueSets:
             return first
         if effect.loads_pointer:
             is_fixed = other.operand.kind != REGISTER or other.operand.register is registers.NULL
-            return _FROM_TABLE if is_fixed and min(first) >= ADDRESS else ANYTHING
+            if not is_fixed or min(first) < ADDRESS:
+                return ANYTHING
+            if listing is None or effect.has_offset:
+                return _FROM_TABLE
+            return frozenset([_loaded_pointer(listing, each - ADDRESS) for each in first])
         second = first if other is one else other.fixed or self.of(other.operand, listing, position)
         if effect.is_high_word:
             is_high = HIGH_HALF in first or (HIGH_HALF in second and formula.operation == op.ADD)

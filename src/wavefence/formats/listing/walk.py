@@ -1,14 +1,15 @@
 """Finds all code that a function can run, and where each branch, jump and call goes.
 
-A call to a local subroutine opens a context, in which the subroutine is walked anew. This is
-abstract interpretation over `value_sets`, on a graph that grows as the values reveal its edges.
+A call to a local subroutine opens a context, in which the subroutine is walked anew. With
+`enters_functions`, so does a call to a function of the same file. This is abstract interpretation
+over `value_sets`, on a graph that grows as the values reveal its edges.
 """
 
 from heapq import heappop, heappush
 from typing import Final
 
 from wavefence.formats.listing import roles
-from wavefence.formats.listing.call_contexts import CallContext, Exit, JumpLiveness, Node
+from wavefence.formats.listing.call_contexts import CallContext, Exit, Frame, JumpLiveness, Node
 from wavefence.formats.listing.coverage import Coverage
 from wavefence.formats.listing.linear import (
     FIRST_EXTERNAL_ADDRESS,
@@ -47,6 +48,11 @@ _MOST_REFINEMENTS: Final = 4
 _LONGEST_ARM: Final = 32  # instructions from a branch to the jump whose target it selects
 
 
+def _preserved(link: registers.Register) -> int:
+    """The units that a function of the calling convention leaves as they were."""
+    return (registers.preserved_by("csr_amdgpu") or 0) & ~link.units
+
+
 class Walk:
     """The walk of one function. Outside its subroutines, it stops at code that is in `boundary`."""
 
@@ -61,7 +67,10 @@ class Walk:
         self.runs = roles.Runs(listing)
         self.contexts: list[CallContext] = []
         self.called: set[FunctionSymbol] = set()
+        self.enters_functions = False
+        self.entered: set[FunctionSymbol] = set()  # the functions that it walked in place
         self.gaps: dict[int, Gap] = {}
+        self._kept_calls: set[int] = set()  # those that may also go to a function that cannot be entered
         self._no_values = nothing_known(listing.context)
         self._queue: list[int] = []
         self._follows_values = False
@@ -104,6 +113,7 @@ class Walk:
         while self._must_restart:
             self._must_restart = False
             self.contexts, self.gaps, self._queue, self._copied = [], {}, [], 0
+            self.entered, kept = set(), len(self._kept_calls)
             root = self._new_context(None, NOWHERE)
             for entry in self.entries:
                 self._reach(root, entry, self._no_values)
@@ -112,6 +122,7 @@ class Walk:
                 node = self.contexts[key >> 32].nodes[WORD - (key & WORD)]
                 node.is_queued = False
                 self._visit(node)
+            self._must_restart |= len(self._kept_calls) > kept
 
     def _new_context(self, parent: CallContext | None, call: int) -> CallContext:
         self.contexts.append(CallContext(parent, call, len(self.contexts)))
@@ -122,7 +133,7 @@ class Walk:
         variant = context.variants.get(key)
         if variant is None:
             variant = context.variants[key] = self._new_context(context.parent, context.call)
-            variant.variants = context.variants
+            variant.variants, variant.frame = context.variants, context.frame
         return variant
 
     def _reach(self, context: CallContext, position: int, values: ValueSets) -> Node:
@@ -136,10 +147,13 @@ class Walk:
                 self._count_copy(context, position)
         elif not (self._follows_values and node.values.join(values)):
             return node
+        self._enqueue(node)
+        return node
+
+    def _enqueue(self, node: Node) -> None:
         if not node.is_queued:  # the newest context goes first, and in it the lowest position
             node.is_queued = True
-            heappush(self._queue, -(context.number << 32 | WORD - position))
-        return node
+            heappush(self._queue, -(node.context.number << 32 | WORD - node.start))
 
     def _count_copy(self, context: CallContext, position: int) -> None:
         """Past a limit, start again without variants, or failing that without calling contexts."""
@@ -201,7 +215,7 @@ class Walk:
         elif role in (roles.CALL, roles.INDIRECT_CALL):
             self._call(way_out, context, end, values, role)
         else:
-            self._jump(way_out, context, end, values, role)
+            self._jump(way_out, node, end, values, role)
 
     def _stop(self, way_out: Exit, context: CallContext, end: int, values: ValueSets) -> None:
         stop = self.listing.stops.get(end)
@@ -304,10 +318,12 @@ class Walk:
                     way_out.is_lost = True
                 else:
                     positions.append(position)
+                    if symbol is not None and self.enters_functions:  # a tail call
+                        self.entered.add(symbol)
         return positions
 
     def _may_tail_call(self, callee: FunctionSymbol) -> bool:
-        return not self.symbol.is_kernel and callee is not self.symbol
+        return not self.enters_functions and not self.symbol.is_kernel and callee is not self.symbol
 
     def _returns_by_convention(self, context: CallContext, end: int) -> bool:
         """A compiled function with no symbol may save its return address where it is not followed."""
@@ -318,21 +334,74 @@ class Walk:
             and sites[end].instruction.operand("src0").register is RETURN_ADDRESS
         )
 
-    def _jump(self, way_out: Exit, context: CallContext, end: int, values: ValueSets, role: int) -> None:
+    def _return(self, way_out: Exit, node: Node, callee: CallContext, values: ValueSets) -> None:
+        frame = callee.frame
+        if frame is not None:
+            frame.returns.add(node)
+            if self.listing.sites[callee.call].instruction.operand("sdst").register is RETURN_ADDRESS:
+                values = values.copy()
+                values.restore(frame.values, _preserved(RETURN_ADDRESS))
+        if callee.parent is not None:
+            self._link(way_out, callee.parent, callee.call + 1, values)
+
+    def _jump(self, way_out: Exit, node: Node, end: int, values: ValueSets, role: int) -> None:
+        context = node.context
         destinations = self._destinations(end, values, role)
         if UNKNOWN in destinations and self._returns_by_convention(context, end):
             destinations = destinations - ANYTHING | {ADDRESS + self.listing.address_of(context.call) + 4}
         for position in self._local_targets(way_out, destinations, False):
             returned_from = context.opened_by(position - 1)
-            if returned_from is not None and returned_from.parent is not None:
-                self._link(way_out, returned_from.parent, position, values)
+            if returned_from is not None:
+                self._return(way_out, node, returned_from, values)
             else:
                 self._link(way_out, context, position, values)
+        if context.frame is not None and (way_out.to_function or way_out.to_unknown):
+            way_out.is_tail_call = True
+            values.keep_only(0)
+            self._return(way_out, node, context, values)
+
+    def _functions_to_enter(
+        self, context: CallContext, end: int, destinations: Value
+    ) -> list[FunctionSymbol]:
+        """All that a call may go to, or none."""
+        callees: list[FunctionSymbol] = []
+        if end in self._kept_calls or context.depth >= _DEEPEST_CALL or not self._follows_calls:
+            return callees
+        for destination in sorted(destinations):
+            symbol = self.listing.symbol_at_address(destination - ADDRESS) if destination >= ADDRESS else None
+            if symbol is None or symbol.is_kernel or context.is_inside(symbol):
+                callee = context.callees.get(end)
+                if callee is not None and callee.frame is not None:
+                    self._kept_calls.add(end)
+                return []
+            callees.append(symbol)
+        return callees
+
+    def _enter(
+        self, way_out: Exit, context: CallContext, end: int, values: ValueSets, callees: list[FunctionSymbol]
+    ) -> None:
+        callee = context.callees.get(end)
+        if callee is None:
+            callee = context.callees[end] = self._new_context(context, end)
+        if callee.frame is None:
+            callee.frame = Frame(callees, values.copy())
+        elif callee.frame.values.join(values):
+            for node in callee.frame.returns:
+                self._enqueue(node)
+        callee.frame.callees = callees
+        self.entered.update(callees)
+        for symbol in callees:
+            self._link(way_out, callee, self.listing.position_at(self.listing.start_address(symbol)), values)
 
     def _call(self, way_out: Exit, context: CallContext, end: int, values: ValueSets, role: int) -> None:
-        targets = self._local_targets(way_out, self._destinations(end, values, role), True)
+        destinations = self._destinations(end, values, role)
         link = self.listing.sites[end].instruction.operand("sdst").register
         values.set_address(link, self.listing.address_of(end) + 4)
+        callees = self._functions_to_enter(context, end, destinations) if self.enters_functions else []
+        if callees:
+            self._enter(way_out, context, end, values, callees)
+            return
+        targets = self._local_targets(way_out, destinations, True)
         if targets and not self._follows_calls:
             self.gaps[end] = gap_at(self.listing.sites[end], "too many subroutine calls to follow each apart")
             return
@@ -343,5 +412,5 @@ class Walk:
                 callee = context.callees[end] = self._new_context(context, end)
             self._link(way_out, callee, position, values)
         if way_out.to_function or way_out.to_unknown:
-            values.keep_only((registers.preserved_by("csr_amdgpu") or 0) & ~link.units)
+            values.keep_only(_preserved(link))
             self._link(way_out, context, end + 1, values)
