@@ -127,11 +127,10 @@ def mask_words(register: registers.Register, wave32: bool) -> list[Formula]:
 
 
 def _field(word: Formula, first: int, width: int, is_signed: bool) -> Formula:
-    if first + width == 32:
-        return parse(f"a {first} {'>>s' if is_signed else '>>'}", {"a": word})
-    if is_signed:
-        return parse(f"a {32 - first - width} << {32 - width} >>s", {"a": word})
-    return parse(f"a {first} >> {(1 << width) - 1} &", {"a": word})
+    """The other bits go before the sign is extended, since they may be unknown."""
+    row = f"a {first} >>" if first + width == 32 else f"a {first} >> {(1 << width) - 1} &"
+    sign = 1 << width - 1
+    return parse(f"{row} {sign} ^ {sign} -" if is_signed else row, {"a": word})
 
 
 def _with_field(old: Formula, value: Formula, first: int, width: int) -> Formula:
