@@ -31,7 +31,7 @@ def kernel(target, line, is_faulty=True):
     line = re.sub(r"\{([^{}]*)/([^{}]*)\}", r"\1" if is_faulty else r"\2", line)
     return (
         f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"\nk:\n{line}\ns_endpgm\n'
-        ".rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 60\n.end_amdhsa_kernel\n"
+        ".rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 64\n.end_amdhsa_kernel\n"
     )
 
 

@@ -7,11 +7,12 @@ from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import Filter, Selection
 from wavefence.api.session import current_session
 from wavefence.checkers.finding import WARNING, Finding, Rule
+from wavefence.checkers.kernel.findings import DeclarationFinding
 from wavefence.checkers.registry import findings_by_checker
 from wavefence.errors import FixError, InputError, UncheckedError
 from wavefence.formats.load import Unit, marked_lines, open_unit, source_of
 from wavefence.formats.program import Edited, EditRefused, Program, ReadOptions
-from wavefence.ir.edit import REPLACE, Edit
+from wavefence.ir.edit import REPLACE, Edit, RaiseNumber
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.repair.edits import repairs_for, with_upkeep
@@ -53,6 +54,7 @@ class Fixer:
         self.changes: list[Change] = []
         self.gpu = ""  # of the source, once it is read
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
+        self._raises: dict[RaiseNumber, _Cause] = {}  # likewise
         self._path = unit.path
         self._options = options
         self._context = current_session().start_unit(is_text=True)
@@ -100,6 +102,18 @@ class Fixer:
             raise EditRefused(self._path, line, "this offset would be wrong in another build; use a label")
         self._record(edits, edited, program)
         self._set_text(edited.content, _original_lines(edited.old_lines, self.original_lines))
+
+    def _raise_numbers(self) -> None:
+        from wavefence.formats.assembly.declarations import with_raised_numbers
+        from wavefence.formats.assembly.source import Source
+
+        raises, self._raises = self._raises, {}
+        content, made = with_raised_numbers(Source(self.content, self._path), list(raises))
+        for line, each in made:
+            line, (rule, reason) = self._original_line(line), raises[each]
+            description = f"raise {each.name} on line {line} from {each.old} to {each.new}"
+            self.changes.append(Change(self._path, line, rule, description, reason))
+        self._set_text(content, self.original_lines)
 
     def _set_text(self, content: bytes, original_lines: list[int]) -> None:
         self.content = content
@@ -189,6 +203,15 @@ class Fixer:
         faults = next(filter(None, (list(filter(self._is_fault, findings)) for findings in by_checker)), [])
         if not faults:
             return []
+        raises = {
+            each: (fault.rule.name, fault.message)
+            for fault in faults
+            if isinstance(fault, DeclarationFinding)
+            for each in fault.raises
+        }
+        if raises:
+            self._raises.update(raises)
+            return []
         for fault in reversed(faults):
             for edit in fault.edits:
                 edit.needed_at = fault.site
@@ -207,9 +230,13 @@ class Fixer:
             program, functions = self.read()
             self._warnings = []
             edits = [edit for function in functions for edit in self._repairs(function, program, functions)]
-            if not edits:
+            if self._raises:  # the edits of other functions are planned again in the next round
+                self._causes.clear()
+                self._raise_numbers()
+            elif edits:
+                self.apply(program, edits)
+            else:
                 return program, functions
-            self.apply(program, edits)
         raise FixError(f"{self._path}: the repairs do not settle")
 
     def _tightening_edits(self, functions: list[Function], fixed_lines: set[int]) -> list[Edit]:

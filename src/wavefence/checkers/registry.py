@@ -35,6 +35,7 @@ class Checker:
 
 # In the order of repair: what an earlier one adds may be all that a later one needs.
 CHECKERS: Final = [
+    Checker("kernel descriptors", "kernel.check:check_kernel", "kernel.rules:RULES"),
     Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
     Checker("LDS", "lds.check:check_lds", "lds.rules:RULES"),
     Checker("memory ordering", "order.check:check_order", "order.rules:RULES", since=9),

@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.kernel import DeclaredAt
 from wavefence.ir.operand import SYMBOL, Operand, symbol
 from wavefence.isa import kinds
 
@@ -19,6 +20,16 @@ class Edit:
         self.instructions = instructions
         # For a wait that is lowered: where it is needed, should its own line be one that cannot change.
         self.needed_at: Site | None = None
+
+
+class RaiseNumber:
+    """A larger count or size in a kernel's descriptor or metadata."""
+
+    def __init__(self, name: str, at: DeclaredAt | None, old: int, new: int) -> None:
+        self.name = name  # a directive such as `.amdhsa_next_free_vgpr`, or a key such as `.vgpr_count`
+        self.at = at  # None if no line states it
+        self.old = old
+        self.new = new
 
 
 _WAIT_BYTES: Final = 4

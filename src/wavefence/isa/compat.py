@@ -16,6 +16,7 @@ NEWER_FEATURES: Final = {
 LLVM22_QUIRKS: Final = {
     "llvm22-one-wave": "one wave is judged alone, and its asynchronous copies are left to the program",
     "llvm22-no-hand-overs": "assembly is not judged by the memory model",
+    "llvm22-trusts-descriptor": "a kernel is not checked against its descriptor and metadata",
     "llvm22-all-paths": "every path is taken as possible",
     "llvm22-wait-rules": "the wait rules are those that LLVM 22 knows",
     "llvm22-dma-on-lgkmcnt": "global_load_lds counts on lgkmcnt (llvm#179305)",

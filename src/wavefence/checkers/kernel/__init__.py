@@ -1,0 +1,1 @@
+"""A kernel's code against its descriptor and metadata."""
