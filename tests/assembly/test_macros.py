@@ -107,6 +107,7 @@ def test_directives_newer_than_the_assembler_and_free_metadata_are_passed_over()
     head = '.amdgcn_target "amdgpu11.00-amd-amdhsa-unknown-gfx1100" / .file 1 "k.py" / .prefalign 4'
     code = f"k: / .loc 1 7 0 / .cfi_startproc / {LOAD} / .rept 1 / {USE} / .endr / s_endpgm"
     settings = ".amdhsa_next_free_vgpr 3 / .amdhsa_next_free_sgpr 2 / .amdhsa_wavefront_size32 0"
+    settings += " / .amdhsa_user_sgpr_kernarg_segment_ptr 1"
     newer = ".amdhsa_inst_pref_size ((instprefsize(.Lend-k)<<4)&1008)>>4 / .amdhsa_not_yet_invented 1"
     metadata = (
         ".amdgpu_metadata / --- / custom: / - .size: 8 /   .size: 8 /   Type: [1] / .end_amdgpu_metadata"
@@ -129,8 +130,9 @@ def test_the_size_of_a_group_comes_from_the_metadata(head):
 
 def test_a_kernel_for_code_object_version_2_is_read():
     head = '.hsa_code_object_version 2,1 / .hsa_code_object_isa 9,0,0,"AMD","AMDGPU" / .amdgpu_hsa_kernel k'
-    header = "k: / .amd_kernel_code_t / is_ptr64 = 1 / .end_amd_kernel_code_t"
-    assert fault_lines(source(head, header, LOAD, f".if 1 / {USE} / .endif", "s_endpgm"), None) == [10]
+    header = "k: / .amd_kernel_code_t / is_ptr64 = 1 / enable_sgpr_kernarg_segment_ptr = 1"
+    header += " / user_sgpr_count = 2 / .end_amd_kernel_code_t"
+    assert fault_lines(source(head, header, LOAD, f".if 1 / {USE} / .endif", "s_endpgm"), None) == [12]
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_tensor_transfers_add_up_round_a_loop(allowed, expected):
 
 
 @pytest.mark.parametrize(
-    ("reserved", "expected"), [(5, ["hazard-shift64"]), (8, ["hazard-shift64"]), (9, [])]
+    ("reserved", "expected"), [(5, ["kernel-vgpr-count", "hazard-shift64"]), (8, ["hazard-shift64"]), (9, [])]
 )
 def test_the_descriptor_says_which_vgpr_is_the_last(reserved, expected):
     text = (

@@ -48,6 +48,11 @@ def test_twins(rule, severity, target, line):
     assert found(kernel(target, line), compat="llvm22") == []
 
 
+def test_the_last_vgpr_is_that_of_the_granule():
+    text = kernel(*TWINS[-1][2:]).replace("next_free_vgpr 64", "next_free_vgpr 60")
+    assert found(text) == [(3, "kernel-vgpr-count", "note"), (3, "hazard-dual-issue-last-vgpr", "warning")]
+
+
 def test_every_rule_has_a_twin():
     assert {"hazard-" + twin[0] for twin in TWINS} == {row.rule.name for row in ROWS}
 

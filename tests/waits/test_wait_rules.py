@@ -263,7 +263,7 @@ def test_a_wait_for_xcnt_does_not_stand_for_vm_vsrc():
 
 
 def test_xcnt_is_waited_for_whatever_the_replay_mode():
-    case = f"k: | {OPENING} | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt"
+    case = f"k: | {OPENING} | v_mov_b32 v1, 0 | {LOAD_B32} | v_mov_b32 v0, 0 ; error wait-xcnt"
     assert found(source(case) + DESCRIPTOR, "gfx1250") == expected(case)
 
 

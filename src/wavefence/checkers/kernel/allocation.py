@@ -1,7 +1,7 @@
 """The registers that a kernel names, against those that its descriptor allocates.
 
-This needs no paths: like a compiler's own count, it takes every instruction of the kernel. It does not see
-the registers of another function that is called, or those that an unknown index selects.
+This needs no paths: like a compiler's own count, it takes every instruction of the kernel and its callees.
+It does not see a callee that is in another file, or the registers that an unknown index selects.
 """
 
 from typing import Final
@@ -17,6 +17,7 @@ from wavefence.isa import kinds, registers
 from wavefence.isa.registers import AGPR, SGPR, VGPR
 
 _ACCUM_GRANULE: Final = 4
+_MOST_RESERVED: Final = 6  # SGPRs
 _FLAT_SCRATCH: Final = registers.named("flat_scr").units
 _XNACK_MASK: Final = registers.named("xnack_mask").units
 
@@ -83,7 +84,7 @@ class Allocation:
         declared = descriptor.next_free_vgpr or descriptor.vgprs or 0
         offset = descriptor.accum_offset
         if offset is not None and usage.kind & kinds.CALL and declared > offset:
-            # The AGPRs of the functions that it calls move up too.
+            # The AGPRs of callees that are not seen move up too.
             needed = max(needed, declared + _accum_offset_needed(offset, usage) - offset)
         stated = descriptor.vgprs if descriptor.next_free_vgpr is None else descriptor.next_free_vgpr
         finding.require("next_free_vgpr", stated, needed)
@@ -122,11 +123,11 @@ class Allocation:
     def _reserved_sgprs(self) -> int:
         """VCC, the XNACK mask and flat scratch end the allocation; each in use reserves those before it.
 
-        A flat access needs flat scratch only if there is scratch for it to reach.
+        Every flat access may read flat scratch, so it is in use only if the kernel sets it.
         """
         target, usage = self._function.target, self._usage
-        has_scratch = self._descriptor.private_segment_fixed_size != 0
-        if usage.units & _FLAT_SCRATCH and has_scratch:
+        sites = _sites_naming(self._function, _FLAT_SCRATCH) if usage.units & _FLAT_SCRATCH else []
+        if any(site.instruction.writes & _FLAT_SCRATCH for site in sites):
             return 6 if target.generation >= 8 else 4
         if usage.units & _XNACK_MASK or (target.may_replay and "+xnack" in target.mattr):
             return 4
@@ -144,7 +145,8 @@ class Allocation:
 
     def scalar_findings(self) -> list[Finding]:
         allocated, declared = self._descriptor.sgprs, self._descriptor.next_free_sgpr
-        if allocated is None:
+        stated = self._usage.sgprs if declared is None else declared
+        if allocated is None or self._usage.sgprs <= min(allocated - _MOST_RESERVED, stated):
             return []
         reserved = self._reserved_sgprs()
         if self._usage.sgprs + reserved > allocated:

@@ -21,10 +21,12 @@ def check_kernel(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Find
     if first is None:
         return []
     usage = Usage(function)
-    allocation = Allocation(function, descriptor, usage, waivers)
+    whole = function.with_callees()
+    whole_usage = usage if whole is function else Usage(whole)
+    allocation = Allocation(whole, descriptor, whole_usage, waivers)
     findings = allocation.vector_findings() + allocation.scalar_findings()
     if metadata is not None:
-        findings += Agreement(function, descriptor, metadata, first).findings(usage)
+        findings += Agreement(function, descriptor, metadata, first).findings(whole_usage)
     if function.gaps:  # the rest needs every path, and every write on it
         return findings
     edges = successor_indexes(function)
