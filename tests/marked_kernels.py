@@ -4,6 +4,10 @@ import re
 
 import wavefence
 
+# These set s0 to s13, which the kernels take for their arguments.
+USER_SGPRS = ["private_segment_buffer", "dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id"]
+USER_SGPRS += ["flat_scratch_init"]
+
 
 def kernel(body, work_items=0):
     """`|` separates instructions too. With `work_items`, the metadata gives the group's size."""
@@ -11,6 +15,7 @@ def kernel(body, work_items=0):
     text = ".type k,@function\nk:\n" + "\n".join(lines) + "\ns_endpgm\n"
     if work_items:
         text += ".rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 32\n.amdhsa_next_free_sgpr 32\n"
+        text += "".join(f".amdhsa_user_sgpr_{name} 1\n" for name in USER_SGPRS)
         text += ".amdhsa_accum_offset 32\n.end_amdhsa_kernel\n.amdgpu_metadata\namdhsa.kernels:\n"
         text += f"  - .max_flat_workgroup_size: {work_items}\n    .symbol: k.kd\n.end_amdgpu_metadata\n"
     return text

@@ -80,6 +80,7 @@ CASES = [
     ),
     ("gfx1100", f"v_dual_mov_b32 v1, v0 :: v_dual_mov_b32 v2, v9 | {STORE}", {}),
     ("gfx1100", f"v_dual_mov_b32 v1, v9 :: v_dual_mov_b32 v2, v0 MARK | {STORE}", {}),
+    ("gfx1100", "v_add_co_u32 v2, null, v8, v9 | s_load_b32 s4, s[0:1], null offset:4", {}),
     ("gfx1100", f"v_mov_b16 v1.l, 0 | {STORE}", {}),
     ("gfx1030", f"s_mov_b32 m0, s0 | v_movreld_b32 v0, 0 | {STORE}", {}),
     ("gfx942", f"s_swappc_b64 s[30:31], s[0:1] | {STORE}", {}),

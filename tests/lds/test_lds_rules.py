@@ -113,7 +113,7 @@ TWINS = {
         s_load_dword s9, s[0:1], 0 | s_waitcnt lgkmcnt(0) | s_add_u32 m0, s8, s9 | {DMA}
         v_add_u32 v4, s9, v1 | ds_read_b32 v3, v4 offset:{{0/4096}} {AT_ACCESS}"""),
     "an index of limited range": ("gfx942", f"""
-        s_add_u32 m0, s8, 0x1000 | {DMA} | v_and_b32 v4, {{0x1ffc/0xffc}}, v9
+        s_add_u32 m0, s8, 0x1000 | {DMA} | v_cvt_f32_u32 v9, v0 | v_and_b32 v4, {{0x1ffc/0xffc}}, v9
         ds_read_b32 v3, v4 {DOUBT}"""),
     "double buffering": ("gfx950", f"""
         s_add_u32 s9, s8, 0x1000

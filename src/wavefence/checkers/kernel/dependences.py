@@ -51,6 +51,7 @@ _DATA_SLOTS: Final = ("vdata", "vdata_in", "sdata", "data0", "data1")
 _MEMORY: Final = kinds.VMEM | kinds.SMEM | kinds.DS | kinds.TENSOR_CNT
 _NO_DATA: Final = EXEC.units | registers.MODE.units
 _FLAT_SCRATCH: Final = registers.named("flat_scr").units
+_NULL: Final = registers.named("sgpr_null64").units
 _OP_SEL_LOW: Final = 4
 _OP_SEL_HIGH: Final = 8
 
@@ -103,7 +104,7 @@ class Dependences:
         self.flows: list[Flow] = []
         self.sinks: list[Sink] = []
         self.is_copy = False
-        self.writes = whole_registers(instruction.writes)
+        self.writes = whole_registers(instruction.writes) & ~_NULL
         self.may_enable_lanes = instruction.writes & EXEC.units != 0
         code = instruction.opcode
         if instruction.kind & _MEMORY and instruction.kind & kinds.ACCESSES_MEMORY:
@@ -182,7 +183,8 @@ class Dependences:
             return
         self.flows = _flows(instruction, traits.shape, sources, self.writes)
         kept = _kept(instruction)
-        for flow in self.flows if kept else []:
+        for flow in self.flows:
+            flow.results &= self.writes
             flow.groups = [each | kept & flow.results for each in flow.groups]
 
 
