@@ -31,11 +31,13 @@ _PACKED: Final = 4  # each word on the words that op_sel picks
 _SELECTS: Final = 5  # on the condition, or on both choices together
 _MERGES: Final = 6  # on all sources together
 _SWAPS: Final = 7
+_SHIFTS_PAIR: Final = 8  # on the word whose bits move into the other
 _SHAPES: Final = (
     (r"V_PK_(MOV_B32|\w+_F32)", _PACKED),
     (r"V_CNDMASK|S_CSELECT|S_CMOV", _SELECTS),
     (r"V_(PERM_B32|BFI|PACK|ALIGNB|CVT_PK|CVT_SCALE\w*_PK|ASHR_PK|PERMLANE\d+_SWAP)|S_PACK", _MERGES),
     (r"V_SWAP_B32", _SWAPS),
+    (r"[SV]_(LSHL|LSHR|ASHR)(REV)?_[BI]64", _SHIFTS_PAIR),
     (r"[SV]_(MOV|NOT|AND|OR|XOR|NAND|NOR|XNOR|ANDN2|ORN2)_B64", _BY_WORD),
     (r"V_MAD_(NC_)?[IU]64|[SV]_(ADD|SUB|MUL|LSHL_ADD)_U64", _CARRIES),
     (r"V_\w*F64|V_S?MFMA|V_S?WMMA", _EVERY_WORD),
@@ -245,6 +247,16 @@ def _packed_flows(instruction: Instruction, results: list[int]) -> list[Flow]:
     return flows
 
 
+def _shift_flows(name: str, results: list[int], first: int, second: int, writes: int) -> list[Flow]:
+    """Compilers shift a pair with an undefined high word if they want only the low word of the result."""
+    value, amount = (second, first) if "REV" in name else (first, second)
+    flows = [Flow(writes, [each for each in (value, amount) if each])]
+    if value and results:
+        words = _words(value)
+        flows.append(Flow(writes, words[:1]) if "LSHL" in name else Flow(results[-1], words[-1:]))
+    return flows
+
+
 def _flows(instruction: Instruction, shape: int, sources: list[int], writes: int) -> list[Flow]:
     if shape == _ARITHMETIC:
         return [Flow(writes, sources)]
@@ -256,6 +268,8 @@ def _flows(instruction: Instruction, shape: int, sources: list[int], writes: int
     first, second, third = [whole_registers(instruction.operand(f"src{n}").units) for n in range(3)]
     if shape == _PACKED:
         return _packed_flows(instruction, results)
+    if shape == _SHIFTS_PAIR:
+        return _shift_flows(name, results, first, second, writes)
     if shape == _SWAPS:
         return [Flow(result, [first]), Flow(first, [result])]
     if shape == _SELECTS:
