@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, WARNING
+from wavefence.checkers.finding import ERROR, WARNING, default_risk
 from wavefence.formats.files import wide_encoding
 
 CLEAN: Final = 0
@@ -24,8 +24,19 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
 
 
+class SourceLine(Record):
+    """A line of the C++, OpenCL or Python that an instruction was compiled from."""
+
+    def __init__(self, file: str, line: int, inlined_from: "list[SourceLine] | None" = None) -> None:
+        self.file = file
+        self.line = line
+        self.inlined_from = inlined_from or []  # the calls that were inlined, innermost first
+
+
 class Place(Record):
     """A line of a source file, or an address in a binary."""
+
+    source: SourceLine | None = None  # a key in JSON only once it is set, as it is on every finding
 
     def __init__(self, file: str, line: int | None, address: int | None = None) -> None:
         self.file = file
@@ -40,6 +51,39 @@ class Step(Place):
         super().__init__(place.file, place.line, place.address)
         self.text = text
         self.remark = remark
+        if place.source is not None:
+            self.source = place.source
+
+
+class RaceSide(Record):
+    """One wave's part in a race. A phase is the stretch between two barriers, counted from 0."""
+
+    def __init__(
+        self,
+        place: Place,
+        wave: int,
+        lane: int,
+        writes: bool,
+        first_phase: int,
+        last_phase: int,
+        ranges: list[tuple[int, int]],
+    ) -> None:
+        self.place = place
+        self.wave = wave
+        self.lane = lane
+        self.writes = writes
+        self.first_phase = first_phase  # in which it issues
+        self.last_phase = last_phase  # in which it may still be in flight
+        self.ranges = ranges  # the LDS bytes that the wave touches, each as (start, end), without the end
+
+
+class Race(Record):
+    """Two accesses that show a race."""
+
+    def __init__(self, sides: list[RaceSide], byte: int, trip: int | None = None) -> None:
+        self.sides = sides
+        self.byte = byte  # an LDS address that both touch
+        self.trip = trip  # of the loop in which they meet, if they are in one
 
 
 class Finding(Place):
@@ -57,6 +101,12 @@ class Finding(Place):
         self.count = 1  # how many places it stands for
         self.steps: list[Step] = []  # the producer, what lies between, and last this instruction
         self.path: list[Place] = []  # the producer, the start of each block on the way, and this place
+        self.risk = default_risk(rule, severity)  # "high", "medium" or "low"
+        self.cycles: int | None = None  # a lower bound on the cycles from the producer to here
+        self.group = rule  # an id that the findings of one pattern share, in any file and any run
+        self.source = place.source
+        self.demangled = function  # its readable name
+        self.race: Race | None = None
 
 
 class Unchecked(Place):

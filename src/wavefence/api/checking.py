@@ -89,6 +89,7 @@ class Checker(NamedTuple):
         directives = DirectiveReader(unit)
         for function in program.functions():
             directives.attach(function)
+            function.options = self.options.checks
             if unit.handle is None or self.draws:
                 found = check_function(function, keeps)
             else:

@@ -77,6 +77,7 @@ class Fixer:
             directives = DirectiveReader(Unit(self._path, self.content))
             for function in functions:
                 directives.attach(function)
+                function.options = self._options.checks
             self.gpu = program.gpu
         except InputError as error:
             if self.content is self.original:

@@ -23,8 +23,57 @@ class Rule:
 ERROR: Final = "error"
 WARNING: Final = "warning"
 NOTE: Final = "note"
+SEVERITIES: Final = (ERROR, WARNING, NOTE)
+
+# How likely a fault is to bite. Severity says only whether a rule is broken.
+HIGH: Final = "high"
+MEDIUM: Final = "medium"
+LOW: Final = "low"
+RISKS: Final = (HIGH, MEDIUM, LOW)
+_BETWEEN_WAVES: Final = ("race-", "lds-", "barrier-")
+
+
+def default_risk(rule: str, severity: str) -> str:
+    """For a finding whose checker sets none. Between waves, no distance in the code hides a fault."""
+    if severity == NOTE:
+        return LOW
+    if rule.endswith("-undecided"):
+        return MEDIUM
+    return HIGH if severity == ERROR or rule.startswith(_BETWEEN_WAVES) else MEDIUM
+
 
 Keeps = Callable[[Rule, Site], bool]  # whether a finding of this rule is wanted at this instruction
+
+
+class RaceAccess:
+    """One side of a race. A phase is the stretch between two barriers, counted from 0."""
+
+    def __init__(
+        self,
+        site: Site,
+        wave: int,
+        lane: int,
+        writes: bool,
+        first_phase: int,
+        last_phase: int,
+        ranges: list[tuple[int, int]],
+    ) -> None:
+        self.site = site
+        self.wave = wave
+        self.lane = lane
+        self.writes = writes
+        self.first_phase = first_phase  # in which it issues
+        self.last_phase = last_phase  # in which it may still be in flight
+        self.ranges = ranges  # the LDS bytes that its wave touches, each as (start, end), without the end
+
+
+class RaceWitness:
+    """Two accesses that show a race."""
+
+    def __init__(self, first: RaceAccess, second: RaceAccess, byte: int, trip: int | None = None) -> None:
+        self.sides = (first, second)
+        self.byte = byte  # an LDS address that both touch
+        self.trip = trip  # of the loop in which they meet, if they are in one
 
 
 class Finding:
@@ -41,6 +90,12 @@ class Finding:
         self.edits: list[Edit] = []  # the least repair; none if we know of no safe one
         self.count = 1  # how many places this one finding stands for
         self.also_at: list[Site] = []  # the others
+        self.risk = ""  # one of `RISKS`, or empty for the default; read it with `effective_risk`
+        self.cycles: int | None = None  # a lower bound on the cycles from the producer to the site
+        self.race: RaceWitness | None = None
+
+    def effective_risk(self) -> str:
+        return self.risk or default_risk(self.rule.name, self.severity)
 
     def add_place(self, site: Site) -> None:
         self.count += 1

@@ -42,7 +42,7 @@ def _identity(
         numbers.append(len(block.successors))
         for successor in block.successors:
             numbers.append(successor.index)
-    return function.target, left_out, _declared(function.kernel), tuple(numbers)
+    return function.target, left_out, (_declared(function.kernel), function.options), tuple(numbers)
 
 
 def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wavefence.errors import FixError
+from wavefence.ir.check_options import NO_OPTIONS
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
 from wavefence.ir.instruction import Instruction, Site
@@ -24,6 +25,7 @@ class ReadOptions:
         self.include_folders = include_folders
         self.symbols = symbols
         self.llvm_version = llvm_version
+        self.checks = NO_OPTIONS  # for each function that is read
 
 
 class Edited:

@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.context import Context
+from wavefence.ir.check_options import NO_OPTIONS
 from wavefence.ir.directive import Directive
 from wavefence.ir.instruction import Site
 from wavefence.ir.kernel import KernelInfo
@@ -77,6 +78,7 @@ class Function:
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         self.directives: dict[Site, list[Directive]] = {}  # what comments in its source state
         self.kernel = KernelInfo()
+        self.options = NO_OPTIONS
         self.mir = _NO_MIR
         self.calls = _NO_CALLS
 
@@ -96,14 +98,16 @@ class Function:
         A call that is followed becomes a branch. Recursive calls, and those that may leave the file, stay
         calls. With nothing to follow, or too much, this is the function itself.
         """
-        return self.calls.expanded() or self
+        expanded = self.calls.expanded() or self
+        expanded.options = self.options
+        return expanded
 
     def without_blocks(self) -> "Function":
         """A copy that is yet to be given its code, and so has no `calls`."""
         copy = Function(self.name, self.target, self.context)
         copy.is_entry, copy.is_unreached = self.is_entry, self.is_unreached
         copy.indexed_sites, copy.kernel, copy.mir = self.indexed_sites, self.kernel, self.mir
-        copy.directives = self.directives
+        copy.directives, copy.options = self.directives, self.options
         return copy
 
     def add_block(self, label: str = "") -> Block:

@@ -7,7 +7,8 @@ from wavefence.formats.program import Program
 from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function, Gap
 from wavefence.ir.instruction import NO_ADDRESS, Site
-from wavefence.results import Finding, Place, Step, Unchecked
+from wavefence.report.patterns import group_id
+from wavefence.results import Finding, Place, Race, RaceSide, Step, Unchecked
 
 _MAX_EDITS: Final = 8  # that are spelled out for one finding
 _PATH_END: Final = 16  # blocks that are kept at each end of a long path
@@ -56,11 +57,22 @@ def _starts(path: list[Block], program: Program) -> list[Place]:
     return starts
 
 
+def _describe_race(witness: internal.RaceWitness, program: Program) -> Race:
+    sides = []
+    for side in witness.sides:
+        place, phases = place_of(side.site, program), (side.first_phase, side.last_phase)
+        sides.append(RaceSide(place, side.wave, side.lane, side.writes, *phases, side.ranges))
+    return Race(sides, witness.byte, witness.trip)
+
+
 def describe(found: internal.Finding, function: Function, program: Program) -> Finding:
     site = found.site
     place = place_of(site, program)
     finding = Finding(found.rule.name, found.severity, function.name, found.message, place)
     finding.count = found.count
+    finding.risk, finding.cycles, finding.group = found.effective_risk(), found.cycles, group_id(found)
+    if found.race is not None:
+        finding.race = _describe_race(found.race, program)
     if site.origin:
         finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
     repairs = [
