@@ -6,8 +6,9 @@ import sys
 from collections import Counter
 from typing import Any, Final, NamedTuple
 
+from wavefence.checkers.by_risk import check_at_risk, reaching_risk
 from wavefence.checkers.finding import Finding, Keeps
-from wavefence.checkers.registry import check_function, every_fault
+from wavefence.checkers.registry import every_fault
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.program import Program
@@ -71,14 +72,14 @@ class BaselineFilter:
                 places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
         return places
 
-    def new_findings(self, function: Function, found: list[Finding]) -> list[Finding]:
+    def new_findings(self, function: Function, found: list[Finding], least_risk: str) -> list[Finding]:
         """The findings that the baseline does not list.
 
         `found` is the result without a baseline. Each finding there is taken as repaired and so may hide
         later ones, which is why the function is checked again.
         """
         if self._accepts_all:
-            return every_fault(function, self._keeps)
+            return reaching_risk(every_fault(function, self._keeps), least_risk)
         if function.name not in self._functions:
             return found
         grouped = self._covered_groups(function, found)
@@ -90,8 +91,10 @@ class BaselineFilter:
         if not new:
             return []
         waived -= new
-        return check_function(
-            function, lambda rule, site: (rule.name, site) not in waived and self._keeps(rule, site)
+        return check_at_risk(
+            function,
+            lambda rule, site: (rule.name, site) not in waived and self._keeps(rule, site),
+            least_risk,
         )
 
 

@@ -1,16 +1,18 @@
 """Checking one source file or code object, and the options with which it is read."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
 from wavefence.api.session import current_session
-from wavefence.checkers.registry import check_function
+from wavefence.checkers.by_risk import check_at_risk
 from wavefence.checkers.repeats import check_binary_function
 from wavefence.errors import InputError, UsageError, WavefenceError, describe_crash
 from wavefence.formats.load import Unit, open_unit
 from wavefence.formats.program import ReadOptions
+from wavefence.ir.check_options import CheckOptions
 from wavefence.ir.function import Function
 from wavefence.isa import kinds
 from wavefence.isa.compat import VERSIONS
@@ -22,6 +24,21 @@ from wavefence.results import FileReport, Place, Unchecked
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline
 
+WorkgroupSize = int | str | Sequence[int]
+_MAX_WORK_ITEMS: Final = 1024  # in a work-group, on every GPU
+
+
+def _workgroup_size(given: WorkgroupSize) -> tuple[int, int, int]:
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    match = re.fullmatch(r"([0-9]{1,9})(?:, ?([0-9]{1,9}))?(?:, ?([0-9]{1,9}))?", text)
+    if match is None:
+        raise UsageError(f"workgroup-size takes X, X,Y or X,Y,Z in whole numbers, not '{text}'")
+    x, y, z = (int(each) for each in match.groups("1"))
+    if not 1 <= x * y * z <= _MAX_WORK_ITEMS:
+        limits = f"a work-group has from 1 to {_MAX_WORK_ITEMS:,} work-items"
+        raise UsageError(f"{limits}, but workgroup-size {text} makes {x * y * z:,}")
+    return x, y, z
+
 
 def make_options(
     mcpu: str | None,
@@ -29,6 +46,7 @@ def make_options(
     include: Iterable[str] = (),
     defsym: Mapping[str, int] | None = None,
     compat: str | None = None,
+    workgroup_size: WorkgroupSize | None = None,
 ) -> ReadOptions:
     """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
     if compat not in (None, *VERSIONS):
@@ -43,7 +61,9 @@ def make_options(
         raise UsageError(error.message) from None
     features = [mode[-1] + mode[:-1] for mode in modes] + [each for each in mattr if each]
     symbols = tuple((defsym or {}).items())
-    return ReadOptions(gpu, ",".join(features), tuple(include), symbols, VERSIONS.get(compat or "", 0))
+    options = ReadOptions(gpu, ",".join(features), tuple(include), symbols, VERSIONS.get(compat or "", 0))
+    options.checks = CheckOptions(None if workgroup_size is None else _workgroup_size(workgroup_size))
+    return options
 
 
 def failure(unit: Unit, message: str) -> Checked:
@@ -86,16 +106,17 @@ class Checker(NamedTuple):
         checked = Checked(unit.path, report)
         keeps = Filter(self.selection, unit).keeps
         known = None if self.baseline is None else self.baseline.for_program(program, keeps)
+        least_risk = self.selection.least_risk
         directives = DirectiveReader(unit)
         for function in program.functions():
             directives.attach(function)
             function.options = self.options.checks
             if unit.handle is None or self.draws:
-                found = check_function(function, keeps)
+                found = check_at_risk(function, keeps, least_risk)
             else:
-                found = check_binary_function(function, self.selection.left_out)
+                found = check_binary_function(function, self.selection.left_out, least_risk)
             if known is not None and found:
-                found = known.new_findings(function, found)
+                found = known.new_findings(function, found, least_risk)
             found.sort(key=lambda each: (each.site.address, each.site.line))
             findings = [describe(each, function, program) for each in found]
             report.findings += findings

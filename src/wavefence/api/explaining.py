@@ -41,11 +41,13 @@ class Occurrence(NamedTuple):
 class _Search:
     """Lists the instructions of programs, and records their gaps to explain a failed search."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: ReadOptions) -> None:
+        self._checks = options.checks
         self._gaps: list[Gap] = []
 
     def occurrences(self, program: Program) -> Iterator[tuple[Site, Occurrence]]:
         for function in program.functions():
+            function.options = self._checks
             self._gaps += function.gaps
             for block in function.blocks:
                 for position, site in enumerate(block.sites):
@@ -60,12 +62,12 @@ class _Search:
         return InputError(f"no instruction that can be reached {where}", file, line)
 
 
-def _at_line(program: Program, file: str, line: int) -> list[Occurrence]:
+def _at_line(program: Program, options: ReadOptions, file: str, line: int) -> list[Occurrence]:
     """A macro's call stands for its first instruction, and a label or comment for the next one."""
     real_path = cache(os.path.realpath)
     written: dict[int, list[Occurrence]] = {}
     called: dict[int, list[Occurrence]] = {}
-    search = _Search()
+    search = _Search(options)
     for site, occurrence in search.occurrences(program):
         if real_path(site.origin.file if site.origin else program.name) == real_path(file):
             written.setdefault(site.line, []).append(occurrence)
@@ -81,7 +83,7 @@ def _at_line(program: Program, file: str, line: int) -> list[Occurrence]:
 
 def _at_address(units: list[Unit], options: ReadOptions, context: Context, address: int) -> list[Occurrence]:
     found: list[Occurrence] = []
-    search = _Search()
+    search = _Search(options)
     for unit in units:
         program = open_unit(unit, options, context)
         if len(units) == 1 or options.mcpu in ("", program.gpu):
@@ -118,7 +120,7 @@ class InstructionLocator:
             if self._is_address:
                 raise InputError("a source file takes a line, not an address", units[0].path)
             program = open_unit(units[0], options, context)
-            return _at_line(program, self._included or program.name, self._number)
+            return _at_line(program, options, self._included or program.name, self._number)
         if not self._is_address:
             raise InputError("a binary takes an address, as in 0x100", units[0].path)
         return _at_address(units, options, context, self._number)

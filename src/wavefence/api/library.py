@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
-from wavefence.api.checking import Checker, failure, make_options
+from wavefence.api.checking import Checker, WorkgroupSize, failure, make_options
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import Discovered, find_units
 from wavefence.errors import InputError, UsageError, did_you_mean
@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     compat: str | None
     select: Sequence[str]
     ignore: Sequence[str]
+    workgroup_size: WorkgroupSize | None
 
 
 class Report(Record):
@@ -73,14 +74,17 @@ def _symbols(defsym: Mapping[str, int] | None) -> dict[str, int]:
         raise UsageError(f"defsym takes a dict of names and integers, not {defsym!r}") from None
 
 
-def _checker(mcpu: str | None, options: Options) -> Checker:
+def _checker(mcpu: str | None, options: Options, risk: str | None = None) -> Checker:
     known = list(Options.__annotations__)
     for name in options:
         if name not in known:
             raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
     mattr, include = _as_list(options.get("mattr")), _as_list(options.get("include"))
-    reading = make_options(mcpu, mattr, include, _symbols(options.get("defsym")), options.get("compat"))
-    selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")))
+    symbols = _symbols(options.get("defsym"))
+    reading = make_options(
+        mcpu, mattr, include, symbols, options.get("compat"), options.get("workgroup_size")
+    )
+    selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")), risk)
     return Checker(reading, selection)
 
 
@@ -111,12 +115,14 @@ def _one_unit(source: Source) -> Unit:
     return required_units(_path_of(source))[0] if isinstance(source, os.PathLike) else _units(source)[0]
 
 
-def check(source: Source, mcpu: str | None = None, **options: Unpack[Options]) -> Report:
+def check(
+    source: Source, mcpu: str | None = None, *, risk: str | None = None, **options: Unpack[Options]
+) -> Report:
     """Check text (`str`), the content of a file (`bytes`), or a file or folder (`Path`).
 
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
-    checker = _checker(mcpu, options)
+    checker = _checker(mcpu, options, risk)
     found = (
         _find([_path_of(source)], checker)
         if isinstance(source, os.PathLike)
@@ -189,13 +195,14 @@ def sweep(
     mcpu: str | None = None,
     *,
     executor: "Executor | None" = None,
+    risk: str | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Check files and folders, with one task on the executor for each source file or code object.
 
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
-    checker = _checker(mcpu, options)
+    checker = _checker(mcpu, options, risk)
     units, skipped = _find(_as_list(paths), checker)
     if executor is None:
         return Report([_report_on(checker, unit) for unit in units], skipped)

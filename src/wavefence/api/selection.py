@@ -1,11 +1,11 @@
-"""Which files and findings are wanted: `--exclude`, `--select`, `--ignore` and ignore comments."""
+"""Which files and findings are wanted: `--exclude`, `--select`, `--ignore`, `--risk` and ignore comments."""
 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from wavefence.checkers.finding import Rule
+from wavefence.checkers.finding import LOW, RISKS, Rule
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
 from wavefence.ir.instruction import Site
@@ -50,7 +50,14 @@ def rules_matching(patterns: Iterable[str]) -> frozenset[str]:
 class Selection:
     """With nothing selected, every rule is."""
 
-    def __init__(self, select: Iterable[str] = (), ignore: Iterable[str] = ()) -> None:
+    def __init__(
+        self, select: Iterable[str] = (), ignore: Iterable[str] = (), risk: str | None = None
+    ) -> None:
+        if risk not in (None, *RISKS):
+            raise UsageError(
+                f"risk takes high, medium or low, not '{risk}'{did_you_mean(str(risk), list(RISKS))}"
+            )
+        self.least_risk = risk or LOW
         selected = rules_matching(select)
         self.left_out = rules_matching(ignore) | (rules_matching(["*"]) - selected if selected else set())
 

@@ -1,7 +1,7 @@
 """Libraries hold the same code under several names, and in several files. It is checked only once."""
 
+from wavefence.checkers.by_risk import check_at_risk
 from wavefence.checkers.finding import Finding, Keeps
-from wavefence.checkers.registry import check_function
 from wavefence.graph.cloning import clone_blocks
 from wavefence.graph.flow import successor_indexes
 from wavefence.ir.function import Calls, Function
@@ -10,7 +10,7 @@ from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.target import Target
 
 # All that the checkers can see of a function in a binary, but for where it starts.
-_Identity = tuple[Target, frozenset[str], object, tuple[int, ...]]
+_Identity = tuple[Target, object, object, tuple[int, ...]]
 
 
 class _Checked:
@@ -30,7 +30,7 @@ def _declared(kernel: KernelInfo) -> object:
 
 
 def _identity(
-    function: Function, start: int, left_out: frozenset[str], bodies: dict[tuple[Instruction, ...], int]
+    function: Function, start: int, wanted: object, bodies: dict[tuple[Instruction, ...], int]
 ) -> _Identity:
     numbers = [int(function.is_entry), int(not function.name)]
     for block in function.blocks:
@@ -42,10 +42,10 @@ def _identity(
         numbers.append(len(block.successors))
         for successor in block.successors:
             numbers.append(successor.index)
-    return function.target, left_out, (_declared(function.kernel), function.options), tuple(numbers)
+    return function.target, wanted, (_declared(function.kernel), function.options), tuple(numbers)
 
 
-def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
+def _lasting_findings(function: Function, keeps: Keeps | None, least_risk: str) -> list[Finding]:
     """Findings whose paths outlive the function: they run through copies of its blocks.
 
     Afterwards each copy keeps only its first site, which is all that a report shows.
@@ -55,7 +55,7 @@ def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
     blocks = clone_blocks(copy, function.blocks, successor_indexes(function))
     for original in function.blocks:  # the order of predecessors breaks ties between paths
         blocks[original.index].predecessors = [blocks[each.index] for each in original.predecessors]
-    findings = check_function(copy, keeps)
+    findings = check_at_risk(copy, keeps, least_risk)
     copy.release()
     copy.calls = Calls()  # or else the findings would keep the whole file
     for original in function.blocks:
@@ -63,20 +63,20 @@ def _lasting_findings(function: Function, keeps: Keeps | None) -> list[Finding]:
     return findings
 
 
-def check_binary_function(function: Function, left_out: frozenset[str]) -> list[Finding]:
+def check_binary_function(function: Function, left_out: frozenset[str], least_risk: str) -> list[Finding]:
     """The findings may be those of an earlier function: they are for describing, not for editing."""
     keeps: Keeps | None = (lambda rule, site: rule.name not in left_out) if left_out else None
     if function.gaps or function.calls.has_callees or not function.blocks or not function.blocks[0].sites:
-        return check_function(function, keeps)
+        return check_at_risk(function, keeps, least_risk)
     start = function.blocks[0].sites[0].address
     checked = function.context.get(_Checked)
-    identity = _identity(function, start, left_out, checked.bodies)
+    identity = _identity(function, start, (left_out, least_risk), checked.bodies)
     if identity in checked.clean:
         return []
     placed = (identity, start, "\0".join([block.label for block in function.blocks if block.predecessors]))
     findings = checked.faulty.get(placed)
     if findings is None:
-        findings = _lasting_findings(function, keeps)
+        findings = _lasting_findings(function, keeps, least_risk)
         if function.calls.was_asked:  # the verdict depends on the rest of the file
             return findings
         if findings:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from wavefence.api.checking import Checker
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import check_all, find_units
+from wavefence.checkers.finding import RISKS
 from wavefence.cli import options
 from wavefence.cli.settings import Settings
 from wavefence.formats.load import Unit
@@ -36,6 +37,7 @@ def _parse(words: list[str]) -> Namespace:
     )
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
+    parser.add_choice("--risk", list(RISKS), "leave out the findings below this risk")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
     parser.add_argument("--write-baseline", metavar="FILE", help="accept all findings, and list them in FILE")
@@ -100,7 +102,7 @@ class _Checkers:
         folder = os.path.dirname(unit.path)
         file, arguments = self._settings.file_for(folder), self._settings.of(folder)
         if file not in self._made:
-            selection = Selection(arguments.select, arguments.ignore)
+            selection = Selection(arguments.select, arguments.ignore, arguments.risk)
             reading = options.read_options(arguments)
             baseline = self._new_baseline or _known_baseline(arguments.baseline)
             self._made[file] = Checker(reading, selection, arguments.format == "html", baseline)

@@ -127,6 +127,9 @@ def add_reading_options(parser: Parser) -> None:
     parser.add_argument(
         "--defsym", "-defsym", action="append", default=[], metavar="NAME=N", help="set a symbol"
     )
+    parser.add_argument(
+        "--workgroup-size", metavar="X[,Y[,Z]]", help="the launch size, where the code does not state it"
+    )
     parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
     parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
     parser.add_argument(
@@ -159,7 +162,14 @@ def _symbol(definition: str) -> tuple[str, int]:
 
 def read_options(arguments: Namespace) -> ReadOptions:
     symbols = dict(_symbol(definition) for definition in arguments.defsym)
-    options = make_options(arguments.mcpu, arguments.mattr, arguments.include, symbols, arguments.compat)
+    options = make_options(
+        arguments.mcpu,
+        arguments.mattr,
+        arguments.include,
+        symbols,
+        arguments.compat,
+        arguments.workgroup_size,
+    )
     for request in options.mattr.split(","):
         if request and not is_feature(request.strip(" +-").lower()):
             print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)

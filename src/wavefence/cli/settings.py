@@ -14,6 +14,7 @@ _PYPROJECT: Final = "pyproject.toml"
 _TYPES: Final[dict[str, type]] = {
     "version": int, "mcpu": str, "mattr": str, "compat": str, "include": list, "defsym": dict, "select": list,
     "ignore": list, "strict": bool, "baseline": str, "exclude": list, "jobs": int, "max-findings": int,
+    "risk": str, "workgroup-size": tuple,
 }  # fmt: skip
 _TYPE_NAMES: Final = {
     int: "a whole number",
@@ -21,6 +22,7 @@ _TYPE_NAMES: Final = {
     bool: "true or false",
     list: "a list of strings",
     dict: "a table of whole numbers",
+    tuple: "a whole number, or a list of up to three",
 }
 
 
@@ -38,6 +40,8 @@ def _file_in(folder: str) -> str:
 
 
 def _is_valid(value: Any, kind: type) -> bool:
+    if kind is tuple:  # a string is as on the command line
+        return type(value) in (int, str) or (type(value) is list and all(type(each) is int for each in value))
     if isinstance(value, list):
         return kind is list and all(type(each) is str for each in value)
     if isinstance(value, dict):
@@ -67,8 +71,10 @@ def _read(path: str) -> dict[str, Any]:
         if not _is_valid(value, _TYPES[key]):
             raise InputError(f"'{key}' takes {_TYPE_NAMES[_TYPES[key]]}", path)
     try:  # so that the error names the file in which the wrong name stands
-        make_options(settings.get("mcpu"), compat=settings.get("compat"))
-        Selection(settings.get("select", ()), settings.get("ignore", ()))
+        make_options(
+            settings.get("mcpu"), compat=settings.get("compat"), workgroup_size=settings.get("workgroup-size")
+        )
+        Selection(settings.get("select", ()), settings.get("ignore", ()), settings.get("risk"))
     except UsageError as error:
         raise InputError(str(error), path) from None
     return settings
@@ -78,6 +84,8 @@ def _as_argument(key: str, value: Any, folder: str) -> Any:
     """Paths are relative to the settings' own folder."""
     if key == "defsym":
         return [f"{name}={number}" for name, number in value.items()]
+    if key == "workgroup-size" and isinstance(value, list):
+        return tuple(value)  # a list would add to the command line's
     if key == "mattr":
         return [value]
     if key == "include":
