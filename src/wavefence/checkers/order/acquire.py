@@ -19,7 +19,7 @@ class Acquire(Walk):
     since it was done; and the pointer, plus 1, through which the first data was loaded past the caches.
     """
 
-    def __init__(self, read: End, found: Handovers, flag_reads: set[Site], waivers: Waivers) -> None:
+    def __init__(self, read: End, found: Handovers, flag_reads: dict[Site, End], waivers: Waivers) -> None:
         super().__init__(read.place, backwards=False)
         self._read = read
         self._found = found
@@ -43,6 +43,13 @@ class Acquire(Walk):
         read, effect = self._read, self._found.known.of(site.instruction)
         if self._is_settled or site is read.site or effect.roles & effects.CALLS:
             return ENDED
+        later = self._flag_reads.get(site)
+        if (
+            later is not None
+            and later.scope >= read.scope
+            and (later.is_stated or (later.poll and not read.is_stated))
+        ):
+            return ENDED  # the loads from here on are judged for that flag
         younger, invalidated, pointer = self._age(site, state[0]), state[1], state[2]
         if younger == _DONE:
             invalidated |= effect.invalidated
@@ -50,7 +57,7 @@ class Acquire(Walk):
                 return ENDED
         origins = self._found.origins.accesses.get(site)
         is_load = effect.operation == "load" and not effect.roles & effects.SCALAR
-        if origins is None or not is_load or site in self._flag_reads:
+        if origins is None or not is_load or later is not None:
             return younger, invalidated, pointer
         if not read.is_stated:
             # A consumer that loads past the caches does so for its data only.

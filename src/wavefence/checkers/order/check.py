@@ -45,7 +45,7 @@ def check_order(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Findi
         return []
     found = Handovers(function, known, polls)
     flags = {end.site: end for end in found.writes}
-    flag_reads = {end.site for end in found.reads}
+    flag_reads = {end.site: end for end in found.reads}
     findings: list[Finding] = []
     for end in found.writes:
         findings += Release(end, found, flags, waivers).findings()

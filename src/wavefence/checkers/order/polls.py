@@ -50,6 +50,11 @@ class _Loop:
         self._body = body
         self._known = known
         self._sites = [site for block in body for site in block.sites]
+        self._exits = [
+            block.sites[-1]
+            for block in body
+            if block.sites and any(each not in body for each in block.successors)
+        ]
         self._varying: dict[Site, int] = {}  # the sources of each that may differ from trip to trip
         self._read = self._sites[0]
         self._users: set[Site] = set()  # those that work on the value read, and on nothing else that varies
@@ -96,14 +101,11 @@ class _Loop:
         body = self._body
         edges = [[body.index(each) for each in block.successors if each in body] for block in body]
         solve_bits(edges, list(range(len(body))), self._follow_value)
-        return any(
-            len(edges[index]) < len(block.successors) and block.sites[-1] in self._users
-            for index, block in enumerate(body)
-            if block.sites
-        )
+        return any(site in self._users for site in self._exits)
 
     def _poll(self, read: Site) -> Poll | None:
         poll = Poll(read)
+        poll.has_other_exit = not self._users.issuperset(self._exits)
         roles = 0
         sleeps = False
         for site in self._sites:

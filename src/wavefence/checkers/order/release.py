@@ -12,6 +12,7 @@ from wavefence.checkers.order.walks import ENDED, State, Walk
 from wavefence.checkers.waits import rules as wait_rules
 from wavefence.checkers.waits.accesses import has_scope
 from wavefence.ir.edit import INSERT_BEFORE, Edit
+from wavefence.ir.function import Block
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa import kinds
 from wavefence.isa.wait_fields import ASYNC, NO_WAIT, TENSOR, counter_name
@@ -22,8 +23,7 @@ _BARRIER: Final = 2
 _WRITTEN_BACK: Final = 4
 _LATE_WRITE_BACK: Final = 8  # one that only the flag's wave needs to run, after the barrier
 _THROUGH: Final = 16  # data that is written through
-_OTHER_PHASE: Final = 32  # a barrier and then such data: what is before it is the kernel's other output
-_COPY_WAITS: Final = {ASYNC: 64, TENSOR: 128}  # a wait for all copies from LDS
+_COPY_WAITS: Final = {ASYNC: 32, TENSOR: 64}  # a wait for all copies from LDS
 
 # The faults, the gravest first.
 _CACHED: Final = 0
@@ -51,6 +51,8 @@ class Release(Walk):
         )
         self._is_for_group = not found.is_one_wave and (is_shared or origins.guard & FIRST_WAVE != 0)
         self._polls = [] if flag.is_stated else [each.site for each in found.reads_of(flag) if each.poll]
+        self._through_blocks: set[Block] = set()
+        self._through_pointers: set[int] = set()
         self._faults: dict[int, Finding] = {}
 
     def findings(self) -> list[Finding]:
@@ -81,7 +83,10 @@ class Release(Walk):
             seen |= _WRITTEN_BACK | (0 if seen & _BARRIER else _LATE_WRITE_BACK)
         elif self._is_data(site, effect):
             self._judge(site, effect, seen, own, group)
-            seen |= _THROUGH if effect.narrowest >= AGENT and not self._flag.is_stated else 0
+            if effect.narrowest >= AGENT and not self._flag.is_stated:
+                seen |= _THROUGH
+                self._through_blocks.add(self.trail.block)
+                self._through_pointers.add(self._found.origins.accesses[site].pointer)
         if effect.counter == self._common.store_counter:
             own, group = _after_one_more(own), _after_one_more(group)
         is_released = own == 0 and (not self._is_for_group or (seen & _BARRIER != 0 and group == 0))
@@ -110,7 +115,6 @@ class Release(Walk):
         seen |= _AWAITED if effect.roles & effects.AWAITS else 0
         if not effect.roles & effects.SIGNALS or not seen & _AWAITED:
             return seen, group
-        seen |= _OTHER_PHASE if seen & _THROUGH else 0
         if seen & _BARRIER or not self._is_for_group:
             return seen, group
         return seen & ~sum(_COPY_WAITS.values()) | _BARRIER, NO_WAIT
@@ -136,7 +140,9 @@ class Release(Walk):
         if effect.counter in _COPY_WAITS:
             own = group = 0 if seen & _COPY_WAITS[effect.counter] else NO_WAIT
         if effect.visible < flag.scope and not seen & _WRITTEN_BACK:
-            if seen & _OTHER_PHASE:
+            # A publisher that writes through does so for its data only, not for its other output.
+            is_apart = self.trail.block not in self._through_blocks
+            if seen & _THROUGH and is_apart and origins.pointer not in self._through_pointers:
                 return
             self._report(_CACHED, site, "data", effect.counter)
         if not self._is_for_group or origins.guard & FIRST_WAVE:

@@ -15,6 +15,10 @@ from wavefence.isa.target import Target
 ADDED_BEFORE: Final = -1
 ADDED_AFTER: Final = -2
 
+_POLICY: Final = (
+    r"[\s,]+((?:no)?(?:glc|slc|dlc|scc|sc0|sc1|nt|nv)|scale_offset|(?:th|scope)\s*:\s*\w+)(?=[\s,]|$)"
+)
+
 
 class Rewrite:
     """The new text of one statement, and the lines to add before and after it."""
@@ -140,12 +144,20 @@ def _with_fields(text: str, fields: Fields, old: int, new: int) -> str:
     return text[: bounds[0][0]] + separator.join(parts) + text[bounds[-1][1] :]
 
 
+def _differs_only_in_policy(old: Instruction, new: Instruction) -> bool:
+    position = old.opcode.positions.get("cpol", -1)
+    changed = [at for at, each in enumerate(old.operands) if new.operands[at : at + 1] != [each]]
+    return old.opcode is new.opcode and changed == [position]
+
+
 def _restated(text: str, old: Instruction, new: Instruction, target: Target) -> str:
     """The text for `new`, which keeps as much of the spelling of `old` as it can."""
     spelled = spell(new, target)
     before, after = old.operand("simm16"), new.operand("simm16")
     if text.startswith("."):
         return spelled
+    if _differs_only_in_policy(old, new):  # its operands keep their symbols
+        return " ".join([re.sub(_POLICY, "", text), *re.findall(_POLICY, spelled)]).rstrip()
     if old.opcode is not new.opcode or len(new.opcode.slots) != 1 or after.kind != IMMEDIATE:
         return spelled
     if new.opcode.name in FIELDED_OPCODES:
