@@ -23,7 +23,7 @@ def test_compiled_code_is_quiet_and_each_stated_removal_is_an_error_that_fix_rep
     for _, what, mutant in removals(text, gpu):
         stated = with_comments(mutant, scope)
         assert "error" in [each.severity for each in faults(stated)], what
-        assert faults(wavefence.fix(stated, ignore=["entry-sequence"]).text) == [], what
+        assert faults(wavefence.fix(stated, strict=True, ignore=["entry-sequence"]).text) == [], what
 
 
 def test_nine_in_ten_removals_are_noticed_without_comments(texts):

@@ -100,7 +100,9 @@ def test_each_wave_waits_before_the_barrier():
 def test_a_split_barrier_needs_the_wait_before_its_signal():
     def rules(middle):
         store = "global_store_b32 v1, v0, s[4:5]"
-        text = kernel(f"v_mov_b32 v2, 0 | {store} | {middle} | global_store_b32 v2, v2, s[6:7] scope:SCOPE_DEV")
+        text = kernel(
+            f"v_mov_b32 v2, 0 | {store} | {middle} | global_store_b32 v2, v2, s[6:7] scope:SCOPE_DEV"
+        )
         return [each.rule for each in faults(text, "gfx1201", **ORDER)]
 
     assert rules("s_wait_storecnt 0 | s_barrier_signal -1 | s_barrier_wait -1") == []
@@ -208,7 +210,7 @@ def test_a_repaired_scope_keeps_the_symbols_of_its_line():
         (f"{FLAG} ; wavefence: relase agent", "did you mean 'release'"),
         (f"{FLAG} ; wavefence: acquire agent", "belongs on the line of the load"),
         ("s_nop 0 ; wavefence: release agent", "belongs on the line of the store"),
-        (".p2align 2 ; wavefence: release agent", "no instruction"),
+        (".p2align 2 ; wavefence: release agent", "belongs on the line of the store"),
         ("; wavefence: release agent", "belongs on the line of the store"),
     ],
 )

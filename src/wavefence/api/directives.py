@@ -14,7 +14,7 @@ from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.lazy import load
 
-# A reader takes the name, the text after it, and whether the comment is on a line with no statement.
+# A reader takes the name, the text after it, and whether the comment is on a line with no code.
 # It returns a Directive, or raises InputError.
 _READERS: Final = {
     "release": ("checkers.order.intent", "read_intent"),
@@ -22,6 +22,7 @@ _READERS: Final = {
 }
 _COMMENT: Final = r";|//|/\*|#"
 _DIRECTIVE: Final = r"\bwavefence:\s*(\w+)(.*?)(?=;|//|\*/|\bwavefence:|$)"
+_NO_CODE: Final = r"\.(?:\w*align|set|equ|if\w*|else\w*|end\w+|macro|rept|irpc?|loc|type|globl|size|text)\b"
 _SIMILARITY: Final = 0.75  # from which a word is a slip for a name, and not the start of a remark
 
 _Stated = list[tuple[Directive, int]]  # each with the line of its comment
@@ -39,7 +40,7 @@ def _read(name: str, rest: str, is_alone: bool) -> Directive | None:
 
 
 def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
-    """A comment on a line with no statement is about the next statement."""
+    """A comment on a line with no code is about the next line that has some."""
     try:
         lines = marked_lines(unit)
     except InputError:  # a name that a `.file` or a line marker gave
@@ -50,7 +51,8 @@ def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
 
     from wavefence.formats.assembly.source import Source
 
-    code_lines = sorted(Source(source_of(unit), unit.path).by_line())
+    statements = Source(source_of(unit), unit.path).by_line()
+    code_lines = sorted(line for line, each in statements.items() if not re.match(_NO_CODE, each.text))
     found: dict[int, _Stated] = {}
     for number, line in lines.items():
         comment = re.search(_COMMENT, line)

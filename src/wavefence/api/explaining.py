@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Final, NamedTuple
 
+from wavefence.api.directives import DirectiveReader
 from wavefence.api.session import current_session
 from wavefence.api.wait_uses import uses_of_wait
 from wavefence.checkers.hazards.model import NEVER, PIPELINE
@@ -120,7 +121,11 @@ class InstructionLocator:
             if self._is_address:
                 raise InputError("a source file takes a line, not an address", units[0].path)
             program = open_unit(units[0], options, context)
-            return _at_line(program, options, self._included or program.name, self._number)
+            found = _at_line(program, options, self._included or program.name, self._number)
+            directives = DirectiveReader(units[0])
+            for function in {each.function for each in found}:
+                directives.attach(function)
+            return found
         if not self._is_address:
             raise InputError("a binary takes an address, as in 0x100", units[0].path)
         return _at_address(units, options, context, self._number)

@@ -14,8 +14,8 @@ from a counter, and then loads data. At the hand-over's scope, on every path:
 Assembly says neither what is a flag nor at which scope. `polls` and `handovers` infer both, which gives
 warnings. A comment can state them (`intent`), which gives errors.
 
-The limits. Each function is judged alone, and a callee is taken to release and to acquire.
- Addresses are known only by the arguments that they come from, so data is whatever is stored
-before the flag or loaded after it. Scalar accesses can be flags, but are not data. Loads before a flag need
-not be complete. All memory is taken to be cached. A flag that looks like any other store needs a comment.
+The limits. Each function is judged alone, and a callee is taken to release and to acquire. Addresses are
+known only by the arguments that they come from, so data is whatever is stored before the flag or loaded
+after it. Scalar accesses can be flags, but are not data. Loads before a flag need not be complete. All
+memory is taken to be cached. A flag that looks like any other store needs a comment.
 """

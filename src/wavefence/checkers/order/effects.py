@@ -65,7 +65,7 @@ class Effects:
         self.model = MemoryModel(target)
         self.forms = WaitForms(target)
         self.store_counter = wait_fields.STORE if target.generation >= 10 else wait_fields.LOAD
-        self.scopes = [WORKGROUP, *[CLUSTER] * target.has("clusters"), AGENT, SYSTEM]
+        self.scopes = [WORKGROUP, *[CLUSTER] * int(target.has("clusters")), AGENT, SYSTEM]
         self._known: dict[Instruction, Effect] = {}
         self._invalidations: list[Instruction] = []
         self.invalidates = [0] * (SYSTEM + 1)  # for each scope, a bit for each operation that it needs

@@ -59,18 +59,26 @@ def _union(state: _State, words: list[int]) -> int:
 class _Transfer:
     """How one instruction passes origins on."""
 
-    def __init__(self, instruction: Instruction) -> None:
+    def __init__(self, instruction: Instruction, half: str = "") -> None:
+        """`half` is X or Y, for one operation of a dual-issue instruction."""
         name, kind = instruction.opcode.name, instruction.kind
-        writes_exec = instruction.writes & EXEC.units != 0
+        reads, writes = instruction.reads, instruction.writes
+        given = [instruction.operand(each + half) for each in ("src0", "src1", "src2", "vsrc1", "vsrc2")]
+        self.halves: list[_Transfer] = []
+        if half:
+            name = "V_" + name.removeprefix("V_DUAL_").split("_X_")[int(half == "Y")]
+            reads, writes = 0, instruction.operand("vdst" + half).units
+            for each in given:
+                reads |= each.units
+            reads |= registers.VCC_LO.units if "CNDMASK" in name else 0
+        elif kind & kinds.VOPD:
+            self.halves = [_Transfer(instruction, "X"), _Transfer(instruction, "Y")]
+        writes_exec = writes & EXEC.units != 0
         ignored = MODE.units if kind & kinds.SALU or writes_exec else MODE.units | EXEC.units
-        self.sources = _words(instruction.reads & ~ignored)
-        self.results = _words(instruction.writes)
+        self.sources = _words(reads & ~ignored)
+        self.results = _words(writes)
         self.saved_exec = _words(instruction.operands[0].units) if "SAVEEXEC" in name else []
-        numbers = [
-            each.value
-            for each in map(instruction.operand, ("src0", "src1", "src2"))
-            if each.kind == IMMEDIATE
-        ]
+        numbers = [each.value for each in given if each.kind == IMMEDIATE]
         is_move = "_MOV_" in name
         self.added = 0 if is_move and not any(numbers) else _OTHER
         if kind & kinds.DS or "MBCNT" in name or kind & kinds.FLAT_SCRATCH:
@@ -86,6 +94,13 @@ class _Transfer:
             self.kept = 0
         self.lds_word = -1 - instruction.operand("offset").value if kind & kinds.DS else 0
         self.lds_address = _words(instruction.operand("addr").units)
+
+
+def _run_both(halves: list[_Transfer], state: _State) -> None:
+    origins = [_union(state, half.sources) & half.kept | half.added for half in halves]
+    for number, half in enumerate(halves):
+        for word in half.results:
+            state[word] = origins[number]
 
 
 class _Transfers:
@@ -170,6 +185,9 @@ class Origins(Problem[_State]):
             step = self._transfers.get(instruction)
             if step is None:
                 step = self._transfers[instruction] = _Transfer(instruction)
+            if step.halves:
+                _run_both(step.halves, state)
+                continue
             sources = _union(state, step.sources)
             origins = sources & step.kept | step.added
             if instruction.kind & kinds.BRANCH:
