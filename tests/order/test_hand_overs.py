@@ -162,6 +162,17 @@ def test_a_ticket_may_pass_through_lds():
         {LOAD} ; warning order-acquire""")
 
 
+def test_clearing_a_flag_is_no_release_but_clearing_a_lock_is():
+    clear = f"buffer_inv sc1 | {DATA} | global_store_dword v2, v2, s[6:7] sc1"
+    marked(poll("sc1") + clear)
+    lock = poll("sc0").replace("global_load_dword v4, v2,", "global_atomic_swap v4, v2, v3,")
+    marked(lock + clear + " ; warning order-release")
+
+
+def test_a_flag_whose_value_is_passed_on_is_the_message_itself():
+    marked(poll("sc1") + f"{LOAD} | v_add_u32 v4, 1, v4 | global_store_dword v1, v4, s[6:7] sc1")
+
+
 def test_a_waived_finding_hides_only_itself():
     text = program(poll("sc1") + f"{LOAD} ; wavefence: ignore[order-acquire]\n {LOAD} offset:4")
     (finding,) = faults(text, "gfx942", **ORDER)

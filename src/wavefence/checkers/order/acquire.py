@@ -33,11 +33,16 @@ class Acquire(Walk):
     def findings(self) -> list[Finding]:
         """The nearest load, since one invalidate mends all, and any before it that are waived."""
         read = self._read
-        is_wide = read.site.instruction.writes.bit_count() > 2
-        carries_data = is_wide and self._result & self._found.origins.in_values and not read.is_stated
-        if self._common.invalidates[read.scope] and not carries_data:
+        if self._common.invalidates[read.scope] and (read.is_stated or not self._carries_data()):
             self.run((0, 0, 0))
         return self._findings
+
+    def _carries_data(self) -> bool:
+        """Whether the flag is the message: a word beside it is stored, or it goes into the next flag."""
+        origins = self._found.origins
+        if self._read.effect.operation == "load" and self._read.site.instruction.writes.bit_count() > 2:
+            return self._result & origins.in_values != 0
+        return self._result & origins.in_values_of.get(self._read.origins.pointer, 0) != 0
 
     def step(self, site: Site, state: State) -> State:
         read, effect = self._read, self._found.known.of(site.instruction)

@@ -9,6 +9,7 @@ from wavefence.checkers.order.intent import stated_scope
 from wavefence.checkers.order.origins import LANE, AccessOrigins, Origins
 from wavefence.checkers.order.polls import Poll
 from wavefence.checkers.order.walks import ENDED, Place, State, Walk
+from wavefence.graph.paths import shortest_path
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
@@ -185,6 +186,8 @@ class Handovers:
         # Data differs from lane to lane, unless it is zeros that fill a buffer.
         has_flag_value = not origins.value & LANE and (is_uniform or origins.value != 0)
         reads = [each for each in self.reads_of(end) if has_flag_value or each.site is end.site]
+        if not end.is_stated and any(self._resets(end, each) for each in reads):
+            return None
         for read in reads:
             if not read.is_assumed:
                 end.widen(
@@ -201,6 +204,16 @@ class Handovers:
             return None
         self._assume_scope(end)
         return end
+
+    def _resets(self, write: End, read: End) -> bool:
+        """A consumer clears its flag or counter for the next use. Clearing a lock, though, is a release."""
+        is_lock = read.poll is not None and read.effect.roles & effects.ATOMIC != 0
+        if is_lock or write.origins.value or not write.effect.roles & effects.REPLACES:
+            return False
+        block = write.place.block
+        if block is read.place.block:
+            return write.place.position > read.place.position
+        return bool(shortest_path(read.place.block, lambda each: each is block))
 
     def _follows_release(self, end: End, has_flag_value: bool, is_flag: bool) -> bool:
         before = _ReleaseBefore(end.place, self.known)

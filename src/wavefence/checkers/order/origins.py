@@ -126,6 +126,7 @@ class Origins(Problem[_State]):
         self.accesses: dict[Site, AccessOrigins] = {}
         self.in_addresses = 0  # all origins of global addresses, and likewise of the values that are stored
         self.in_values = 0
+        self.in_values_of: dict[int, int] = {}  # those again, by pointer
         self._conditions = [0] * len(function.blocks)
         solve(function, self)
         self._add_control_dependences()
@@ -222,6 +223,7 @@ class Origins(Problem[_State]):
         old.value, old.guard = old.value | value, old.guard | found.guard
         self.in_addresses |= address
         self.in_values |= value
+        self.in_values_of[found.pointer] = self.in_values_of.get(found.pointer, 0) | value
         if not instruction.kind & kinds.SMEM or address & _ARGUMENTS or site in self.result_bits:
             return False
         first = instruction.operand("offset").value // 4
