@@ -33,7 +33,7 @@ FAULTY = [
     ("gfx1250", f"{OPENING} | {LOAD_B32} | {PREFETCH} ; warning replay-idle"),
     ("gfx1250", "s_load_b32 s2, s[0:1], 0 | s_sleep 0x8000 ; warning replay-idle"),
     ("gfx942", "buffer_wbl2 sc1 | global_store_dword v[0:1], v2, off sc1 ; warning wait-write-back"),
-    ("gfx1201", f"global_wb scope:SCOPE_SYS | {ATOMIC} ; warning wait-write-back | {ATOMIC}"),
+    ("gfx1201", f"global_wb scope:SCOPE_SYS | {ATOMIC} scope:SCOPE_SYS ; warning wait-write-back | {ATOMIC}"),
     ("gfx1100", f"{RELEASE} | s_cbranch_scc0 end | {STORE_B32} ; error release-use | {READ} | end:"),
     ("gfx1250", f"{READ} ; error entry-sequence | {OPENING} | {LOAD_B32}"),
     ("gfx1250", f"global_prefetch_b8 v[0:1], off ; error entry-sequence | v_nop | {LOAD_B32}"),
@@ -170,7 +170,7 @@ CLEAN = [
     ("gfx1201", f"{LOAD_B32} | s_waitcnt lgkmcnt(0) | {READ}"),  # there it is s_wait_idle
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_sleep 1 | s_wait_xcnt 0 | {PREFETCH} | {PREFETCH}"),
     ("gfx942", "buffer_wbl2 sc1 | global_store_dword v[0:1], v2, off"),
-    ("gfx1201", f"global_wb scope:SCOPE_SYS | s_wait_storecnt 0 | {ATOMIC}"),
+    ("gfx1201", f"global_wb scope:SCOPE_SYS | s_wait_storecnt 0 | {ATOMIC} scope:SCOPE_SYS"),
     ("gfx1250", f"{OPENING} | {LOAD_B32} | s_wait_xcnt 0 | {ATOMIC} | {ATOMIC}"),
     ("gfx1030", f"{IMAGE_ATOMIC} | v_mov_b32 v3, 0"),
     ("gfx942", f"{CALLEE} | s_waitcnt 0 | buffer_inv sc1 | {RETURN}"),

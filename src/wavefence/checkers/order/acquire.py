@@ -42,7 +42,8 @@ class Acquire(Walk):
         origins = self._found.origins
         if self._read.effect.operation == "load" and self._read.site.instruction.writes.bit_count() > 2:
             return self._result & origins.in_values != 0
-        return self._result & origins.in_values_of.get(self._read.origins.pointer, 0) != 0
+        pointer = self._read.origins.pointer
+        return any(each & pointer and values & self._result for each, values in origins.in_values_of.items())
 
     def step(self, site: Site, state: State) -> State:
         read, effect = self._read, self._found.known.of(site.instruction)
