@@ -14,6 +14,11 @@ from wavefence.isa.wait_fields import NO_WAIT
 _DONE: Final = -1
 
 
+def _reach(read: End) -> int:
+    """Its data is: 0, what a ticket decides to load; 1, the first loads after a poll; 2, every load."""
+    return 2 if read.is_stated else int(read.poll is not None)
+
+
 class Acquire(Walk):
     """A state is the number of operations that are younger than the read, or _DONE; what has been invalidated
     since it was done; and the pointer, plus 1, through which the first data was loaded past the caches.
@@ -50,11 +55,7 @@ class Acquire(Walk):
         if self._is_settled or site is read.site or effect.roles & effects.CALLS:
             return ENDED
         later = self._flag_reads.get(site)
-        if (
-            later is not None
-            and later.scope >= read.scope
-            and (later.is_stated or (later.poll and not read.is_stated))
-        ):
+        if later is not None and later.scope >= read.scope and _reach(later) >= _reach(read):
             return ENDED  # the loads from here on are judged for that flag
         younger, invalidated, pointer = self._age(site, state[0]), state[1], state[2]
         if younger == _DONE:
