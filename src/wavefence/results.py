@@ -104,6 +104,7 @@ class Finding(Place):
         self.risk = default_risk(rule, severity)  # "high", "medium" or "low"
         self.cycles: int | None = None  # a lower bound on the cycles from the producer to here
         self.group = rule  # an id that the findings of one pattern share, in any file and any run
+        self.cause: Place | None = None  # of the first finding that one edit can repair along with this one
         self.source = place.source
         self.demangled = function  # its readable name
         self.race: Race | None = None

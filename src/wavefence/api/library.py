@@ -32,6 +32,12 @@ class Options(TypedDict, total=False):
     workgroup_size: WorkgroupSize | None
 
 
+class ReportOptions(Options, total=False):
+    """Those of `check` and `sweep`. `fix` repairs an error whatever its risk."""
+
+    risk: str | None
+
+
 class Report(Record):
     """The results for a source: one entry in `files` for a text, and one for each code object."""
 
@@ -115,14 +121,12 @@ def _one_unit(source: Source) -> Unit:
     return required_units(_path_of(source))[0] if isinstance(source, os.PathLike) else _units(source)[0]
 
 
-def check(
-    source: Source, mcpu: str | None = None, *, risk: str | None = None, **options: Unpack[Options]
-) -> Report:
+def check(source: Source, mcpu: str | None = None, **options: Unpack[ReportOptions]) -> Report:
     """Check text (`str`), the content of a file (`bytes`), or a file or folder (`Path`).
 
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
-    checker = _checker(mcpu, options, risk)
+    checker = _checker(mcpu, options, options.pop("risk", None))
     found = (
         _find([_path_of(source)], checker)
         if isinstance(source, os.PathLike)
@@ -195,14 +199,13 @@ def sweep(
     mcpu: str | None = None,
     *,
     executor: "Executor | None" = None,
-    risk: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ReportOptions],
 ) -> Report:
     """Check files and folders, with one task on the executor for each source file or code object.
 
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
-    checker = _checker(mcpu, options, risk)
+    checker = _checker(mcpu, options, options.pop("risk", None))
     units, skipped = _find(_as_list(paths), checker)
     if executor is None:
         return Report([_report_on(checker, unit) for unit in units], skipped)

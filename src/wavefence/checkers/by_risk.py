@@ -1,5 +1,6 @@
 """Leaving out the findings below a risk."""
 
+from wavefence.checkers.causes import link_causes
 from wavefence.checkers.finding import RISKS, Finding, Keeps, Rule
 from wavefence.checkers.registry import check_function, every_fault
 from wavefence.ir.function import Function
@@ -14,11 +15,10 @@ def reaching_risk(findings: list[Finding], least: str) -> list[Finding]:
     return [each for each in findings if _reaches(each, least)]
 
 
-def check_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
-    """The findings of risk `least` or higher.
+def _findings_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
+    """A checker takes each finding as repaired, and the repair of a low one may cover a high one.
 
-    A checker takes each finding as repaired, and the repair of a low one may cover a high one. So if a
-    finding with a repair is left out, the function is checked again with the low ones waived.
+    So if a finding with a repair is left out, the function is checked again with the low ones waived.
     """
     found = check_function(function, keeps)
     if all(_reaches(each, least) or not each.edits for each in found):
@@ -33,3 +33,10 @@ def check_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[F
         return (rule.name, site) not in waived and (keeps is None or keeps(rule, site))
 
     return reaching_risk(check_function(function, is_kept), least)
+
+
+def check_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
+    """The findings to report: those of risk `least` or higher, with their causes linked."""
+    findings = _findings_at_risk(function, keeps, least)
+    link_causes(findings)
+    return findings

@@ -93,6 +93,7 @@ class Finding:
         self.risk = ""  # one of `RISKS`, or empty for the default; read it with `effective_risk`
         self.cycles: int | None = None  # a lower bound on the cycles from the producer to the site
         self.race: RaceWitness | None = None
+        self.cause: Site | None = None  # of the first finding that one edit can repair along with this one
 
     def effective_risk(self) -> str:
         return self.risk or default_risk(self.rule.name, self.severity)

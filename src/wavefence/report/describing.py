@@ -71,6 +71,7 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     finding = Finding(found.rule.name, found.severity, function.name, found.message, place)
     finding.count = found.count
     finding.risk, finding.cycles, finding.group = found.effective_risk(), found.cycles, group_id(found)
+    finding.cause = place if found.cause is None else place_of(found.cause, program)
     if found.race is not None:
         finding.race = _describe_race(found.race, program)
     if site.origin:
