@@ -10,6 +10,7 @@ from wavefence.lazy import load
 __version__ = "0.1.0"
 __all__ = [
     "Change",
+    "FaultError",
     "FileReport",
     "Finding",
     "FixError",
@@ -21,6 +22,7 @@ __all__ = [
     "UsageError",
     "WavefenceError",
     "check",
+    "check_triton",
     "fix",
     "run_passes",
     "sweep",
@@ -28,13 +30,24 @@ __all__ = [
 
 if TYPE_CHECKING:
     from wavefence.api.library import Report, check, fix, run_passes, sweep
-    from wavefence.errors import FixError, InputError, LlvmError, UncheckedError, UsageError, WavefenceError
+    from wavefence.errors import (
+        FaultError,
+        FixError,
+        InputError,
+        LlvmError,
+        UncheckedError,
+        UsageError,
+        WavefenceError,
+    )
+    from wavefence.integrations.triton_hook import check_triton
     from wavefence.results import Change, FileReport, Finding, FixResult
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'wavefence' has no attribute '{name}'")
+    if name == "check_triton":
+        return load("integrations.triton_hook", name)
     if name.islower() or name == "Report":
         return load("api.library", name)
     return load("errors" if name.endswith("Error") else "results", name)

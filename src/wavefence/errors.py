@@ -1,5 +1,7 @@
 """The exceptions that wavefence raises on purpose."""
 
+from typing import Any
+
 
 class WavefenceError(Exception):
     """Base of all our errors. `str()` gives one line, fit to show to a person."""
@@ -54,6 +56,14 @@ class LlvmError(WavefenceError):
 
 class FixError(WavefenceError):
     """No repair that checks clean could be made."""
+
+
+class FaultError(WavefenceError):
+    """A kernel that was compiled under `check_triton` is faulty, or not fully checked. See its `report`."""
+
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report
 
 
 # How LLVM, C++, Python, the C library and the dynamic loader report a failed allocation.

@@ -37,7 +37,8 @@ _BROKEN_PIPE = 141
 
 def _usage() -> str:
     commands = "".join(f"\n  {name:9}{summary}" for name, summary in _COMMANDS.items())
-    return f"usage: wavefence COMMAND [--help] ...\n       wavefence --version\n\ncommands:{commands}"
+    forms = "wavefence COMMAND [--help] ...\n       wavefence --version | --cmake-dir"
+    return f"usage: {forms}\n\ncommands:{commands}"
 
 
 def _version() -> str:
@@ -69,10 +70,13 @@ def _dispatch(words: list[str]) -> int:
     if command in ("--version", "-V"):
         print(_version())
         return 0
+    if command == "--cmake-dir":
+        print(os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "cmake"))
+        return 0
     if command.startswith("-") and not _COMMANDS.keys().isdisjoint(rest):
         raise UsageError(f"'{command}' must come after the command")
     if command:
-        choices = [*_COMMANDS, "--version", "--help"]
+        choices = [*_COMMANDS, "--version", "--cmake-dir", "--help"]
         raise UsageError(f"unknown command '{command}'{did_you_mean(command, choices)}")
     print(_usage(), file=sys.stderr)
     return _BAD_USAGE_OR_INPUT

@@ -1,0 +1,1 @@
+"""Checking from inside other tools: Triton, and CMake, whose files are in `cmake`."""

@@ -1,0 +1,1 @@
+"""The language server. `server` speaks the protocol, and a worker process does the analysis."""
