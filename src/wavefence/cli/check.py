@@ -15,7 +15,7 @@ from wavefence.cli.settings import Settings
 from wavefence.formats.load import Unit
 from wavefence.lazy import load
 from wavefence.report.terminal import Progress, style_for
-from wavefence.report.text import MAX_SHOWN, TextWriter, error_text
+from wavefence.report.text import error_text, text_writer
 from wavefence.report.writer import Checked, Totals, Writer
 from wavefence.results import CLEAN, Skipped, worst_status
 
@@ -49,7 +49,7 @@ def _parse(words: list[str]) -> Namespace:
         "--max-findings",
         action=options.WholeNumber,
         metavar="N",
-        help=f"how many of each rule the text shows in full (default: {MAX_SHOWN}; 0 for all)",
+        help="how many causes of each rule the text shows; 0 for every finding, unranked",
     )
     options.add_colour_option(parser)
     arguments = parser.parse(words)
@@ -59,8 +59,7 @@ def _parse(words: list[str]) -> Namespace:
 
 def _writer(arguments: Namespace) -> Writer:
     if arguments.format == "text":
-        max_shown = MAX_SHOWN if arguments.max_findings is None else arguments.max_findings
-        return TextWriter(sys.stdout, style_for(sys.stdout, arguments.color), max_shown)
+        return text_writer(sys.stdout, style_for(sys.stdout, arguments.color), arguments.max_findings)
     writer: Writer = load(*_WRITERS[arguments.format])(sys.stdout)
     return writer
 
