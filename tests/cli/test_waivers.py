@@ -137,6 +137,35 @@ def test_a_released_baseline_covers_all_places_of_its_finding():
     assert (report["files"][0]["findings"], report["summary"]["in_baseline"]) == ([], 1)
 
 
+@pytest.mark.parametrize("form", ["--write-baseline=known.json", "--format=json"])
+@pytest.mark.parametrize("old_rule", ["lds-undecided", "a-rule-that-is-gone"])
+def test_a_baseline_covers_a_finding_whose_rule_and_severity_changed(form, old_rule):
+    path = kernel(load("v2"), "v_mov_b32 v9, v2")
+    out = run("check", path, form).out
+    stored = out if form == "--format=json" else Path("known.json").read_text()
+    write("known.json", stored.replace("wait-vmcnt", old_rule).replace(': "error"', ': "warning"'))
+    report = json_report(path, "--baseline=known.json")
+    assert (report["files"][0]["findings"], report["summary"]["in_baseline"]) == ([], 1)
+    twice = kernel(*[load("v2"), "v_mov_b32 v9, v2"] * 2)
+    assert found(twice, "--baseline=known.json") == [("wait-vmcnt", 5)]
+
+
+def test_the_entry_of_an_ignored_rule_covers_no_other_rule():
+    path = kernel(load("v2"), "v_mov_b32 v9, v2")
+    baseline = accept(path)
+    write("known.json", Path("known.json").read_text().replace("wait-vmcnt", "hazard-dot"))
+    assert found(path, baseline, "--ignore=hazard-dot") == [("wait-vmcnt", 3)]
+
+
+@pytest.mark.parametrize(("count", "new_lines"), [(3, []), (2, [7]), (1, [6, 7])])
+def test_a_report_covers_the_places_of_a_finding_that_is_now_several(count, new_lines):
+    path = kernel(*[load(f"v{n}") for n in (2, 3, 4)], *[f"v_mov_b32 v9, v{n}" for n in (2, 3, 4)])
+    report = json_report(path)
+    report["files"][0]["findings"] = [report["files"][0]["findings"][0] | {"count": count}]
+    write("known.json", json.dumps(report))
+    assert [line for _, line in found(path, "--baseline=known.json")] == new_lines
+
+
 def test_one_more_place_is_new():
     write("report.json", run("check", grouped(), "--format=json").out)
     baseline = accept("a.s")

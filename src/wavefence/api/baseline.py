@@ -19,6 +19,7 @@ from wavefence.results import FileReport, identifying_texts
 VERSION: Final = 1
 _HEAD_SIZE: Final = 64
 _EVERY_PLACE: Final = "every_place"  # set where each entry stands for one place, and none was left out
+_ANY_SIZE: Final = sys.maxsize  # of an entry that does not say how many places it stands for
 
 _Place = tuple[str, Origin | None, int, int]
 
@@ -50,26 +51,56 @@ class BaselineFilter:
         self._unused = Counter(baseline.counts.get(file, ()))
         self._group_sizes = baseline.group_sizes.get(file, {})
         self._functions = {key.function for key in self._unused}
+        self._by_instructions: dict[Entry, list[Entry]] = {}
+        for key in self._unused:
+            self._by_instructions.setdefault(key._replace(rule=""), []).append(key)
         self.covered = 0
 
     def _key_of(self, finding: Finding, function: Function) -> Entry:
         sites = [site for site, _ in finding.steps[:1]] + [finding.site]
         return _key(function.name, finding.rule.name, [self._program.text_at(site) for site in sites])
 
-    def _consume(self, key: Entry) -> bool:
-        if self._unused[key] <= 0:
-            return False
-        self._unused[key] -= 1
-        self.covered += 1
-        return True
+    def _other_rules(self, key: Entry, site: Site) -> list[Entry]:
+        """The entries for the same two instructions under another rule, which a newer version may choose.
 
-    def _covered_groups(self, function: Function, found: list[Finding]) -> set[_Place]:
-        """The places of each finding that an entry names by its first place, unless there are more now."""
+        An entry whose rule is filtered out is unused for that reason, and stands for no other finding.
+        """
+        entries = [each for each in self._by_instructions.get(key._replace(rule=""), []) if each != key]
+        if not entries:
+            return []
+        from wavefence.checkers.catalog import all_rules
+
+        names = {each.rule for each in entries}
+        left_out = {each.name for each in all_rules() if each.name in names and not self._keeps(each, site)}
+        return [each for each in entries if each.rule not in left_out]
+
+    def _consume(self, finding: Finding, function: Function, exact: bool, size: int = 0) -> Entry | None:
+        """Use up an entry that names this finding, and may stand for `size` places."""
+        own = self._key_of(finding, function)
+        for key in [own] if exact else self._other_rules(own, finding.site):
+            if self._unused[key] > 0 and size <= self._group_sizes.get(key, 0):
+                self._unused[key] -= 1
+                self.covered += 1
+                return key
+        return None
+
+    def _covered_groups(self, function: Function, found: list[Finding], exact: bool) -> set[_Place]:
+        """The places of each finding that an entry names by its first place, unless there are more now.
+
+        If the entry stood for more places, the rest may now be further findings of the same cause.
+        """
         places: set[_Place] = set()
+        spare: Counter[tuple[str, Site]] = Counter()
         for finding in found:
-            key = self._key_of(finding, function)
-            if finding.count <= self._group_sizes.get(key, 0) and self._consume(key):
-                places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
+            cause = finding.rule.name, finding.cause or finding.site
+            key = self._consume(finding, function, exact, finding.count)
+            if key is None and spare[cause] < finding.count:
+                continue
+            if key is None:
+                spare[cause] -= finding.count
+            elif self._group_sizes[key] != _ANY_SIZE:
+                spare[cause] += self._group_sizes[key] - finding.count
+            places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
         return places
 
     def new_findings(self, function: Function, found: list[Finding], least_risk: str) -> list[Finding]:
@@ -82,15 +113,20 @@ class BaselineFilter:
             return reaching_risk(every_fault(function, self._keeps), least_risk)
         if function.name not in self._functions:
             return found
-        grouped = self._covered_groups(function, found)
-        waived: set[tuple[str, Site]] = set()
-        new: set[tuple[str, Site]] = set()
-        for fault in every_fault(function, self._keeps):
-            is_known = _place(fault, fault.site) in grouped or self._consume(self._key_of(fault, function))
-            (waived if is_known else new).add((fault.rule.name, fault.site))
+        faults = unknown = every_fault(function, self._keeps)
+        for exact in (True, False):  # an entry goes to a finding of its own rule first
+            left = {_place(each, each.site) for each in unknown}
+            found = [each for each in found if exact or _place(each, each.site) in left]
+            grouped = self._covered_groups(function, found, exact)
+            unknown = [
+                each
+                for each in unknown
+                if _place(each, each.site) not in grouped and self._consume(each, function, exact) is None
+            ]
+        new = {(each.rule.name, each.site) for each in unknown}
         if not new:
             return []
-        waived -= new
+        waived = {(each.rule.name, each.site) for each in faults} - new
         return check_at_risk(
             function,
             lambda rule, site: (rule.name, site) not in waived and self._keeps(rule, site),
@@ -168,7 +204,7 @@ class Baseline:
                 message = f"this is not a baseline: finding {number} has no proper '{[*wrong, 'count'][0]}'"
                 raise InputError(message, self._path)
             key = Entry(*[entry[name] for name in Entry._fields])
-            self._accept(entry["file"], key, entry["count"], 0 if has_every_place else sys.maxsize)
+            self._accept(entry["file"], key, entry["count"], 0 if has_every_place else _ANY_SIZE)
 
     def _add_json_report(self, entries: list[dict[str, Any]]) -> None:
         for entry in entries:
