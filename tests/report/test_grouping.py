@@ -34,10 +34,16 @@ def test_a_load_after_the_first_use_is_another_cause():
     assert lines_by_cause(load(2) + load(3) + use(2) + load(4) + use(3) + use(4)) == [[3, 5], [6]]
 
 
-def test_a_cause_goes_on_past_a_branch_but_not_past_a_join():
+def test_uses_that_may_be_skipped_are_repaired_before_the_branch():
     start = load(2) + load(3)
     assert lines_by_cause(f"{start}{use(2)}s_cbranch_scc1 out\n{use(3)}out:\n") == [[3, 5]]
-    assert lines_by_cause(f"{start}s_cbranch_scc1 join\n{use(2)}join:\n{use(3)}") == [[4], [6]]
+    assert lines_by_cause(f"{start}s_cbranch_scc1 join\n{use(2)}join:\n{use(3)}") == [[4, 6]]
+    assert lines_by_cause(f"{load(2)}s_cbranch_scc1 join\n{use(2)}join:\n{load(3)}{use(3)}") == [[3], [6]]
+
+
+def test_a_load_on_one_side_of_a_branch_is_not_repaired_before_it():
+    sides = f"s_cbranch_scc1 other\n{load(3)}{use(3)}{END}other:\n{use(2)}"
+    assert lines_by_cause(load(2) + sides) == [[4], [7]]
 
 
 def test_loads_from_the_last_trip_are_one_cause():
@@ -64,8 +70,8 @@ def test_one_wait_repairs_each_cause(seed):
     causes = ranked_causes(findings_of("".join(lines)))
     assert causes
     for cause in causes:
-        first = cause.findings[0]
-        assert is_repaired(cause, first.cause.line) or is_repaired(cause, first.producer.line + 1)
+        places = range(cause.findings[0].cause.line, 0, -1)
+        assert any(is_repaired(cause, each) for each in [*places, cause.findings[0].producer.line + 1])
 
 
 @pytest.mark.parametrize(

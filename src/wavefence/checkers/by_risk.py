@@ -38,5 +38,5 @@ def _findings_at_risk(function: Function, keeps: Keeps | None, least: str) -> li
 def check_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
     """The findings to report: those of risk `least` or higher, with their causes linked."""
     findings = _findings_at_risk(function, keeps, least)
-    link_causes(findings)
+    link_causes(function, findings)
     return findings

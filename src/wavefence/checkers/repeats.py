@@ -1,7 +1,7 @@
 """Libraries hold the same code under several names, and in several files. It is checked only once."""
 
 from wavefence.checkers.by_risk import check_at_risk
-from wavefence.checkers.finding import Finding, Keeps
+from wavefence.checkers.finding import LOW, Finding, Keeps
 from wavefence.graph.cloning import clone_blocks
 from wavefence.graph.flow import successor_indexes
 from wavefence.ir.function import Calls, Function
@@ -63,7 +63,9 @@ def _lasting_findings(function: Function, keeps: Keeps | None, least_risk: str) 
     return findings
 
 
-def check_binary_function(function: Function, left_out: frozenset[str], least_risk: str) -> list[Finding]:
+def check_binary_function(
+    function: Function, left_out: frozenset[str], least_risk: str = LOW
+) -> list[Finding]:
     """The findings may be those of an earlier function: they are for describing, not for editing."""
     keeps: Keeps | None = (lambda rule, site: rule.name not in left_out) if left_out else None
     if function.gaps or function.calls.has_callees or not function.blocks or not function.blocks[0].sites:
