@@ -19,7 +19,7 @@ END = "s_endpgm\n"
 
 FAULTY = TARGET + FAULT + END  # wait-vmcnt at line 3, from line 2
 CLEAN = FAULTY.replace("v_add", "s_waitcnt vmcnt(0)\nv_add")
-WARNED = TARGET + "s_mov_b32 m0, 0\nbuffer_load_dword v1, s[4:7], 0 offen lds\n" + END
+WARNED = TARGET + "s_mov_b32 m0, 0\nglobal_load_lds_dword v1, s[4:5]\n" + END
 NOT_UNDERSTOOD = TARGET + "s_setpc_b64 s[4:5]\n" + END
 # wait-vmcnt at line 3, and a hazard at line 5
 TWO_RULES = TARGET + FAULT + "v_rcp_f32 v4, v5\nv_add_f32 v6, v4, v4\n" + END

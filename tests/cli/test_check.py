@@ -34,7 +34,8 @@ def test_text_shows_the_producer_the_wait_and_the_repair():
     )
     assert run("check", "a.s") == (
         1,
-        "a.s:5: error: v2 is read while its load may still be in flight [wait-vmcnt]\n"
+        "a.s:5: error: v2 is read while its load may still be in flight "
+        "(high risk: no distance makes it safe) [wait-vmcnt]\n"
         "  2 | global_load_dword v2, v[0:1], off     issued here; 1 younger load follows\n"
         "  4 | s_waitcnt vmcnt(2)                    lets 2 stay in flight\n"
         "  5 | v_add_u32 v3, v2, v2\n"
@@ -53,7 +54,7 @@ def test_json_has_the_promised_keys():
     promised = {
         "rule": "wait-vmcnt", "severity": "error", "function": "gemm", "file": "a.s", "line": 7,
         "address": None, "expanded_from": [], "producer": {"file": "a.s", "line": 6, "address": None},
-        "message": "v2 is read while its load may still be in flight",
+        "message": "v2 is read while its load may still be in flight (high risk: no distance makes it safe)",
         "fix": "insert s_waitcnt vmcnt(0) before line 7",
     }  # fmt: skip
     assert {key: finding[key] for key in promised} == promised

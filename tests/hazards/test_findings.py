@@ -83,7 +83,7 @@ def test_the_longest_need_speaks_for_an_instruction():
 
 
 def test_a_warning_hides_no_error():
-    text = f"{LANE} | s_nop 1 | s_mov_b32 m0, 0 | buffer_load_dword v0, s[8:11], 0 offen lds | {BUFFER_LOAD}"
+    text = f"{LANE} | s_nop 1 | s_mov_b32 m0, 0 | global_load_dword v0, s[8:9] lds | {BUFFER_LOAD}"
     assert verdicts(text, "gfx900,-xnack") == [("m0-lds-dma", "warning"), ("sgpr-vmem", "error")]
 
 

@@ -148,6 +148,6 @@ def test_what_was_not_checked_is_on_the_page(report):
 def test_a_large_sweep_draws_only_the_code_with_findings(report, monkeypatch):
     monkeypatch.setattr(html, "MAX_ROWS", 4)
     page = report(write("a.s", CLEAN), write("b.s", CLEAN), write("c.s", WARNED))
-    assert "buffer_load_dword" in page.text_content("#rows")
+    assert "global_load_lds_dword" in page.text_content("#rows")
     page.select_option("#kernel-filter", index=2)
     assert "left out" in page.text_content("#rows")

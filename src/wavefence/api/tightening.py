@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.hazards.check import covered_by_time
 from wavefence.formats.assembly.placement import has_own_statement
 from wavefence.formats.assembly.tracing import Emission
 from wavefence.formats.assembly.variants import Variants, outer_line
+from wavefence.graph.cloning import draft_of
 from wavefence.ir.edit import REPLACE
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
@@ -18,6 +20,7 @@ _PROLOGUE: Final = "the prologue of a kernel that preloads arguments must keep i
 _SHARED: Final = "several functions run its line"
 _VARYING: Final = "its count, or the code around it, may differ in another build"
 _CALLED: Final = "it may be waiting for a caller's operations"
+_WAIT_STATE: Final = "it is a wait state of a hazard that only the matrix pipe's timing would cover"
 
 
 def _is_expanded(site: Site) -> bool:
@@ -53,6 +56,15 @@ def _borders(function: Function, is_border: Callable[[Site], object], side: int 
         for position, site in enumerate(block.sites)
         if is_border(site)
     ]
+
+
+def _left_to_time(function: Function, plan: Plan) -> set[Site]:
+    """The consumers of the hazards for which the plan would rely on time more than the code does."""
+    if not plan.moves:
+        return set()
+    after = covered_by_time(draft_of(function, [move.edit for move in plan.moves]))
+    before = covered_by_time(function) if after else {}
+    return {pair[2] for pair, missing in after.items() if missing > before.get(pair, 0)}
 
 
 class Planner:
@@ -108,7 +120,13 @@ class Planner:
                 if move.edit.action != REPLACE and forbids_insertion(move.edit.site)
             }
 
-        plan = plan_for(function, marked.union(kept))
+        plan = first_plan = plan_for(function, marked.union(kept))
+        exposed = _left_to_time(function, plan)
+        if exposed:
+            borders = _borders(function, exposed.__contains__)
+            near = waits_beside(function, borders, -1, HAZARD_REACH, lambda site: True)
+            kept = {site: _WAIT_STATE for site in counter_waits(function) if site in near} | kept
+            plan = plan_for(function, marked.union(kept))
         # First keep only the waits that moved to a forbidden site. If others then do, keep all that could.
         for is_target in (misplaced(plan.moves).__contains__, forbids_insertion):
             if misplaced(plan.moves):
@@ -119,5 +137,7 @@ class Planner:
                 plan = plan_for(function, marked.union(kept))
         if misplaced(plan.moves):
             plan = Plan([], dict.fromkeys(counter_waits(function), _INTO_EXPANSION))
+        elif plan is not first_plan and _left_to_time(function, plan):
+            plan = Plan([], dict.fromkeys(counter_waits(function), _WAIT_STATE))
         plan.left = {site: reason for site, reason in (plan.left | kept).items() if site not in marked}
         return plan

@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.checkers.finding import NOTE
+from wavefence.checkers.hazards.check import covered_by_time
 from wavefence.checkers.registry import check_function
 from wavefence.checkers.waits import events
 from wavefence.checkers.waits.effects import wait_model
@@ -22,7 +23,9 @@ WaitUse = tuple[str, list[tuple[Site, str]]]
 
 
 def _faulty_sites(function: Function) -> list[Site]:
+    """Those that time alone covers count too, so that no wait is called needless for that reason."""
     sites = {finding.site for finding in check_function(function) if finding.severity != NOTE}
+    sites |= {consumer for _, _, consumer in covered_by_time(function)}
     return [site for block in function.blocks for site in block.sites if site in sites]
 
 

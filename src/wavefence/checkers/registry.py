@@ -90,10 +90,17 @@ def findings_by_checker(function: Function, keeps: Keeps | None = None) -> list[
     return _by_checker(function, Waivers(keeps))
 
 
+def _rated(function: Function, by_checker: list[list[Finding]]) -> list[Finding]:
+    findings = [finding for findings in by_checker for finding in findings]
+    if findings:
+        load("checkers.risk", "rate")(function, findings)
+    return findings
+
+
 def check_function(function: Function, keeps: Keeps | None = None) -> list[Finding]:
-    return [finding for findings in findings_by_checker(function, keeps) for finding in findings]
+    return _rated(function, findings_by_checker(function, keeps))
 
 
 def every_fault(function: Function, keeps: Keeps | None) -> list[Finding]:
     """One finding for each place that a baseline must accept, since none is taken as repaired."""
-    return [each for findings in _by_checker(function, Waivers(keeps, lists_all=True)) for each in findings]
+    return _rated(function, _by_checker(function, Waivers(keeps, lists_all=True)))

@@ -1,6 +1,6 @@
 """A simple estimate of the cycles that a wave spends at its waits. It is no measurement.
 
-- Every instruction issues in 4 cycles, and each kind of operation takes a fixed time from there.
+- Instructions issue as fast as `IssueModel` allows, and each kind of operation takes a fixed time from there.
 - A wait costs the time until its count is reached. In a loop it costs at least its own issue.
 - A loop runs 16 trips, counted to a depth of three, and every block of it runs on every trip.
 - Where paths join, the slower one counts.
@@ -8,6 +8,7 @@
 
 from typing import Final
 
+from wavefence.checkers.hazards.timing import NO_PIPE, PIPES, IssueModel
 from wavefence.checkers.waits import effects
 from wavefence.checkers.waits.effects import wait_model
 from wavefence.graph.flow import Loop, innermost_loops, reverse_post_order
@@ -16,7 +17,6 @@ from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import COUNTERS, NO_WAIT
 
-_ISSUE_CYCLES: Final = 4
 _TRIPS: Final = 16
 _DEEPEST: Final = 3
 _MOST_IN_FLIGHT: Final = 64
@@ -55,21 +55,27 @@ def _slowest(backlogs: list[Backlog]) -> Backlog:
     return joined
 
 
-def _run_block(function: Function, block: Block, backlog: Backlog, least_cost: int) -> tuple[int, Backlog]:
+def _run_block(function: Function, block: Block, backlog: Backlog, in_loop: bool) -> tuple[int, Backlog]:
     """The cycles lost in one run of the block, and what is left in flight."""
     model = wait_model(function, flat_is_global=True)
+    timing = IssueModel(function.target)
+    pipe_free_at = [0] * PIPES
     now = lost = 0
     for site in block.sites:
         effect = model.effect(site.instruction, function.mir.ir)
         if effect.counts is not None and not effect.kind & kinds.VINTERP:
-            ready = now + least_cost
+            ready = now + timing.slot * in_loop
             for counter, count in enumerate(effect.counts):
                 if count != NO_WAIT and count < len(backlog[counter]):
                     ready = max(ready, backlog[counter][count])
             lost += ready - now
             now = ready
         elif not effect.kind & (kinds.META | kinds.BUNDLE):
-            now += _ISSUE_CYCLES
+            pipe = timing.pipe(site.instruction)
+            if pipe != NO_PIPE:
+                now = max(now, pipe_free_at[pipe])
+                pipe_free_at[pipe] = now + timing.pipe_cycles(site.instruction)
+            now += timing.issue_cycles(site.instruction)
             for issue in effect.issues:
                 done = now + _LATENCIES.get(issue.counter, _VMEM_LATENCY)
                 backlog[issue.counter] = [done, *backlog[issue.counter][:_MOST_IN_FLIGHT]]
@@ -94,7 +100,7 @@ def estimate(function: Function) -> Estimate:
             back = [each for each in sources if rank[each] >= rank[block]]
             depth = _depth(loops[block.index])
             backlog = _slowest([left[each] for each in back or sources])
-            lost, left[block] = _run_block(function, block, backlog, _ISSUE_CYCLES if depth else 0)
+            lost, left[block] = _run_block(function, block, backlog, depth > 0)
             if depth:
                 lost *= _TRIPS ** (depth - 1) * (1 if is_first_trip else _TRIPS - 1)
                 result.stall_cycles += lost

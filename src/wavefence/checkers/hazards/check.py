@@ -13,26 +13,48 @@ from wavefence.checkers.hazards.model import (
     PIPELINE,
     RESULTS,
     UNDECIDED,
+    WAIT_STATES,
     HazardViolation,
     Matcher,
+    disputed,
     longest_nop,
     wait_states,
 )
 from wavefence.checkers.hazards.rules.common import depctr_wait, stricter
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, table_for
+from wavefence.checkers.hazards.timing import Stopwatch
 from wavefence.ir.edit import INSERT_AFTER, INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.isa.registers import registers_in
 
 _SEVERITIES: Final = {CERTAIN: ERROR, UNDECIDED: WARNING, DISPUTED: NOTE}
+_COVERED_BY_TIME: Final = disputed("the MFMAs in between hold the matrix pipe for longer than that")
+
+# A rule with a producer and a consumer that break it.
+HazardPair = tuple[Rule, Site, Site]
+
+
+class HazardFinding(Finding):
+    def __init__(self, violation: HazardViolation, site: Site, message: str) -> None:
+        super().__init__(violation.hazard.rule, _SEVERITIES[violation.certainty], site, message)
+        self.violation = violation
 
 
 def check_hazards(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     checker = _HazardChecker(function, waivers)
     checker.run()
     return checker.findings
+
+
+def covered_by_time(function: Function) -> dict[HazardPair, int]:
+    """The hazards that only the matrix pipe covers, each with the wait states that it lacks."""
+    if not function.target.has("mai-insts"):
+        return {}
+    checker = _HazardChecker(function, NO_WAIVERS)
+    checker.run()
+    return checker.covered
 
 
 class _HazardChecker(HazardSweep):
@@ -46,8 +68,30 @@ class _HazardChecker(HazardSweep):
         self._repairs = False  # whether the edits are also made in the copy
         self._changed: dict[Site, Site] = {}  # from the copy's site to the original
         self._added: dict[Site, Site] = {}  # from an added site to the original next to it
-        self._notes: dict[Rule, Finding] = {}
-        self._reported: set[tuple[Rule, Site]] = set()
+        self._notes: dict[tuple[Rule, bool], Finding] = {}  # by rule, and whether time covers it
+        self._reported: set[tuple[Rule, Site, int]] = set()
+        self._stopwatch = Stopwatch(function)
+        self.covered: dict[HazardPair, int] = {}
+
+    def run(self) -> None:
+        if self.table.is_lenient and self.function.target.has("mai-insts"):
+            self.search.review = self._lower_if_covered
+        super().run()
+        self.search.review = None  # or the two would keep each other alive
+
+    def _lower_if_covered(self, violation: HazardViolation) -> None:
+        """Wait states stand for time. If that passes on every path of the unrepaired code, it is a note."""
+        hazard, producer = violation.hazard, violation.producer
+        if violation.certainty == DISPUTED or producer is None or producer in self._added:
+            return
+        if hazard.clock is not WAIT_STATES or hazard.pattern or hazard.between or hazard.ended_by_nops:
+            return
+        producer, consumer = self._original(producer), self._original(self.sites[self.position])
+        enough = (violation.needed + 1) * self._stopwatch.model.slot
+        if self._stopwatch.between(producer, consumer, enough) == enough:
+            violation.certainty, violation.override = DISPUTED, _COVERED_BY_TIME
+            pair = (hazard.rule, producer, consumer)
+            self.covered[pair] = max(self.covered.get(pair, 0), violation.missing)
 
     def resolve(self, rows: list[HazardRow], at_risk: int) -> None:
         """Report the worst violation first, since its repair may remove the others."""
@@ -83,16 +127,15 @@ class _HazardChecker(HazardSweep):
             self.search.waive(hazard.rule, violation.producer, self.block)
         if not self._waivers.reports(hazard.rule, site):
             return
+        note = (hazard.rule, violation.override is _COVERED_BY_TIME)
         if violation.certainty != CERTAIN and not is_waived:
-            if (hazard.rule, producer or site) in self._reported:
+            if (hazard.rule, producer or site, violation.certainty) in self._reported:
                 return
-            self._reported.add((hazard.rule, producer or site))
-            if violation.certainty == DISPUTED and hazard.rule in self._notes:
-                self._notes[hazard.rule].add_place(site)  # one note for each rule and function
+            self._reported.add((hazard.rule, producer or site, violation.certainty))
+            if violation.certainty == DISPUTED and note in self._notes:
+                self._notes[note].add_place(site)  # one note for each rule and function
                 return
-        finding = Finding(
-            hazard.rule, _SEVERITIES[violation.certainty], site, _message(violation, self.consumer)
-        )
+        finding = HazardFinding(violation, site, _message(violation, self.consumer))
         if producer is not None:
             finding.producer = producer
             finding.steps = [(producer, f"opens the hazard; see {hazard.rule.source}")]
@@ -105,7 +148,7 @@ class _HazardChecker(HazardSweep):
             remedy(self, violation)
         self.findings.append(finding)
         if violation.certainty == DISPUTED:
-            self._notes[hazard.rule] = finding
+            self._notes[note] = finding
 
     def _widenable(self, name: str, start: int) -> int:
         """The position of the nearest such instruction from `start` on and before the consumer, or -1."""

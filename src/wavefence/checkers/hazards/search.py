@@ -5,6 +5,7 @@ distance in wait states ends it within that many instructions. Other rows have n
 results are cached by block and state, and no stretch of code is read twice for the same question.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.finding import Rule
@@ -86,6 +87,8 @@ class HazardSearch:
         self.harmless: dict[Instruction, set[SearchKey]] = {}  # by consumer, if all producers are safe
         # With each violation, how many blocks of its path lie before the key's.
         self.violations: dict[SearchKey, tuple[HazardViolation, int]] = {}
+        # It may lower the certainty of each violation, before the worst is chosen.
+        self.review: Callable[[HazardViolation], None] | None = None
         self._irrelevant: dict[tuple[int, Block], IrrelevantRun] = {}
         self._waived: dict[tuple[Rule, Site], set[Block]] = {}
 
@@ -270,9 +273,11 @@ class _Query(PathSearch[SearchState]):
     def _keep_if_worst(self, producer: Site, shared: int, needed: int, state: SearchState) -> None:
         violation = HazardViolation(self._row.hazard, producer, shared, state.ticks, needed)
         apply_overrides(violation, producer.instruction, self._consumer, self._table)
-        worst = self._worst
+        worst, review = self._worst, self._search.review
         if violation.certainty == HARMLESS:
             return
+        if review is not None:
+            review(violation)
         if (
             worst is None
             or violation.certainty > worst.certainty

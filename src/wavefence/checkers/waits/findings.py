@@ -68,6 +68,12 @@ def _producer_remark(need: RequiredWait, trace: Trace, event: Event) -> str:
     return f"issued here; {trace.younger} younger {noun}{' follows' if trace.younger == 1 else 's follow'}"
 
 
+class WaitFinding(Finding):
+    def __init__(self, rule: Rule, severity: str, site: Site, message: str) -> None:
+        super().__init__(rule, severity, site, message)
+        self.awaited: list[tuple[Site, RequiredWait]] = []  # all that it stands for, at all of its places
+
+
 class Reporter:
     def __init__(self, flow: WaitFlow, tracer: Tracer, waivers: Waivers) -> None:
         self._waivers = waivers
@@ -76,7 +82,7 @@ class Reporter:
         self._tracer = tracer
         self._nearest: dict[Rule, NearestBefore] = {}
         self._repairs = WaitRepairs(flow)
-        self._by_loose_wait: dict[tuple[Site | None, Rule], Finding] = {}
+        self._by_loose_wait: dict[tuple[Site | None, Rule], WaitFinding] = {}
         self._has_entry_finding = False
 
     def add(self, violation: Violation) -> None:
@@ -156,7 +162,7 @@ class Reporter:
                 strictest.setdefault(rule if self._waivers.lists_all else need.counter, need)
         position = self._repair_position(violation)
         wait = no_wait()
-        added: list[Finding] = []
+        added: list[WaitFinding] = []
         for need in strictest.values():
             if need.is_saturated:
                 self._add_saturated(violation, need)
@@ -167,6 +173,7 @@ class Reporter:
             # All that one wait is too loose for make one finding.
             if loose is not None and key in self._by_loose_wait and not self._waivers.lists_all:
                 self._by_loose_wait[key].add_place(violation.site)
+                self._by_loose_wait[key].awaited += self._alike(violation, need)
                 continue
             finding = self._by_loose_wait[key] = self._describe(violation, need)
             if self._flow.is_advisory(need) and self._is_repeat(finding):
@@ -178,6 +185,11 @@ class Reporter:
         for finding in added:
             finding.edits = edits
         self.findings += added
+
+    def _alike(self, violation: Violation, need: RequiredWait) -> list[tuple[Site, RequiredWait]]:
+        """The need, and the looser ones on its counter that its wait meets too."""
+        looser = [each for each in violation.needs if each.counter == need.counter and not each.is_saturated]
+        return [(violation.site, each) for each in (looser if need in looser else [need])]
 
     def _is_repeat(self, finding: Finding) -> bool:
         """Invalidates come in runs, and one wait serves them all."""
@@ -206,7 +218,7 @@ class Reporter:
             finding.message += f", unless a full {counters.counter_name(need.counter, target)} stalls issue"
             self.findings.append(finding)
 
-    def _describe(self, violation: Violation, need: RequiredWait) -> Finding:
+    def _describe(self, violation: Violation, need: RequiredWait) -> WaitFinding:
         rule = need.rule(self._flow.model)
         trace = self._tracer.producer_of(violation.block, violation.position, need)
         event = trace.event if trace else None
@@ -224,7 +236,9 @@ class Reporter:
                 events.SOURCE_COUNTERS >> need.counter & 1 != 0 and event is not events.LDS_DIRECT
             )
             message = _register_message(need, violation.site.instruction, noun, guards_sources)
-        finding = Finding(rule, WARNING if self._flow.is_advisory(need) else ERROR, violation.site, message)
+        severity = WARNING if self._flow.is_advisory(need) else ERROR
+        finding = WaitFinding(rule, severity, violation.site, message)
+        finding.awaited = self._alike(violation, need)
         if trace is not None:
             finding.path = trace.path()
             self._set_producer(

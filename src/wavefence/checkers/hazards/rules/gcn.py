@@ -199,6 +199,12 @@ _STORES_WIDE_AT_OFFSET: Final = Matcher(
 )
 
 _NOT_IN_LLVM: Final = disputed("Mesa's ACO keeps this rule on this GPU, and LLVM does not")
+_BUFFER_LOAD: Final = disputed(
+    "LLVM waits before a buffer load too, and the manuals do not name it",
+    lambda producer, consumer, shared, target: (
+        consumer.kind & kinds.BUFFER != 0 and "_LOAD_" in consumer.opcode.name
+    ),
+)
 _ONLY_EXEC: Final = undecided(
     "LLVM counts EXEC as an operand here, and the manuals and many shipped kernels do not",
     lambda producer, consumer, shared, target: not shared & ~EXEC.units,
@@ -285,7 +291,7 @@ ROWS: Final = [
         _SALU_WRITES_M0,
         Matcher(lambda code: code.kind & kinds.VALU != 0 and code.kind & kinds.VMEM != 0, units=M0.units),
         1,
-        overrides=[undecided("many shipped kernels leave this wait state out")],
+        overrides=[_BUFFER_LOAD, undecided("many shipped kernels leave this wait state out")],
     ),
     *[
         Hazard(_STORE_DATA, store, overwrites, distance, only=only)
