@@ -11,10 +11,12 @@ from wavefence.isa.compat import VERSIONS
 _TAKE_A_VALUE: Final = frozenset({
     "o", "x", "I", "mtriple", "march", "mcpu", "mattr", "run-pass", "passes", "filetype", "compat",
     "start-before", "start-after", "stop-before", "stop-after",
+    "print-before", "print-after", "filter-print-funcs",
     "amdgpu-hard-clause-length-limit", "amdgpu-mfma-padding-ratio", "amdgpu-snop-padding",
     "amdgpu-sgpr-hazard-mem-wait-cull-threshold",
 })  # fmt: skip
-_LISTS: Final = ("mattr", "run-pass")  # these add up when they are repeated
+# These add up when they are repeated.
+_LISTS: Final = ("mattr", "run-pass", "print-before", "print-after", "filter-print-funcs")
 _CHOICES: Final = {
     "compat": tuple(VERSIONS),
     "O": ("0", "1", "2", "3"),
@@ -23,6 +25,14 @@ _CHOICES: Final = {
 }
 _INPUT_SUFFIXES: Final = (".ll", ".bc", ".mir")
 _RESPONSE_FILE_DEPTH: Final = 20
+
+
+class LlcFailure(Exception):
+    """llc rejected the user's input or flags, and its message has been printed."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status if status > 0 else 128 - status
 
 
 def _expanded(words: list[str], depth: int = 0) -> list[str]:

@@ -8,18 +8,18 @@ import os
 import re
 import sys
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Final
 
 from wavefence.context import Context
-from wavefence.errors import InputError, InputErrors, LlvmError, UsageError
+from wavefence.errors import InputError, InputErrors, LlvmError, UsageError, did_you_mean
 from wavefence.formats import files
 from wavefence.formats.mir.reader import MirFile, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.ir.function import Function
 from wavefence.isa.target import HSA_TRIPLE, get_target
-from wavefence.llc.driver import lost_facts, round_trip
-from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver import dumps, lost_facts, round_trip
+from wavefence.llc.driver.arguments import LlcArguments, LlcFailure
 from wavefence.llc.driver.lost_facts import Correction
 from wavefence.llc.driver.mir_text import MirText, ir_name
 from wavefence.llc.driver.pipeline import alias_analyses, make_plan
@@ -29,18 +29,11 @@ from wavefence.llvm.tools import Result, Tool, complaint, file_argument, find_to
 
 _LLVM_MAJOR: Final = 22  # MIR is not stable between versions
 _NOT_PASSED_ON: Final = frozenset({
-    "o", "x", "filetype", "compat", "tighten", "enable-ipra",
+    "o", "x", "filetype", "compat", "tighten", "enable-ipra", "run-pass", "passes",
     "start-before", "start-after", "stop-before", "stop-after",
 })  # fmt: skip
 _PASS_LIST: Final = "Pass Arguments: "
-
-
-class LlcFailure(Exception):
-    """llc rejected the user's input or flags, and its message has been printed."""
-
-    def __init__(self, status: int) -> None:
-        super().__init__(status)
-        self.status = status if status > 0 else 128 - status
+_UNKNOWN_PASS: Final = r"run-pass (\S+) is not registered|unknown (?:\w+ )*?pass(?: name)? '(.*?)'"
 
 
 class _LlcRunner:
@@ -53,8 +46,9 @@ class _LlcRunner:
         self._flags.append("-enable-ipra=0")
         self._printed: set[str] = set()
 
-    def run(self, flags: list[str], stdin: bytes) -> bytes:
-        return self._output(self._start(flags, stdin))
+    def run(self, flags: list[str], stdin: bytes, is_repeat: bool = False) -> bytes:
+        result = self._start(flags, stdin)
+        return result.stdout if is_repeat and not result.status else self._output(result)
 
     def run_on_our_mir(self, flags: list[str], mir: bytes) -> bytes:
         result = self._start(["-x=mir", *flags], mir)
@@ -78,10 +72,15 @@ class _LlcRunner:
         return self._tool.run([*self._flags, *flags, "-o", "-"], stdin, timeout=None)
 
     def _output(self, result: Result) -> bytes:
-        # Each run repeats the warnings about the command line.
+        if result.status and (unknown := re.search(_UNKNOWN_PASS, result.stderr)):
+            name = unknown[1] or unknown[2]
+            raise UsageError(f"neither wavefence nor llc has a pass '{name}'{did_you_mean(name, PASS_NAMES)}")
+        # Each run repeats the warnings about the command line, which come before any dump.
         lines = result.stderr.splitlines(keepends=True)
-        sys.stderr.writelines([line for line in lines if result.status or line not in self._printed])
-        self._printed.update(lines)
+        messages = list(takewhile(lambda line: dumps.BANNER not in line, lines))
+        sys.stderr.writelines([line for line in messages if result.status or line not in self._printed])
+        sys.stderr.writelines(lines[len(messages) :])
+        self._printed.update(messages)
         if result.status and not lines:  # a silent failure may be the memory limit
             result.require_memory(self._tool.name)
         if result.status:
@@ -94,6 +93,19 @@ def compile_input(arguments: LlcArguments) -> bytes:
     if arguments.get("mcpu"):
         get_target(arguments.get("mcpu"))  # llc would only warn, and compile for some other GPU
     return _Compilation(arguments).run()
+
+
+def run_mixed_passes(arguments: LlcArguments, names: list[str]) -> bytes:
+    """`-run-pass` or `-passes`, where some of the passes are LLVM's."""
+    if arguments.get("mcpu"):
+        get_target(arguments.get("mcpu"))
+    try:
+        find_tool("llc", _LLVM_MAJOR)
+    except LlvmError as error:
+        name = next(each for each in names if each not in PASS_NAMES)
+        hint = did_you_mean(name, PASS_NAMES) or "."
+        raise LlvmError(f"wavefence has no pass '{name}'{hint} If it is LLVM's, {error}") from None
+    return _Compilation(arguments).run_passes(names)
 
 
 def _decode(output: bytes) -> str:
@@ -111,6 +123,7 @@ class _Compilation:
         self._parsed: MirFile | None = None  # the same code, for as long as llc has not changed it
         self._has_source_lines = False  # whether line numbers in errors refer to the user's file
         self._code: dict[str, Function] = {}  # for targets and attributes, which never change
+        self._is_from_head = False  # whether llc made the code, and so need not verify it
         self._unnamed: list[str] = []  # the symbols that we gave to unnamed globals
 
     @cached_property
@@ -126,9 +139,7 @@ class _Compilation:
             self._run_head(plan.head)
         else:
             return self._llc.run_to_early_stop(*self._on_source(plan.head))
-        if self._mir.functions:
-            names = [function.name for function in self._mir.functions]
-            self._code = dict(zip(names, [each.code for each in self._parse().functions], strict=True))
+        self._index_functions()
         if plan.tail is not None and not plan.ends_in_mir:
             corrections = [] if self._arguments.reads_mir else self._corrections_from_head()
             self._run_steps()
@@ -137,6 +148,32 @@ class _Compilation:
         if plan.tail is not None:
             self._hand_off(plan.tail)
         return files.encode_text(str(self._mir))
+
+    def run_passes(self, names: list[str]) -> bytes:
+        """Neighbouring passes of LLVM's share one llc. The first of them reads the user's own file."""
+        option = "run-pass" if self._arguments.get("run-pass") else "passes"
+        groups = [list(group) for _, group in groupby(names, lambda name: name in PASS_NAMES)]
+        if groups[0][0] in PASS_NAMES:
+            self._read_source()
+        else:
+            listed = ",".join(groups.pop(0)) if len(groups) > 1 else self._arguments.get(option)
+            output = self._llc.run(*self._on_source([f"-{option}={listed}"]))
+            if not any(name in PASS_NAMES for name in names):
+                return output
+            self._mir = MirText(_decode(output))
+            round_trip.drop_unnumbered_metadata(self._mir)
+        self._index_functions()
+        for group in groups:
+            if group[0] in PASS_NAMES:
+                self._run_ours(group)
+            else:
+                self._hand_off([f"-{option}={','.join(group)}"])
+        return files.encode_text(str(self._mir))
+
+    def _index_functions(self) -> None:
+        if self._mir.functions:
+            names = [function.name for function in self._mir.functions]
+            self._code = dict(zip(names, [each.code for each in self._parse().functions], strict=True))
 
     def _read_source(self) -> None:
         if not self._arguments.reads_mir:
@@ -164,8 +201,8 @@ class _Compilation:
             return flags + [file_argument(path)], b""
         return flags, self._source
 
-    def _head_output(self, flags: list[str]) -> tuple[MirText, list[str]]:
-        mir = MirText(_decode(self._llc.run(*self._on_source(flags))))
+    def _head_output(self, flags: list[str], is_repeat: bool = False) -> tuple[MirText, list[str]]:
+        mir = MirText(_decode(self._llc.run(*self._on_source(flags), is_repeat)))
         if not mir.triple.startswith("amdgcn"):
             raise InputError(f"the triple '{mir.triple}' is not an amdgcn one", self._name)
         round_trip.drop_unnumbered_metadata(mir)
@@ -173,6 +210,7 @@ class _Compilation:
 
     def _run_head(self, flags: list[str]) -> None:
         self._mir, self._unnamed = self._head_output(flags)
+        self._is_from_head = True
         self._mir.hide_definitions_without_code()  # llc emits no code for unused local functions
         arguments = self._arguments
         if arguments.level == 0 and not arguments.reads_mir and not arguments.is_off("enable-ipra"):
@@ -194,7 +232,11 @@ class _Compilation:
 
     def _run_steps(self) -> None:
         functions = self._code.values()
-        needed = [step for step in self._plan.steps if any(step.is_needed(code) for code in functions)]
+        needed = [
+            step
+            for step in self._plan.steps
+            if dumps.is_printed(step.name, self._arguments) or any(step.is_needed(code) for code in functions)
+        ]
         for is_ours, group in groupby(needed, lambda step: step.is_ours):
             names = [step.name for step in group]
             if is_ours:
@@ -216,7 +258,7 @@ class _Compilation:
     def _run_llc(self, flags: list[str]) -> bytes:
         for text, code in self._mir.paired(self._code):
             round_trip.make_readable(text, code)
-        if self._plan.head is not None and not self._arguments.is_on("verify-machineinstrs"):
+        if self._is_from_head and not self._arguments.is_on("verify-machineinstrs"):
             round_trip.skip_verifier(self._mir)
         if not self._arguments.triple and not self._mir.triple:
             flags = flags + [f"-mtriple={HSA_TRIPLE}"]
@@ -235,9 +277,8 @@ class _Compilation:
         reporting = [text for text, code in pairs if lost_facts.reports_spills(code)]
         if any(lost_facts.may_spill(text) for text in reporting):
             # Compile again, and stop where each spill is still one pseudo-instruction.
-            early = {
-                each.name: each for each in self._head_output(["-stop-before=prologepilog"])[0].functions
-            }
+            again, _ = self._head_output(["-stop-before=prologepilog"], is_repeat=True)
+            early = {each.name: each for each in again.functions}
             counts = [lost_facts.count_spills(early[text.name], text) for text in reporting]
             corrections += lost_facts.spill_corrections(pairs[0][1].target.os, counts)
         return corrections

@@ -15,11 +15,17 @@ from wavefence.llc.passes.base import PASS_NAMES, Pass, configured, flags_of, pa
 _NO_OPS: Final = ("", "none", "no-op-machine-function")
 
 
-def requested_passes(arguments: LlcArguments) -> list[str]:
+def listed_passes(arguments: LlcArguments) -> list[str]:
+    """Ours and LLVM's."""
     listed = arguments.get("run-pass") or arguments.get("passes")
     # The new pass manager's spelling may wrap passes, as in `function(machine-function(...))`.
     names = re.sub(r"[\w-]+\(|\)|require<[^>]*>", "", listed).split(",")
-    names = [name for name in names if name not in _NO_OPS]
+    return [name for name in names if name not in _NO_OPS]
+
+
+def requested_passes(arguments: LlcArguments) -> list[str]:
+    """Raises UsageError unless all of them are ours."""
+    names = listed_passes(arguments)
     for name in names:
         if name not in PASS_NAMES:
             raise UsageError(f"wavefence has no pass '{name}'{did_you_mean(name, PASS_NAMES)}")
@@ -31,10 +37,13 @@ def _flags_of_passes(names: list[str]) -> list[str]:
 
 
 def check_options(arguments: LlcArguments, pass_names: list[str]) -> None:
-    """No llc runs to reject an unknown option, so warn about those that look meant for a pass."""
+    """Where no llc runs to reject an unknown option, warn about those that look meant for a pass."""
+    runs_llc = any(name not in PASS_NAMES for name in pass_names)
     for name in arguments.options:
         if name.startswith(("start-", "stop-")):
             raise UsageError(f"-{name} does not go with -run-pass or -passes")
+        if runs_llc:
+            continue
         if not name.startswith(("amdgpu-", "amdgcn-")) or name in _flags_of_passes(pass_names):
             continue
         known = _flags_of_passes(PASS_NAMES)
@@ -60,11 +69,12 @@ def mir_options(arguments: LlcArguments) -> MirOptions:
 def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: LlcArguments) -> None:
     """`name` is what errors call the input. As in llc, one function's error does not hide the next's."""
     passes = [(each, configured(pass_class(each), arguments.options)) for each in pass_names]
+    prints = any(flag.startswith("print-") for flag in arguments.options)
     errors: list[InputError] = []
     for function in file.functions:
         try:
-            if arguments.is_on("verify-machineinstrs"):
-                _run_and_verify(function, passes)
+            if arguments.is_on("verify-machineinstrs") or prints:
+                _run_and_inspect(function, passes, arguments)
             else:
                 for _, each in passes:
                     each.run(function.code)
@@ -79,14 +89,20 @@ def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: Llc
         raise InputErrors(errors)
 
 
-def _run_and_verify(function: MirFunction, passes: list[tuple[str, Pass]]) -> None:
+def _run_and_inspect(function: MirFunction, passes: list[tuple[str, Pass]], arguments: LlcArguments) -> None:
+    """Prints and verifies around each pass, as far as the flags ask for that."""
+    from wavefence.llc.driver.dumps import dump
     from wavefence.llc.verifier import Verifier
 
-    verifier = Verifier(function)
-    verifier.verify(f"before {passes[0][0]}" if passes else "as read")
+    verifier = Verifier(function) if arguments.is_on("verify-machineinstrs") else None
+    if verifier:
+        verifier.verify(f"before {passes[0][0]}" if passes else "as read")
     for name, each in passes:
+        dump("before", name, function, arguments)
         each.run(function.code)
-        verifier.verify(f"after {name}")
+        dump("after", name, function, arguments)
+        if verifier:
+            verifier.verify(f"after {name}")
 
 
 def after_passes(text: str, name: str, pass_names: list[str], arguments: LlcArguments) -> MirFile:
