@@ -27,6 +27,7 @@ _COMMANDS = {
     "fix": "repair assembly or MIR",
     "explain": "show what is in flight at a line, and why a wait is or is not needed",
     "rules": "list the rules, their GPUs and their sources",
+    "lsp": "serve an editor, by the Language Server Protocol",
     "llc": "stand in for llc on MIR and LLVM IR",
 }
 _BAD_USAGE_OR_INPUT = 2
@@ -93,9 +94,15 @@ def _error_line(error: WavefenceError) -> str:
     return f"{printable(place)}: error: " + "\n".join(map(printable, message.split("\n")))
 
 
+def _own_words() -> list[str]:
+    """Through a link named `llc`, `llc-22` or `wavefence-llc`, the command is `llc`."""
+    name = os.path.basename(sys.argv[0]).removesuffix(".exe")
+    return ["llc"] * ("llc" in name.split("-")) + sys.argv[1:]
+
+
 def main(words: list[str] | None = None) -> int:
     try:
-        status = _dispatch(sys.argv[1:] if words is None else words)
+        status = _dispatch(_own_words() if words is None else words)
         sys.stdout.flush()
     except WavefenceError as error:
         print(_error_line(error), file=sys.stderr)

@@ -1,0 +1,55 @@
+"""`wavefence lsp`."""
+
+import argparse
+import gc
+import os
+import signal
+from importlib.util import find_spec
+
+from wavefence.api.checking import Checker
+from wavefence.api.explaining import Explanation
+from wavefence.cli import check, explain, options
+from wavefence.cli.settings import Settings
+from wavefence.errors import UsageError
+from wavefence.formats.load import Unit
+from wavefence.report.terminal import Style
+
+
+def _parse(words: list[str]) -> None:
+    description = "Serve an editor on standard input and output, by the Language Server Protocol."
+    parser = options.Parser("lsp", description, "", "", nargs="?")
+    options.add_reading_options(parser)
+    options.add_selecting_options(parser)
+    parser.add_argument("--strict", action="store_true", help="fixing a whole file repairs warnings too")
+    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
+    parser.add_argument("--stdio", action="store_true", help="the only transport; some editors pass this")
+    if {"-h", "--help"}.intersection(words):  # without an operand, which `Parser` would list
+        print(argparse.ArgumentParser.format_help(parser), end="")
+        raise SystemExit(0)
+    for operand in parser.parse(words).operands:
+        raise UsageError(f"wavefence lsp takes its files from the editor, so not '{operand}'")
+
+
+def _layout(explanation: Explanation) -> list[str]:
+    return explain._explanation_lines(explanation, Style())
+
+
+def main(words: list[str]) -> int:
+    _parse(words)
+    # The options are some of `check`'s, and mean the same.
+    arguments = check._parse([os.curdir, *[word for word in words if word != "--stdio"]])
+
+    def configure(path: str) -> tuple[Checker, bool]:
+        """Settings are read anew each time, so that a change of them needs no restart."""
+        return check._Checkers(Settings(arguments), None).for_unit(Unit(path))
+
+    # A wrong option ends the command. Wrong settings are shown in the editor, where they can be mended.
+    alone = argparse.Namespace(**vars(arguments) | {"no_config": True})
+    check._Checkers(Settings(alone), None).for_unit(Unit(""))
+    if find_spec("pygls") is None:
+        raise UsageError("the language server needs pygls: install wavefence[lsp], or pip install pygls")
+    from wavefence.lsp.server import Server
+
+    gc.enable()  # unlike the other commands, this one runs for days
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would wait for the thread that reads the input
+    return Server(configure, _layout).serve()
