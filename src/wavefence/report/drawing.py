@@ -26,11 +26,12 @@ class Bar(NamedTuple):
 
 
 class Links(NamedTuple):
-    """The rows of a finding's steps, and of the blocks that its path enters."""
+    """The rows of a finding's steps, of the blocks that its path enters, and of the two sides of a race."""
 
     finding: Finding
     steps: list[int]
     path: list[int]
+    sides: list[int]
 
 
 def _on_tracks(bars: list[Bar], tracks: int) -> list[Bar]:
@@ -81,7 +82,8 @@ class _Layout:
         steps = [self.site_rows.get(site, -1) for site, _ in [*found.steps, (found.site, "")]]
         first, last = shown_blocks(found.path)
         starts = [self.block_rows[block.index] for block in first + last]
-        return Links(finding, steps, starts)
+        sides = [self.site_rows.get(side.site, -1) for side in found.race.sides] if found.race else []
+        return Links(finding, steps, starts, sides)
 
 
 def _lanes(function: Function, layout: _Layout) -> dict[str, list[Bar]]:
