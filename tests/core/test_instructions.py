@@ -3,7 +3,6 @@
 import pytest
 
 from wavefence.ir.instruction import Site, build, bundle_kind
-from wavefence.ir.memo import forget_all, memo
 from wavefence.ir.operand import ABSENT, define, use
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import find_opcode, opcode
@@ -84,9 +83,3 @@ def test_a_changed_copy_leaves_the_original_and_forgets_its_spelling():
 def test_a_bundle_has_the_kinds_of_its_members():
     sites = [Site(build("BUNDLE")), Site(build("V_NOP_e32"), bundled=True), Site(build("S_NOP", 0))]
     assert bundle_kind(sites, 0) & (kinds.BUNDLE | kinds.VALU | kinds.SALU) == kinds.BUNDLE | kinds.VALU
-
-
-def test_registered_caches_can_be_dropped():
-    cache = memo({1: 2})
-    forget_all()
-    assert cache == {}

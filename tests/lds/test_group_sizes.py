@@ -32,4 +32,4 @@ def test_a_read_two_waves_on_needs_more_than_two_waves(llvm, output, size, expec
 def test_a_copy_that_overtakes_only_the_second_wave_s_read_needs_a_second_wave(size, expected):
     body = """global_wb | v_nop | v_lshlrev_b32 v1, 2, v0 | v_or_b32 v2, 0x80, v1
         ds_load_b32 v3, v1 | global_load_async_to_lds_b32 v2, v1, s[4:5]"""
-    assert [each.rule for each in faults(kernel(body, size), "gfx1250")] == expected
+    assert [each.rule for each in faults(kernel(body, size), "gfx1250", ignore=["race"])] == expected

@@ -1,11 +1,17 @@
 """Each faulty kernel has a correct twin, which differs in the part between braces: {faulty/correct}."""
 
 import re
+from functools import partial
 
+import marked_kernels
 import pytest
-from marked_kernels import assert_as_marked, faults, kernel
+from marked_kernels import kernel
 
 import wavefence
+
+# These fragments leave out the barriers that do not bear on a wait, so many of them race too.
+faults = partial(marked_kernels.faults, ignore=["race"])
+assert_as_marked = partial(marked_kernels.assert_as_marked, ignore=["race"])
 
 START = "v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 0x100, v1 | s_nop 1 | v_readfirstlane_b32 s8, v1 | s_nop 4\n"
 START_1250 = "global_wb | v_nop | v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 0x80, v1\n"
@@ -49,7 +55,7 @@ TWINS = {
         ds_read_b32 v3, v4 offset:{{0/4}}"""),
     "one wave writes and another reads": ("gfx942", f"""
         s_cmp_eq_u32 s8, 0 | s_cbranch_scc0 .La | ds_write_b32 v1, v0 | {{/s_waitcnt lgkmcnt(0)}}
-        .La: | s_barrier {DOUBT}
+        .La: | s_barrier {AT_BARRIER}
         s_cbranch_scc1 .Lb | ds_read_b32 v3, v2 | .Lb:"""),
     "a wait that is skipped with the write": ("gfx942", f"""
         s_cmp_eq_u32 s12, 0 | s_cbranch_scc1 .La | ds_write_b32 v1, v0
@@ -125,13 +131,13 @@ TWINS = {
         .Lloop: | v_lshl_add_u32 v4, s9, 12, v1 | s_add_u32 s9, s9, 1 | s_cmp_lt_u32 s9, 3
         s_cselect_b32 s9, s9, 0 | s_lshl_b32 s10, s9, 12 | s_add_u32 m0, s10, s8 | {DMA}
         s_waitcnt vmcnt({{2/1}}) | ds_read_b32 v3, v4 {AT_ACCESS}
-        {NEXT_TRIP}"""),
+        s_waitcnt lgkmcnt(0) | {NEXT_TRIP}"""),
     "buffers chosen by a counter's low bit": ("gfx950", f"""
         s_mov_b32 s9, 0
         .Lloop: | s_and_b32 s10, s9, 1 | v_lshl_add_u32 v4, s10, 12, v1 | s_add_u32 s9, s9, 1
         s_and_b32 s10, s9, 1 | s_lshl_b32 s10, s10, 12 | s_add_u32 m0, s10, s8 | {DMA}
         s_waitcnt vmcnt({{2/1}}) | ds_read_b32 v3, v4 {AT_ACCESS}
-        s_cmp_lt_u32 s9, s12 | s_cbranch_scc1 .Lloop"""),
+        s_waitcnt lgkmcnt(0) | s_cmp_lt_u32 s9, s12 | s_cbranch_scc1 .Lloop"""),
     "an asynchronous copy": ("gfx1250", f"""
         global_load_async_to_lds_b32 v1, v1, s[4:5] | s_wait_{{loadcnt/asynccnt}} 0
         ds_load_b32 v3, v1 {AT_ACCESS}"""),
@@ -192,7 +198,7 @@ def exchange(read, mark=""):
         ("ds_read_b32 v3, v1 offset:512", 0, DOUBT),
         ("ds_read_b32 v3, v1 offset:1024", 0, ""),
         ("ds_read_b32 v3, v1 offset:1024", 512, AT_BARRIER),
-        ("v_bfe_u32 v4, v0, 10, 10 | ds_read_b32 v3, v4", 256, DOUBT),
+        ("v_bfe_u32 v4, v0, 10, 10 | ds_read_b32 v3, v4", 256, AT_BARRIER),
         ("s_waitcnt lgkmcnt(0) | s_barrier | ds_read_b32 v3, v2", 256, ""),
     ],
 )
@@ -201,12 +207,12 @@ def test_the_size_of_the_group_decides_which_waves_there_are(read, work_items, m
 
 
 def test_all_that_is_undecided_is_one_warning():
-    trips = f"s_mov_b32 m0, s20 | {DMA} | ds_read_b32 v3, v9 | ds_read_b32 v4, v9 offset:4\n" * 5
-    text = kernel(START + trips)
+    trip = f"s_mov_b32 m0, s20 | {DMA} | ds_read_b32 v3, v9 | ds_read_b32 v4, v9 offset:4"
+    text = kernel(START + f"{trip} | s_waitcnt lgkmcnt(0)\n" * 5)
     (finding,) = faults(text, "gfx942")
     assert (finding.rule.startswith("lds"), finding.severity, finding.count) == (True, "warning", 5)
     assert wavefence.fix(text, "gfx942").text == text
-    assert wavefence.fix(text, "gfx942", strict=True).text.count("s_waitcnt vmcnt(0)") == 5
+    assert wavefence.fix(text, "gfx942", strict=True, ignore=["race"]).text.count("s_waitcnt vmcnt(0)") == 5
 
 
 def test_a_doubt_hides_no_error():

@@ -54,7 +54,7 @@ def _comparison(terms: Terms, term: Term) -> RangeTest:
 def _reduced(terms: Terms, test: RangeTest) -> RangeTest | None:
     """An equivalent test of an operand of its subject, if there is one."""
     term, passing = test.subject, test.passing
-    if term.kind == SUM and term.base is not None and term.table is None:
+    if term.kind == SUM and term.base is not None and term.pattern is None:
         return RangeTest(term.base, ranges.moved(passing, -term.offset))
     if not term.operands:
         return None
@@ -69,7 +69,7 @@ def _reduced(terms: Terms, test: RangeTest) -> RangeTest | None:
         return None
     if term.kind in _ORDERS:
         return _comparison(terms, term) if passes_one else _comparison(terms, term).negated()
-    if term.kind == op.XOR and left.most == 1 and right is terms.constant(1):
+    if term.kind == op.XOR and left.upper_bound == 1 and right is terms.constant(1):
         return RangeTest(left, ranges.only(0 if passes_one else 1))
     return None
 
@@ -86,21 +86,36 @@ def _order_of(left: int, right: int) -> int:
     return 0 if left == right else 4 - 2 * fold(op.LESS, left, right) - fold(op.BELOW, left, right)
 
 
+def _orders_of(lefts: Ranges, rights: Ranges) -> Ranges:
+    """The values of an ORDER term whose operands lie in these sets."""
+    orders = ranges.only(0) if ranges.intersection(lefts, rights) else ranges.NONE
+    signs = ((0, SIGN), (SIGN, END))
+    for mine in [ranges.intersection(lefts, sign) for sign in signs]:
+        for theirs in [ranges.intersection(rights, sign) for sign in signs] if mine else []:
+            for left, right in ((mine[0], theirs[-1] - 1), (mine[-1] - 1, theirs[0])) if theirs else ():
+                orders = ranges.union(orders, ranges.only(_order_of(left, right)))
+    return orders
+
+
 def values_of(term: Term, facts: Facts, depth: int = 4) -> Ranges:
     """A superset of the values that the term can have."""
     if term.kind == op.CONSTANT:
         return ranges.only(term.offset)
-    if term.kind == SUM and term.base is not None and term.table is None:
+    if term.kind == SUM and term.base is not None and term.pattern is None:
         return ranges.moved(values_of(term.base, facts, depth), term.offset)
-    possible = _ANY_ORDER if term.kind == ORDER else (0, term.most + 1)
+    possible = _ANY_ORDER if term.kind == ORDER else (0, term.upper_bound + 1)
     if term.operands and depth and (term.kind < op.BALLOT or term.kind == ORDER):
         lefts, rights = [values_of(each, facts, depth - 1) for each in term.operands]
         left, right = ranges.single(lefts), ranges.single(rights)
         if left >= 0 and right >= 0:
             value = _order_of(left, right) if term.kind == ORDER else fold(term.kind, left, right)
             possible = ranges.only(value)
-        elif term.kind == ORDER and not ranges.intersection(lefts, rights):
-            possible = (1, 5)
+        elif term.kind == ORDER:
+            possible = _orders_of(lefts, rights)
+        elif term.kind in (op.ADD, op.SUBTRACT) and right >= 0:
+            possible = ranges.moved(lefts, right if term.kind == op.ADD else -right)
+        elif term.kind == op.ADD and left >= 0:
+            possible = ranges.moved(rights, left)
         elif term.kind == op.SHIFT_RIGHT and right >= 0:
             possible = ranges.after_shift(lefts, right & 31)
         elif term.kind == op.AND and right > 0 and right & right - 1 == 0:
@@ -138,15 +153,11 @@ class Renaming:
     A value that cannot be computed from those of other registers becomes a symbol, named after its register.
     """
 
-    def __init__(self, terms: Terms, place: int, kept: list[Term]) -> None:
+    def __init__(self, terms: Terms, place: int) -> None:
         self._terms = terms
         self._place = place
         self._new: dict[Term, Term | None] = {}
         self._taken = 0
-        for term in kept:
-            self._taken |= term.symbols
-            if term.base is not None:
-                self._new[term.base] = term.base
 
     def _restated(self, term: Term) -> Term | None:
         if term.base is None:
@@ -156,7 +167,7 @@ class Renaming:
         result: Term | None = None
         if term.kind == SUM:
             base = self._restated(term.base)
-            known = self._terms.sum(None, term.table, term.offset)
+            known = self._terms.sum(None, term.pattern, term.offset)
             result = None if base is None else self._terms.apply(op.ADD, base, known)
         elif term.operands:
             left, right = self._restated(term.operands[0]), self._restated(term.operands[1])

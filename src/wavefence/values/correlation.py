@@ -29,7 +29,7 @@ class _TaintFlow(Problem[_Taints]):
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
         self.of_branch: dict[Block, int] = dict.fromkeys(branches, 0)
         self._branches = branches
-        self._code = Slice(writes, {}, branches, through_unknown=True)
+        self._code = Slice(writes, branches, through_unknown=True)
         self._bits: dict[tuple[int, int, int], int] = {}
 
     def _bit(self, name: tuple[int, int, int]) -> int:

@@ -9,12 +9,12 @@ from wavefence.isa.arithmetic import SIGN, WORD, Formula
 from wavefence.values import ranges
 from wavefence.values.constraints import assuming, test_of, values_of
 from wavefence.values.partitioning import (
-    ALL_WAVES,
     ExplodedNode,
     SymbolicState,
     TracePartitioning,
     changing_keys,
 )
+from wavefence.values.patterns import Patterns
 from wavefence.values.ranges import END
 from wavefence.values.slices import Branch, Slice, SliceStep, Writes
 from wavefence.values.terms import Term, Terms
@@ -44,25 +44,15 @@ class FeasiblePaths(TracePartitioning):
         super().__init__(function, terms, code, branches)
         self._thresholds: list[int] = []
 
-    def look(self, step: SliceStep, state: SymbolicState, copy: ExplodedNode) -> None:
-        """The slice asked for some values here."""
-
-    def gives_shared(self, block: Block, step: SliceStep) -> bool:
-        """Whether the step's unknown results are the same for all waves, and for good."""
-        return False
-
     def run(self, copy: ExplodedNode, state: SymbolicState) -> list[tuple[Block, SymbolicState]]:
         block = copy.block
         states = [state]
         for step in self.code.steps[block.index]:
-            if not step.keys:
-                for each in states:
-                    self.look(step, each, copy)
-            elif len(states) < _MOST_CASES and _is_scalar_select(block, step):
+            if len(states) < _MOST_CASES and _is_scalar_select(block, step):
                 states = [after for before in states for after in self._cases(step, before, copy)]
             else:
                 for each in states:
-                    self.assign(step, step.formulas, each, block, self.gives_shared(block, step))
+                    self.assign(step, step.formulas, each, block)
         branch = self.branches.get(block)
         if branch is None:
             return [(successor, each) for each in states for successor in block.successors]
@@ -76,17 +66,6 @@ class FeasiblePaths(TracePartitioning):
     def _outcomes(
         self, condition: Term, state: SymbolicState, copy: ExplodedNode
     ) -> list[tuple[bool, SymbolicState]]:
-        if condition.base is None and condition.table is not None:
-            words = self.terms.words_of(condition, self.terms.waves)
-            passing = sum([1 << wave for wave, word in enumerate(words) if word])
-            parts = [(True, state.waves & passing), (False, state.waves & ~passing)]
-            return [
-                (passes, SymbolicState(state.values.copy(), state.facts, waves))
-                for passes, waves in parts
-                if waves
-            ]
-        if self.terms.items and condition.is_per_lane:
-            return [(passes, state.with_facts(state.facts)) for passes in (True, False)]
         test = test_of(self.terms, condition)
         outcomes: list[tuple[bool, SymbolicState]] = []
         for passes in (True, False):
@@ -102,12 +81,12 @@ class FeasiblePaths(TracePartitioning):
         selects = [each for each in step.formulas if each.operation == op.SELECT]
         condition = self.evaluate(selects[0].operands[0], state, block)
         if condition.base is None:
-            self.assign(step, step.formulas, state, block, False)
+            self.assign(step, step.formulas, state, block)
             return [state]
         states: list[SymbolicState] = []
         for passes, after in self._outcomes(condition, state, copy):
             chosen = [each.operands[2 - passes] if each in selects else each for each in step.formulas]
-            self.assign(step, chosen, after, block, False)
+            self.assign(step, chosen, after, block)
             states.append(after)
         return states
 
@@ -127,7 +106,7 @@ class FeasiblePaths(TracePartitioning):
         head = visits[0].block
         changing = changing_keys(state, visits)
         kept = {key: term for key, term in state.values.items() if key not in changing}
-        wide = self.trimmed(head, SymbolicState(kept, state.facts, state.waves))
+        wide = self.trimmed(head, SymbolicState(kept, state.facts))
         replacements: dict[Term, Term] = {}
         for key in sorted(changing):
             term = state.values[key]
@@ -148,7 +127,7 @@ class FeasiblePaths(TracePartitioning):
 
 def feasible_paths(writes: Writes, branches: dict[Block, Branch]) -> FeasiblePaths:
     function = writes.function
-    terms = Terms(0, 32 if function.target.wave32 else 64)
-    paths = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
-    paths.unfold(SymbolicState({}, {}, ALL_WAVES), _MOST_GROWTH)
+    terms = Terms(32 if function.target.wave32 else 64, function.context.get(Patterns))
+    paths = FeasiblePaths(function, terms, Slice(writes, branches), branches)
+    paths.unfold(SymbolicState({}, {}), _MOST_GROWTH)
     return paths

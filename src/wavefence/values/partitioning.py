@@ -8,7 +8,6 @@ that knows nothing.
 
 from abc import ABC, abstractmethod
 from heapq import heappop, heappush
-from itertools import accumulate
 from typing import Final
 
 from wavefence.graph.cloning import clone_blocks
@@ -21,20 +20,18 @@ from wavefence.values.ranges import Ranges
 from wavefence.values.slices import Branch, Slice, SliceStep
 from wavefence.values.terms import Term, Terms
 
-ALL_WAVES: Final = -1
 _EXACT_COPIES: Final = 2  # of one block, before its states are renamed
 _DETAILED_COPIES: Final = 24  # before they keep only known values
 _MOST_COPIES: Final = 64
 _EXTRA_BUDGET: Final = 20_000  # instructions that any function may grow by
 
-_Key = tuple[int, int, frozenset[tuple[int, Term]], frozenset[tuple[Term, Ranges]]]
+_Key = tuple[int, frozenset[tuple[int, Term]], frozenset[tuple[Term, Ranges]]]
 
 
 class SymbolicState:
-    def __init__(self, values: dict[int, Term], facts: Facts, waves: int) -> None:
+    def __init__(self, values: dict[int, Term], facts: Facts) -> None:
         self.values = values  # by register key; one that is missing may hold anything
         self.facts = facts
-        self.waves = waves  # a bit for each wave of the work-group that can be here
         self.symbols = 0  # at least those that it mentions
         for term in values.values():
             self.symbols |= term.symbols
@@ -42,7 +39,7 @@ class SymbolicState:
             self.symbols |= term.symbols
 
     def with_facts(self, facts: Facts) -> "SymbolicState":
-        return SymbolicState(self.values.copy(), facts, self.waves)
+        return SymbolicState(self.values.copy(), facts)
 
 
 class ExplodedNode:
@@ -104,18 +101,6 @@ class TracePartitioning(ABC):
     def _goes_back(self, source: Block, target: Block) -> bool:
         return self._ranks[target.index] <= self._ranks[source.index]
 
-    def blocks_in_loops(self) -> list[bool]:
-        """For each block, false if it surely runs at most once."""
-        ranks = self._ranks
-        loop_ends = [-1] * len(ranks)
-        for block in self.function.blocks:
-            for successor in block.successors:
-                if self._goes_back(block, successor):
-                    head = ranks[successor.index]
-                    loop_ends[head] = max(loop_ends[head], ranks[block.index])
-        furthest = list(accumulate(loop_ends, max))
-        return [furthest[rank] >= rank for rank in ranks]
-
     def trimmed(self, block: Block, state: SymbolicState) -> SymbolicState:
         """Without dead registers and the constraints on them, so that more states are equal."""
         live = self.code.live_keys(block)
@@ -124,30 +109,22 @@ class TracePartitioning(ABC):
         for term in values.values():
             symbols |= term.symbols
         facts = {term: known for term, known in state.facts.items() if term.symbols & ~symbols == 0}
-        return SymbolicState(values, facts, state.waves)
-
-    def named_for_good(self, block: Block) -> int:
-        """The registers whose terms must stay as they are on entry to a block."""
-        return 0
+        return SymbolicState(values, facts)
 
     def _coarser(self, block: Block, state: SymbolicState) -> SymbolicState:
         """The more copies a block has, the less the next one may know."""
         count = self._counts[block.index]
-        units = self.named_for_good(block)
         if count >= _MOST_COPIES or self._budget < 0:
             self.overflowed = self.is_vague = True
-            return SymbolicState({}, {}, ALL_WAVES)
+            return SymbolicState({}, {})
         if count >= _DETAILED_COPIES or self._budget < self._reserve:
-            values = {
-                key: term for key, term in state.values.items() if not term.base or units >> 2 * key & 1
-            }
+            values = {key: term for key, term in state.values.items() if not term.base}
             self.is_vague |= bool(state.facts) or len(values) < len(state.values)
-            return SymbolicState(values, {}, state.waves)
+            return SymbolicState(values, {})
         if count < _EXACT_COPIES or len(block.predecessors) < 2:
             return state
-        kept = [term for key, term in state.values.items() if units >> 2 * key & 1]
-        values, facts = Renaming(self.terms, block.index << 32, kept).applied(state.values, state.facts)
-        return SymbolicState(values, facts, state.waves)
+        values, facts = Renaming(self.terms, block.index << 32).applied(state.values, state.facts)
+        return SymbolicState(values, facts)
 
     def _copy_for(self, block: Block, state: SymbolicState, parent: ExplodedNode | None) -> ExplodedNode:
         key = _key_of(block, state)
@@ -164,11 +141,9 @@ class TracePartitioning(ABC):
             self._budget -= len(block.sites) + 1
         return copy
 
-    def fresh(
-        self, state: SymbolicState, block: Block, position: int, key: int, is_shared: bool = False
-    ) -> Term:
+    def fresh(self, state: SymbolicState, block: Block, position: int, key: int) -> Term:
         """Put a new unknown in a register. Position -1 stands for the block's start."""
-        term = self.terms.symbol(block.index << 32 | position + 1, key, state.symbols, is_shared)
+        term = self.terms.symbol(block.index << 32 | position + 1, key, state.symbols, False)
         state.symbols |= term.symbols
         state.values[key] = term
         return term
@@ -184,21 +159,15 @@ class TracePartitioning(ABC):
         first = self.evaluate(formula.operands[0], state, block)
         second = self.evaluate(formula.operands[1], state, block)
         if operation == op.SELECT:
-            return self.select(first, second, self.evaluate(formula.operands[2], state, block))
+            return self.terms.select(first, second, self.evaluate(formula.operands[2], state, block))
         return self.terms.apply(operation, first, second)
 
-    def select(self, condition: Term, chosen: Term, other: Term) -> Term:
-        return self.terms.select(condition, chosen, other)
-
-    def assign(
-        self, step: SliceStep, formulas: list[Formula], state: SymbolicState, block: Block, is_shared: bool
-    ) -> None:
-        """`is_shared` is said of the results that are not known."""
+    def assign(self, step: SliceStep, formulas: list[Formula], state: SymbolicState, block: Block) -> None:
         results = [self.evaluate(each, state, block) if each.is_known else None for each in formulas]
         for at, key in enumerate(step.keys):
             result = results[at]
             if result is None:
-                self.fresh(state, block, step.position, key, is_shared)
+                self.fresh(state, block, step.position, key)
             else:
                 state.values[key] = result
 
@@ -235,7 +204,7 @@ def function_of(original: Function, graph: dict[ExplodedNode, list[ExplodedNode]
 
 
 def _key_of(block: Block, state: SymbolicState) -> _Key:
-    return (block.index, state.waves, frozenset(state.values.items()), frozenset(state.facts.items()))
+    return (block.index, frozenset(state.values.items()), frozenset(state.facts.items()))
 
 
 def _visits(block: Block, last: ExplodedNode) -> list[ExplodedNode]:

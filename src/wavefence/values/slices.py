@@ -35,11 +35,11 @@ def branches_of(function: Function) -> dict[Block, Branch]:
 
 
 class SliceStep:
-    """An instruction of the slice: what it puts in registers. Or a criterion: values wanted before it."""
+    """An instruction of the slice, and what it puts in registers."""
 
     def __init__(self, position: int, keys: list[int], formulas: list[Formula]) -> None:
         self.position = position
-        self.keys = keys  # empty for a criterion
+        self.keys = keys
         self.formulas = formulas
 
 
@@ -66,7 +66,6 @@ class Slice:
     def __init__(
         self,
         writes: Writes,
-        criteria: dict[Block, list[SliceStep]],
         branches: dict[Block, Branch],
         through_unknown: bool = False,
     ) -> None:
@@ -77,7 +76,6 @@ class Slice:
         self._writes = writes
         self._through_unknown = through_unknown
         self._semantics = function.context.get_for(SemanticsCache, function.target)
-        self._criteria = criteria
         self._branches = branches
         # For each block, the registers whose values matter on entry.
         self.live_in = solve_bits(
@@ -96,13 +94,10 @@ class Slice:
         block = self._writes.function.blocks[index]
         if block in self._branches:
             live |= self._branches[block].condition.reads
-        if not live and block not in self._criteria:
+        if not live:
             return 0
-        criteria = self._criteria.get(block, [])
         steps: list[SliceStep] = []
         written = self._writes.of_block[block.index]
-        last = len(criteria) - 1
-        criterion_at = criteria[last].position if criteria else -1
         for position in range(len(written) - 1, -1, -1):
             if written[position] & live:
                 instruction = block.sites[position].instruction
@@ -114,12 +109,6 @@ class Slice:
                 for formula in steps[-1].formulas:
                     follows = self._through_unknown and not formula.is_known
                     live |= sources_of(instruction) if follows else formula.reads
-            if position == criterion_at:
-                steps.append(criteria[last])
-                for formula in criteria[last].formulas:
-                    live |= formula.reads
-                last -= 1
-                criterion_at = criteria[last].position if last >= 0 else -1
         steps.reverse()
         self.steps[block.index] = steps
         return live

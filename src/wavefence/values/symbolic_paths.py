@@ -8,7 +8,8 @@ from typing import Final
 
 from wavefence.ir.function import Block
 from wavefence.values.feasible import FeasiblePaths
-from wavefence.values.partitioning import ALL_WAVES, ExplodedNode, SymbolicState
+from wavefence.values.partitioning import ExplodedNode, SymbolicState
+from wavefence.values.patterns import Patterns
 from wavefence.values.slices import Branch, Slice, Writes
 from wavefence.values.terms import Term, Terms
 
@@ -108,9 +109,9 @@ class SymbolicPath:
 class SymbolicPaths:
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
         function = writes.function
-        terms = Terms(0, 32 if function.target.wave32 else 64)
-        self._runner = FeasiblePaths(function, terms, Slice(writes, {}, branches), branches)
-        self.start = SymbolicPath(function.blocks[0], None, [SymbolicState({}, {}, ALL_WAVES)])
+        terms = Terms(32 if function.target.wave32 else 64, function.context.get(Patterns))
+        self._runner = FeasiblePaths(function, terms, Slice(writes, branches), branches)
+        self.start = SymbolicPath(function.blocks[0], None, [SymbolicState({}, {})])
 
     def into(self, route: SymbolicPath, block: Block) -> SymbolicPath:
         known = route.onward.get(block)
@@ -138,7 +139,7 @@ class SymbolicPaths:
             subject = subject or copy.subject
         states = [self._runner.trimmed(block, each) for each in (kept or refused)[:_MOST_STATES]]
         if len(kept) > _MOST_STATES:
-            states = [SymbolicState({}, {}, ALL_WAVES)]
+            states = [SymbolicState({}, {})]
         extended = SymbolicPath(block, route, states)
         if route.block in self._runner.branches:
             extended.is_branch = True

@@ -1,77 +1,185 @@
-"""Accesses to LDS that are not waited for in time, as findings."""
+"""Checks one function against the model of its work-group."""
 
-from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Rule, Waivers
-from wavefence.checkers.lds import rules as lds
-from wavefence.checkers.lds.clashes import Clash, rule_for
-from wavefence.checkers.lds.stages import find_clashes
-from wavefence.checkers.waits.flow import WaitFlow
-from wavefence.checkers.waits.repairs import WaitRepairs
-from wavefence.ir.edit import Edit
-from wavefence.ir.function import Block, Function
+from typing import Final
+
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waivers
+from wavefence.checkers.lds import rules, uses
+from wavefence.checkers.lds.analysis import Analysis
+from wavefence.checkers.lds.execution import TooComplexError
+from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
+from wavefence.checkers.lds.overlaps import ways_to_meet
+from wavefence.checkers.lds.phases import Conflict
+from wavefence.checkers.lds.race_findings import (
+    RaceReporter,
+    describe_doubt,
+    describe_harmless,
+    describe_same_stores,
+    describe_shift,
+    first_shift,
+)
+from wavefence.checkers.lds.slicing import points_of
+from wavefence.checkers.lds.steps import Point
+from wavefence.checkers.lds.uses import LdsUses, queue_limits
+from wavefence.checkers.lds.wait_findings import wait_findings
+from wavefence.checkers.lds.witness import meet_in_first, stores_differ
+from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
-from wavefence.isa.wait_fields import NO_WAIT, no_wait, tighten
+
+_USUAL_GROUP: Final = 256  # work-items. With no size given, `lds-undecided` looks no further
 
 
-def _edits(clash: Clash, repairs: WaitRepairs) -> list[Edit]:
-    wait = no_wait()
-    for counter, count in zip(lds.QUEUE_COUNTERS, clash.counts, strict=True):
-        tighten(wait, counter, count)
-    return repairs.edits_for(clash.place.block, clash.place.position, wait)
+def _undecided(site: Site, cause: str) -> Finding:
+    return Finding(rules.RACE_UNDECIDED, WARNING, site, f"waves may race on LDS: {cause}")
 
 
-def _rule(clash: Clash) -> Rule:
-    return rule_for(clash.place, clash.access, clash.write) if clash.is_sure else lds.UNDECIDED
+def _is_one_store(race: Conflict) -> bool:
+    return race.earlier.access.instruction.site is race.later.access.instruction.site
 
 
-def _describe(clash: Clash) -> Finding:
-    is_barrier = clash.place is not clash.access
-    roles = clash.write.use.roles
-    pending = "a DMA to LDS" if roles & lds.FILLS else "an LDS write" if roles & lds.WRITES else "an LDS read"
-    rule = rule_for(clash.place, clash.access, clash.write)
-    if is_barrier:
-        site = clash.access.site
-        place = f"line {site.line}" if site.line else f"{site.address:#x}"
-        verb = "overwrite" if rule is lds.REUSE else "read"
-        message = (
-            f"the barrier is reached while {pending} may still be in flight, "
-            f"and another wave {verb + 's' if clash.is_sure else 'may ' + verb} those bytes at {place}"
+class _Check:
+    def __init__(
+        self, function: Function, points: list[list[Point]], limits: list[int], waivers: Waivers
+    ) -> None:
+        self._function = function
+        self._points = points
+        self._limits = limits
+        self._waivers = waivers
+        self._analysis = Analysis(function, points, limits, set())
+        self._analysis.find_conflicts(waivers.waives)
+
+    def _first(self, roles: int) -> Point:
+        return next(point for each in self._points for point in each if point.roles & roles)
+
+    def _blind_spots(self) -> list[Finding]:
+        """What the model does not follow."""
+        analysis, execution = self._analysis, self._analysis.execution
+        if not analysis.roles & uses.WRITES or analysis.launch.waves < 2 or not analysis.launch.has_ids:
+            return []
+        found = [
+            _undecided(point.site, "the number or the members of this barrier are not known")
+            for point in execution.synchroniser.unknown
+        ]
+        found += [
+            _undecided(jump.site, "they may disagree on this branch, and a barrier depends on it")
+            for jump in execution.unfollowed
+        ]
+        if analysis.roles & uses.CALLS:
+            found.append(_undecided(self._first(uses.CALLS).site, "what this call does there is not known"))
+        return found
+
+    def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
+        """Run again, now following the data of these stores too."""
+        points = [race.later.access.instruction for race in races if race.is_certain]
+        watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
+        if not watched:
+            return []
+        again = Analysis(self._function, self._points, self._limits, watched)
+        again.find_conflicts(self._waivers.waives)
+        alike = [race for race in again.races if race.is_certain and _is_one_store(race)]
+        return [race for race in alike if stores_differ(race.earlier, race.later)]
+
+    def _is_for_larger_groups(self, conflict: Conflict) -> bool:
+        """Whether a missing wait needs more waves than the code implies, or makes sense with."""
+        analysis, later = self._analysis, conflict.later
+        if conflict.is_certain or analysis.launch.is_sized or not analysis.launch.has_ids:
+            return False
+        if conflict.earlier.access.footprint.unknowns() or later.access.footprint.unknowns():
+            return False
+        if ways_to_meet(conflict.earlier, later) & (OWN_WAVE | OTHER_WAVE):
+            return False
+        if not meet_in_first(conflict.earlier, later, _USUAL_GROUP // analysis.launch.wave_size):
+            return True
+        if not (conflict.is_at_barrier and conflict.earlier.roles & uses.WRITES and later.roles & uses.READS):
+            return True
+        writes = [each for each in analysis.overlaps.parts_in(later.near) if each.roles & uses.WRITES]
+        return any(ways_to_meet(each, later) & (OWN_WAVE | OTHER_WAVE) for each in writes)
+
+    def findings(self) -> list[Finding]:
+        analysis, synchroniser = self._analysis, self._analysis.execution.synchroniser
+        if synchroniser.unknown or analysis.roles & uses.SYNCHRONISES_IN_LDS:
+            for conflict in analysis.waits + analysis.races:
+                conflict.is_certain = False
+        if not rules.judges_groups(self._function.target):
+            filled = [each for each in analysis.waits if each.is_certain and not each.is_at_barrier]
+            return [
+                each
+                for each in wait_findings(self._function, filled, self._waivers)
+                if each.rule is rules.DMA
+            ]
+        larger = [each for each in analysis.waits if self._is_for_larger_groups(each)]
+        findings = wait_findings(
+            self._function, [each for each in analysis.waits if each not in larger], self._waivers
         )
-    else:
-        action = "read" if clash.access.use.roles & lds.READS else "written"
-        which = "the same bytes" if clash.is_sure else "what may be the same bytes"
-        earlier = "a DMA to" if rule is lds.DMA else pending + " of"
-        message = f"LDS is {action} while {earlier} {which} may still be in flight"
-    finding = Finding(_rule(clash), ERROR if clash.is_sure else WARNING, clash.place.site, message)
-    finding.producer = clash.write.site
-    finding.path = clash.path
-    younger = clash.counts[clash.write.use.queues[0]]
-    follow = f"; {younger} younger operation{' follows' if younger == 1 else 's follow'}"
-    finding.steps = [(clash.write.site, "issued here" + (follow if 0 < younger < NO_WAIT else ""))]
-    return finding
+        for misuse in synchroniser.misuses:
+            findings.append(
+                Finding(
+                    misuse.rule, ERROR if misuse.is_certain else WARNING, misuse.step.site, misuse.message
+                )
+            )
+        return findings + self._race_findings(larger)
 
+    def _race_findings(self, doubts: list[Conflict]) -> list[Finding]:
+        analysis, waivers = self._analysis, self._waivers
+        one_store = [race for race in analysis.races if _is_one_store(race)]
+        differing = self._differing_stores(one_store)
+        certain = [race for race in analysis.races if race.is_certain and not _is_one_store(race)] + differing
+        doubts += [race for race in analysis.races if not race.is_certain and not _is_one_store(race)]
+        shift = first_shift(analysis)
+        findings = [] if shift is None else [describe_shift(shift, bool(certain))]
+        if certain:
+            reporter = RaceReporter(analysis, waivers)
+            findings += reporter.errors(certain, shift)
+            doubts = [race for race in doubts if waivers.lists_all or not reporter.is_covered(race)]
+        errors = {race.later.access.instruction for race in differing}
+        one_store = [race for race in one_store if race.later.access.instruction not in errors]
+        one_store = [
+            each
+            for each in one_store
+            if waivers.reports(rules.SAME_STORE, each.later.access.instruction.site)
+        ]
+        groups = [[race] for race in one_store] if waivers.lists_all else [one_store]
+        findings += [describe_same_stores(group) for group in groups if group and analysis.launch.is_sized]
+        if analysis.harmless and not certain:
+            findings.append(describe_harmless(analysis.harmless))
+        return findings + self._doubts(doubts)
 
-def _one_finding(clashes: list[Clash], repairs: WaitRepairs) -> Finding:
-    finding = _describe(clashes[0])
-    for clash in clashes[1:]:
-        finding.add_place(clash.place.site)
-    finding.edits = list(dict.fromkeys([edit for clash in clashes for edit in _edits(clash, repairs)]))
-    return finding
+    def _doubts(self, races: list[Conflict]) -> list[Finding]:
+        """One for the function."""
+        waivers = self._waivers
+        by_site = {race.later.access.instruction.site: race for race in reversed(races)}
+        wanted = [
+            race for site, race in reversed(by_site.items()) if waivers.reports(rules.RACE_UNDECIDED, site)
+        ]
+        found = [each for each in self._blind_spots() if waivers.reports(each.rule, each.site)]
+        found += [
+            describe_doubt(race, self._analysis) for race in (wanted if waivers.lists_all else wanted[:1])
+        ]
+        if waivers.lists_all or not found:
+            return found
+        for site in dict.fromkeys(
+            [each.site for each in found] + [race.later.access.instruction.site for race in wanted]
+        ):
+            if site is not found[0].site:
+                found[0].add_place(site)
+        if wanted and not self._blind_spots():
+            found[0].edits = RaceReporter(self._analysis, waivers).edits_for_doubts(wanted)
+        return found[:1]
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
-    """In MIR the memory operands tell which accesses meet, and the wait rules go by those."""
-    clashes = [] if function.is_mir else find_clashes(function, waivers.waives)
-    clashes = [clash for clash in clashes if waivers.reports(_rule(clash), clash.place.site)]
-    if not clashes or waivers.lists_all:
-        return [_describe(clash) for clash in clashes]
-    causes: dict[Site | Block, list[Clash]] = {}  # a barrier, or a run of accesses
-    for clash in [each for each in clashes if each.is_sure]:
-        causes.setdefault(clash.place.block if clash.place is clash.access else clash.place.site, []).append(
-            clash
-        )
-    flow = WaitFlow(function, flat_is_global=True)
-    repairs = WaitRepairs(flow)
-    findings = [_one_finding(each, repairs) for each in causes.values()]
-    doubts = [each for each in clashes if not each.is_sure]
-    # These have repairs of their own, lest they make an error's stricter.
-    return findings + [_one_finding(doubts, WaitRepairs(flow))] if doubts else findings
+    """A function that a kernel calls is judged as a part of that kernel.
+
+    In MIR the memory operands tell which accesses meet, and the wait rules go by those.
+    """
+    if function.is_mir:
+        return []
+    function = function.with_callees()
+    known = function.context.get_for(LdsUses, function.target)
+    points = points_of(function, known)
+    if not points or (not function.is_entry and function.is_called):
+        return []
+    try:
+        return _Check(function, points, queue_limits(function.target), waivers).findings()
+    except TooComplexError:
+        first = next(point for each in points for point in each if point.roles)
+        return [_undecided(first.site, "this function has too many paths to follow")]

@@ -1,0 +1,110 @@
+"""The model of one work-group, and the conflicts in it."""
+
+from wavefence.checkers.lds import events, uses
+from wavefence.checkers.lds.execution import Execution
+from wavefence.checkers.lds.footprints import Footprints
+from wavefence.checkers.lds.launch import Launch
+from wavefence.checkers.lds.layouts import Layouts
+from wavefence.checkers.lds.machine import Machine
+from wavefence.checkers.lds.overlaps import Overlaps, Part
+from wavefence.checkers.lds.phases import Conflict, Phases, Waives, missing_wait_rule
+from wavefence.checkers.lds.prefetches import Prefetches
+from wavefence.checkers.lds.scheduling import schedule_of
+from wavefence.checkers.lds.slicing import Slice
+from wavefence.checkers.lds.steps import Point
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
+from wavefence.values.patterns import Patterns
+
+
+class Analysis:
+    """Raises TooComplexError. `watched` are the stores whose data is wanted."""
+
+    def __init__(
+        self, function: Function, points: list[list[Point]], limits: list[int], watched: set[Site]
+    ) -> None:
+        self.launch = Launch(function, None)
+        self.roles = 0  # of all its instructions
+        for each in points:
+            for point in each:
+                self.roles |= point.roles
+        self.code = Slice(function, points, watched)
+        machine = Machine(self.launch, function.context.get(Patterns))
+        footprints = Footprints(machine, function.context.get(Layouts), self.roles & uses.SIGNALS != 0)
+        self.execution = Execution(schedule_of(self.code), machine, footprints)
+        self.execution.run()
+        self.overlaps = Overlaps(self.execution)
+        self._limits = limits
+        self.waits: list[Conflict] = []  # the certain ones first
+        self.races: list[Conflict] = []
+        self.harmless: list[Conflict] = []  # with reads whose results are not used
+        self._prefetches: Prefetches | None = None
+        self.phases: Phases | None = None
+
+    def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
+        phases = Phases(self.execution, self.overlaps, self._limits, is_certain, waives)
+        phases.repairs = repairs
+        phases.solve(self._prefetches)
+        return phases
+
+    def _repairs(self, waits: list[Conflict], waives: Waives) -> dict[Site, list[int]]:
+        return {
+            each.place.site: each.counts
+            for each in waits
+            if each.place is not None
+            and not waives(missing_wait_rule(each.earlier, each.is_at_barrier), each.place.site)
+        }
+
+    def find_conflicts(self, waives: Waives) -> None:
+        """The doubtful ones come last, lest their repairs should hide a certain one."""
+        kinds = {event.kind for node in self.execution.nodes if node.has_run for event in node.events[:1]}
+        has_guesses = events.GUESSES in kinds or events.REJOINS in kinds or not self.launch.is_sized
+        if has_guesses:
+            possible = self._solved(False, waives, {})
+            if not (possible.races or possible.late or possible.own):
+                return
+        certain = self.phases = self._solved(True, waives, {})
+        self.waits = certain.missing_waits()
+        at_barriers = [each for each in self.waits if each.is_at_barrier]
+        if (
+            0 < len(at_barriers) < len(self.waits)
+        ):  # a barrier's need shows late, but its repair may serve others
+            again = self._solved(True, waives, self._repairs(at_barriers, waives)).missing_waits()
+            self.waits = at_barriers + [each for each in again if not each.is_at_barrier]
+        self._add_races(certain, {}, True)
+        is_reusable = has_guesses and not self.waits
+        if any(not race.earlier.roles & uses.WRITES for race in self.races):
+            self._prefetches = Prefetches(self.code.function, self.execution.schedule)
+            certain, self.harmless, self.races, is_reusable = (
+                self._solved(True, waives, {}),
+                self.races,
+                [],
+                False,
+            )
+            self._add_races(certain, {}, True)
+            self.harmless = [
+                each for each in self.harmless if not certain.races.get(each.later, 0) & each.earlier.bit
+            ]
+        if has_guesses or self.overlaps.has_doubts:
+            if not is_reusable:
+                possible = self._solved(False, waives, self._repairs(self.waits, waives))
+            places = {
+                each.place.site
+                for each in self.waits
+                if each.place is not None
+                and waives(missing_wait_rule(each.earlier, each.is_at_barrier), each.place.site)
+            }
+            self.waits += [
+                each for each in possible.missing_waits() if each.place and each.place.site not in places
+            ]
+            self._add_races(possible, certain.races, False)
+
+    def _add_races(self, phases: Phases, known: "dict[Part, int]", is_certain: bool) -> None:
+        """One for each pair of instructions, in the order in which the later ones first run."""
+        pairs = {(each.earlier.access.instruction, each.later.access.instruction) for each in self.races}
+        for later in sorted(phases.races, key=lambda part: part.access.number):
+            for earlier in self.overlaps.parts_in(phases.races[later] & ~known.get(later, 0)):
+                pair = (earlier.access.instruction, later.access.instruction)
+                if pair not in pairs:
+                    pairs.add(pair)
+                    self.races.append(Conflict(earlier, later, None, is_certain))

@@ -1,0 +1,277 @@
+"""Runs assignments for several waves at once, each with its own EXEC."""
+
+from wavefence.checkers.lds import steps
+from wavefence.checkers.lds.launch import EXEC_KEY, InitialValues, Launch
+from wavefence.checkers.lds.state import State, Value, guard_key
+from wavefence.checkers.lds.steps import Assignment
+from wavefence.isa import arithmetic as op
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import WORD, Formula
+from wavefence.isa.registers import VECTOR_UNITS
+from wavefence.values.lanes import LaneTerms, certain_bits, is_same_in_all_lanes, possible_bits
+from wavefence.values.patterns import Patterns, trailing_zeros
+from wavefence.values.terms import Term
+
+
+def _says_nothing(term: Term) -> bool:
+    """Whether it is as good for the lanes that it was not written to."""
+    return term is term.base and not term.is_uniform and not term.operands and term.upper_bound == WORD
+
+
+class Machine:
+    def __init__(self, launch: Launch, patterns: Patterns) -> None:
+        self.launch = launch
+        self.terms = LaneTerms(launch.wave_size, patterns)
+        self.initial = InitialValues(launch, self.terms)
+        self.halves = launch.wave_size // 32
+        self._uniform: dict[Term, Value] = {}
+        self._values: dict[tuple[Term, ...], Value] = {}
+        self._results: dict[tuple[int, Value, Value], Value] = {}
+        self.arguments: dict[Term, Term] = {}  # what is loaded from constant memory, by its address
+        self._names: dict[tuple[str, tuple[int, ...], int], int] = {}
+        self.zero = self.same(self.terms.zero)
+        self.ones = self.same(self.terms.ones)
+        self.all_lanes = [self.value(self.initial.of(EXEC_KEY + half)) for half in range(self.halves)]
+
+    def same(self, term: Term) -> Value:
+        value = self._uniform.get(term)
+        if value is None:
+            value = self._uniform[term] = Value([term])
+        return value
+
+    def value(self, terms: list[Term]) -> Value:
+        if terms.count(terms[0]) == len(terms):
+            return self.same(terms[0])
+        key = tuple(terms)
+        value = self._values.get(key)
+        if value is None:
+            value = self._values[key] = Value(terms)
+        return value
+
+    def apply(self, operation: int, left: Value, right: Value) -> Value:
+        count = max(len(left.terms), len(right.terms))
+        if count == 1:
+            return self.same(self.terms.apply(operation, left.terms[0], right.terms[0]))
+        key = (operation, left, right)
+        result = self._results.get(key)
+        if result is None:
+            terms = [self.terms.apply(operation, left.in_wave(at), right.in_wave(at)) for at in range(count)]
+            result = self._results[key] = self.value(terms)
+        return result
+
+    def blend(self, waves: int, chosen: Value, other: Value) -> Value:
+        if chosen is other or waves == self.launch.all_waves:
+            return chosen
+        count = self.launch.waves
+        return self.value([(chosen if waves >> wave & 1 else other).in_wave(wave) for wave in range(count)])
+
+    def raw(self, key: int, state: State) -> Value:
+        value = state.registers.get(key)
+        if value is None:  # no path to here has set it
+            value = state.registers[key] = self.same(self.terms.forgotten(self.terms.constant(key)))
+        return value
+
+    def _read(self, key: int, state: State) -> Value:
+        """A VGPR is known only in the waves whose active lanes have all been written."""
+        value = self.raw(key, state)
+        if guard_key(key, 0) not in state.registers:
+            return value
+        unwritten = self.zero
+        for half in range(self.halves):
+            outside = self.apply(op.XOR, state.registers[guard_key(key, half)], self.ones)
+            unwritten = self.apply(
+                op.OR, unwritten, self.apply(op.AND, self.raw(EXEC_KEY + half, state), outside)
+            )
+        if unwritten is self.zero:
+            return value
+        terms = self.terms
+        return self.value(
+            [
+                value.in_wave(wave)
+                if unwritten.in_wave(wave) is terms.zero
+                else terms.forgotten(value.in_wave(wave))
+                for wave in range(self.launch.waves)
+            ]
+        )
+
+    def evaluate(self, formula: Formula, state: State) -> Value:
+        operation = formula.operation
+        if operation == op.REGISTER:
+            return self._read(formula.value, state)
+        if operation == op.CONSTANT:
+            return self.same(self.terms.constant(formula.value))
+        if operation == op.LANE:
+            return self.same(self.terms.lane)
+        if operation == op.UNKNOWN:
+            return self.same(self.terms.forgotten(self.terms.zero))
+        first, second = self.evaluate(formula.operands[0], state), self.evaluate(formula.operands[1], state)
+        if operation != op.SELECT:
+            return self.apply(operation, first, second)
+        third = self.evaluate(formula.operands[2], state)
+        count = max(len(first.terms), len(second.terms), len(third.terms))
+        select = self.terms.select
+        return self.value(
+            [select(first.in_wave(at), second.in_wave(at), third.in_wave(at)) for at in range(count)]
+        )
+
+    def _first_lane(self, wave: int, state: State) -> Term:
+        for half in range(self.halves):
+            mask = self.raw(EXEC_KEY + half, state).in_wave(wave)
+            lowest = trailing_zeros(possible_bits(mask))
+            if lowest < 32:
+                is_on = certain_bits(mask) >> lowest & 1
+                return self.terms.constant(32 * half + lowest) if is_on else self.terms.forgotten(mask)
+        return self.terms.zero
+
+    def _read_first_lane(self, source: Formula, state: State) -> Value:
+        lanes = self.value([self._first_lane(wave, state) for wave in range(self.launch.waves)])
+        return self.apply(op.READ_LANE, self.evaluate(source, state), lanes)
+
+    def _name(self, step: Assignment, key: int) -> int:
+        """The same number for the same word of the same operation, in whichever registers."""
+        instruction = step.site.instruction
+        result = instruction.operands[0].register.first >> 1 if instruction.operands else 0
+        constants = tuple([hash(each.text) ^ each.value for each in instruction.operands if not each.units])
+        name = (instruction.opcode.name, constants, key - result)
+        if step.origin == steps.LOADED_ONCE and instruction.opcode.name.startswith("S_LOAD_DWORD"):
+            name = ("S_LOAD_DWORD", (), instruction.operand("offset").value + 4 * (key - result))
+        return self._names.setdefault(name, len(self._names))
+
+    def _fresh(self, place: int, key: int, state: State, is_uniform: bool) -> Term:
+        symbol = self.terms.symbol(place, key, state.symbols, is_uniform)
+        state.symbols |= symbol.symbols
+        self.terms.unstable |= symbol.symbols
+        return symbol
+
+    def _loaded_word(self, address: Term, place: int, key: int, state: State, changes: bool) -> Term:
+        """Loads from one address of constant memory give one symbol."""
+        if changes or address.symbols & self.terms.unstable or not is_same_in_all_lanes(address):
+            return self._fresh(place, key, state, is_same_in_all_lanes(address))
+        if address not in self.arguments:
+            self.arguments[address] = self.terms.new_symbol(True)
+        return self.arguments[address]
+
+    def _unknown_result(self, step: Assignment, place: int, key: int, state: State, waves: int) -> Value:
+        terms = self.terms
+        if step.origin in (steps.UNTRACED, steps.EXCHANGED):
+            symbol = self._fresh(place, key, state, False)
+            terms.imprecise |= symbol.symbols if step.origin == steps.UNTRACED else 0
+            return self.same(symbol)
+        if step.origin == steps.ONE_LANE:
+            old = self.raw(key, state) if guard_key(key, 0) not in state.registers else self._read(key, state)
+            lane, word = [self.evaluate(each, state) for each in step.sources[1:]]
+            count = max(len(old.terms), len(lane.terms), len(word.terms))
+            return self.value(
+                [terms.with_lane(old.in_wave(at), lane.in_wave(at), word.in_wave(at)) for at in range(count)]
+            )
+        sources = [self.evaluate(each, state) for each in step.sources]
+        count, name = max([len(each.terms) for each in sources], default=1), self._name(step, key)
+        results = [terms.opaque(name, [each.in_wave(at) for each in sources]) for at in range(count)]
+        if step.origin == steps.COMPUTED:
+            return self._computed(step, key, self.value(results), state)
+        words = dict.fromkeys(results, terms.zero)
+        for address in words:
+            # Waves that run a load at different times may see different data.
+            is_alike = step.origin == steps.LOADED_ONCE or (waves == state.waves and len(words) == 1)
+            seen = address if is_alike else terms.forgotten(address)
+            loaded = self._loaded_word(seen, place, key, state, step.origin == steps.LOADED)
+            words[address] = terms.apply(op.AND, loaded, terms.constant(step.upper_bound or -1))
+        return self.value([words[address] for address in results])
+
+    def _computed(self, step: Assignment, key: int, result: Value, state: State) -> Value:
+        """What a vector instruction writes to a scalar register is a mask of the active lanes."""
+        instruction = step.site.instruction
+        if (
+            not instruction.kind & kinds.VALU
+            or op.units_of(key) & VECTOR_UNITS
+            or "LANE" in instruction.opcode.name
+        ):
+            return result
+        masks = [
+            each.register.first >> 1
+            for each in instruction.operands
+            if each.is_def and each.units & op.units_of(key)
+        ]
+        half = key - masks[0] if masks else 0
+        if half:  # both halves have one condition
+            result = self._unknown_condition(step, masks[0], state)
+        ballot = self.apply(op.BALLOT, result, self.same(self.terms.constant(half)))
+        return self.apply(op.AND, ballot, self.raw(EXEC_KEY + min(half, self.halves - 1), state))
+
+    def _unknown_condition(self, step: Assignment, key: int, state: State) -> Value:
+        sources = [self.evaluate(each, state) for each in step.sources]
+        count, name = max([len(each.terms) for each in sources], default=1), self._name(step, key)
+        return self.value(
+            [self.terms.opaque(name, [each.in_wave(at) for each in sources]) for at in range(count)]
+        )
+
+    def assign(self, step: Assignment, formulas: list[Formula], place: int, state: State, waves: int) -> None:
+        results: list[Value] = []
+        for at, formula in enumerate(formulas):
+            if not formula.is_known:
+                results.append(self._unknown_result(step, place, step.keys[at], state, waves))
+            elif step.reads_first_lane:
+                results.append(self._read_first_lane(formula.operands[0], state))
+            else:
+                results.append(self.evaluate(formula, state))
+            state.symbols |= results[-1].symbols
+        for at, key in enumerate(step.keys):
+            if step.is_masked and op.units_of(key) & VECTOR_UNITS:
+                self._write_lanes(key, results[at], state, waves)
+            else:
+                self._write(key, results[at], state, waves)
+
+    def _write(self, key: int, value: Value, state: State, waves: int) -> None:
+        state.registers[key] = self.blend(waves, value, state.registers.get(key, value))
+
+    def _write_lanes(self, key: int, value: Value, state: State, waves: int) -> None:
+        registers = state.registers
+        active = [self.raw(EXEC_KEY + half, state) for half in range(self.halves)]
+        is_guarded = guard_key(key, 0) in registers
+        if active == self.all_lanes and not is_guarded:
+            self._write(key, value, state, waves)
+            return
+        if (
+            waves == self.launch.all_waves
+            and self.zero not in active
+            and all(_says_nothing(each) for each in value.terms)
+        ):
+            registers[key] = value
+            for half in range(self.halves):
+                registers.pop(guard_key(key, half), None)
+            return
+        old = registers.get(key, value)
+        unguarded = self.ones if key in registers else self.zero
+        guards = [registers.get(guard_key(key, half), unguarded) for half in range(self.halves)]
+        words: list[Term] = []
+        new_guards: list[list[Term]] = [[] for _ in guards]
+        for wave in range(self.launch.waves):
+            word, valid = old.in_wave(wave), [each.in_wave(wave) for each in guards]
+            if waves >> wave & 1:
+                word, valid = self._written(
+                    value.in_wave(wave), [each.in_wave(wave) for each in active], word, valid
+                )
+            words.append(word)
+            for half, mask in enumerate(valid):
+                unlaunched = self.terms.apply(op.XOR, self.all_lanes[half].in_wave(wave), self.terms.ones)
+                new_guards[half].append(self.terms.apply(op.OR, mask, unlaunched))
+        registers[key] = self.value(words)
+        guards = [self.value(each) for each in new_guards]
+        for half, guard in enumerate(guards):
+            if guards.count(self.ones) == len(guards):
+                registers.pop(guard_key(key, half), None)
+            else:
+                registers[guard_key(key, half)] = guard
+
+    def _written(
+        self, new: Term, active: list[Term], old: Term, valid: list[Term]
+    ) -> tuple[Term, list[Term]]:
+        """One wave's VGPR after a write, and the lanes for which that term holds."""
+        terms = self.terms
+        if active.count(terms.zero) == len(active):
+            return old, valid
+        is_known = all(mask.kind == op.CONSTANT for mask in active)
+        if new is not old and not (is_known and new.base is old.base):
+            return new, active
+        word = terms.select(terms.apply(op.LANE_BIT, active[0], active[-1]), new, old)
+        return word, [terms.apply(op.OR, valid[half], mask) for half, mask in enumerate(active)]

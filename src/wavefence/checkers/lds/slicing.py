@@ -1,0 +1,296 @@
+"""Cuts a function down to its LDS accesses, barriers and waits, and all that these depend on."""
+
+import re
+from typing import Final
+
+from wavefence.checkers.lds import steps, uses
+from wavefence.checkers.lds.steps import Assignment, Point, Step
+from wavefence.checkers.lds.uses import LdsUse, LdsUses
+from wavefence.graph.flow import control_dependences
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.operand import IMMEDIATE, use
+from wavefence.isa import arithmetic as op
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in
+from wavefence.isa.registers import EXEC, EXEC_LO, M0, MODE, VECTOR_UNITS, named, whole_registers
+from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.values.formulas import SemanticsCache, word_of
+from wavefence.values.slices import Writes, branches_of
+
+APERTURE: Final = named("src_shared_base").units
+_NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
+_ACROSS_LANES: Final = re.compile(
+    "PERMLANE|PERMUTE|SWIZZLE|MOVREL|S_GETREG|S_MEMTIME|S_SENDMSG|S_BARRIER|S_GET_"
+)
+_NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
+
+
+def names_aperture(instruction: Instruction) -> bool:
+    """Whether it gives the high word of the flat addresses of LDS."""
+    return instruction.reads & APERTURE != 0
+
+
+def _can_matter(function: Function, roles: int, points: list[list[Point]]) -> bool:
+    """Barriers alone can only lack their partners."""
+    if roles & uses.ACCESSES:
+        return True
+    if function.target.generation < 12:
+        return False
+    pairs = ([point.roles for point in each if point.roles & uses.USES_BARRIER] for each in points)
+    return any(each != [uses.SIGNALS, uses.AWAITS] * (len(each) // 2) for each in pairs)
+
+
+def _points_at(block: Block, position: int, found: LdsUse, has_aperture: bool) -> list[Point]:
+    roles = 0 if found.roles & uses.IS_FLAT and not has_aperture else found.roles
+    if roles == uses.SIGNALS | uses.AWAITS:
+        return [Point(block, position, found, uses.SIGNALS), Point(block, position, found, uses.AWAITS)]
+    point = Point(block, position, found, roles)
+    if roles & uses.USES_BARRIER:
+        instruction = point.site.instruction
+        numbers = [each for each in instruction.operands if each.kind == IMMEDIATE]
+        point.formulas = [word_of(numbers[0] if numbers else use(M0)), word_of(use(M0))]
+        del point.formulas[1 if numbers and not roles & uses.INITIALISES else 2 :]
+    return [point]
+
+
+def _may_use_lds(function: Function) -> tuple[bool, bool]:
+    """A quick look: whether anything may matter, and whether flat addresses may lie in LDS."""
+    may_matter = has_aperture = False
+    for block in function.blocks:
+        for site in block.sites:
+            instruction = site.instruction
+            kind = instruction.kind
+            if kind & (kinds.DS | kinds.TENSOR_CNT):
+                may_matter = True
+            elif kind & kinds.VMEM:
+                may_matter = may_matter or kind & kinds.VALU != 0
+            elif kind & (kinds.SOP1 | kinds.SOPP) and instruction.opcode.name.startswith("S_BARRIER_"):
+                may_matter = True
+            elif kind & (kinds.SOP1 | kinds.SOP2 | kinds.VOP1) and names_aperture(instruction):
+                may_matter = has_aperture = True
+    return may_matter, has_aperture
+
+
+def points_of(function: Function, known: LdsUses) -> list[list[Point]]:
+    """For each block; or none at all, if nothing in the function can go wrong."""
+    may_matter, has_aperture = _may_use_lds(function)
+    points: list[list[Point]] = []
+    roles = queues = 0
+    for block in function.blocks if may_matter else []:
+        found: list[Point] = []
+        for position, site in enumerate(block.sites):
+            if site.instruction.kind & uses.RELEVANT:
+                each = known.of(site.instruction, function)
+                if each.matters:
+                    found += _points_at(block, position, each, has_aperture)
+                    roles |= found[-1].roles
+                    queues |= 1 << each.queue if found[-1].roles & uses.ACCESSES else 0
+        points.append(found)
+    if not _can_matter(function, roles, points):
+        return []
+    return [[point for point in each if point.roles or _bears_on(point.use, queues)] for each in points]
+
+
+def _bears_on(found: LdsUse, queues: int) -> bool:
+    for queue in found.queues:
+        if queues >> queue & 1:
+            return True
+    for queue, count in enumerate(found.counts):
+        if queues >> queue & 1 and count != NO_WAIT:
+            return True
+    return False
+
+
+def _closure(blocks: list[Block], edges: list[list[Block]]) -> set[Block]:
+    reached = set(blocks)
+    pending = blocks.copy()
+    while pending:
+        for block in edges[pending.pop().index]:
+            if block not in reached:
+                reached.add(block)
+                pending.append(block)
+    return reached
+
+
+class Live:
+    """Sets of register units at one place, walking backwards.
+
+    A vector instruction writes only the lanes that are on. An earlier value of its result can still matter
+    if EXEC changes between the write and the use, and was set otherwise when that value was written.
+    """
+
+    def __init__(self) -> None:
+        self.units = 0
+        self.addressing = 0  # those that feed addresses
+        self.past_exec = 0  # the VGPRs that are used after EXEC has changed
+        self.dormant = 0  # the VGPRs that matter again beyond the previous change of EXEC
+
+    def add(self, other: "Live") -> bool:
+        before = (self.units, self.addressing, self.past_exec, self.dormant)
+        self.units |= other.units
+        self.addressing |= other.addressing
+        self.past_exec |= other.past_exec
+        self.dormant |= other.dormant
+        return before != (self.units, self.addressing, self.past_exec, self.dormant)
+
+
+class Slice:
+    """`watched` are the stores whose data is wanted too."""
+
+    def __init__(self, function: Function, points: list[list[Point]], watched: set[Site]) -> None:
+        blocks = function.blocks
+        self.function = function
+        self.branches = branches_of(function)
+        self._writes = Writes(function, exec_spoils_vectors=False).of_block
+        self._semantics = function.context.get_for(SemanticsCache, function.target)
+        self._exec = (EXEC_LO if function.target.wave32 else EXEC).units
+        self._points = points
+        self._watched = watched
+        self.post_dominators, self._controllers = control_dependences(function)
+        self.steps: list[list[Step]] = [[] for _ in blocks]
+        self.live_in = [Live() for _ in blocks]
+        self.live_at_wait: dict[Point, Live] = {}
+        self.deciding: set[Block] = set()  # the blocks whose branches matter
+
+        def having(roles: int) -> list[Block]:
+            return [block for block in blocks if any(point.roles & roles for point in points[block.index])]
+
+        essential = having(~uses.CALLS)
+        self.useful = _closure(essential, [block.predecessors for block in blocks])
+        counting = _closure(having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
+        guards = [each for block in having(uses.USES_BARRIER) for each in self._controllers[block.index]]
+        self.guards_barrier = _closure(guards, self._controllers)
+        self._solve(essential + [block for block in blocks if points[block.index] and block in counting])
+
+    def controlled_by(self, branches: set[Block]) -> set[Block]:
+        """The blocks that run or not as these branches go."""
+        controlled: list[list[Block]] = [[] for _ in self.function.blocks]
+        for block in self.function.blocks:
+            for controller in self._controllers[block.index]:
+                controlled[controller.index].append(block)
+        return _closure([each for branch in branches for each in controlled[branch.index]], controlled)
+
+    def _solve(self, needed: list[Block]) -> None:
+        kept = set(needed)
+        pending = sorted(kept, key=lambda block: block.index)
+        queued = set(pending)
+        while pending:
+            block = pending.pop()
+            queued.remove(block)
+            grew = self.live_in[block.index].add(self._walk(block, block in kept))
+            stale = block.predecessors.copy() if grew else []
+            if self.steps[block.index] or block in self.deciding:
+                new = [each for each in self._controllers[block.index] if each not in self.deciding]
+                self.deciding.update(new)
+                stale += new
+            for each in stale:
+                if each not in queued:
+                    queued.add(each)
+                    pending.append(each)
+
+    def _live_out(self, block: Block) -> Live:
+        live = Live()
+        for successor in block.successors:
+            live.add(self.live_in[successor.index])
+        if block in self.deciding and block in self.branches:
+            live.units |= self.branches[block].condition.reads
+        return live
+
+    def _walk(self, block: Block, has_points: bool) -> Live:
+        live = self._live_out(block)
+        found: list[Step] = []
+        written = self._writes[block.index]
+        points = self._points[block.index] if has_points else []
+        last = len(points) - 1
+        for position in range(len(written) - 1, -1, -1):
+            if written[position] & live.units:
+                found.append(self._assignment(block, position, whole_registers(written[position]), live))
+            while last >= 0 and points[last].position == position:
+                found.append(points[last])
+                self._add_uses(points[last], live)
+                last -= 1
+        found.reverse()
+        self.steps[block.index] = found
+        return live
+
+    def _add_uses(self, point: Point, live: Live) -> None:
+        extent = point.use.range
+        if extent is not None and point.roles:
+            addressing = extent.address.reads
+            for formula in extent.tile:
+                addressing |= formula.reads
+            if extent.aperture is not None:
+                live.units |= extent.aperture.reads
+            if self._watched and point.site in self._watched:
+                point.formulas = extent.data
+            if addressing & live.addressing != addressing:
+                live.addressing |= addressing
+            live.units |= addressing | self._exec
+        elif point.roles & uses.AWAITS:
+            self.live_at_wait.setdefault(point, Live()).add(live)
+        for formula in point.formulas:
+            live.units |= formula.reads
+
+    def _assignment(self, block: Block, position: int, written: int, live: Live) -> Assignment:
+        instruction = block.sites[position].instruction
+        results = self._semantics.of(instruction).results
+        needed = written & live.units
+        keys = keys_in(needed)
+        step = Assignment(block, position, keys, [results.get(key, NOT_FOLLOWED) for key in keys])
+        step.feeds_address = needed & live.addressing != 0
+        step.reads_first_lane = instruction.opcode.name.startswith("V_READFIRSTLANE")
+        sources = 0
+        for formula in step.formulas:
+            sources |= formula.reads
+        if step.feeds_address:
+            live.addressing = live.addressing & ~(needed & ~live.past_exec) | sources
+        if any(not formula.is_known for formula in step.formulas):
+            _find_origin(step, instruction)
+            for formula in step.sources:
+                sources |= formula.reads
+            if step.origin == steps.ONE_LANE and step.feeds_address:
+                live.addressing |= sources
+        step.is_masked = needed & VECTOR_UNITS != 0 and step.origin != steps.ONE_LANE
+        live.dormant |= needed & live.past_exec
+        live.past_exec &= ~needed
+        live.units &= ~needed
+        if needed & EXEC.units:
+            live.units |= live.dormant
+            live.past_exec, live.dormant = live.units & VECTOR_UNITS, 0
+        live.units |= sources | (self._exec if (needed | sources) & VECTOR_UNITS else 0)
+        return step
+
+
+def _register_words(units: int) -> list[Formula]:
+    return [Formula(op.REGISTER, key, []) for key in keys_in(whole_registers(units))]
+
+
+def _find_origin(step: Assignment, instruction: Instruction) -> None:
+    kind, name = instruction.kind, instruction.opcode.name
+    reads = instruction.reads & ~(EXEC.units | MODE.units)
+    if name.startswith("V_WRITELANE"):
+        step.origin = steps.ONE_LANE
+        step.sources = _register_words(instruction.writes)
+        step.sources += [word_of(instruction.operand("src1")), word_of(instruction.operand("src0"))]
+    elif kind & _NOT_TRACED or _ACROSS_LANES.search(name) or not instruction.writes:
+        step.origin = steps.UNTRACED
+    elif kind & kinds.LOADS and kind & kinds.STORES:
+        step.origin = steps.EXCHANGED
+    elif kind & kinds.LOADS:
+        step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
+        narrow = _NARROW_LOAD.search(name)
+        step.upper_bound = 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
+        step.sources = _register_words(reads)
+        if (
+            kind & kinds.FLAT_SCRATCH
+            or "ADDTID" in name
+            or (kind & kinds.BUFFER and not reads & VECTOR_UNITS)
+        ):
+            step.sources.append(Formula(op.LANE, 0, []))  # each lane may have memory of its own
+    else:
+        step.sources = _register_words(
+            reads | (instruction.reads & EXEC_LO.units if kind & kinds.SALU else 0)
+        )
+        if instruction.writes != whole_registers(instruction.writes):
+            step.sources += _register_words(instruction.writes)

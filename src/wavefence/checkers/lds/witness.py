@@ -1,0 +1,132 @@
+"""The waves, lanes and byte that show a conflict, and the barriers on either side of it."""
+
+from collections.abc import Iterator
+
+from wavefence.checkers.lds import events
+from wavefence.checkers.lds.events import Access, Node
+from wavefence.checkers.lds.launch import LARGEST_GROUP
+from wavefence.checkers.lds.layouts import Layout, lane_starts
+from wavefence.checkers.lds.overlaps import Part
+from wavefence.checkers.lds.steps import Point
+from wavefence.isa.arithmetic import WORD
+
+
+class Witness:
+    def __init__(self, waves: tuple[int, int], lanes: tuple[int, int], byte: int) -> None:
+        self.waves = waves  # of the earlier access and the later
+        self.lanes = lanes
+        self.byte = byte
+
+
+def _lane_at(layout: Layout, wave: int, offset: int) -> int:
+    """The first lane that can reach this offset."""
+    pattern, start, possible, certain, repeats, _ = layout.ranges[wave]
+    reach = layout.width + sum([stride * (count - 1) for stride, count in repeats])
+    lanes = [lane for lane in range(64) if (certain or possible) >> lane & 1]
+    starts = [start + lane_starts(pattern, 1 << lane)[0] for lane in lanes]
+    return next((lane for lane, at in zip(lanes, starts, strict=True) if at <= offset < at + reach), lanes[0])
+
+
+def _meetings(earlier: Part, later: Part, waves: int) -> Iterator[tuple[int, Witness]]:
+    """For each pair of the first waves that share a byte: how many of the two certainly touch it."""
+    for first, first_start in earlier.bytes_beside(later):
+        for second, second_start in later.bytes_beside(earlier):
+            first.fill()
+            second.fill()
+            low = min(first_start + first.low, second_start + second.low)
+            for one in range(min(len(first.ranges), waves)):
+                mine = (first.certain[one] or first.possible[one]) << first_start + first.low - low
+                for other in range(min(len(second.ranges), waves) if mine else 0):
+                    theirs = second.certain[other] or second.possible[other]
+                    shared = mine & theirs << second_start + second.low - low
+                    if shared:
+                        byte = low + (shared & -shared).bit_length() - 1
+                        lanes = (
+                            _lane_at(first, one, byte - first_start),
+                            _lane_at(second, other, byte - second_start),
+                        )
+                        rank = int(first.certain[one] != 0) + int(second.certain[other] != 0)
+                        yield rank, Witness((one, other), lanes, byte)
+
+
+def meet_in_first(earlier: Part, later: Part, waves: int) -> bool:
+    return any(True for _ in _meetings(earlier, later, waves))
+
+
+def witness_of(earlier: Part, later: Part) -> Witness:
+    """Of two different waves, from bytes that are certain where there are any."""
+    best: tuple[int, Witness] | None = None
+    for rank, witness in _meetings(earlier, later, LARGEST_GROUP):
+        if witness.waves[0] != witness.waves[1] and (best is None or rank > best[0]):
+            best = rank, witness
+            if rank == 2:
+                break
+    assert best is not None  # only a conflict is asked about
+    return best[1]
+
+
+def stores_differ(earlier: Part, later: Part) -> bool:
+    """Whether two waves are known to write different words to one address."""
+    stored: dict[tuple[int, int, object], tuple[int, int]] = {}
+    for part in dict.fromkeys([earlier, later]):
+        layout, start = part.bytes_beside(later if part is earlier else earlier)[0]
+        for wave, (pattern, offset, _, certain, _, _) in enumerate(layout.ranges):
+            for number, value in enumerate(part.access.data):
+                term = value.in_wave(wave)
+                for lane in range(certain.bit_length() if term.is_uniform else 0):
+                    if certain >> lane & 1:
+                        address = start + offset + (pattern.deltas[lane] if pattern else 0)
+                        word = term.offset + (term.pattern.deltas[lane] if term.pattern else 0) & WORD
+                        first_wave, first_word = stored.setdefault((address, number, term.base), (wave, word))
+                        if first_wave != wave and first_word != word:
+                            return True
+    return False
+
+
+def barrier_before(access: Access, wave: int) -> Point | None:
+    for node in access.node.lineage():
+        earlier = node.events[: node.events.index(access)] if node is access.node else node.events
+        for event in reversed(earlier):
+            if event.kind == events.PASSES and event.waves >> wave & 1:
+                return event.point
+    return None
+
+
+def barrier_after(access: Access, wave: int) -> Point | None:
+    queue: list[Node] = [access.node]
+    seen: set[Node] = set()
+    for at, node in enumerate(queue):
+        for event in node.events if at else node.events[node.events.index(access) :]:
+            if event.kind == events.SIGNALS and event.waves >> wave & 1:
+                return event.point
+        queue += [each for each in node.successors if each not in seen]
+        seen.update(node.successors)
+    return None
+
+
+class Shift:
+    """A barrier at which some waves meet others that are at another one, and never catch up with them."""
+
+    def __init__(self, point: Point, waves: tuple[int, int], counts: tuple[int, int]) -> None:
+        self.point = point
+        self.waves = waves  # one that passes the most barriers, and one that passes the fewest
+        self.counts = counts
+
+
+def lasting_shift(end: Node, waves: int) -> Shift | None:
+    """On the first path to this end."""
+    passed: list[list[Point]] = [[] for _ in range(waves)]
+    for node in reversed(end.lineage()):
+        for event in node.events:
+            if event.kind == events.SIGNALS and event.point is not None and not event.barrier:
+                for wave in range(waves):
+                    passed[wave] += [event.point] * (event.waves >> wave & 1)
+    most = max(range(waves), key=lambda wave: len(passed[wave]))
+    fewest = min(range(waves), key=lambda wave: len(passed[wave]))
+    longer, shorter = [each.site for each in passed[most]], [each.site for each in passed[fewest]]
+    if len(longer) == len(shorter) or longer[: len(shorter)] == shorter:  # the second has just ended early
+        return None
+    extra = next(
+        (each for each in passed[most] if longer.count(each.site) > shorter.count(each.site)), passed[most][0]
+    )
+    return Shift(extra, (most, fewest), (len(longer), len(shorter)))

@@ -1,0 +1,319 @@
+"""Terms for a wave whose lanes are told apart.
+
+A mask that depends on unknown comparisons is kept as a truth table over them, so that EXEC comes out exact
+when the arms of a divergent branch are put together again.
+"""
+
+from typing import Final
+
+from wavefence.isa import arithmetic as op
+from wavefence.isa.arithmetic import WORD, fold
+from wavefence.isa.constants import signed
+from wavefence.values.patterns import Patterns, lane_words
+from wavefence.values.terms import OPAQUE, SUM, Term, Terms
+
+TABLE: Final = 40
+SWITCHED: Final = 41  # its first operand in some lanes, and in the others an address beyond LDS
+SPILLS: Final = 42
+
+BEYOND_LDS: Final = 1 << 20
+MOST_ATOMS: Final = 6
+_BITWISE: Final = (op.AND, op.OR, op.XOR)
+
+
+class TruthTable(Term):
+    """A word for each way in which some conditions, its atoms, may turn out.
+
+    Each lane takes its own bit from the word that its own outcomes choose. If all atoms are uniform, then all
+    lanes choose alike, and the table may hold any constants.
+    """
+
+    def __init__(self, number: int, atoms: list[Term], words: list[int]) -> None:
+        super().__init__(TABLE, number)
+        self.base = self
+        self.atoms = atoms  # by their numbers; the first gives the lowest bit of an index into `words`
+        self.words = words
+        self.certain_bits = WORD
+        self.upper_bound = 0  # here just the bits that may be set
+        for word in words:
+            self.certain_bits &= word
+            self.upper_bound |= word
+        self.zeros = (self.upper_bound & -self.upper_bound).bit_length() - 1
+        for atom in atoms:
+            self.symbols |= atom.symbols
+            self.is_uniform &= is_same_in_all_lanes(atom)
+
+
+class Spills(Term):
+    """A VGPR whose lanes hold scalar registers."""
+
+    def __init__(self, number: int, lanes: dict[int, Term]) -> None:
+        super().__init__(SPILLS, number)
+        self.base = self
+        self.lanes = lanes
+        self.is_uniform = False
+        for term in lanes.values():
+            self.symbols |= term.symbols
+
+
+def is_same_in_all_lanes(term: Term) -> bool:
+    return term.is_uniform and term.pattern is None
+
+
+def possible_bits(mask: Term) -> int:
+    if mask.kind in (op.CONSTANT, TABLE):
+        return mask.upper_bound
+    if mask.kind == op.AND:
+        return possible_bits(mask.operands[0]) & possible_bits(mask.operands[1])
+    return (1 << mask.upper_bound.bit_length()) - 1
+
+
+def certain_bits(mask: Term) -> int:
+    if isinstance(mask, TruthTable):
+        return mask.certain_bits
+    return mask.offset if mask.kind == op.CONSTANT else 0
+
+
+def words_over(mask: Term, atoms: list[Term]) -> list[int]:
+    """The truth table of a constant or a table, over these atoms, which include its own."""
+    if not isinstance(mask, TruthTable):
+        return [mask.offset] * (1 << len(atoms))
+    indexes = [0]
+    for atom in atoms:
+        bit = 1 << mask.atoms.index(atom) if atom in mask.atoms else 0
+        indexes += [index | bit for index in indexes]
+    return [mask.words[index] for index in indexes]
+
+
+def atoms_of(masks: list[Term]) -> list[Term]:
+    atoms = {atom for mask in masks if isinstance(mask, TruthTable) for atom in mask.atoms}
+    return sorted(atoms, key=lambda atom: atom.number)
+
+
+def _is_beyond_lds(term: Term) -> bool:
+    return term.kind == op.CONSTANT and not 0 <= signed(term.offset, 32) < BEYOND_LDS
+
+
+class LaneTerms(Terms):
+    def __init__(self, wave_size: int, patterns: Patterns) -> None:
+        super().__init__(wave_size, patterns)
+        self._tables: dict[tuple[tuple[Term, ...], tuple[int, ...]], Term] = {}
+        self._spills: dict[frozenset[tuple[int, Term]], Term] = {}
+        self.lane = self.known(list(range(wave_size)))
+        # The symbols that stand for what the analysis lost track of, and not for an input of the kernel.
+        self.imprecise = 0
+        self.counters = 0  # those that count the trips of a loop
+        self.unstable = 0  # those that may stand for another value each time that their code runs
+        self._lost = self.approximation(True)
+        self._lost_in_lanes = self.approximation(False)
+        self.unstable = 0
+
+    def known(self, words: list[int]) -> Term:
+        pattern, offset = self.patterns.of(words)
+        return self.sum(None, pattern, offset)
+
+    def approximation(self, is_uniform: bool) -> Term:
+        symbol = self.new_symbol(is_uniform)
+        self.imprecise |= symbol.symbols
+        self.unstable |= symbol.symbols
+        return symbol
+
+    def forgotten(self, term: Term) -> Term:
+        """Something that may differ from this in any lane."""
+        return self.apply(OPAQUE, self._lost_in_lanes, term)
+
+    def opaque(self, name: int, sources: list[Term]) -> Term:
+        """The result of an operation whose meaning is not followed."""
+        result = self.constant(name)
+        for source in sources:
+            result = self.apply(OPAQUE, result, source)
+        return result if result.symbols else self.apply(OPAQUE, result, self._lost)
+
+    def table(self, atoms: list[Term], words: list[int]) -> Term:
+        for position in range(len(atoms) - 1, -1, -1):
+            without = [word for index, word in enumerate(words) if not index >> position & 1]
+            if without == [word for index, word in enumerate(words) if index >> position & 1]:
+                atoms, words = atoms[:position] + atoms[position + 1 :], without
+        if not atoms:
+            return self.constant(words[0])
+        key = (tuple(atoms), tuple(words))
+        table = self._tables.get(key)
+        if table is None:
+            table = self._tables[key] = TruthTable(self.next_number(), atoms, words)
+        return table
+
+    def as_table(self, mask: Term) -> Term:
+        """Any other unknown word is an atom of its own, which each lane takes a bit of."""
+        return mask if mask.kind in (op.CONSTANT, TABLE) else self._as_one_atom(mask)
+
+    def given(self, table: TruthTable, holds: bool) -> Term:
+        """The table once its first atom is decided."""
+        return self.table(table.atoms[1:], table.words[int(holds) :: 2])
+
+    def _combined(self, operation: int, left: Term, right: Term) -> Term:
+        atoms = atoms_of([left, right])
+        while len(atoms) > MOST_ATOMS:
+            if operation not in _BITWISE or (left.is_uniform and right.is_uniform):
+                return self.node(operation, left, right)
+            if len(atoms_of([left])) > len(atoms_of([right])):
+                left = self._as_one_atom(left)
+            else:
+                right = self._as_one_atom(right)
+            atoms = atoms_of([left, right])
+        lefts, rights = words_over(left, atoms), words_over(right, atoms)
+        return self.table(atoms, [fold(operation, lefts[at], rights[at]) for at in range(len(lefts))])
+
+    def _as_one_atom(self, mask: Term) -> Term:
+        return self.table([self.apply(op.LANE_BIT, mask, mask)], [certain_bits(mask), possible_bits(mask)])
+
+    def either_mask(self, choice: Term, first: Term, second: Term) -> Term:
+        """`choice` is a symbol that is newer than all atoms."""
+        masks = [self.as_table(first), self.as_table(second)]
+        atoms = atoms_of(masks)
+        if len(atoms) >= MOST_ATOMS:
+            bounds = [
+                certain_bits(first) & certain_bits(second),
+                possible_bits(first) | possible_bits(second),
+            ]
+            return self.table([self.forgotten(self.apply(OPAQUE, first, second))], bounds)
+        return self.table([*atoms, choice], words_over(masks[0], atoms) + words_over(masks[1], atoms))
+
+    def simplest(self, operation: int, left: Term, right: Term) -> Term | None:
+        if operation < op.BALLOT and TABLE in (left.kind, right.kind):
+            are_tables = left.kind in (op.CONSTANT, TABLE) and right.kind in (op.CONSTANT, TABLE)
+            are_uniform = left.is_uniform and right.is_uniform
+            if are_tables and are_uniform:
+                return self._combined(operation, left, right)
+            if operation in _BITWISE and not are_uniform and left.pattern is None and right.pattern is None:
+                return self._combined(operation, self.as_table(left), self.as_table(right))
+            if operation == op.EQUAL and right is self.zero and certain_bits(left):
+                return self.zero
+        return super().simplest(operation, left, right)
+
+    def select(self, condition: Term, chosen: Term, other: Term) -> Term:
+        if condition.kind == op.CONSTANT or chosen is other:
+            return chosen if condition.offset else other
+        if condition.base is None:
+            return self._blend(lane_words(condition.pattern, condition.offset, self.wave_size), chosen, other)
+        if chosen.kind == other.kind == op.CONSTANT and is_same_in_all_lanes(condition):
+            flags = self._as_flags(condition)
+            atoms = atoms_of([flags])
+            return self.table(
+                atoms, [(chosen if flag else other).offset for flag in words_over(flags, atoms)]
+            )
+        if _is_beyond_lds(chosen) != _is_beyond_lds(other) and not is_same_in_all_lanes(condition):
+            return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, condition)
+        either = self.apply(OPAQUE, self.apply(OPAQUE, condition, chosen), other)
+        either.upper_bound = max(chosen.upper_bound, other.upper_bound)
+        either.zeros = min(chosen.zeros, other.zeros)
+        return either
+
+    def _as_flags(self, condition: Term) -> Term:
+        return condition if condition.kind == TABLE else self.table([condition], [0, 1])
+
+    def _blend(self, flags: list[int], chosen: Term, other: Term) -> Term:
+        if all(flags):
+            return chosen
+        firsts, seconds = self._lanes_of(chosen), self._lanes_of(other)
+        if chosen.base is other.base:
+            known = self.known([firsts[at] if flag else seconds[at] for at, flag in enumerate(flags)])
+            return self.sum(chosen.base, known.pattern, known.offset)
+        if _is_beyond_lds(chosen) or _is_beyond_lds(other):
+            return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, self.known(flags))
+        return super().select(self.known(flags), chosen, other)
+
+    def _lanes_of(self, term: Term) -> list[int]:
+        return lane_words(term.pattern, term.offset, self.wave_size)
+
+    def across_lanes(self, operation: int, left: Term, right: Term) -> Term | None:
+        if operation == op.BALLOT:
+            return self._ballot(left, right.offset)
+        if operation == op.LANE_BIT:
+            return self._lane_bit(left, right)
+        if operation == op.READ_LANE and right.kind == op.CONSTANT:
+            lane = right.offset % self.wave_size
+            if isinstance(left, Spills):
+                return left.lanes.get(lane)
+            if left.is_uniform:
+                return self.sum(left.base, None, self._lanes_of(left)[lane])
+        return super().across_lanes(operation, left, right)
+
+    def _ballot(self, condition: Term, half: int) -> Term:
+        if condition.base is None:
+            flags = self._lanes_of(condition)[32 * half : 32 * half + 32]
+            return self.constant(sum([1 << at for at, flag in enumerate(flags) if flag]))
+        if condition.kind == op.XOR and condition.operands[1] is self.one and condition.upper_bound == 1:
+            return self.apply(op.XOR, self._ballot(condition.operands[0], half), self.ones)
+        if is_same_in_all_lanes(condition):
+            return self.select(condition, self.ones, self.zero)
+        return self.table([condition], [0, WORD])
+
+    def _lane_bit(self, low: Term, high: Term) -> Term | None:
+        if low.kind == high.kind == op.CONSTANT:
+            mask = low.offset | high.offset << 32
+            return self.known([mask >> lane & 1 for lane in range(self.wave_size)])
+        if low is high and isinstance(low, TruthTable) and low.is_uniform and set(low.words) == {0, WORD}:
+            return self.table(low.atoms, [word & 1 for word in low.words])
+        return None
+
+    def with_lane(self, old: Term, lane: Term, word: Term) -> Term:
+        """A VGPR after a write to one lane."""
+        if lane.kind != op.CONSTANT:
+            return self.forgotten(self.apply(OPAQUE, old, word))
+        number = lane.offset % self.wave_size
+        if old.base is None and word.base is None:
+            return self._blend([int(at == number) for at in range(self.wave_size)], word, old)
+        if isinstance(old, Spills):
+            return self.spills({**old.lanes, number: word})
+        known = [] if old.base is not None else self._lanes_of(old)
+        return self.spills({**{at: self.constant(each) for at, each in enumerate(known)}, number: word})
+
+    def spills(self, lanes: dict[int, Term]) -> Term:
+        key = frozenset(lanes.items())
+        if key not in self._spills:
+            self._spills[key] = Spills(self.next_number(), lanes)
+        return self._spills[key]
+
+
+class Substitution:
+    """Terms with some symbols replaced."""
+
+    def __init__(self, terms: LaneTerms, bindings: dict[Term, Term], half: int = 0) -> None:
+        self.half = half  # of a wave's lanes, for which the masks stand
+        self._terms = terms
+        self._done: dict[Term, Term] = dict(bindings)
+        self._symbols = 0
+        for symbol in bindings:
+            self._symbols |= symbol.symbols
+
+    def of(self, term: Term) -> Term:
+        if not term.symbols & self._symbols:
+            return term
+        result = self._done.get(term)
+        if result is None:
+            result = self._done[term] = self._rebuilt(term)
+        return result
+
+    def _rebuilt(self, term: Term) -> Term:
+        terms = self._terms
+        if term.kind == SUM and term.base is not None:
+            return terms.apply(op.ADD, self.of(term.base), terms.known_part(term))
+        if isinstance(term, Spills):
+            return terms.spills({lane: self.of(word) for lane, word in term.lanes.items()})
+        if isinstance(term, TruthTable):
+            return self._table(term)
+        if term.operands:
+            return terms.apply(term.kind, self.of(term.operands[0]), self.of(term.operands[1]))
+        return terms.forgotten(term)
+
+    def _table(self, table: TruthTable) -> Term:
+        terms = self._terms
+        atoms = [self.of(atom) for atom in table.atoms]
+        if any(atom.base is not None for atom in atoms):
+            return terms.table(atoms, table.words) if len(atoms) == 1 else terms.forgotten(table)
+        indexes = [0] * terms.wave_size
+        for position, atom in enumerate(atoms):
+            for lane, flag in enumerate(lane_words(atom.pattern, atom.offset, terms.wave_size)):
+                indexes[lane] |= int(flag != 0) << position
+        lanes = indexes[32 * self.half :][:32]
+        return terms.constant(sum([table.words[index] & 1 << bit for bit, index in enumerate(lanes)]))
