@@ -37,7 +37,7 @@ class Checker:
 CHECKERS: Final = [
     Checker("kernel descriptors", "kernel.check:check_kernel", "kernel.rules:RULES"),
     Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
-    Checker("LDS", "lds.check:check_lds", "lds.rules:RULES"),
+    Checker("LDS and barriers", "lds.check:check_lds", "lds.rules:RULES"),
     Checker("memory ordering", "order.check:check_order", "order.rules:RULES", branch_blind=True, since=9),
     Checker("waits", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
     Checker("clauses", "clauses.check:check_clauses", "clauses.rules:RULES"),

@@ -1,40 +1,20 @@
-"""The model of one work-group, and the conflicts in it."""
+"""The conflicts in a work-group's run."""
 
 from wavefence.checkers.lds import events, uses
-from wavefence.checkers.lds.execution import Execution
-from wavefence.checkers.lds.footprints import Footprints
-from wavefence.checkers.lds.launch import Launch
-from wavefence.checkers.lds.layouts import Layouts
-from wavefence.checkers.lds.machine import Machine
+from wavefence.checkers.lds.model import GroupRun
 from wavefence.checkers.lds.overlaps import Overlaps, Part
 from wavefence.checkers.lds.phases import Conflict, Phases, Waives, missing_wait_rule
 from wavefence.checkers.lds.prefetches import Prefetches
-from wavefence.checkers.lds.scheduling import schedule_of
-from wavefence.checkers.lds.slicing import Slice
-from wavefence.checkers.lds.steps import Point
-from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
-from wavefence.values.patterns import Patterns
 
 
 class Analysis:
-    """Raises TooComplexError. `watched` are the stores whose data is wanted."""
-
-    def __init__(
-        self, function: Function, points: list[list[Point]], limits: list[int], watched: set[Site]
-    ) -> None:
-        self.launch = Launch(function, None)
-        self.roles = 0  # of all its instructions
-        for each in points:
-            for point in each:
-                self.roles |= point.roles
-        self.code = Slice(function, points, watched)
-        machine = Machine(self.launch, function.context.get(Patterns))
-        footprints = Footprints(machine, function.context.get(Layouts), self.roles & uses.SIGNALS != 0)
-        self.execution = Execution(schedule_of(self.code), machine, footprints)
-        self.execution.run()
-        self.overlaps = Overlaps(self.execution)
-        self._limits = limits
+    def __init__(self, run: GroupRun) -> None:
+        self.launch = run.launch
+        self.code = run.code
+        self.execution = run.execution
+        self.overlaps = Overlaps(run.execution)
+        self._limits = uses.queue_limits(run.function.target)
         self.waits: list[Conflict] = []  # the certain ones first
         self.races: list[Conflict] = []
         self.harmless: list[Conflict] = []  # with reads whose results are not used

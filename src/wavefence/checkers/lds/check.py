@@ -5,8 +5,8 @@ from typing import Final
 from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
-from wavefence.checkers.lds.execution import TooComplexError
 from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
+from wavefence.checkers.lds.model import GroupRun, group_run
 from wavefence.checkers.lds.overlaps import ways_to_meet
 from wavefence.checkers.lds.phases import Conflict
 from wavefence.checkers.lds.race_findings import (
@@ -17,9 +17,6 @@ from wavefence.checkers.lds.race_findings import (
     describe_shift,
     first_shift,
 )
-from wavefence.checkers.lds.slicing import points_of
-from wavefence.checkers.lds.steps import Point
-from wavefence.checkers.lds.uses import LdsUses, queue_limits
 from wavefence.checkers.lds.wait_findings import wait_findings
 from wavefence.checkers.lds.witness import meet_in_first, stores_differ
 from wavefence.ir.function import Function
@@ -37,23 +34,17 @@ def _is_one_store(race: Conflict) -> bool:
 
 
 class _Check:
-    def __init__(
-        self, function: Function, points: list[list[Point]], limits: list[int], waivers: Waivers
-    ) -> None:
-        self._function = function
-        self._points = points
-        self._limits = limits
+    def __init__(self, run: GroupRun, waivers: Waivers) -> None:
+        self._run = run
+        self._function = run.function
         self._waivers = waivers
-        self._analysis = Analysis(function, points, limits, set())
+        self._analysis = Analysis(run)
         self._analysis.find_conflicts(waivers.waives)
-
-    def _first(self, roles: int) -> Point:
-        return next(point for each in self._points for point in each if point.roles & roles)
 
     def _blind_spots(self) -> list[Finding]:
         """What the model does not follow."""
         analysis, execution = self._analysis, self._analysis.execution
-        if not analysis.roles & uses.WRITES or analysis.launch.waves < 2 or not analysis.launch.has_ids:
+        if not self._run.roles & uses.WRITES or analysis.launch.waves < 2 or not analysis.launch.has_ids:
             return []
         found = [
             _undecided(point.site, "the number or the members of this barrier are not known")
@@ -63,8 +54,10 @@ class _Check:
             _undecided(jump.site, "they may disagree on this branch, and a barrier depends on it")
             for jump in execution.unfollowed
         ]
-        if analysis.roles & uses.CALLS:
-            found.append(_undecided(self._first(uses.CALLS).site, "what this call does there is not known"))
+        if self._run.roles & uses.CALLS:
+            found.append(
+                _undecided(self._run.first(uses.CALLS).site, "what this call does there is not known")
+            )
         return found
 
     def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
@@ -73,7 +66,10 @@ class _Check:
         watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
         if not watched:
             return []
-        again = Analysis(self._function, self._points, self._limits, watched)
+        run = GroupRun(self._function, self._run.points, watched)
+        if not run.is_complete:
+            return []
+        again = Analysis(run)
         again.find_conflicts(self._waivers.waives)
         alike = [race for race in again.races if race.is_certain and _is_one_store(race)]
         return [race for race in alike if stores_differ(race.earlier, race.later)]
@@ -96,7 +92,7 @@ class _Check:
 
     def findings(self) -> list[Finding]:
         analysis, synchroniser = self._analysis, self._analysis.execution.synchroniser
-        if synchroniser.unknown or analysis.roles & uses.SYNCHRONISES_IN_LDS:
+        if synchroniser.unknown or self._run.roles & uses.SYNCHRONISES_IN_LDS:
             for conflict in analysis.waits + analysis.races:
                 conflict.is_certain = False
         if not rules.judges_groups(self._function.target):
@@ -167,19 +163,9 @@ class _Check:
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
-    """A function that a kernel calls is judged as a part of that kernel.
-
-    In MIR the memory operands tell which accesses meet, and the wait rules go by those.
-    """
-    if function.is_mir:
+    run = group_run(function)
+    if run is None:
         return []
-    function = function.with_callees()
-    known = function.context.get_for(LdsUses, function.target)
-    points = points_of(function, known)
-    if not points or (not function.is_entry and function.is_called):
-        return []
-    try:
-        return _Check(function, points, queue_limits(function.target), waivers).findings()
-    except TooComplexError:
-        first = next(point for each in points for point in each if point.roles)
-        return [_undecided(first.site, "this function has too many paths to follow")]
+    if not run.is_complete:
+        return [_undecided(run.first(-1).site, "this function has too many paths to follow")]
+    return _Check(run, waivers).findings()

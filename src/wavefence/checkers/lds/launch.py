@@ -86,6 +86,8 @@ class Launch:
         self.function = function
         self.wave_size = 32 if function.target.wave32 else 64
         self.has_ids = function.is_entry
+        if given and 0 < largest < given[0] * given[1] * given[2]:
+            given = None  # the runtime would refuse it, so it is meant for other kernels
         stated = required if required and 0 not in required else given
         self.is_sized = self.has_ids and (stated is not None or 0 < largest < LARGEST_GROUP)
         self.has_rows = (

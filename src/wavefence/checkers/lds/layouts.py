@@ -1,5 +1,6 @@
 """Sets of LDS bytes for each wave, as integers with a bit for each byte, and how two of them meet."""
 
+import re
 from typing import Final
 
 from wavefence.values.patterns import Pattern
@@ -123,6 +124,15 @@ class Layout:
                     OTHER_WAVE if certain & theirs or (is_chosen and moved & theirs == moved) else MAYBE_OTHER
                 )
         return ways
+
+
+def byte_ranges(placed: list[tuple[Layout, int]], wave: int) -> list[tuple[int, int]]:
+    """The bytes that a wave may touch in some layouts at their addresses, each run as its start and end."""
+    low, mask = min([start + layout.low for layout, start in placed]), 0
+    for layout, start in placed:
+        layout.fill()
+        mask |= layout.possible[wave] << start + layout.low - low
+    return [(low + run.start(), low + run.end()) for run in re.finditer("1+", f"{mask:b}"[::-1])]
 
 
 def _moved(mask: int, shift: int) -> int:

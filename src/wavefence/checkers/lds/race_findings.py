@@ -1,13 +1,21 @@
 """The `race-*` and `barrier-*` findings."""
 
-from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, Rule, Waivers
+from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, RaceAccess, RaceWitness, Rule, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
+from wavefence.checkers.lds.layouts import byte_ranges
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.phases import Conflict, counts_for
 from wavefence.checkers.lds.placement import Cut, Placement
 from wavefence.checkers.lds.wait_findings import path_between, place_text, wait_for
-from wavefence.checkers.lds.witness import Shift, barrier_after, barrier_before, lasting_shift, witness_of
+from wavefence.checkers.lds.witness import (
+    Shift,
+    barrier_after,
+    barrier_before,
+    lasting_shift,
+    phase_of,
+    witness_of,
+)
 from wavefence.checkers.waits.effects import wait_model
 from wavefence.ir.edit import INSERT_BEFORE, Edit
 from wavefence.ir.instruction import Instruction, build
@@ -63,6 +71,23 @@ def describe_race(race: Conflict) -> Finding:
         f"keeps them apart: both lie between {start} and {end}"
     )
     finding = Finding(race_rule(race), ERROR, later.access.instruction.site, message)
+    phase = max(phase_of(earlier.access, first), phase_of(later.access, second))
+    sides = [
+        RaceAccess(
+            part.access.instruction.site,
+            wave,
+            lane,
+            part.roles & uses.WRITES != 0,
+            phase,
+            phase,
+            byte_ranges(part.bytes_beside(other), wave),
+        )
+        for part, other, wave, lane in (
+            (earlier, later, first, first_lane),
+            (later, earlier, second, second_lane),
+        )
+    ]
+    finding.race = RaceWitness(sides[0], sides[1], witness.byte, later.access.node.trip or None)
     return with_producer(finding, race, f"wave {first} {verb_of(earlier)}s it here")
 
 

@@ -83,13 +83,25 @@ def stores_differ(earlier: Part, later: Part) -> bool:
     return False
 
 
+def _barriers_passed(access: Access, wave: int) -> list[Point | None]:
+    """The latest first."""
+    return [
+        event.point
+        for node in access.node.lineage()
+        for event in reversed(
+            node.events[: node.events.index(access)] if node is access.node else node.events
+        )
+        if event.kind == events.PASSES and event.waves >> wave & 1
+    ]
+
+
 def barrier_before(access: Access, wave: int) -> Point | None:
-    for node in access.node.lineage():
-        earlier = node.events[: node.events.index(access)] if node is access.node else node.events
-        for event in reversed(earlier):
-            if event.kind == events.PASSES and event.waves >> wave & 1:
-                return event.point
-    return None
+    return next(iter(_barriers_passed(access, wave)), None)
+
+
+def phase_of(access: Access, wave: int) -> int:
+    """How many barriers the wave has passed when it first gets here."""
+    return len(_barriers_passed(access, wave))
 
 
 def barrier_after(access: Access, wave: int) -> Point | None:
