@@ -257,7 +257,7 @@ def test_directives_that_move_or_make_code_are_not_passed_over(statement):
 
 
 def test_an_error_says_that_the_preprocessor_has_not_run():
-    with pytest.raises(wavefence.InputError, match=r"symbol 'X' \(on line 1, #define is for the C"):
+    with pytest.raises(wavefence.InputError, match=r"symbol 'X'.* \(on line 1, #define is for the C"):
         wavefence.check(source("#define X v1", "v_mov_b32 v2, X"), "gfx942")
 
 

@@ -27,7 +27,8 @@ OPTIONS = ReadOptions(mcpu="gfx942")
         ('# 12 "a.S"', ""),
     ],
 )
-def test_lines_for_the_preprocessor_are_reported(line, suffixes):
+def test_lines_for_the_preprocessor_are_reported_where_it_cannot_run(line, suffixes, monkeypatch):
+    monkeypatch.setenv("WAVEFENCE_LLVM", "nowhere")
     for suffix in "Ss":
         program = read_assembly(f"s_nop 0\n{line}\ns_endpgm".encode(), f"k.{suffix}", OPTIONS, CONTEXT)
         assert [gap.line for gap in program.gaps] == [2] * (suffix in suffixes)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import EVERY_RULE, Filter, Selection
 from wavefence.api.session import current_session
+from wavefence.api.sources import Sources, demangle
 from wavefence.checkers.by_risk import check_at_risk
 from wavefence.checkers.repeats import check_binary_function
 from wavefence.errors import InputError, UsageError, WavefenceError, describe_crash
 from wavefence.formats.load import Unit, open_unit
-from wavefence.formats.program import ReadOptions
+from wavefence.formats.program import Program, ReadOptions
 from wavefence.ir.check_options import CheckOptions
 from wavefence.ir.function import Function
 from wavefence.isa import kinds
@@ -100,25 +101,34 @@ class Checker(NamedTuple):
 
     def check(self, unit: Unit) -> Checked:
         """Raises WavefenceError if the unit cannot be read."""
+        program = open_unit(unit, self.options, current_session().start_unit(is_text=unit.handle is None))
+        with Sources(program, Filter(self.selection, unit)) as sources:
+            checked = self._check(unit, program, sources)
+        demangle(checked.report.findings)
+        return checked
+
+    def _check(self, unit: Unit, program: Program, sources: Sources) -> Checked:
         session = current_session()
-        program = open_unit(unit, self.options, session.start_unit(is_text=unit.handle is None))
         report = FileReport(program.name, program.gpu or None)
         checked = Checked(unit.path, report)
-        keeps = Filter(self.selection, unit).keeps
+        keeps = sources.keeps
         known = None if self.baseline is None else self.baseline.for_program(program, keeps)
         least_risk = self.selection.least_risk
         directives = DirectiveReader(unit)
         for function in program.functions():
             directives.attach(function)
             function.options = self.options.checks
+            sources.function = function
             if unit.handle is None or self.draws:
                 found = check_at_risk(function, keeps, least_risk)
             else:
                 found = check_binary_function(function, self.selection.left_out, least_risk)
+                if any(sources.is_ignored(each.rule, each.site) for each in found):
+                    found = check_at_risk(function, keeps, least_risk)
             if known is not None and found:
                 found = known.new_findings(function, found, least_risk)
             found.sort(key=lambda each: (each.site.address, each.site.line))
-            findings = [describe(each, function, program) for each in found]
+            findings = [sources.attach(each, describe(each, function, program)) for each in found]
             report.findings += findings
             report.unchecked += [describe_gap(gap, function, program) for gap in function.gaps]
             if self.draws:

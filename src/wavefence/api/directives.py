@@ -76,7 +76,8 @@ class DirectiveReader:
         is_text = unit.handle is None
         self._by_file = {unit.path: _directives_by_line(unit) if is_text else {}}
         self._may_have_any = is_text and (
-            bool(self._by_file[unit.path]) or re.search(rb"(?i)\.include\b", source_of(unit)) is not None
+            bool(self._by_file[unit.path])
+            or re.search(rb"(?i)(?:\.|#\s*)include\b", source_of(unit)) is not None
         )
 
     def attach(self, function: Function) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import Filter, Selection
 from wavefence.api.session import current_session
+from wavefence.api.sources import Sources
 from wavefence.checkers.finding import WARNING, Finding, Rule
 from wavefence.checkers.kernel.findings import DeclarationFinding
 from wavefence.checkers.registry import findings_by_checker
@@ -49,6 +50,10 @@ class Fixer:
     def __init__(self, unit: Unit, options: ReadOptions, strict: bool, selection: Selection) -> None:
         if unit.handle is not None:
             raise InputError("binaries are checked, never patched: fix the source", unit.path)
+        if unit.archive:
+            raise InputError(
+                "a zip file is checked, never patched: fix the files that went into it", unit.archive
+            )
         self.original = source_of(unit)
         self.content = self.original
         self.changes: list[Change] = []
@@ -67,6 +72,7 @@ class Fixer:
         self._untightened: dict[str, set[int]] = {}  # by reason, the lines of the waits that tightening left
         self._selection = selection
         self._filter = Filter(selection, Unit(self._path, self.content))
+        self._source_lines: Sources | None = None  # of the text that is being checked
         self.original_lines: list[int] = []  # see `_original_lines`; empty until the first edit
 
     def read(self) -> tuple[Program, list[Function]]:
@@ -158,7 +164,7 @@ class Fixer:
 
     def _keeps(self, rule: Rule, site: Site) -> bool:
         """The filter hides only findings of the original text, and never one that an edit has caused."""
-        if self._filter.keeps(rule, site):
+        if (self._source_lines or self._filter).keeps(rule, site):
             return True
         if self.content is self.original:
             self._suppressed.add(self._identity(rule, site))
@@ -197,13 +203,22 @@ class Fixer:
         for fault in faults:
             fault.edits = [made[edit] for edit in fault.edits]
 
-    def _repairs(self, function: Function, program: Program, functions: list[Function]) -> list[Edit]:
+    def _repairs(
+        self, function: Function, program: Program, functions: list[Function], sources: Sources
+    ) -> list[Edit]:
         """The edits for the first checker that has faults, since they may also mend those of later ones."""
+        sources.function = function
         by_checker = findings_by_checker(function, self._keeps)
         self._warnings += [each for findings in by_checker for each in findings if each.severity == WARNING]
         faults = next(filter(None, (list(filter(self._is_fault, findings)) for findings in by_checker)), [])
         if not faults:
             return []
+        for fault in faults:
+            if advice := program.why_read_only or sources.early_clobber(fault):
+                place = place_of(fault.site, program)
+                raise FixError(
+                    f"{place.file}:{place.line}: there is no safe repair: {fault.message}; {advice}"
+                )
         raises = {
             each: (fault.rule.name, fault.message)
             for fault in faults
@@ -230,7 +245,11 @@ class Fixer:
         for _ in range(_MAX_ROUNDS):
             program, functions = self.read()
             self._warnings = []
-            edits = [edit for function in functions for edit in self._repairs(function, program, functions)]
+            with Sources(program, self._filter) as sources:
+                self._source_lines = sources
+                edits = [
+                    edit for each in functions for edit in self._repairs(each, program, functions, sources)
+                ]
             if self._raises:  # the edits of other functions are planned again in the next round
                 self._causes.clear()
                 self._raise_numbers()
@@ -289,6 +308,8 @@ class Fixer:
 
     def run(self, tighten: bool) -> FixResult:
         program, functions = self.repair()
+        if tighten and program.why_read_only:
+            raise FixError(f"{self._path}: cannot tighten its waits: {program.why_read_only}")
         if tighten:
             self.tighten(program, functions)
         return FixResult(self.content, sorted(self.changes, key=lambda change: (change.file, change.line)))

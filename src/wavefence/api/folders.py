@@ -13,25 +13,26 @@ from typing import Final
 from wavefence.api.selection import FolderSettings
 from wavefence.errors import InputError
 from wavefence.formats import files
-from wavefence.formats.binary.identify import is_binary
+from wavefence.formats.assembly.source import PREPROCESSED_SUFFIXES
+from wavefence.formats.binary.identify import ZIP_MAGICS, is_binary
 from wavefence.formats.load import Unit, is_mir, source_of, units_of
+from wavefence.formats.recognition import (
+    AMDGPU_LINE,
+    CODE_OBJECT_SUFFIXES,
+    FLAGS,
+    LINE_START,
+    MNEMONIC,
+    SOURCE_SUFFIXES,
+)
 from wavefence.results import Skipped
 
 _HEAD_SIZE: Final = 64 << 10
-_SOURCE_SUFFIXES: Final = (".s", ".asm", ".amdgcn", ".mir")
-_CODE_OBJECT_SUFFIXES: Final = (".hsaco", ".co", ".hipfb")
+_ZIP_SUFFIXES: Final = (".whl", ".zip")  # documents and checkpoints are zip files too
 _LEADING_LINES: Final = 20  # that decide whether a file begins as assembly
 
-_LINE_START: Final = rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*(?:[\w.$]+:[ \t]*)?"
-_FLAGS: Final = re.MULTILINE | re.IGNORECASE
-_MNEMONIC: Final = rb"(?:s|v|ds|buffer|tbuffer|global|flat|scratch|image)_[a-z]\w*\b(?![ \t]*[=(:.\[])"
-_DIRECTIVE: Final = (
-    rb'\.amd(?:gcn|hsa|gpu)_|\.hsa_code_object|\.section\s+"?\.(?:hip_fatbin|llvm\.offloading)'
-)
-_AMDGPU_LINE: Final = re.compile(rb"%b(?:%b|%b)" % (_LINE_START, _MNEMONIC, _DIRECTIVE), _FLAGS)
 _AMDGPU_MIR: Final = rb"amdgcn|\$[sva]gpr\d|\$exec|:\s*[sva](?:gpr|reg)_\d|\b(?:[SV]|DS)_[A-Z]"
 # Common instructions and directives of x86, Arm, RISC-V, PowerPC, MIPS, s390 and PTX.
-_OTHER_LINE: Final = _LINE_START + (
+_OTHER_LINE: Final = LINE_START + (
     rb"(v?(?:mov|add|sub|xor|cmp)[a-z]{0,5}|(?:ret|jmp|call|push|pop|lea)[lq]?|(?:ld|st)[rp]?|b|b[lxr]|blr"
     rb"|l[iaw]|s[wd]|mv|j[r]?|jalr?|nop|syscall|svc|ecall|endbr64|section|bits"
     rb"|\.(?:intel_syntax|att_syntax|code(?:16|32|64)|syntax|arch|arm|thumb|option|machine|abiversion|target))"
@@ -41,9 +42,9 @@ _COMMENT: Final = re.compile(
     rb"/\*.*?(?:\*/|\Z)|(?:;|//)[^\r\n]*|\A\xef\xbb\xbf|^[ \t]*#(?![ \t]*include\b)[^\r\n]*",
     re.DOTALL | re.MULTILINE,
 )
-_STATEMENT: Final = re.compile(rb"\.[a-z]|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % _MNEMONIC, re.IGNORECASE)
+_STATEMENT: Final = re.compile(rb"\.[a-z]|[\w.$]+\s*:(?:\s|$)|[\w.$]+\s*=|%b" % MNEMONIC, re.IGNORECASE)
 _OPENING: Final = rb"\.(?:amd\w+|text|section|include|macro|set|equ|globa?l|protected|p2align|if\w*)(?:\s|$)"
-_INCLUDE_OR_BLOCK: Final = _LINE_START + (
+_INCLUDE_OR_BLOCK: Final = LINE_START + (
     rb'(?:([.#])[ \t]*include[ \t]*["<]([^">\n\0]+)|\.(if|macro|rep|irp)|\.end(?:if|m|r))'
 )
 
@@ -59,7 +60,7 @@ def _includes_of(path: str, content: bytes, folders: Sequence[str]) -> Iterator[
     if not any(word in content for word in (b".include", b".INCLUDE", b"#include", b"# include")):
         return
     depth = 0
-    for sign, name, opener in re.findall(_INCLUDE_OR_BLOCK, _COMMENT.sub(b"", content), _FLAGS):
+    for sign, name, opener in re.findall(_INCLUDE_OR_BLOCK, _COMMENT.sub(b"", content), FLAGS):
         if not sign:
             depth += 1 if opener else -1
             continue
@@ -73,7 +74,7 @@ def _is_for_another_processor(path: str, folders: Sequence[str]) -> bool:
     paths, words, macros = [os.path.realpath(path)], set(), set()
     for each in paths:
         content = source_of(Unit(each))
-        if _AMDGPU_LINE.search(content):
+        if AMDGPU_LINE.search(content):
             return False
         for include in _includes_of(each, content, folders):
             if include.is_assemblers and not include.path:  # it could define any word as a macro
@@ -81,8 +82,8 @@ def _is_for_another_processor(path: str, folders: Sequence[str]) -> bool:
             if include.path and include.path not in paths:
                 paths.append(include.path)
         code = _COMMENT.sub(b"", content)
-        words.update(re.findall(_OTHER_LINE, code, _FLAGS))
-        macros.update(re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS))
+        words.update(re.findall(_OTHER_LINE, code, FLAGS))
+        macros.update(re.findall(rb"\.macro\s+([\w.$]+)", code, FLAGS))
     return bool(words - macros)
 
 
@@ -90,7 +91,7 @@ def _reason_to_skip(path: str, head: bytes, folders: Sequence[str]) -> str:
     """For a file that is named like a source. Empty if it is to be checked."""
     if b"\0" in head:  # UTF-16 or damaged, which its reader will tell
         return ""
-    if len(head) < _HEAD_SIZE and not _AMDGPU_LINE.search(head) and not _COMMENT.sub(b"", head).strip():
+    if len(head) < _HEAD_SIZE and not AMDGPU_LINE.search(head) and not _COMMENT.sub(b"", head).strip():
         return "it is empty"
     if path.lower().endswith(".mir"):
         content = source_of(Unit(path))
@@ -107,35 +108,37 @@ def _looks_like_gpu_code(path: str, head: bytes) -> bool:
     if re.match(rb"(?:\s*#[^\n]*\n)*+\s*---", head):
         content = source_of(Unit(path))
         return is_mir(content, "") and re.search(_AMDGPU_MIR, content) is not None
-    has_our_line = _AMDGPU_LINE.search(head) is not None
+    has_our_line = AMDGPU_LINE.search(head) is not None
     if not has_our_line and len(head) < _HEAD_SIZE:
         return False
     code = _COMMENT.sub(b"", head.partition(b".amdgpu_metadata")[0])
     lines = [line.strip() for line in code.splitlines() if line.strip()[:1] not in (b"", b"#")][
         :_LEADING_LINES
     ]
-    macros = re.findall(rb"\.macro\s+([\w.$]+)", code, _FLAGS)
+    macros = re.findall(rb"\.macro\s+([\w.$]+)", code, FLAGS)
     plain = [line for line in lines if _STATEMENT.match(line) or line.split()[0] in macros]
     # After a directive, the other lines may be calls of macros from elsewhere.
     if not lines or not (len(plain) == len(lines) or re.match(_OPENING, lines[0])):
         return False
-    return has_our_line or _AMDGPU_LINE.search(source_of(Unit(path))) is not None
+    return has_our_line or AMDGPU_LINE.search(source_of(Unit(path))) is not None
 
 
 def _is_named_as_source(path: str) -> bool:
-    return path.lower().endswith(_SOURCE_SUFFIXES)
+    return path.lower().endswith(SOURCE_SUFFIXES)
 
 
 def _in_file(path: str, settings: FolderSettings) -> Sequence[Unit | Skipped]:
     try:
         head = files.read_bytes(path, _HEAD_SIZE)
+        if head.startswith(ZIP_MAGICS) and not path.lower().endswith(_ZIP_SUFFIXES + CODE_OBJECT_SUFFIXES):
+            return []
         if _is_named_as_source(path) and not is_binary(head):
             reason = _reason_to_skip(path, head, settings.include)
             return [Skipped(path, reason) if reason else Unit(path)]
         units = units_of(path) if is_binary(head) or _looks_like_gpu_code(path, head) else []
     except InputError as error:
         return [Unit(path, problem=error.message)]
-    if not units and path.lower().endswith(_CODE_OBJECT_SUFFIXES):
+    if not units and path.lower().endswith(CODE_OBJECT_SUFFIXES):
         return [Unit(path, problem="this is named like a code object, but holds no AMD GPU code")]
     return units
 
@@ -148,7 +151,7 @@ def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
 def _is_worth_reporting(link: str) -> bool:
     """Whether a link that leads nowhere should be reported. Editors' locks are hidden links of that kind."""
     name = os.path.basename(link).lower()
-    return name.endswith(_SOURCE_SUFFIXES + _CODE_OBJECT_SUFFIXES) and not name.startswith(".")
+    return name.endswith(SOURCE_SUFFIXES + CODE_OBJECT_SUFFIXES) and not name.startswith(".")
 
 
 def search_folder(folder: str, settings_of: Callable[[str], FolderSettings]) -> Iterator[Unit | Skipped]:
@@ -191,8 +194,9 @@ def _included_by(path: str, folders: Sequence[str]) -> set[str]:
         except InputError:  # which checking the source will report
             continue
         for include in _includes_of(each, content, folders):
-            step = (include.path, is_unconditional and include.is_unconditional)
-            if include.path and include.is_assemblers and step not in seen:
+            step = (include.path, is_unconditional and include.is_unconditional and include.is_assemblers)
+            is_followed = include.is_assemblers or path.endswith(PREPROCESSED_SUFFIXES)
+            if include.path and is_followed and step not in seen:
                 seen.add(step)
                 reached.append(step)
     included = {

@@ -22,6 +22,7 @@ class Unit(NamedTuple):
     content: bytes | None = None  # if set, the path is only a name
     handle: Handle | None = None
     problem: str = ""  # if set, it stands for a path that is of no use, and opening it raises that
+    archive: str = ""  # the zip file that a source is from
 
     @property
     def name(self) -> str:
@@ -44,12 +45,31 @@ def units_of(path: str, content: bytes | None = None) -> list[Unit]:
         path = files.display_name(path)
     if not is_binary(files.read_bytes(path, HEAD_SIZE) if content is None else content[:HEAD_SIZE]):
         return [Unit(path, content)]
-    from wavefence.formats.binary.containers import find_code_objects
+    from wavefence.formats.binary.containers import Follower, find_code_objects
 
     try:
-        return [Unit(path, content, handle) for handle in find_code_objects(path, content)]
+        follower, units = Follower(), []
+        for handle in find_code_objects(path, content):
+            if handle.is_source:
+                text = follower.follow(handle, content)
+                units.append(Unit(handle.name, text.fetch(0, text.size), archive=path))
+            else:
+                units.append(Unit(path, content, handle))
     except InputError as error:
         raise error.at(path) from None
+    return units
+
+
+def raw_unit(path: str, content: bytes | None = None) -> Unit:
+    """A file of bare machine code."""
+    from wavefence.formats.binary.raw import as_code_object
+
+    name = files.display_name(path)
+    try:
+        code_object = as_code_object(_read_whole(path) if content is None else content)
+    except InputError as error:
+        raise error.at(name) from None
+    return Unit(name, code_object, Handle(name, name, (), "", False))
 
 
 def required_units(path: str, content: bytes | None = None) -> list[Unit]:
@@ -100,4 +120,11 @@ def open_unit(unit: Unit, options: ReadOptions, context: Context | None = None) 
         return MirProgram(files.decode_text(content, unit.path), unit.path, options, context)
     from wavefence.formats.assembly.reader import read_assembly
 
-    return read_assembly(content, unit.path, options, context)
+    try:
+        return read_assembly(content, unit.path, options, context)
+    except InputError:
+        from wavefence.formats.recognition import uncompiled_language
+
+        if problem := uncompiled_language(content, unit.path):
+            raise InputError(problem, unit.path) from None
+        raise

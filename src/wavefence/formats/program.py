@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wavefence.errors import FixError
+from wavefence.formats.debug_lines import DebugLines
 from wavefence.ir.check_options import NO_OPTIONS
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
@@ -25,6 +26,7 @@ class ReadOptions:
         self.include_folders = include_folders
         self.symbols = symbols
         self.llvm_version = llvm_version
+        self.macros: tuple[str, ...] = ()  # `-D`, each as `NAME` or `NAME=VALUE`
         self.checks = NO_OPTIONS  # for each function that is read
 
 
@@ -56,6 +58,7 @@ class Program:
         self.name = name
         self.gpu = gpu
         self.gaps: list[Gap] = []  # those that belong to no one function
+        self.why_read_only = ""  # if set, the code was read from a text that is derived from the file
 
     def functions(self) -> Iterator[Function]:
         """Its functions in order. A binary reads each only when it is asked for."""
@@ -64,6 +67,10 @@ class Program:
     def text_at(self, site: Site) -> str:
         """The instruction as the reader of a finding should see it, without comments."""
         return " ".join(site.instruction.text.split())
+
+    def debug_lines(self) -> DebugLines:
+        """Its source lines. Reading them takes time, so call this only for a finding; close the result."""
+        return DebugLines()
 
     def spell(self, instruction: Instruction, function: Function) -> str:
         """How a new instruction is written in this format."""

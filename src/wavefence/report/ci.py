@@ -27,12 +27,23 @@ _SCHEMA: Final = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/sch
 Json = dict[str, object]
 
 
+def _in_source(place: Place) -> Place | None:
+    """The author's own line: the innermost one in the working folder, and not one in a library's header."""
+    if place.source is None:
+        return None
+    lines = [place.source, *place.source.inlined_from]
+    own = next((each for each in lines if not os.path.isabs(each.file)), lines[0])
+    return Place(own.file, own.line)
+
+
 class GithubWriter(Writer):
     def add(self, checked: Checked) -> None:
         report = checked.report
         for finding in report.findings:
             details = finding_lines(finding, Style())[1:]
-            self._annotate(finding.severity, finding, checked, finding.rule, finding.message, details)
+            source = _in_source(finding)
+            message = finding.message if source is None else f"{finding.message} (at {location(finding)})"
+            self._annotate(finding.severity, source or finding, checked, finding.rule, message, details)
         severity, title = (WARNING, "not fully checked") if report.error is None else (ERROR, "unreadable")
         for gap in report.unchecked:
             self._annotate(severity, gap, checked, title, gap.reason, [])
@@ -72,14 +83,26 @@ def _location(place: Place, checked: Checked, message: str = "") -> Json:
 
 
 def _result(finding: Finding, checked: Checked) -> Json:
-    function: Json = {"logicalLocations": [{"name": finding.function, "kind": "function"}]}
-    related = [_location(step, checked, f"{step.text}: {step.remark}") for step in finding.steps[:-1]]
+    names = {"name": finding.demangled, "kind": "function"}
+    names |= {"decoratedName": finding.function} if finding.demangled != finding.function else {}
+    function: Json = {"logicalLocations": [names]}
+    related = [
+        _location(_in_source(step) or step, checked, f"{step.text}: {step.remark}")
+        for step in finding.steps[:-1]
+    ]
+    if finding.source is not None:
+        chain = [finding.source, *finding.source.inlined_from] if finding.source.inlined_from else []
+        related += [
+            _location(Place(each.file, each.line), checked, "inlined from here" if depth else "written here")
+            for depth, each in enumerate(chain)
+        ]
+        related.append(_location(finding, checked, "the instruction that it was compiled to"))
     related += [_location(call, checked, "expanded from here") for call in finding.expanded_from]
     result: Json = {
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": {"text": finding.message + (f". Fix: {finding.fix}" if finding.fix else "")},
-        "locations": [_location(finding, checked) | function],
+        "locations": [_location(_in_source(finding) or finding, checked) | function],
         "relatedLocations": [each | {"id": number} for number, each in enumerate(related)],
         "occurrenceCount": finding.count,
     }
@@ -127,6 +150,7 @@ class SarifWriter(Writer):
             {
                 "id": name,
                 "shortDescription": {"text": known[name].summary},
+                "fullDescription": {"text": f"{known[name].summary} Source: {known[name].source}."},
                 "help": {"text": f"{known[name].summary} Source: {known[name].source}."},
             }
             for name in self._rules

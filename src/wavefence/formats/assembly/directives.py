@@ -1,7 +1,10 @@
 """What each of llvm-mc's directives means for the code around it."""
 
+import os
 import re
 from typing import Final
+
+from wavefence.formats.files import encode_text
 
 REPEATS: Final = frozenset([".rept", ".rep", ".irp", ".irpc"])
 # These make code that only an assembler can expand. Each maps to the directive that ends its block.
@@ -79,6 +82,15 @@ def names(arguments: str) -> list[str]:
 
 def unquoted(name: str) -> str:
     return re.sub(r"\\(.)", r"\1", name[1:-1]) if name.startswith('"') else name
+
+
+def unescaped(text: str) -> str:
+    """A path from between quotes, where LLVM writes each byte that is not ASCII in octal."""
+    return os.fsdecode(re.sub(rb"\\([0-3][0-7][0-7]|.)", _escaped_byte, encode_text(text)))
+
+
+def _escaped_byte(found: re.Match[bytes]) -> bytes:
+    return bytes([int(found[1], 8)]) if len(found[1]) > 1 else found[1]
 
 
 def is_harmless(directive: str) -> bool:

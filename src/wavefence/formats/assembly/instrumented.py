@@ -108,7 +108,13 @@ class InstrumentedSources:
         self.declared: set[str] = set(directives.LOADER_SYMBOLS)  # symbols that another file may define
         self._options = options
         paths = [os.path.join(folder, f"{number}.s") for number in range(len(sources))]
-        self._path_of = {source.name: paths[number] for number, source in enumerate(sources) if number}
+        headers = {each for source in sources for each in source.headers.values()}
+        self._path_of = {
+            source.name: paths[number]
+            for number, source in enumerate(sources)
+            if number and source not in headers
+        }
+        self._copy_of = dict(zip(sources, paths, strict=True))
         self._lines: dict[str, list[int]] = {}  # for each line of a copy, that of its source
         self._names = {paths[number]: source.name for number, source in enumerate(sources)}
         self.macros = macro_names(sources)
@@ -156,9 +162,7 @@ class InstrumentedSources:
                 if settings == directives.KERNEL_METADATA:
                     copied += self._copy_metadata(statement, word, opened_on)
                 else:
-                    copied += _copy_setting(statement.text, word, settings)
-                    if settings == ".amdhsa_kernel":
-                        copied += self._record_setting(statement, word, arguments)
+                    copied += self._copy_settings(statement, word, settings)
                 settings = "" if word.startswith(".end_amd") else settings
             else:
                 copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
@@ -175,6 +179,17 @@ class InstrumentedSources:
         number = len(self.traced) + LABEL + 1
         self.traced[number] = statement
         return _mark(number)
+
+    def _copy_settings(self, statement: Statement, word: str, opener: str) -> list[str]:
+        """A header's settings are copied in place, since the assembler takes no `.include` here."""
+        header = statement.source.headers.get(statement.line)
+        if header is not None:
+            inner = [(each, directives.canonical(each.split()[0])) for each in header.by_line().values()]
+            return [line for each, name in inner for line in self._copy_settings(each, name, opener)]
+        copied = _copy_setting(statement.text, word, opener)
+        if opener == ".amdhsa_kernel":
+            copied += self._record_setting(statement, word, statement.split()[1])
+        return copied
 
     def _record_setting(self, statement: Statement, word: str, arguments: str) -> list[str]:
         """Writes each setting's value to DESCRIPTOR_SECTION, after the block, where `.quad` is allowed."""
@@ -242,7 +257,11 @@ class InstrumentedSources:
         if word in (".endm", ".endr", ".exitm"):
             return self._close(word, text)
         if word == ".include":
-            path = self._path_of.get(include_path(arguments, statement.source, self._options))
+            header = statement.source.headers.get(statement.line)
+            if header is None:
+                path = self._path_of.get(include_path(arguments, statement.source, self._options), "")
+            else:
+                path = self._copy_of[header]
             text = f'.include "{_escaped(path)}"' if path else text
         mark = self._marked(statement)
         count = arguments.partition(",")[0]

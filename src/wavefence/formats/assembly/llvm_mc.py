@@ -4,15 +4,17 @@ import os
 import re
 import signal
 import sys
+import tempfile
 from typing import Final
 
 from wavefence.errors import InputError, LlvmError, tells_of_no_memory
 from wavefence.formats.assembly import instrumented
 from wavefence.formats.assembly.instrumented import InstrumentedSources
 from wavefence.formats.assembly.source import Source
-from wavefence.formats.files import read_bytes
+from wavefence.formats.files import encode_text, read_bytes
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
+from wavefence.llvm import signals
 from wavefence.llvm.disassembler import Disassembler
 from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
 
@@ -22,7 +24,6 @@ MAX_MEMORY: Final = 1 << 30
 LARGEST_OBJECT: Final = 1 << 26
 # A file, a line, a kind and a message; then the statement, and its key in `traced` if it has one.
 _REPORT: Final = r"(?m)^(.*?):(\d+):\d+: (error|note|warning): (.*)(?:\n(.*?)(?:;(\d+))?\n[ \t~]*\^)?"
-_NO_VALUE: Final = "expected absolute expression"
 
 # The text, the bytes with a letter for each that is filled in later, and the expression that fills them.
 _ENTRY: Final = r"(?m)^\t(\S.*?)\s*; encoding: \[(.*)\](?:\n\s*;\s+fixup A - offset: \d+, value: (.*), kind)?"
@@ -51,7 +52,7 @@ def _reworded(message: str, statement: str) -> str:
         return f"cannot find the include file {message.partition('file ')[2]}; give its folder with -I"
     if statement.strip() and instrumented.OWN_PREFIX not in statement and ".error" not in statement:
         message += f", in '{' '.join(statement.split())[:100]}'"
-    return message + ("; if a symbol has no value, give it with --defsym" if _NO_VALUE in message else "")
+    return message
 
 
 def _error(result: Result, copies: InstrumentedSources, name: str) -> InputError:
@@ -72,13 +73,11 @@ def _error(result: Result, copies: InstrumentedSources, name: str) -> InputError
     return InputError(message, name)
 
 
-def _modes(target: Target, sources: list[Source]) -> list[Target]:
+def _modes(target: Target, text: str) -> list[Target]:
     """The wave sizes and true16 modes to try, likeliest first: llvm-mc does not infer them from a source."""
     targets = [target]
     if target.has_two_wave_sizes and "wavefrontsize" not in target.mattr:
-        is_wide = re.search(
-            r"wavefront_size32\s+0|v_cmp_\w+\s+(vcc\s*,|s\[)", "".join([each.text for each in sources])
-        )
+        is_wide = re.search(r"wavefront_size32\s+0|v_cmp_\w+\s+(vcc\s*,|s\[)", text)
         targets.insert(0 if is_wide else 1, target.with_wave_size(False))
     if target.has("true16") and "real-true16" not in target.mattr:
         other = "-real-true16" if target.has("real-true16") else "+real-true16"
@@ -86,8 +85,17 @@ def _modes(target: Target, sources: list[Source]) -> list[Target]:
     return targets
 
 
+def _features(target: Target) -> str:
+    return ",".join([each for each in target.mattr.split(",") if each and "unclause" not in each])
+
+
+def _run_bounded(arguments: list[str], size: int) -> Result:
+    """`size` is that of the source."""
+    limits = LONGEST_RUN, MAX_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
+    return find_tool("llvm-mc").run_bounded(arguments, *limits)
+
+
 def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> list[str]:
-    features = [each for each in target.mattr.split(",") if each and "unclause" not in each]
     # LLVM now takes the kernel headers of code object version 2 only for Mesa.
     is_old = any(each.statements_of(".amd_kernel_code_t") for each in sources) and not any(
         each.statements_of(".amdhsa_kernel") for each in sources
@@ -95,7 +103,7 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
     return [
         f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
         f"-mcpu={target.gpu}",
-        f"-mattr={','.join(features)}",
+        f"-mattr={_features(target)}",
         "-dwarf-version=4",
         "--no-warn",
         "--save-temp-labels",  # a function may have a private name
@@ -118,13 +126,12 @@ class Assembler:
         size = sum([len(each.text) for each in self._sources])
         files = ["-o", self._output, file_argument(self._copies.main)]
         arguments = [*_arguments(mode, self._sources, self._options), flag, *files]
-        limits = LONGEST_RUN, MAX_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
-        return find_tool("llvm-mc").run_bounded(arguments, *limits)
+        return _run_bounded(arguments, size)
 
     def assemble(self, target: Target) -> tuple[Target, bytes]:
         """The first wave size and true16 mode in which the source assembles, and the object."""
         failures: list[Result] = []
-        for mode in _modes(target, self._sources):
+        for mode in _modes(target, "".join([each.text for each in self._sources])):
             result = self._run(mode, "-filetype=obj")
             if not result.status:
                 return mode, read_bytes(self._output)
@@ -140,6 +147,22 @@ class Assembler:
         if result.status:
             raise LlvmError(_failure(result))
         return read_bytes(self._output).decode("latin-1")
+
+
+def assemble_as_it_is(text: str, target: Target) -> bytes:
+    """The object of a compiler's output, with its debug information and its private labels."""
+    with signals.unwinding(), tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
+        path = os.path.join(folder, "source.s")
+        with open(path, "wb") as file:
+            file.write(encode_text(text))
+        version = 5 if re.search(r"\.file\s+0\s", text) else 4
+        for mode in _modes(target, text):
+            flags = [f"-triple={mode.triple}", f"-mcpu={mode.gpu}", f"-mattr={_features(mode)}"]
+            flags += [f"-dwarf-version={version}", "--save-temp-labels", "-filetype=obj"]
+            result = _run_bounded([*flags, "-o", path + ".o", path], len(text))
+            if not result.status:
+                return read_bytes(path + ".o")
+    raise LlvmError(_failure(result))
 
 
 class EncodingMap(Disassembler):

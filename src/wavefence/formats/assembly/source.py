@@ -21,7 +21,7 @@ _ASSIGNMENT: Final = _NAME + "=(?!=)"
 MAX_INCLUDES: Final = 1000
 LARGEST_INCLUDE: Final = 1 << 28
 
-_PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
+PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
 _CPP_SPACE: Final = r"(?:[ \t]|/\*(?:[^*]|\*(?!/))*\*/)*"
 _CPP_WORDS: Final = (
     r"(if|ifn?def|elif|elifn?def|else|endif|define|undef|include|include_next|import|embed|error)\b"
@@ -88,6 +88,7 @@ class Statement:
 class Source:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
+        self.headers: dict[int, Source] = {}  # by line, what the C preprocessor has included there
         self._encoding = wide_encoding(content)
         text = self._decode(content)
         self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
@@ -223,8 +224,9 @@ def sources_of(source: Source, options: ReadOptions) -> list[Source]:
     sources = [source]
     seen: set[str] = set()
     for each in sources:
+        sources += each.headers.values()
         for statement in each.statements_of(".include") + each.statements_of(".INCLUDE"):
-            path = include_path(statement.split()[1], each, options)
+            path = "" if statement.line in each.headers else include_path(statement.split()[1], each, options)
             if not path or path in seen:
                 continue
             seen.add(path)
@@ -239,18 +241,14 @@ def macro_names(sources: list[Source]) -> set[str]:
     return {first_name(each.split()[1]) for source in sources for each in source.statements_of(".macro")}
 
 
-def preprocessor_gaps(source: Source) -> list[Gap]:
+def preprocessor_gaps(source: Source, remedy: str) -> list[Gap]:
     """A gap at the first line that is a comment to the assembler but a directive to the C preprocessor."""
-    is_preprocessed = source.name.endswith(_PREPROCESSED_SUFFIXES)
+    is_preprocessed = source.name.endswith(PREPROCESSED_SUFFIXES)
     pattern = _CPP_DIRECTIVE if is_preprocessed else _UNAMBIGUOUS_CPP_DIRECTIVE
     for number, line in enumerate(source.lines if is_preprocessed or "#" in source.text else [], 1):
         found = re.match(pattern, line) if "#" in line else None
         if found:
-            return [
-                Gap(f"#{found[1] or found[2]} is for the C preprocessor; check the output of that", number)
-            ]
+            return [Gap(f"#{found[1] or found[2]} is for the C preprocessor; {remedy}", number)]
         if is_preprocessed and line.endswith(("\\", "\\\r")):
-            return [
-                Gap("the C preprocessor joins the next line to this one; check the output of that", number)
-            ]
+            return [Gap(f"the C preprocessor joins the next line to this one; {remedy}", number)]
     return []

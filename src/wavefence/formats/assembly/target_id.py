@@ -6,6 +6,7 @@ from typing import Final
 from wavefence.errors import InputError
 from wavefence.formats.assembly.directives import EXPANDING_BLOCKS, TARGET_IDS, canonical
 from wavefence.formats.assembly.source import Source
+from wavefence.formats.gpu_names import version_2_target
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
@@ -36,7 +37,7 @@ def _from_version(arguments: str, options: ReadOptions) -> Target | None:
     found = re.match(r"(\d{1,2})\s*,\s*(\d)\s*,\s*(\d{1,2})\b", arguments)
     if found is None:
         return None
-    return _from_processor(f"gfx{found[1]}{found[2]}{int(found[3]):x}", HSA_TRIPLE, options)
+    return _from_processor(version_2_target(int(found[1]), int(found[2]), int(found[3])), HSA_TRIPLE, options)
 
 
 def _named_targets(source: Source, options: ReadOptions) -> dict[Target, int]:

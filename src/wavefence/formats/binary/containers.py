@@ -1,4 +1,4 @@
-"""Finds the code objects in offload bundles, plain or compressed, and in programs and libraries.
+"""Finds the code objects in offload bundles, plain or compressed, and in programs, libraries and zip files.
 
 Source: Clang's "Clang Offload Bundler", the sections on the binary layout and on compression.
 """
@@ -6,17 +6,27 @@ Source: Clang's "Clang Offload Bundler", the sections on the binary layout and o
 import os
 import re
 import struct
+from collections import Counter
 from collections.abc import Iterable
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from wavefence.errors import InputError
 from wavefence.formats.binary import elf, identify, wrappers
 from wavefence.formats.binary.identify import BUNDLE_MAGIC, Handle, Route
 from wavefence.formats.binary.sources import GIB, ByteSource, Inflated, InMemory, Window, map_file
+from wavefence.formats.gpu_names import gpu_of_machine
+from wavefence.formats.recognition import CODE_OBJECT_SUFFIXES, SOURCE_SUFFIXES, has_amdgpu_line
+
+if TYPE_CHECKING:
+    from wavefence.formats.binary.zips import Zip
 
 DEEPEST_NESTING: Final = 8
 MAX_CODE_OBJECTS: Final = 1 << 16
 LARGEST_INFLATED_OBJECT: Final = 2 * GIB
+MAX_UNZIPPED: Final = 64 * GIB  # of one file, at all depths
+MAX_ZIPPED_SOURCES: Final = GIB
+MAX_ZIP_MEMBERS: Final = 1 << 20
+_MACHINE_FIELD: Final = 48  # of the ELF header
 _LONGEST_ENTRY_NAME: Final = 4096
 # After the magic, version and method: the sizes packed (not in version 1) and inflated, and a hash.
 _COMPRESSED_HEADERS: Final = {1: "<8xI8x", 2: "<8xII8x", 3: "<8xQQ8x"}
@@ -25,13 +35,20 @@ _PADDING_STEP: Final = 4096
 _GPU_NAMES: Final = (b"amdgcn", b"amdgpu", b".hip_fatbin", b".llvm.offloading")
 _OTHER_TRIPLE: Final = rb"-(?:pc|unknown|apple|nvidia|w64|none)-|-linux-"
 _INFLATE: Final = (-1, -1)  # as a step of a route
+_UNZIP: Final = -2
+
+
+class _PastLimit(InputError):
+    """It ends the search of the whole file, and not only that of one member."""
 
 
 class _Member:
-    def __init__(self, label: str, route: Route, problem: str = "") -> None:
+    def __init__(self, label: str, route: Route, problem: str = "", target: str = "") -> None:
         self.label = label  # empty if it is the whole file
         self.route = route
         self.problem = problem  # why this part of the file could not be read
+        self.target = target
+        self.is_source = False
         self.file = ""  # where the route starts, if a thin archive leads to another file
 
 
@@ -47,12 +64,40 @@ def _inflate(source: ByteSource) -> tuple[Inflated, int]:
     return Inflated(Window(source, start, end - start, "the compressed bundle"), method, sizes[-1]), start
 
 
-def follow(source: ByteSource, route: Route) -> ByteSource:
-    """The code object at the end of a route. A compressed one is inflated into memory."""
-    for step in route:
-        source = (
-            _inflate(source)[0] if step == _INFLATE else Window(source, step[0], step[1], "the code object")
-        )
+class Follower:
+    """Follows routes. It keeps the last one's zip files open, since one member may hold many code objects."""
+
+    def __init__(self) -> None:
+        self._file: object = None
+        self._zips: dict[Route, Zip] = {}
+
+    def follow(self, handle: Handle, content: bytes | None) -> ByteSource:
+        """The code object at the end of a route. A compressed one is inflated into memory."""
+        source = map_file(handle.path) if content is None else InMemory(content)
+        route, zips = handle.route, {}
+        for count, step in enumerate(route):
+            if step[0] == _UNZIP:
+                zips[route[:count]] = self._opened(handle, content, route[:count], source)
+                self._zips.update(zips)
+                source = zips[route[:count]].member(step[1])
+            elif step == _INFLATE:
+                source = _inflate(source)[0]
+            else:
+                source = Window(source, step[0], step[1], "the code object")
+        self._zips = zips
+        return _in_memory(source, route)
+
+    def _opened(self, handle: Handle, content: bytes | None, route: Route, source: ByteSource) -> "Zip":
+        from wavefence.formats.binary.zips import Zip
+
+        status = os.stat(handle.path) if content is None else None
+        file = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns) if status else content
+        if file != self._file:
+            self._file, self._zips = file, {}
+        return self._zips.get(route) or Zip(source)
+
+
+def _in_memory(source: ByteSource, route: Route) -> ByteSource:
     if _INFLATE not in route:
         return source
     if source.size > LARGEST_INFLATED_OBJECT:
@@ -77,7 +122,7 @@ def _may_be_for_gpu(bitcode: ByteSource) -> bool:
 
 def _check_depth(depth: int) -> None:
     if depth > DEEPEST_NESTING:
-        raise InputError(f"its bundles are nested more than the limit of {DEEPEST_NESTING} deep")
+        raise _PastLimit(f"its containers are nested more than the limit of {DEEPEST_NESTING} deep")
 
 
 class _Search:
@@ -86,6 +131,9 @@ class _Search:
     def __init__(self) -> None:
         self.members: list[_Member] = []
         self._entries = 0
+        self._zip_members = 0
+        self._unzipped = 0
+        self._unzipped_sources = 0
 
     def file(self, source: ByteSource, route: Route, label: str, depth: int) -> None:
         """Searches a file or an archive's member. `label` names it if it is itself a code object."""
@@ -95,11 +143,14 @@ class _Search:
             for offset, size in wrappers.archive_members(source):
                 member = Window(source, offset, size, "a member of the archive")
                 self.file(member, route + ((offset, size),), "member", depth + 1)
+        elif head.startswith(identify.ZIP_MAGICS):
+            self._zip(source, route, depth)
         elif head.startswith(identify.THIN_MAGIC):
             raise InputError("a thin archive only lists other files, so it must be given by its own path")
         elif head.startswith(identify.ELF_MAGIC):
             if elf.is_for_gpu(source):
-                self.members.append(_Member(label, route))
+                machine = int.from_bytes(source.head(_MACHINE_FIELD, 1), "little")
+                self.members.append(_Member(label, route, target=gpu_of_machine(machine)))
             elif elf.is_elf64(source):
                 self._host(source, elf.Elf(source).sections, route)
         elif head.startswith(identify.BITCODE_MAGICS):
@@ -121,7 +172,55 @@ class _Search:
                 self.members.append(_Member("", (), error.message))
             for member in self.members[first:]:
                 member.file = path
-                member.label = f"{name}:{member.label}" if member.label else name
+            self._name_members(first, name)
+
+    def _name_members(self, first: int, file: str) -> None:
+        for member in self.members[first:]:
+            member.label = f"{file}:{member.label}" if member.label else file
+
+    def _zip(self, source: ByteSource, route: Route, depth: int) -> None:
+        """Only a member whose first bytes may be GPU code's is inflated. A damaged one spoils no other."""
+        from wavefence.formats.binary.zips import Zip
+
+        archive = Zip(source)
+        self._zip_members += len(archive.names)
+        for index, name in enumerate(archive.names):
+            self._check_zip_limits()
+            first, inside = len(self.members), route + ((_UNZIP, index),)
+            try:
+                if not name.startswith("__MACOSX/"):  # the Finder's attributes, under the names of the files
+                    self._zip_member(archive, index, inside, depth)
+            except _PastLimit:
+                raise
+            except InputError as error:
+                self.members.append(_Member("", (), error.message))
+            finally:
+                self._name_members(first, name)
+
+    def _zip_member(self, archive: "Zip", index: int, route: Route, depth: int) -> None:
+        name, head = archive.names[index].lower(), archive.head(index, identify.HEAD_SIZE)
+        is_binary = identify.is_binary(head)
+        if not is_binary and name.endswith(CODE_OBJECT_SUFFIXES):
+            raise InputError("this is named like a code object, but holds no AMD GPU code")
+        if not is_binary and not name.endswith(SOURCE_SUFFIXES):
+            return
+        self._unzipped += archive.size_of(index)
+        self._unzipped_sources += 0 if is_binary else archive.size_of(index)
+        self._check_zip_limits()
+        content = archive.member(index)
+        if is_binary:
+            self.file(content, route, "", depth + 1)
+        elif has_amdgpu_line(content.fetch(0, content.size)):
+            self.members.append(_Member("", route))
+            self.members[-1].is_source = True
+
+    def _check_zip_limits(self) -> None:
+        if self._zip_members > MAX_ZIP_MEMBERS:
+            raise _PastLimit(f"its zip files have more than the limit of {MAX_ZIP_MEMBERS:,} members")
+        if self._unzipped > MAX_UNZIPPED:
+            raise _PastLimit(f"its binaries unzip to more than the limit of {MAX_UNZIPPED // GIB} GiB")
+        if self._unzipped_sources > MAX_ZIPPED_SOURCES:
+            raise _PastLimit(f"its sources unzip to more than the limit of {MAX_ZIPPED_SOURCES // GIB} GiB")
 
     def _host(
         self, source: ByteSource, sections: Iterable[elf.Section | wrappers.CoffSection], route: Route
@@ -207,7 +306,8 @@ class _Search:
             self._bundle(source, route, depth + 1)
         elif not name.startswith("host-") and "-nvptx" not in name:
             start = name.find("-gfx")
-            self.members.append(_Member(name[start + 1 :], route))
+            label = name[start + 1 :]
+            self.members.append(_Member(label, route, target=label if start >= 0 else ""))
 
 
 def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
@@ -226,13 +326,16 @@ def find_code_objects(path: str, content: bytes | None = None) -> list[Handle]:
         search.members.append(_Member("", (), error.message))
     labels = [member.label for member in search.members]
     if len(set(labels)) < len(labels):
+        repeats = Counter(labels)
         counts: dict[str, int] = {}
         for member in search.members:
-            if member.label:
+            is_zipped = any(step[0] == _UNZIP for step in member.route)  # and so has a name of its own
+            if member.label and (repeats[member.label] > 1 or not is_zipped):
                 counts[member.label] = counts.get(member.label, 0) + 1
                 member.label += f"#{counts[member.label]}"
     handles = []
     for member in search.members:
         name = f"{path}({member.label})" if member.label else path
-        handles.append(Handle(member.file or path, name, member.route, member.problem, member.label != ""))
+        place = member.file or path, name, member.route
+        handles.append(Handle(*place, member.problem, member.label != "", member.target, member.is_source))
     return handles

@@ -131,6 +131,9 @@ class Elf:
             raise InputError(f"corrupt ELF file: it refers to section {index}, but has {len(self.sections)}")
         return self.sections[index]
 
+    def whole(self) -> bytes:
+        return self._source.fetch(0, self._source.size)
+
     def content(self, section: Section) -> ByteSource:
         return Window(
             self._source, section.offset if section.size else 0, section.size, f"section {section.index}"

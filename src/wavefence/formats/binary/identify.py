@@ -10,11 +10,13 @@ BUNDLE_MAGIC: Final = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC: Final = b"CCOB"
 OFFLOAD_MAGIC: Final = b"\x10\xff\x10\xad"
 BITCODE_MAGICS: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-_MAGICS: Final = (ELF_MAGIC, ARCHIVE_MAGIC, THIN_MAGIC, *BITCODE_MAGICS)
+ZIP_MAGICS: Final = (b"PK\3\4", b"PK\5\6")  # the second is that of an empty one
+_MAGICS: Final = (*ZIP_MAGICS, ELF_MAGIC, ARCHIVE_MAGIC, THIN_MAGIC, *BITCODE_MAGICS)
 _COFF_MACHINES: Final = (b"\x64\x86", b"\x64\xaa")  # x86-64 and AArch64
 _BIG_COFF_CLASS: Final = b"\xc7\xa1\xba\xd1"
 
-# The steps from a file to a code object inside it. Each is (offset, size), or (-1, -1) to decompress.
+# The steps from a file to a code object inside it. Each is (offset, size), or (-1, -1) to decompress,
+# or (-2, index) for a member of a zip file.
 Route = tuple[tuple[int, int], ...]
 
 
@@ -45,3 +47,5 @@ class Handle(NamedTuple):
     route: Route
     problem: str  # if set, it stands for a damaged part of the file, and opening it raises that
     is_member: bool  # of a bundle, a library or a host program, and not a file by itself
+    target: str = ""  # its GPU, with the modes that a bundle names; empty if only opening it tells
+    is_source: bool = False  # it is assembly in a zip file

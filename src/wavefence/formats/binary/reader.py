@@ -3,6 +3,7 @@
 Source: LLVM's AMDGPUUsage, "ELF Code Object".
 """
 
+import struct
 from collections.abc import Iterator
 from typing import Final
 
@@ -10,11 +11,13 @@ from wavefence.context import Context
 from wavefence.errors import FixError, InputError
 from wavefence.formats.binary import elf
 from wavefence.formats.binary.code import BinaryListing
-from wavefence.formats.binary.containers import follow
+from wavefence.formats.binary.containers import Follower
 from wavefence.formats.binary.decoder import why_undecodable
 from wavefence.formats.binary.identify import BITCODE_MAGICS, ELF_MAGIC, Handle
 from wavefence.formats.binary.layout import Layout
-from wavefence.formats.binary.sources import ByteSource, InMemory, map_file
+from wavefence.formats.binary.sources import ByteSource
+from wavefence.formats.debug_lines import DebugLines
+from wavefence.formats.gpu_names import gpu_of_machine, version_2_target
 from wavefence.formats.listing.functions import read_functions
 from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.ir.edit import Edit
@@ -24,34 +27,26 @@ from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # What a bundle may hold in place of machine code, by its first bytes.
 _NOT_YET_COMPILED: Final = {**dict.fromkeys(BITCODE_MAGICS, "LLVM bitcode"), b"\3\2\x23\7": "SPIR-V"}
-_FIRST_MACHINE: Final = 0x20
-# By EF_AMDGPU_MACH, eight a row. gfx940 and gfx941 (0x40, 0x4b) were early steppings of gfx942.
-_MACHINES: Final = """
-    600   601   700   701   702   703   704   -
-    801   802   803   810   900   902   904   906
-    908   909   90c   1010  1011  1012  1030  1031
-    1032  1033  602   705   805   1035  1034  90a
-    942   1100  1013  1150  1103  1036  1101  1102
-    1200  1250  1151  942   942   -     1201  950
-    -     9-generic 10-1-generic 10-3-generic 11-generic 1152 - -
-    1153  12-generic 1251 -  -    -     -     9-4-generic
-""".split()  # noqa: SIM905
 _HSA: Final = 64
 _TRIPLES: Final = {_HSA: HSA_TRIPLE, 65: "amdgcn-amd-amdpal", 66: "amdgcn-mesa-mesa3d"}
 _SETTINGS: Final = {2: "-", 3: "+"}  # 0 is unsupported and 1 is either
+_NT_AMD_HSA_ISA_VERSION: Final = 3
+_ISA_VERSION: Final = "<4xIII"
 
 
-def _gpu_of(file: elf.Elf) -> str:
-    """Empty if the file names none that we know."""
-    index = (file.flags & 0xFF) - _FIRST_MACHINE
-    return f"gfx{_MACHINES[index]}" if 0 <= index < len(_MACHINES) and _MACHINES[index] != "-" else ""
+def _noted_target(file: elf.Elf) -> str:
+    """The target ID in the note of code object version 2, whose header may name no GPU."""
+    for note in file.notes(b"AMD", _NT_AMD_HSA_ISA_VERSION):
+        if len(note) >= struct.calcsize(_ISA_VERSION):
+            return version_2_target(*struct.unpack_from(_ISA_VERSION, note))
+    return ""
 
 
 def _header_features(file: elf.Elf) -> list[str]:
     if file.os_abi != _HSA or file.abi_version == 1:  # one bit, for "on or either"
         return [] if file.flags & 0x100 else ["-xnack"]
     if file.abi_version == 0:
-        return [] if file.flags & 1 else ["-xnack"]
+        return [] if file.flags & 1 or "xnack+" in _noted_target(file) else ["-xnack"]
     settings = {"xnack": file.flags >> 8 & 3, "sramecc": file.flags >> 10 & 3}
     return [_SETTINGS[setting] + name for name, setting in settings.items() if setting in _SETTINGS]
 
@@ -79,7 +74,7 @@ class CodeObject(Program):
         if handle.problem:
             raise InputError(handle.problem, handle.name)
         try:
-            source = follow(map_file(handle.path) if content is None else InMemory(content), handle.route)
+            source = context.get(Follower).follow(handle, content)
             reason = self._read(source, options, handle.is_member)
         except InputError as error:
             raise error.at(handle.name) from None
@@ -95,7 +90,9 @@ class CodeObject(Program):
             raise InputError("this is not a 64-bit ELF code object for an AMD GPU")
         file = elf.Elf(source)
         machine = file.flags & 0xFF
-        self.gpu = _gpu_of(file) or ("" if machine else options.mcpu)
+        self.gpu = (
+            gpu_of_machine(machine) if machine else _noted_target(file).partition(":")[0] or options.mcpu
+        )
         if not machine and not self.gpu:
             raise InputError("this code object does not name its GPU; give it with --mcpu")
         if not self.gpu:
@@ -117,6 +114,13 @@ class CodeObject(Program):
 
     def text_at(self, site: Site) -> str:
         return site.instruction.text
+
+    def debug_lines(self) -> DebugLines:
+        if self._layout is None or self._layout.file.named(".debug_line") is None:
+            return DebugLines()
+        from wavefence.formats.binary.dwarf import DwarfLines
+
+        return DwarfLines(self._layout)
 
     def edited(self, edits: list[Edit]) -> Edited:
         raise FixError(f"{self.name} is a binary, which is checked but never patched; fix its source")

@@ -1,5 +1,6 @@
 """Random access to bytes with bounds checks: a mapped file, a part of one, or a compressed stream."""
 
+import io
 import mmap
 import os
 import stat
@@ -77,6 +78,29 @@ class Window(ByteSource):
 
     def fetch(self, offset: int, size: int) -> bytes:
         return self._whole.fetch(self._offset + offset, size)
+
+
+class Reader(io.RawIOBase):
+    """A source as a file, for a library that wants one."""
+
+    def __init__(self, source: ByteSource) -> None:
+        self._source = source
+        self._at = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        at = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._at, os.SEEK_END: self._source.size}[whence]
+        if at < 0:
+            raise OSError("it points before its own start")
+        self._at = at
+        return at
+
+    def read(self, size: int = -1) -> bytes:
+        content = self._source.head(self._at, self._source.size if size < 0 else size)
+        self._at += len(content)
+        return content
 
 
 class _Decompressor(Protocol):
