@@ -35,6 +35,15 @@ def test_a_repeated_function_is_judged_at_each_risk(llvm):
     ]
 
 
+@pytest.mark.parametrize("baseline", [[], ["--baseline=known.json"]])
+def test_the_repair_of_what_is_left_out_hides_nothing(baseline):
+    run("check", write("a.s", TARGET + FAULT + END), "--write-baseline=known.json")
+    far = "s_load_dword s2, s[0:1], 0\n" + "s_nop 15\n" * 5
+    write("a.s", f"{TARGET}{far}ds_read_b32 v5, v0\ns_mov_b32 s3, s2\nv_mov_b32 v6, v5\n{END}")
+    findings = json_report("a.s", "--risk=high", *baseline)["files"][0]["findings"]
+    assert [(each["line"], each["risk"]) for each in findings] == [(10, "high")]
+
+
 def test_what_is_left_out_does_not_fail_the_check():
     write("a.s", TARGET + REPLAY + END)
     assert run("check", "a.s", "--strict").status == 1

@@ -117,13 +117,12 @@ def test_the_last_file_of_a_sweep_can_lead_the_report():
 def test_the_source_line_and_the_readable_name_are_shown():
     finding = Finding("wait-vmcnt", "error", "_Z4axpy", "a fault", Place("k.s", 30))
     finding.source = SourceLine("tile.h", 16, [SourceLine("k.hip", line) for line in range(1, 8)])
-    finding.producer, finding.demangled, finding.risk = Place("k.s", 20), "ck::axpy<\x1b>", "low"
+    finding.producer, finding.demangled = Place("k.s", 20), "ck::axpy<\x1b>"
     finding.producer.source = SourceLine("load.h", 6)
     assert finding_lines(finding, Style())[1:] == [
         "  compiled from tile.h:16, inlined from k.hip:1, k.hip:2, ..., k.hip:7",
         "  20 is compiled from load.h:6",
         "  in ck::axpy<\\x1b>",
-        "  risk: low",
     ]
 
 

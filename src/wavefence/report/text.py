@@ -4,7 +4,7 @@ import io
 from collections import Counter
 from typing import Final, TextIO
 
-from wavefence.checkers.finding import ERROR, RISKS, SEVERITIES, default_risk
+from wavefence.checkers.finding import ERROR, RISKS, SEVERITIES
 from wavefence.report.grouping import Cause, Group, Groups, cause_key, ranked_causes
 from wavefence.report.terminal import Style, counted, printable
 from wavefence.report.writer import Checked, Totals, Writer, location, position
@@ -67,8 +67,6 @@ def finding_lines(finding: Finding, style: Style) -> list[str]:
     lines = [f"{where} {severity} {style(finding.message, 'bold')} [{finding.rule}]"]
     lines += step_lines(finding.steps, finding.file, style)
     lines += [style("  " + line) for line in _origin_lines(finding)]
-    if finding.risk != default_risk(finding.rule, finding.severity):
-        lines.append(f"  risk: {finding.risk}")
     if finding.fix:
         lines.append(f"  {style('fix:', 'good')} {style(finding.fix)}")
     return lines
