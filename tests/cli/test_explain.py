@@ -162,3 +162,14 @@ def test_an_explanation_of_code_that_is_not_all_understood_says_so():
     result = run("explain", write("a.s", NOT_UNDERSTOOD) + ":2")
     assert result.status == 3
     assert "a.s:2: not fully checked: " in result.out
+
+
+def test_the_verdict_comes_before_the_state():
+    source = f"{LOADS}s_waitcnt vmcnt(2)\nv_mov_b32 v5, v3\ns_nop 0\nv_mov_b32 v6, v7\n"
+    for line, words in [(4, "is too loose"), (5, "error: v3 is read"), (7, "no finding is reported")]:
+        assert words in explain(source, line).partition("in flight before it")[0]
+
+
+def test_lds_operations_have_their_own_names():
+    out = explain("ds_write_b32 v0, v1\nds_add_u32 v0, v1\nds_read_b32 v2, v0\ns_nop 0\n", 4)
+    assert re.findall(r"(LDS \w+): done", out) == ["LDS store", "LDS atomic", "LDS load"]

@@ -84,6 +84,8 @@ def test_the_search_forwards_counts_as_the_one_backwards_does():
                 trace = forwards.trace(fault.block, fault.position, need, True)
                 path = trace.path()
                 assert trace.younger == expected.younger
+                if path == expected.path():
+                    assert (trace.last_wait, trace.kinds) == (expected.last_wait, expected.kinds)
                 assert trace.producer in path[0].sites and path[-1] is fault.block
                 assert all(later in earlier.successors for earlier, later in pairwise(path))
                 compared += len(path) > 2

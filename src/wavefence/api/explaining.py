@@ -167,7 +167,9 @@ class Explanation:
             Paragraph(text, [self._step(each, remark) for each, remark in sites])
             for text, sites in uses_of_wait(function, block, position)
         ]
-        self.findings = [describe(each, function, program) for each in found if each.site is site]
+        self.findings = [
+            describe(each, function, program) for each in found if site in (each.site, *each.also_at)
+        ]
         self.unchecked = [describe_gap(gap, function, program) for gap in function.gaps + program.gaps]
 
     def _step(self, site: Site, remark: str) -> Step:

@@ -32,14 +32,16 @@ def _explanation_lines(explanation: Explanation, style: Style) -> list[str]:
     lines += [style(f"  expanded from {call}") for call in explanation.expanded_from]
     function = f"in {explanation.function}, " if explanation.function else ""
     lines.append(style(f"  {function}on {explanation.gpu}"))
-    lines += _section("in flight before it, oldest first:", explanation.in_flight, instruction.file, style)
-    lines += _section("open hazard windows:", explanation.windows, instruction.file, style)
     if explanation.wait_uses:
         lines += _section("this wait:", explanation.wait_uses, instruction.file, style)
     for finding in explanation.findings:
         lines += ["", *finding_lines(finding, style)]
     if explanation.unchecked:
         lines += ["", *[gap_line(location(gap), gap.reason, style) for gap in explanation.unchecked]]
+    elif not explanation.findings and not explanation.wait_uses:
+        lines += ["", "no finding is reported at this instruction"]
+    lines += _section("in flight before it, oldest first:", explanation.in_flight, instruction.file, style)
+    lines += _section("open hazard windows:", explanation.windows, instruction.file, style)
     return lines
 
 

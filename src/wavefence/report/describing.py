@@ -8,6 +8,7 @@ from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function, Gap
 from wavefence.ir.instruction import NO_ADDRESS, Site
 from wavefence.report.patterns import group_id
+from wavefence.report.register_names import message_with_symbols
 from wavefence.results import Finding, Place, Race, RaceSide, Step, Unchecked
 
 _MAX_EDITS: Final = 8  # that are spelled out for one finding
@@ -68,7 +69,8 @@ def _describe_race(witness: internal.RaceWitness, program: Program) -> Race:
 def describe(found: internal.Finding, function: Function, program: Program) -> Finding:
     site = found.site
     place = place_of(site, program)
-    finding = Finding(found.rule.name, found.severity, function.name, found.message, place)
+    message = message_with_symbols(found, function, program)
+    finding = Finding(found.rule.name, found.severity, function.name, message, place)
     finding.count = found.count
     finding.risk, finding.cycles, finding.group = found.effective_risk(), found.cycles, group_id(found)
     finding.cause = place if found.cause is None else place_of(found.cause, program)

@@ -105,6 +105,7 @@ def _solved(function: Function, flat_is_global: bool, waivers: Waivers) -> tuple
     reporter = Reporter(flow, tracer, waivers)
     for violation in flow.solve():
         reporter.add(violation)
+    reporter.explain_stricter_repairs()
     return flow, reporter.findings
 
 

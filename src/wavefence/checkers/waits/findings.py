@@ -9,7 +9,7 @@ from wavefence.checkers.waits.events import Event
 from wavefence.checkers.waits.flow import Violation, WaitFlow
 from wavefence.checkers.waits.repairs import WaitRepairs
 from wavefence.checkers.waits.state import RequiredWait, vccz_refresh
-from wavefence.checkers.waits.trace import NearestBefore, Trace, Tracer
+from wavefence.checkers.waits.trace import NearestBefore, PassedWait, Trace, Tracer
 from wavefence.ir.edit import INSERT_BEFORE, Edit
 from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
@@ -18,7 +18,7 @@ from wavefence.isa.registers import PHYSICAL_UNITS, VCC, registers_in
 from wavefence.isa.wait_fields import no_wait, tighten
 
 _UNITS: Final = {kinds.SMEM: "scalar ", kinds.DS: "LDS "}
-_ACTIONS: Final = {kinds.ATOMIC: "atomic", kinds.LOADS: "load", kinds.STORES: "store"}
+_ACTIONS: Final = {kinds.LOADS: "load", kinds.STORES: "store"}
 _DRAIN_MESSAGES: Final = {
     rules.RETURN: "the function returns",
     rules.GS_DONE: "GS_DONE is sent",
@@ -36,7 +36,10 @@ def noun_for(event: Event, instruction: Instruction) -> str:
     """What people call the operation that this instruction issued."""
     if event not in (events.VMEM, events.SMEM, events.LDS):
         return event.noun
-    return _first_word(_UNITS, instruction.kind) + (_first_word(_ACTIONS, instruction.kind) or "operation")
+    kind = instruction.kind
+    # LLVM marks a plain ds_write as an atomic with no result.
+    is_atomic = kind & kinds.ATOMIC and kind & kinds.LOADS and kind & kinds.STORES
+    return _first_word(_UNITS, kind) + ("atomic" if is_atomic else _first_word(_ACTIONS, kind) or "operation")
 
 
 def _first_word(words: dict[int, str], kind: int) -> str:
@@ -64,8 +67,21 @@ def _producer_remark(need: RequiredWait, trace: Trace, event: Event) -> str:
         return "issued here; these return in any order"
     if need.drain is not None or not trace.younger:
         return "issued here"
-    noun = event.noun if event is events.VMEM else "operation"
+    # Before gfx10 stores count too.
+    are_loads = event is events.VMEM and not trace.kinds & kinds.STORES
+    noun = event.noun if are_loads else "operation"
     return f"issued here; {trace.younger} younger {noun}{' follows' if trace.younger == 1 else 's follow'}"
+
+
+def _wait_remark(wait: PassedWait, younger: int, in_order: bool) -> str:
+    """A count must be read against the younger operations that come before the wait."""
+    _, count, later = wait
+    remark = f"lets {count} stay in flight"
+    if not later or not in_order:
+        return remark
+    if later == younger:
+        return remark + f", and comes before {'the younger one' if younger == 1 else 'all the younger ones'}"
+    return remark + f", and comes after only {younger - later} of the younger ones"
 
 
 class WaitFinding(Finding):
@@ -100,6 +116,17 @@ class Reporter:
             )
         else:
             self._add_needs(violation)
+
+    def explain_stricter_repairs(self) -> None:
+        """One edit mends all the places of a finding, so its count may be below that of the first."""
+        for finding in self.findings:
+            if isinstance(finding, WaitFinding) and finding.steps:
+                first = min([need.count for site, need in finding.awaited if site is finding.site])
+                least = min([need.count for _, need in finding.awaited])
+                if least < first:
+                    name = counters.counter_name(finding.awaited[0][1].counter, self._flow.function.target)
+                    site, remark = finding.steps[-1]
+                    finding.steps[-1] = (site, f"{remark}; a later use needs {name}({least})")
 
     def _add_insertion(self, violation: Violation, rule: Rule, message: str, remedy: Instruction) -> Finding:
         finding = Finding(rule, ERROR, violation.site, message)
@@ -245,7 +272,10 @@ class Reporter:
                 finding, producer, _producer_remark(need, trace, event) if event else "may leave stores"
             )
             if trace.last_wait is not None:
-                finding.steps.append((trace.last_wait[0], f"lets {trace.last_wait[1]} stay in flight"))
+                in_order = event is not None and event.in_order and need.drain is None
+                finding.steps.append(
+                    (trace.last_wait[0], _wait_remark(trace.last_wait, trace.younger, in_order))
+                )
         return finding
 
 

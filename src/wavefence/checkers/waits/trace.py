@@ -23,6 +23,14 @@ _BUDGET: Final = 10_000  # blocks that the searches backwards may enter, besides
 _NO_UNITS: Final = 0
 
 
+# A wait on a path, its count, and how many of the younger operations come after it.
+PassedWait = tuple[Site, int, int]
+
+
+def _followed_by(wait: PassedWait | None, younger: int) -> PassedWait | None:
+    return None if wait is None else (wait[0], wait[1], wait[2] + younger)
+
+
 class Trace:
     """The end of a path, read backwards from the instruction that lacks a wait."""
 
@@ -33,7 +41,8 @@ class Trace:
         self.ordered: int = later.ordered if later else 0  # those of them that finish in order
         # How many more of those the waits on the way would let stay in flight.
         self.slack: int = later.slack if later else NO_WAIT
-        self.last_wait: tuple[Site, int] | None = later.last_wait if later else None
+        self.kinds: int = later.kinds if later else 0  # of the younger operations
+        self.last_wait: PassedWait | None = later.last_wait if later else None
         self.barriers: tuple[int, ...] = later.barriers if later else ()  # those waited at on the way
         self.forwarded: int = later.forwarded if later else 0  # VGPRs that other ALU pipelines use later
         self.producer: Site | None = None
@@ -97,6 +106,7 @@ class _BackwardSearch(PathSearch[Trace]):
                         trace.producer, trace.event = site, issue.event
                         return True
                     trace.younger += 1
+                    trace.kinds |= effect.kind
                     trace.issued |= issue.units
                     if self._counts_in_order and issue.event.in_order:
                         trace.ordered += 1
@@ -106,7 +116,7 @@ class _BackwardSearch(PathSearch[Trace]):
             count = NO_WAIT if effect.counts is None else effect.counts[need.counter]
             if count != NO_WAIT:
                 trace.slack = min(trace.slack, count)
-                trace.last_wait = trace.last_wait or (site, count)
+                trace.last_wait = trace.last_wait or (site, count, trace.younger)
             if trace.slack <= 0 or (self._units and trace.forwarded & self._units == self._units):
                 return False
         return True
@@ -141,7 +151,8 @@ class _ForwardPath:
         self.length: int = before.length + 1 if before else 1
         self.younger = younger
         self.ordered = ordered
-        self.last_wait: tuple[Site, int] | None = None
+        self.kinds = 0
+        self.last_wait: PassedWait | None = None
         self._start_of: list[Block] = []  # a path that begins with this one
 
     def path_into(self, block: Block) -> list[Block]:
@@ -211,7 +222,8 @@ class _ForwardSearch:
                     onward = _ForwardPath(
                         block, way, way.younger + through.younger, way.ordered + through.ordered
                     )
-                    onward.last_wait = through.last_wait or way.last_wait
+                    onward.last_wait = through.last_wait or _followed_by(way.last_wait, through.younger)
+                    onward.kinds = way.kinds | through.kinds
                     best[block] = onward
                     heappush(queue, (onward.younger, onward.length, len(ways)))
                     ways.append(onward)
@@ -231,8 +243,11 @@ class _ForwardSearch:
             source, start = sources[way.source], best[way.source]
             if _outlasts(source.ordered + way.ordered - start.ordered, last):
                 last.producer, last.event = source.producer, source.event
-                last.younger += source.younger + way.younger - start.younger
-                last.last_wait = last.last_wait or way.last_wait or source.last_wait
+                between = way.younger - start.younger
+                earlier = way.last_wait or _followed_by(source.last_wait, between)
+                last.last_wait = last.last_wait or _followed_by(earlier, last.younger)
+                last.younger += source.younger + between
+                last.kinds |= source.kinds | way.kinds
                 last.whole_path = way.path_into(block)
                 return last
         return None
