@@ -10,7 +10,7 @@ GPUS = [
     "gfx1010", "gfx1030", "gfx1100", "gfx1201", "gfx1250",
 ]  # fmt: skip
 FIRST_LINE = 4  # of the body
-OTHER_RULES = ["wait-*", "hazard-*", "lds-*", "clause-*", "order-*"]
+OTHER_RULES = ["wait-*", "hazard-*", "lds-*", "clause-*", "order-*", "race-*", "barrier-*"]
 
 
 def kernel(gpu, body, metadata=None, end="s_endpgm", **settings):

@@ -26,6 +26,8 @@ def cases(gpu):
     yield "warning", "metadata", *[kernel(gpu, "s_nop 0", {}, kernarg_size=size) for size in (8, 64)]
     yield "error", "end", kernel(gpu, "v_nop", end=""), kernel(gpu, "v_nop")
     yield "error", "undefined", kernel(gpu, branch.format(9)), kernel(gpu, branch.format(1))
+    write = "s_mov_b32 m0, -1 | v_mov_b32 v1, 64 | ds_write_b32 v1, v0 offset:4"
+    yield "warning", "lds-size", *[kernel(gpu, write, group_segment_fixed_size=size) for size in (68, 72)]
     if target.generation < 10:
         yield "error", "sgpr-count", kernel(gpu, "s_mov_b32 s40, 0"), kernel(gpu, "s_mov_b32 s31, 0")
     if target.has("gfx90a-insts"):
@@ -167,6 +169,27 @@ def test_metadata_that_disagrees_shows_its_line(metadata, severity):
 )
 def test_endings(body, expected):
     assert verdicts(kernel("gfx1030", body, end="")) == expected
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "is_faulty"),
+    [
+        (1024, "by_value", False),
+        (1020, "by_value", True),
+        (0, "by_value", False),
+        (1020, "dynamic_shared_pointer", False),
+        (1020, "hidden_dynamic_lds_size", False),
+    ],
+)
+def test_the_last_wave_must_fit_in_lds_unless_the_launch_sizes_it(size, kind, is_faulty):
+    def sized(size):
+        metadata = {"group_segment_fixed_size": size, "reqd_workgroup_size": "[256, 1, 1]"}
+        metadata["args"] = f"[{{.offset: 0, .size: 4, .value_kind: {kind}}}]"
+        body = "v_lshlrev_b32 v1, 2, v0 | ds_write_b32 v1, v0"
+        return kernel("gfx942", body, metadata, group_segment_fixed_size=size)
+
+    assert verdicts(sized(size)) == [("warning", "lds-size")] * is_faulty
+    assert fixed(sized(size), strict=True) == sized(1024 if is_faulty else size)
 
 
 def test_fix_changes_just_the_numbers():

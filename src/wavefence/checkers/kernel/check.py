@@ -5,6 +5,7 @@ from wavefence.checkers.kernel.agreement import Agreement
 from wavefence.checkers.kernel.allocation import Allocation
 from wavefence.checkers.kernel.arguments import Arguments
 from wavefence.checkers.kernel.ending import check_ending
+from wavefence.checkers.kernel.lds_size import check_lds_size
 from wavefence.checkers.kernel.rules import is_checked
 from wavefence.checkers.kernel.scratch import check_scratch, tests_for_scratch
 from wavefence.checkers.kernel.undefined import check_undefined
@@ -31,6 +32,7 @@ def check_kernel(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Find
         return findings
     edges = successor_indexes(function)
     order = post_order(0, edges)[::-1]
+    findings += check_lds_size(function, descriptor, waivers)
     findings += Arguments(function, descriptor, edges, order).findings(waivers)
     scratch = check_scratch(function, descriptor, usage, edges, order, waivers)
     findings += scratch

@@ -39,6 +39,12 @@ SGPR_COUNT: Final = Rule(
     "A kernel's SGPRs fit in its allocation, together with VCC, the XNACK mask and flat scratch.",
     _OUT_OF_RANGE,
 )
+LDS_SIZE: Final = Rule(
+    "kernel-lds-size",
+    is_checked,
+    "A kernel accesses no LDS beyond the size that it declares, unless its launch adds more.",
+    _OUT_OF_RANGE,
+)
 KERNARG_SIZE: Final = Rule(
     "kernel-kernarg-size",
     is_checked,
@@ -70,4 +76,14 @@ UNDEFINED: Final = Rule(
     "LLVM's AMDGPUUsage, \"Initial Kernel Execution State\"; AMD's ISA manuals, on wave initialization",
 )
 
-RULES: Final = [VGPR_COUNT, ACCUM_OFFSET, SGPR_COUNT, KERNARG_SIZE, SCRATCH, METADATA, END, UNDEFINED]
+RULES: Final = [
+    VGPR_COUNT,
+    ACCUM_OFFSET,
+    SGPR_COUNT,
+    LDS_SIZE,
+    KERNARG_SIZE,
+    SCRATCH,
+    METADATA,
+    END,
+    UNDEFINED,
+]
