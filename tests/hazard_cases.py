@@ -72,6 +72,7 @@ DPP = "v_mov_b32_dpp v2, v1 row_shr:1 row_mask:0xf bank_mask:0xf"
 CMPX = "v_cmpx_eq_u32_e64 s[8:9], v0, v0"
 SET_MODE = "s_setreg_b32 hwreg(1, 0, 4), s0"
 MOVE = "v_mov_b32 v90, v91"
+STORE_FROM_LDS = "buffer_store_lds_dword s[0:3], s4 lds"
 WAVE64 = "gfx1100,+wavefrontsize64"
 
 GCN = [
@@ -101,6 +102,7 @@ GCN = [
     Case("m0", "gfx900", "s_mov_b32 m0, s0", "ds_read_addtid_b32 v0"),
     Case("m0", "gfx900", "s_mov_b32 m0, s0", "v_interp_p1_f32 v0, v1, attr0.x"),
     Case("m0-lds-dma", "gfx942", "s_mov_b32 m0, s0", "global_load_lds_dword v[0:1], off", severity="warning"),
+    Case("m0-lds-dma", "gfx900", "s_mov_b32 m0, s0", STORE_FROM_LDS, severity="warning"),
     Case("wide-store", "gfx700", "flat_store_dwordx3 v[0:1], v[4:6]", "v_mov_b32 v6, 0", 1),
     Case("wide-store", "gfx900", "global_store_dwordx4 v[0:1], v[4:7], off", "v_mov_b32 v6, 0", 1),
     Case("wide-store", "gfx942", "buffer_store_dwordx4 v[4:7], off, s[0:3], 0", "v_mov_b32 v6, 0", 2),
@@ -109,7 +111,11 @@ GCN = [
 
 SCALAR_LOAD = "s_load_dword s4, s[0:1], 0"
 GLOBAL_LOAD = "global_load_dword v4, v[0:1], off"
+SCALAR_ATOMIC = "s_atomic_add s6, s[2:3], 0"
 REPLAY = [
+    Case("replay-smem", "gfx900,+xnack", SCALAR_ATOMIC, SCALAR_LOAD),
+    Case("replay-smem", "gfx942", "s_store_dword s7, s[0:1], 0", SCALAR_ATOMIC, severity="warning"),
+    Case("replay-vmem", "gfx942,+xnack", GLOBAL_LOAD, "global_load_short_d16 v0, v[2:3], off"),
     Case("replay-smem", "gfx900,+xnack", SCALAR_LOAD, "s_store_dword s6, s[2:3], 0", severity="warning"),
     Case(
         "replay-vmem",
@@ -232,6 +238,8 @@ GFX940 = [
     ),
     Case("readlane-vgpr", "gfx942", "v_mov_b32 v0, 0", LANE),
     Case("lane-exec", "gfx942", CMPX, "v_writelane_b32 v1, s0, 0", 4),
+    Case("lane-exec", "gfx942", f"{CMPX} | s_mov_b64 exec, -1", LANE, 3, severity="note"),
+    Case("lane-exec", "gfx942", f"{CMPX} | s_mov_b32 exec_lo, -1", LANE, 3),
     Case("permlane-swap", "gfx950", "v_mov_b32 v1, 0", SWAP, 2),
     Case("permlane-swap", "gfx950", CMPX, SWAP, 4),
     Case("shift64", "gfx90a", "s_nop 0", "v_lshlrev_b64 v[0:1], v7, v[2:3]", 1, "v_mov_b32 v8, 0", "warning"),

@@ -93,6 +93,19 @@ def test_one_note_stands_for_an_idiom():
     assert (finding.severity, finding.count) == ("note", 3)
 
 
+@pytest.mark.parametrize(
+    ("second", "detail"),
+    [
+        ("global_load_short_d16 v1, v[2:3], off", "(this run both reads and writes v1"),
+        ("global_store_dword v[2:3], v5, off", "(this store follows a load of v4; "),
+    ],
+)
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx942,+xnack"])
+def test_a_soft_clause_s_finding_names_the_register(gpu, second, detail):
+    (finding,) = findings(f"{GLOBAL_LOAD} | {second}", gpu)
+    assert detail in finding.message
+
+
 def test_a_window_reaches_round_a_loop():
     (finding,) = findings(f".L: | {BUFFER_LOAD} | {LANE} | s_cbranch_scc1 .L", "gfx900")
     assert (finding.producer.line, finding.site.line) == (3, 2)
@@ -142,6 +155,7 @@ def test_the_descriptor_says_which_vgpr_is_the_last(reserved, expected):
     [
         ("gfx900", f"{LANE} | s_and_b32 s4, s4, 15 | {BUFFER_LOAD}"),
         ("gfx942,+xnack", f"{GLOBAL_LOAD} | global_load_lds_dword v[2:3], off"),
+        ("gfx942,+xnack", "global_load_short_d16 v4, v[0:1], off | global_load_short_d16_hi v5, v[0:1], off"),
         ("gfx900", f"ds_read_b32 v1, v0 | s_waitcnt lgkmcnt(0) | {DPP}"),
         ("gfx942", "v_pk_mul_f32 v[0:1], v[2:3], v[4:5] | v_mov_b32 v6, v0"),
         ("gfx1010", f"{BUFFER_LOAD} | s_waitcnt vmcnt(0) | s_mov_b32 s4, 0"),

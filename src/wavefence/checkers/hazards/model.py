@@ -240,16 +240,19 @@ class Pattern:
     """For a hazard that takes more than two instructions: an automaton that reads code backwards.
 
     `start` is given the consumer. `step` is given each earlier instruction, and whether the hazard's
-    `cleared_by` holds for it. The producer's matcher then only filters where to search.
+    `cleared_by` holds for it. The producer's matcher then only filters where to search. `conflict` is
+    given the last state and the instruction that completed the match, and finds the register units at fault.
     """
 
     def __init__(
         self,
         start: Callable[[Instruction], MatchState],
         step: Callable[[MatchState, Instruction, bool], MatchState],
+        conflict: Callable[[MatchState, Instruction], int] | None = None,
     ) -> None:
         self.start = start
         self.step = step
+        self.conflict = conflict
 
 
 class HazardViolation:
@@ -333,6 +336,7 @@ class Hazard:
         remedy: Remedy | None = None,
         ended_by_nops: int = 0,
         overrides: list[SeverityOverride] | None = None,
+        detail: Callable[[Instruction, int], str] | None = None,
         only: Callable[[Target], bool] | None = None,
         at_risk_in: Callable[[Function], int] | None = None,
         used_by: int = PASS | CHECK,
@@ -353,6 +357,7 @@ class Hazard:
         self.remedy = remedy  # None means s_nop
         self.ended_by_nops = ended_by_nops  # if not 0, so many wait states end it at any distance
         self.overrides = overrides or []  # the first that holds counts
+        self.detail = detail  # for the message, given the producer and the register units at fault
         self.only = only  # narrows the rule's GPUs
         self.at_risk_in = at_risk_in  # narrows the register units at risk in a function
         self.used_by = used_by

@@ -18,6 +18,7 @@ from wavefence.checkers.hazards.model import (
     HazardViolation,
     MatchState,
     Pattern,
+    SeverityOverride,
 )
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
 from wavefence.graph.paths import PathSearch
@@ -261,9 +262,12 @@ class _Query(PathSearch[SearchState]):
         for position in range(end - 1, -1, -1):
             site = sites[position]
             info = self._table.info(site.instruction)
-            state.match = pattern.step(state.match, site.instruction, info.clears & row.bit != 0)
+            last = state.match
+            state.match = pattern.step(last, site.instruction, info.clears & row.bit != 0)
             if state.match == MATCHED:
-                self._keep_if_worst(site, state.units, row.hazard.distance, state)
+                conflict = pattern.conflict
+                shared = state.units if conflict is None else conflict(last, site.instruction)
+                self._keep_if_worst(site, shared, row.hazard.distance, state)
                 return False
             state.ticks += info.ticks[row.clock]
             if state.match == FAILED or state.ticks >= self._search.limits[row.index]:
@@ -300,7 +304,7 @@ def _count_between(hazard: Hazard, state: SearchState) -> bool:
 def apply_overrides(
     violation: HazardViolation, producer: Instruction, consumer: Instruction, table: HazardTable
 ) -> None:
-    """Lower a violation's certainty by the first of its hazard's overrides that holds."""
+    """Lower a violation's certainty by the first of its hazard's overrides that holds, and add its detail."""
     if table.is_lenient:
         for override in violation.hazard.overrides:
             test, from_distance = override.test, override.from_distance
@@ -309,4 +313,8 @@ def apply_overrides(
             if test is None or test(producer, consumer, violation.shared, table.target):
                 violation.override = override
                 violation.certainty = override.certainty
-                return
+                break
+    detail, lowered = violation.hazard.detail, violation.override
+    if detail is not None and table.is_for_check:
+        reason = detail(producer, violation.shared) + ("" if lowered is None else f"; {lowered.reason}")
+        violation.override = SeverityOverride(violation.certainty, reason, None)

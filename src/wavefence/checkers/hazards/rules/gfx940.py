@@ -4,6 +4,7 @@ from typing import Final
 
 from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
+    CHECK,
     READS,
     RESULTS,
     SCALARS,
@@ -114,6 +115,7 @@ def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, targ
 
 
 _USES: Final = Matcher(kinds.VALU | kinds.INLINE_ASM, READS | WRITES)
+_PICKS_LANE: Final = Matcher("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_", units=EXEC.units)
 _CARRY_IN: Final = disputed("LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
 _PARTIAL_OVERRIDES: Final = [
     harmless("in a packed instruction that bit is op_sel_hi, which moves no result", _is_packed),
@@ -148,11 +150,16 @@ ROWS: Final = [
         overrides=[_CARRY_IN],
     ),
     Hazard(_READLANE, VALU_WRITES_VGPR, Matcher("V_READLANE_ V_READFIRSTLANE_", SOURCES, named="src0"), 1),
+    Hazard(_LANE_EXEC, VALU_WRITES_SGPR, _PICKS_LANE, 4, also_killed_by=SALU_WRITES_SGPR),
+    # What the row above lets pass. Tensile's integer division does this.
     Hazard(
         _LANE_EXEC,
         VALU_WRITES_SGPR,
-        Matcher("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_", units=EXEC.units),
+        _PICKS_LANE,
         4,
+        overrides=[disputed("the SALU has replaced exec since, but the manuals make no exception for that")],
+        only=all_known_rules,
+        used_by=CHECK,
     ),
     Hazard(_PERMLANE, VALU_WRITES_VGPR, Matcher(PERMLANE, SOURCES, VGPRS), 2),
     Hazard(_PERMLANE, VCMPX, Matcher(PERMLANE, units=EXEC.units), 4),

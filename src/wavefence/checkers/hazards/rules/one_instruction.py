@@ -113,7 +113,7 @@ ROWS: Final = [
     _row(
         _CONVERSION,
         _CONVERTS_IN_PLACE,
-        undecided("LLVM keeps this rule, and this GPU's manual does not have it"),
+        undecided("this GPU's manual allows it; LLVM avoids it, but for the 2xpk16 forms only after LLVM 22"),
         only=having("gfx950-insts"),
     ),
     _row(
