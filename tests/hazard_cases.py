@@ -95,6 +95,9 @@ GCN = [
     Case("setreg-setreg", "gfx700", SET_MODE, SET_MODE, 1),
     Case("setreg-setreg", "gfx803", SET_MODE, SET_MODE, 2),
     Case("setreg-rfe", "gfx803", "s_setreg_b32 hwreg(3, 0, 4), s0", "s_rfe_b64 s[2:3]"),
+    Case("setreg-rfe", "gfx900", "s_setreg_b32 hwreg(3, 0, 4), s0", "s_rfe_restore_b64 s[2:3], s4"),
+    Case("icache-inv", "gfx900", "s_icache_inv", MOVE, 16, severity="warning"),
+    Case("icache-inv", "gfx942", "s_icache_inv | s_nop 15", "s_mov_b32 s0, 0", 15, severity="warning"),
     Case("setreg-vskip", "gfx900", "s_setreg_b32 hwreg(1, 28, 1), s0", MOVE, 2, severity="warning"),
     Case("m0", "gfx803", "s_mov_b32 m0, s0", "s_sendmsg sendmsg(MSG_INTERRUPT)"),
     Case("m0", "gfx803", "s_mov_b32 m0, s0", "ds_write_b32 v0, v1 gds"),
@@ -143,6 +146,14 @@ GFX908 = [
     Case("mai-input", "gfx908", CMPX, ACC_WRITE, 4),
     Case("mai-overlap", "gfx908", TWO_PASS, OVERLAPS, 2),
     Case("mai-overlap", "gfx908", TWO_PASS, "v_mfma_f32_4x4x1f32 a[8:11], a0, v1, a[8:11]", 4),
+    Case(
+        "mai-overlap",
+        "gfx908",
+        EIGHT_PASS,
+        "v_mfma_f32_32x32x2f32 a[0:15], v0, v1, a[0:15]",
+        2,
+        severity="note",
+    ),
     Case("mai-result-read", "gfx908", TWO_PASS, ACC_READ, 4),
     Case("mai-result-read", "gfx908", EIGHT_PASS, ACC_READ, 10),
     Case("mai-result-read", "gfx908", SIXTEEN_PASS, ACC_READ, 18),
@@ -180,6 +191,7 @@ GFX90A = [
     Case("mfma-accumulator", "gfx942", XDL8, XDL_OVERLAPS, 9),
     Case("mfma-accumulator", "gfx942", SGEMM8, DGEMM4, 8),
     Case("mfma-accumulator", "gfx942", TWO_PASS, "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", 2),
+    Case("mfma-accumulator", "gfx942", SGEMM8, XDL_OVERLAPS, 8),
     Case("mfma-accumulator", "gfx950", XDL16, XDL_OVERLAPS, 18),
     Case("mfma-accumulator", "gfx950", DGEMM16, DGEMM4, 17),
     Case(
@@ -205,19 +217,22 @@ GFX90A = [
     Case("mfma-read", "gfx950", FP8, ACC_READ, 12),
     Case("mfma-read", "gfx950", FP4, ACC_READ, 8),
     Case("mfma-write", "gfx942", XDL8, ACC_WRITE, 11),
-    Case("mfma-write", "gfx950", DGEMM16, ACC_WRITE, 11),
+    Case("mfma-write", "gfx950", DGEMM16, ACC_WRITE, 19),
+    Case("mfma-write", "gfx942", DGEMM16, ACC_WRITE, 11),
     Case("mfma-write", "gfx942", XDL4, "ds_read_b32 a0, v4", 7, severity="note"),
     Case("mfma-source-write", "gfx90a", SIXTEEN_PASS, "v_accvgpr_write_b32 a33, v4", 15),
     Case("mfma-source-write", "gfx942", XDL4, "v_accvgpr_write_b32 a33, v4", 3),
     Case("dot", "gfx90a", DOT, "v_dot4_i32_i8 v5, v4, v1, v2", 3),
     Case("dot", "gfx90a", DOT, "v_dot4_u32_u8 v5, v0, v1, v4", 3),
     Case("dot", "gfx942", DOT, "v_mov_b32 v4, 0", 3),
+    Case("dot", "gfx942", DOT, "v_mfma_f32_16x16x4_f32 a[0:3], v4, v1, a[32:35]", 3),
     Case("dgemm-fma64", "gfx90a", DGEMM4, "v_fma_f64 v[8:9], v[8:9], v[8:9], v[8:9]", 2),
     Case("dgemm-between", "gfx90a", f"v_mov_b32 v4, 0 | {DGEMM4}", STORE_V4),
 ]
 
 SWAP = "v_permlane32_swap_b32 v0, v1"
 HIGH_HALF = "v_add_i16 v1, v0, v0 op_sel:[0,0,1]"
+LOW_FP8 = "v_cvt_pk_fp8_f32 v0, v1, v2"
 GFX940 = [
     Case("trans-forwarding", "gfx942", "v_rcp_f32 v1, v0", "v_add_f32 v2, v1, v1"),
     Case(
@@ -232,6 +247,8 @@ GFX940 = [
     ),
     Case("partial-write", "gfx950", HIGH_HALF, "v_add_i16 v1, v0, v0"),
     Case("partial-write", "gfx950", HIGH_HALF, "v_mov_b32 v1, v0", severity="note"),
+    Case("conversion-halves", "gfx942", LOW_FP8, f"{LOW_FP8} op_sel:[0,0,1]", severity="note"),
+    Case("partial-write", "gfx942", f"{LOW_FP8} op_sel:[0,0,1]", LOW_FP8),
     Case("sgpr-valu", "gfx942", LANE, "v_mov_b32 v1, s4", 2),
     Case(
         "sgpr-valu", "gfx942", "v_cmp_eq_u32 vcc, v0, v1", "v_cndmask_b32 v1, v2, v3, vcc", 2, severity="note"
@@ -259,6 +276,9 @@ GFX10 = [
     Case("vmem-scalar-write", "gfx1010", GLOBAL_STORE, "s_mov_b32 s4, 0", 1, NO_STORES),
     Case("vcmpx-permlane", "gfx1010", "v_cmpx_eq_u32 v0, v1", PERMLANE, 1, MOVE),
     Case("vcmpx-permlane", "gfx1200", "v_cmpx_eq_u32_e64 v0, v1", PERMLANE, 1, MOVE),
+    Case("vcmpx-permlane", "gfx1030", "v_cmpx_eq_u32 v0, v1", PERMLANE, 1, MOVE),
+    Case("vcmpx-permlane", "gfx1030", "v_cmpx_eq_u32 v0, v1 | s_mov_b32 s9, 0", PERMLANE, 1, MOVE, "note"),
+    Case("setreg-setreg", "gfx1030", SET_MODE, SET_MODE, severity="note"),
     Case("smem-valu-write", "gfx1010", "s_load_dword s0, s[4:5], 0", LANE, 1, "s_mov_b32 null, 0"),
     Case(
         "exec-read-vcmpx",
@@ -348,6 +368,8 @@ GFX11 = [
         1,
         "s_waitcnt_depctr 0xfffd",
     ),
+    Case("gws-end", "gfx1100", "ds_gws_init v0 gds | s_waitcnt lgkmcnt(0)", "s_endpgm", severity="note"),
+    Case("state-getreg", "gfx1200", "s_setprio 1", "s_getreg_b32 s0, hwreg(4, 0, 4)"),
     Case("export-priority", "gfx1150", EXPORT, MOVE, 1, "s_setprio 0 | s_nop 1"),
     Case("export-priority", "gfx1150", f"{EXPORT} | s_setprio 0", MOVE, 2),
 ]
@@ -413,10 +435,14 @@ GFX1250 = [
         "scratch-base",
         "gfx1250",
         "s_mov_b32 s103, 0",
-        "s_getreg_b32 s0, hwreg(21, 0, 4)",
+        "s_mov_b32 s0, src_flat_scratch_base_hi",
         1,
         "s_wait_alu 0xf19e",
     ),
+    Case("getreg-idle", "gfx1250", "s_mov_b32 s0, 0", "s_getreg_b32 s0, hwreg(21, 0, 4)", 1, "s_wait_alu 0"),
+    Case("xnack-state", "gfx1250", "ds_store_b32 v0, v1", "s_getreg_b32 s0, hwreg(34)", 1, "s_wait_idle"),
+    Case("setreg-mode", "gfx1250", MOVE, "s_setreg_b32 hwreg(1, 24, 1), s0", 2, severity="warning"),
+    Case("setreg-mode", "gfx1250", f"{MOVE} | s_mov_b32 s1, 0", SET_MODE, 2, "v_nop", "warning"),
     Case("setreg-mode", "gfx1250", MOVE, "s_setreg_b32 hwreg(1, 0, 1), s0", 2, "v_nop"),
     Case("state-getreg", "gfx1250", "s_setprio 1", "s_getreg_b32 s0, hwreg(4, 0, 4)"),
     Case("state-getreg", "gfx1250", "s_sethalt 0", "s_getreg_b32 s0, hwreg(2, 0, 4)"),

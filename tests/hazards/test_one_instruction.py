@@ -24,6 +24,22 @@ TWINS = [
         "gfx1250",
         "v_dual_add_f64 v[2:3], v[4:5], v[8:9] :: v_dual_mov_b32 v7, v{63/47}",
     ),
+    ("conversion-overlap", "error", "gfx1250", "v_cvt_scale_pk8_f16_fp4 v[0:3], v{0/4}, v6"),
+    ("dual-issue-overwrite", "note", "gfx1201", "v_dual_mov_b32 v{1/3}, v4 :: v_dual_mov_b32 v2, v1"),
+    (
+        "dual-issue-overwrite",
+        "warning",
+        "gfx1250",
+        "v_dual_add_f64 v[2:3], v[4:5], v[8:9] :: v_dual_mov_b32 v7, v{3/11}",
+    ),
+    ("replay-own-address", "note", "gfx90a:xnack+", "s_load_dwordx2 s[{0:1/2:3}], s[0:1], 0"),
+    ("replay-own-address", "note", "gfx900:xnack+", "s_load_dword{x2 s[0:1]/ s0}, s[0:1], 0"),
+    (
+        "ordered-count-overlap",
+        "note",
+        "gfx1100",
+        "ds_ordered_count v{0/1}, v0 gds\ns_waitcnt lgkmcnt(0)\ns_nop 0",
+    ),
 ]
 
 
@@ -36,7 +52,7 @@ def kernel(target, line, is_faulty=True):
 
 
 def found(text, **options):
-    report = wavefence.check(text, **options)
+    report = wavefence.check(text, ignore=["kernel-undefined"], **options)
     assert not report.unchecked
     return [(each.line, each.rule, each.severity) for each in report.findings]
 
@@ -49,7 +65,7 @@ def test_twins(rule, severity, target, line):
 
 
 def test_the_last_vgpr_is_that_of_the_granule():
-    text = kernel(*TWINS[-1][2:]).replace("next_free_vgpr 64", "next_free_vgpr 60")
+    text = kernel(*TWINS[5][2:]).replace("next_free_vgpr 64", "next_free_vgpr 60")
     assert found(text) == [(3, "kernel-vgpr-count", "note"), (3, "hazard-dual-issue-last-vgpr", "warning")]
 
 

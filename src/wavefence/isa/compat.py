@@ -30,6 +30,7 @@ LLVM22_QUIRKS: Final = {
     "llvm22-wide-store-offset": "an SGPR offset lifts the wide store hazard (llvm#197267)",
     "llvm22-clause-overshoot": "an s_nop among its members can take a clause past its length limit",
     "llvm22-hazard-table": "hazards are those that LLVM 22 knows, with only the remedies that it accepts",
+    "llvm22-generic-targets": "a generic target has only its own rules, not those of every GPU that runs it",
     "llvm22-first-path": "the hazard search visits each block once, so it can miss the shorter path",
     "llvm22-flag-operands": "src_vccz, src_execz and src_scc are not reads of VCC, EXEC and SCC",
     "llvm22-ttmp-is-s0": "gfx12's SGPR hazards take every ttmp register for s0",

@@ -18,6 +18,21 @@ _GENERATIONS: Final = {
 }  # fmt: skip
 _WAVE_SIZES: Final = ("wavefrontsize16", "wavefrontsize32", "wavefrontsize64")
 
+# The GPUs that run a generic target's code, as AMDGPUUsage lists them under "AMDGPU Generic Processors".
+_MEMBERS: Final = {
+    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
+    "gfx9-4-generic": "gfx942 gfx950",
+    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
+    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx12-generic": "gfx1200 gfx1201",
+}
+
+
+def _restricts_code(feature: str) -> bool:
+    """Whether code must allow for a feature, rather than being free to use it."""
+    return feature.endswith(("-bug", "-hazard")) or feature == "point-sample-accel"
+
 
 def is_feature(name: str) -> bool:
     return name in _IMPLIED or name in compat.NEWER_FEATURES
@@ -76,9 +91,17 @@ class Target:
         major, minor, stepping = row[1].split(".")
         self.version = (int(major), int(minor), int(stepping))
         requests = [request for request in mattr.lower().replace(" ", "").split(",") if request]
-        self.features = frozenset(_resolve_features(row[3].split(), requests, llvm_version))
+        features = _resolve_features(row[3].split(), requests, llvm_version)
+        # Code for this target must keep the rules of each of these.
+        self.members: list[Target] = [self]
+        if "llvm22-generic-targets" not in features:
+            for name in _MEMBERS.get(self.gpu, "").split():
+                member = get_target(name, mattr, triple, llvm_version)
+                self.members.append(member)
+                features.update([feature for feature in member.features if _restricts_code(feature)])
+        self.features: frozenset[str] = frozenset(features)
         generations = [number for name, number in _GENERATIONS.items() if name in self.features]
-        self.generation = max(generations, default=7 if self.os == "amdhsa" else 6)
+        self.generation: int = max(generations, default=7 if self.os == "amdhsa" else 6)
         self.wave32 = self.generation >= 10 and "wavefrontsize64" not in self.features
         self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
         # Code that does not say otherwise must also run with page fault replay on.

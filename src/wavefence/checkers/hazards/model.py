@@ -363,8 +363,14 @@ class Hazard:
         self.used_by = used_by
 
     def needed_between(self, producer: Instruction, consumer: Instruction, target: Target) -> int:
+        """For a generic target, the most that any of its GPUs needs."""
         distance_for = self.distance_for
-        return self.distance if distance_for is None else distance_for(producer, consumer, target)
+        if distance_for is None:
+            return self.distance
+        needed = 0
+        for member in target.members:
+            needed = max(needed, distance_for(producer, consumer, member))
+        return needed
 
     def applies(self, target: Target) -> bool:
         only = self.only

@@ -272,7 +272,7 @@ class HazardTable:
         window = producer.window
         if window is None or self.target.has("llvm22-first-path"):
             return hazard.distance  # LLVM's search can apply one producer's distance to another
-        return min(window(code, self.target), hazard.distance)
+        return min(max([window(code, member) for member in self.target.members]), hazard.distance)
 
     def operand_class(self, endpoints: list[RuleEndpoint]) -> OperandClass:
         masks = _board_masks(endpoints)

@@ -42,16 +42,12 @@ def _recent_producers(table: HazardTable, row: HazardRow, block: Block, position
 
 def _measure(window: OpenWindow, row: HazardRow, consumers: list[HazardInfo], table: HazardTable) -> None:
     """Where the distance depends on the pair, go by the consumers that the function has."""
-    producer, condition, distance_for = (
-        window.producer.instruction,
-        row.hazard.condition,
-        row.hazard.distance_for,
-    )
+    producer, condition = window.producer.instruction, row.hazard.condition
     met = [each.instruction for each in consumers if each.units(row.consumer) & window.units]
     met = [each for each in met if condition is None or condition(producer, each)]
     window.has_consumer = bool(met)
-    if distance_for is not None and met:
-        window.length = max([distance_for(producer, each, table.target) for each in met])
+    if met:
+        window.length = max([row.hazard.needed_between(producer, each, table.target) for each in met])
 
 
 def open_windows(function: Function, block: Block, position: int) -> list[OpenWindow]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     SCALARS,
     VGPRS,
@@ -47,6 +48,13 @@ VCMPX: Final = Matcher(
 # Hardware registers, by their number in s_getreg and s_setreg.
 HW_MODE: Final = 1
 
+SETREG_TWICE: Final = Rule(
+    "hazard-setreg-setreg",
+    lambda target: target.generation <= 10,
+    "s_setreg needs 2 wait states (1 on gfx6, gfx7 and gfx10) after another to the same hardware register.",
+    "AMD's Vega and CDNA ISA manuals, 4.5; the RDNA1 and RDNA2 manuals, 5.8",
+)
+
 
 def lacks_interlocks(target: Target) -> bool:
     return not target.has("no-data-dep-hazard")
@@ -58,6 +66,10 @@ def having(feature: str) -> Callable[[Target], bool]:
 
 def hardware_register(instruction: Instruction) -> int:
     return instruction.operand("simm16").value & 63
+
+
+def same_hardware_register(producer: Instruction, consumer: Instruction) -> bool:
+    return hardware_register(producer) == hardware_register(consumer)
 
 
 def accessing(opcodes: OpcodePredicate, *numbers: int) -> Matcher:

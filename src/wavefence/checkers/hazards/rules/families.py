@@ -21,7 +21,10 @@ _FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
     "lane_masks": lambda target: target.generation == 11,
     "exports": lambda target: target.has("required-export-priority"),
     "gfx1250": lambda target: target.has("gfx1250-insts"),
-    "one_instruction": lambda target: target.generation >= 11 or target.has("gfx950-insts"),
+    "wave_state": lambda target: target.generation >= 10,
+    "one_instruction": lambda target: (
+        target.generation >= 11 or target.has("gfx950-insts") or target.has("xnack")
+    ),
 }
 
 
@@ -30,8 +33,13 @@ def _rows_of(family: str) -> list[Hazard]:
 
 
 def hazards_of(target: Target) -> list[Hazard]:
-    families = [family for family, is_needed in _FAMILIES.items() if is_needed(target)]
-    return [row for family in families for row in _rows_of(family) if row.applies(target)]
+    """A generic target has the rows of every GPU that it runs on."""
+    rows: list[Hazard] = []
+    for family, is_needed in _FAMILIES.items():
+        members = [member for member in target.members if is_needed(member)]
+        if members:
+            rows += [row for row in _rows_of(family) if any(row.applies(member) for member in members)]
+    return rows
 
 
 def all_hazards() -> list[Hazard]:

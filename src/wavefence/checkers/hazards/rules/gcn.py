@@ -6,7 +6,10 @@ from typing import Final
 from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     CHECK,
+    FAILED,
     IMPLICIT_WRITES,
+    MATCHED,
+    NO_CODE,
     READS,
     RESULTS,
     SCALARS,
@@ -14,8 +17,12 @@ from wavefence.checkers.hazards.model import (
     VECTORS,
     VGPRS,
     WRITES,
+    Editor,
     Hazard,
+    HazardViolation,
     Matcher,
+    MatchState,
+    Pattern,
     all_known_rules,
     anything,
     disputed,
@@ -30,14 +37,16 @@ from wavefence.checkers.hazards.rules.common import (
     SALU,
     SALU_WRITES_SGPR,
     SETREG,
+    SETREG_TWICE,
     VALU,
     VALU_WRITES_SGPR,
     accessing,
     hardware_register,
     having,
     lacks_interlocks,
+    same_hardware_register,
 )
-from wavefence.ir.instruction import Instruction
+from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import REGISTER
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
@@ -48,6 +57,7 @@ _MANUAL: Final = "AMD's Vega and CDNA ISA manuals, 4.5"
 _LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 _HW_TRAPSTS: Final = 3
 _VSKIP_BIT: Final = 28
+_BUFFERED_WORDS: Final = 16  # that a wave has fetched ahead
 _INPUTS: Final = READS | IMPLICIT_WRITES  # an implicit write stands for a partly written tuple
 _LDS_DIRECT: Final = registers.named("lds_direct").units
 
@@ -100,10 +110,6 @@ _GETREG: Final = _rule(
     "hazard-setreg-getreg",
     "s_getreg needs 2 wait states after s_setreg or s_setvskip writes the same hardware register.",
 )
-_SETREG: Final = _rule(
-    "hazard-setreg-setreg",
-    "s_setreg needs 2 wait states (1 before gfx8) after another to the same hardware register.",
-)
 _RFE: Final = Rule(
     "hazard-setreg-rfe", _generations(8), "s_rfe needs 1 wait state after s_setreg writes TRAPSTS.", _MANUAL
 )
@@ -131,15 +137,17 @@ _STORE_DATA: Final = Rule(
     "gfx950 after 2, or 1 with an SGPR offset.",
     _MANUAL + "; llvm#197267",
 )
+_ICACHE: Final = Rule(
+    "hazard-icache-inv",
+    _generations(9),
+    "A jump or 16 separate s_nops must follow s_icache_inv, to empty the instruction buffer.",
+    "AMD's Vega and CDNA ISA manuals, S_ICACHE_INV",
+)
 
 
 def _is_buffer_load(code: Opcode) -> bool:
     base = code.positions.get("sbase", -1)
     return code.kind & kinds.SMEM != 0 and base >= 0 and code.slots[base].bits == 128
-
-
-def _same_hardware_register(producer: Instruction, consumer: Instruction) -> bool:
-    return hardware_register(producer) == hardware_register(consumer)
 
 
 def _writes_vskip(instruction: Instruction, target: Target) -> bool:
@@ -177,6 +185,31 @@ def _has_sgpr_offset(instruction: Instruction, target: Target) -> bool:
 
 def _has_hazard_despite_offset(target: Target) -> bool:
     return target.has("gfx940-insts") and not target.has("llvm22-wide-store-offset")
+
+
+def _needs_fresh_fetch(code: Opcode) -> bool:
+    is_jump = code.kind & (kinds.BRANCH | kinds.CALL | kinds.RETURN | kinds.TERMINATOR) != 0
+    return not is_jump and not code.kind & (NO_CODE | kinds.INLINE_ASM) and code.name != "S_NOP"
+
+
+def _count_nops(match: MatchState, instruction: Instruction, clears: bool) -> MatchState:
+    """The match state is how many s_nops have been passed."""
+    name = instruction.opcode.name
+    if name == "S_ICACHE_INV":
+        return MATCHED
+    if instruction.kind & NO_CODE:
+        return match
+    return (match[0] + 1,) if name == "S_NOP" and match[0] + 1 < _BUFFERED_WORDS else FAILED
+
+
+def _drain_instruction_buffer(editor: Editor, violation: HazardViolation) -> None:
+    present = 0
+    while (
+        present < editor.position
+        and editor.sites[editor.position - present - 1].instruction.opcode.name == "S_NOP"
+    ):
+        present += 1
+    editor.before([build("S_NOP", 0)] * (_BUFFERED_WORDS - present))
 
 
 def _reads(name: str) -> Matcher:
@@ -268,15 +301,36 @@ ROWS: Final = [
         1,
         only=all_known_rules,
     ),
-    Hazard(_GETREG, _SETS_REGISTER, Matcher(GETREG), 2, condition=_same_hardware_register),
+    Hazard(_GETREG, _SETS_REGISTER, Matcher(GETREG), 2, condition=same_hardware_register),
     Hazard(_GETREG, Matcher("S_SETVSKIP"), accessing(GETREG, HW_MODE), 2, only=all_known_rules),
     Hazard(
-        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 1, condition=_same_hardware_register, only=_generations(6, 7)
+        SETREG_TWICE,
+        _SETS_REGISTER,
+        _SETS_REGISTER,
+        1,
+        condition=same_hardware_register,
+        only=_generations(6, 7),
     ),
     Hazard(
-        _SETREG, _SETS_REGISTER, _SETS_REGISTER, 2, condition=_same_hardware_register, only=_generations(8)
+        SETREG_TWICE,
+        _SETS_REGISTER,
+        _SETS_REGISTER,
+        2,
+        condition=same_hardware_register,
+        only=_generations(8),
     ),
     Hazard(_RFE, accessing(SETREG, _HW_TRAPSTS), Matcher("S_RFE_B64"), 1),
+    Hazard(_RFE, accessing(SETREG, _HW_TRAPSTS), Matcher("S_RFE_RESTORE_B64"), 1, only=all_known_rules),
+    Hazard(
+        _ICACHE,
+        Matcher("S_ICACHE_INV"),
+        Matcher(_needs_fresh_fetch),
+        4 * _BUFFERED_WORDS,  # only bounds the search: the pattern counts instructions, not wait states
+        pattern=Pattern(lambda consumer: (0,), _count_nops),
+        remedy=_drain_instruction_buffer,
+        overrides=[undecided("it matters only if the code that follows has been rewritten")],
+        only=all_known_rules,
+    ),
     Hazard(
         _VSKIP,
         Matcher(SETREG, when=_writes_vskip),

@@ -41,6 +41,12 @@ from wavefence.isa.target import Target
 
 _SOURCES: Final = "LLVM's GCNHazardRecognizer.cpp; Mesa's ACO, aco_insert_NOPs.cpp"
 
+
+def _only_manual_has_permlane(target: Target) -> bool:
+    """LLVM and ACO take the erratum to be mended in gfx10.3, but RDNA2's manual still has it."""
+    return target.generation == 10 and target.has("gfx10-3-insts") and all_known_rules(target)
+
+
 _VMEM_SGPR: Final = Rule(
     "hazard-vmem-scalar-write",
     having("vmem-to-scalar-write-hazard"),
@@ -50,9 +56,9 @@ _VMEM_SGPR: Final = Rule(
 )
 _PERMLANE: Final = Rule(
     "hazard-vcmpx-permlane",
-    having("vcmpx-permlane-hazard"),
+    lambda target: target.has("vcmpx-permlane-hazard") or _only_manual_has_permlane(target),
     "A VALU instruction must run between v_cmpx and v_permlane; on gfx10 v_nop does not count.",
-    _SOURCES,
+    'AMD\'s RDNA and CDNA5 ISA manuals, "PERMLANE Specific Rules"; ' + _SOURCES,
 )
 _SMEM_SGPR: Final = Rule(
     "hazard-smem-valu-write",
@@ -159,6 +165,7 @@ def _is_valu_or_wait(instruction: Instruction, target: Target) -> bool:
     return is_wait or instruction.kind & kinds.VALU != 0
 
 
+_PERMUTES: Final = Matcher(PERMLANE, units=EXEC.units)
 _SCALAR_WRITES: Final = Matcher(kinds.SALU | kinds.SMEM, RESULTS)
 
 ROWS: Final = [
@@ -176,10 +183,24 @@ ROWS: Final = [
     Hazard(
         _PERMLANE,
         VCMPX,
-        Matcher(PERMLANE, units=EXEC.units),
+        _PERMUTES,
         cleared_by=_is_working_valu,
         also_cleared_by=lambda instruction, target: target.generation > 10 and is_v_nop(instruction.opcode),
         remedy=_copy_source_to_itself,
+        only=having("vcmpx-permlane-hazard"),
+    ),
+    Hazard(_PERMLANE, VCMPX, _PERMUTES, 1, remedy=_copy_source_to_itself, only=_only_manual_has_permlane),
+    Hazard(
+        _PERMLANE,
+        VCMPX,
+        _PERMUTES,
+        cleared_by=_is_working_valu,
+        remedy=_copy_source_to_itself,
+        overrides=[
+            disputed("the manual forbids only the very next place, and compilers keep no such rule here")
+        ],
+        only=_only_manual_has_permlane,
+        used_by=CHECK,
     ),
     Hazard(
         _SMEM_SGPR,

@@ -45,7 +45,7 @@ from wavefence.checkers.hazards.rules.common import (
     v_nops,
     wait_for,
 )
-from wavefence.ir.instruction import Instruction
+from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
 from wavefence.isa.registers import EXEC, VGPR
@@ -95,6 +95,12 @@ _DUAL: Final = Rule(
     "A dual-issue instruction needs va_vdst(0) to read a fresh VGPR if the same source of its other half is "
     "a VGPR of the same parity.",
     "llvm#220348; ROCm/aotriton#183",
+)
+_GWS_END: Final = Rule(
+    "hazard-gws-end",
+    lambda target: target.generation == 11,
+    "An instruction must lie between the wait for a GWS or ordered-count instruction and s_endpgm.",
+    "AMD's RDNA3 ISA manual, 13.4.1",
 )
 
 
@@ -287,6 +293,16 @@ ROWS: Final = [
         )
         for group, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
     ],
+    Hazard(
+        _GWS_END,
+        Matcher(lambda code: code.kind & kinds.GWS != 0 or code.name == "DS_ORDERED_COUNT"),
+        Matcher("S_ENDPGM"),
+        2,  # the wait itself is the first
+        remedy=lambda editor, violation: editor.before([build("S_NOP", 0)] * violation.missing),
+        overrides=[disputed("LLVM adds none")],
+        only=all_known_rules,
+        used_by=CHECK,
+    ),
     _dual_row(kind(kinds.DPP), undecided(_MAY_NOT_WAIT), PASS | CHECK),
     _dual_row(kind(kinds.VALU, but=kinds.DPP), disputed(_MAY_NOT_WAIT + _UNPROVEN), CHECK),
 ]

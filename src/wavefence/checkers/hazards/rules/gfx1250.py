@@ -36,18 +36,14 @@ from wavefence.checkers.hazards.model import (
 )
 from wavefence.checkers.hazards.rules.common import (
     GETREG,
-    HW_MODE,
     MEMORY,
-    SETREG,
     TRANS,
-    accessing,
     awaits,
     cycles,
     depctr,
     depctr_wait,
     hardware_register,
     having,
-    is_v_nop,
     v_nops,
     wait_for,
 )
@@ -55,7 +51,6 @@ from wavefence.ir.instruction import Instruction, build
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.target import Target
-from wavefence.isa.wait_fields import idle_depctr
 
 _LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
@@ -271,17 +266,10 @@ _COEXECUTION_ROWS: Final = [
 ]
 
 
-# Hardware registers, the scratch base, asynchronous barriers and tensor transfers.
+# The scratch base, asynchronous barriers and tensor transfers.
 
-_HW_STATUS: Final = 2
-_HW_STATE_PRIV: Final = 4
-_HW_EXCEPTION_FLAGS: Final = (17, 18)
 _MAX_TENSORS: Final = 10  # in flight when another starts
 
-_GETREG: Final = _rule(
-    "hazard-getreg-idle",
-    "s_getreg of the status and exception registers needs s_wait_alu 0 after other work.",
-)
 _ARRIVE: Final = _rule(
     "hazard-async-barrier-arrive",
     "ds_atomic_async_barrier_arrive_b64 needs vm_vsrc(0) before it and after it.",
@@ -293,32 +281,11 @@ _SCRATCH_BASE: Final = _rule(
     "or s103.",
     _LLVM,
 )
-_SET_MODE: Final = _rule(
-    "hazard-setreg-mode", "s_setreg of MODE's first bit needs 2 v_nops after a VALU instruction.", _LLVM
-)
-
-_MODE_MSB: Final = _rule(
-    "hazard-setreg-vgpr-msb", "s_set_vgpr_msb needs 1 wait state after s_setreg writes MODE."
-)
-_OWN_STATE: Final = _rule(
-    "hazard-state-getreg", "s_getreg needs 1 wait state to read what s_sethalt or s_setprio has set."
-)
 _TENSOR_DEPTH: Final = _rule(
     "hazard-tensor-depth",
     "A tensor load or store may start only while 10 or fewer are in flight.",
     _LLVM + "; llvm#214885",
 )
-
-
-def _is_idle(instruction: Instruction, target: Target) -> bool:
-    name = instruction.opcode.name
-    return name == "S_WAIT_IDLE" or (
-        name == "S_WAITCNT_DEPCTR" and not instruction.operands[0].value & idle_depctr(target)
-    )
-
-
-def _wait_until_idle(editor: Editor, violation: HazardViolation) -> None:
-    editor.wait(0)
 
 
 def _wait_on_both_sides(editor: Editor, violation: HazardViolation) -> None:
@@ -369,34 +336,17 @@ def _count_tensors(match: MatchState, instruction: Instruction, is_idle: bool) -
     return FAILED if is_idle or is_bounded else match
 
 
-def _is_working_valu(code: Opcode) -> bool:
-    return code.kind & kinds.VALU != 0 and not is_v_nop(code)
-
-
 _WRITES_SCALAR: Final = Matcher(anything, WRITES, SCALARS)
 _COUNTED_SCALARS: Final = ~(
     registers.MODE.units | registers.named("asynccnt").units | registers.named("tensorcnt").units
 )
 _SGPR_WRITES: Final = Clock("SGPR write", _sgpr_writes)
-_READS_STATUS: Final = accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV, *_HW_EXCEPTION_FLAGS)
 _ARRIVES: Final = Matcher("DS_ATOMIC_ASYNC_BARRIER_ARRIVE_B64")
 _MOVES_TENSOR: Final = Matcher("TENSOR_LOAD_ TENSOR_STORE_")
-_SETS_MODE: Final = Matcher(
-    SETREG, when=lambda instruction, target: instruction.operand("simm16").value == HW_MODE
-)
 
-# For three of the errata the pass does not look for a producer, since that may be in a caller.
+# For the asynchronous barrier the pass does not look for a producer, since that may be in a caller.
 ROWS: Final = [
     *_COEXECUTION_ROWS,
-    Hazard(_GETREG, None, _READS_STATUS, remedy=_wait_until_idle, used_by=PASS),
-    Hazard(
-        _GETREG,
-        Matcher(kind(kinds.VALU | kinds.SALU | MEMORY, but=kinds.SOPP)),
-        _READS_STATUS,
-        cleared_by=_is_idle,
-        remedy=_wait_until_idle,
-        used_by=CHECK,
-    ),
     Hazard(_ARRIVE, None, _ARRIVES, remedy=_wait_on_both_sides, used_by=PASS),
     Hazard(
         _ARRIVE,
@@ -416,19 +366,6 @@ ROWS: Final = [
     ),
     _scratch_base_row("lo", 20, 102),
     _scratch_base_row("hi", 21, 103),
-    Hazard(_SET_MODE, None, _SETS_MODE, 2, remedy=v_nops, used_by=PASS),
-    Hazard(
-        _SET_MODE, Matcher(_is_working_valu), _SETS_MODE, 2, clock=VALU_SLOTS, remedy=v_nops, used_by=CHECK
-    ),
-    Hazard(_MODE_MSB, accessing(SETREG, HW_MODE), Matcher("S_SET_VGPR_MSB"), 1, only=all_known_rules),
-    Hazard(
-        _OWN_STATE,
-        Matcher("S_SETHALT"),
-        accessing(GETREG, _HW_STATUS, _HW_STATE_PRIV),
-        1,
-        only=all_known_rules,
-    ),
-    Hazard(_OWN_STATE, Matcher("S_SETPRIO"), accessing(GETREG, _HW_STATE_PRIV), 1, only=all_known_rules),
     Hazard(
         _TENSOR_DEPTH,
         _MOVES_TENSOR,

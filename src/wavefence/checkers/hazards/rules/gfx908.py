@@ -6,6 +6,7 @@ from typing import Final
 from wavefence.checkers.finding import Rule
 from wavefence.checkers.hazards.model import (
     AGPRS,
+    CHECK,
     RESULTS,
     SOURCES,
     VGPRS,
@@ -13,6 +14,7 @@ from wavefence.checkers.hazards.model import (
     Between,
     Hazard,
     Matcher,
+    all_known_rules,
     disputed,
     kind,
     named,
@@ -24,13 +26,15 @@ from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import EXEC
 from wavefence.isa.target import Target
 
+_LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 
-def _rule(name: str, summary: str) -> Rule:
+
+def _rule(name: str, summary: str, source: str = "AMD's CDNA1 ISA manual, 7.2") -> Rule:
     return Rule(
         name,
         lambda target: target.has("mai-insts") and not target.has("gfx90a-insts"),
         summary,
-        "AMD's CDNA1 ISA manual, 7.2",
+        source,
     )
 
 
@@ -59,12 +63,15 @@ _ACC_WRITE: Final = _rule(
     "After v_accvgpr_write, its register needs 1 wait state to be read as C, and 3 for any other use.",
 )
 _ACC_MEMORY: Final = _rule(
-    "hazard-accvgpr-memory", "A memory instruction needs 2 wait states after v_accvgpr_read writes its VGPR."
+    "hazard-accvgpr-memory",
+    "A memory instruction needs 2 wait states after v_accvgpr_read writes its VGPR.",
+    _LLVM,
 )
 _ACC_BETWEEN: Final = _rule(
     "hazard-accvgpr-between",
     "A v_accvgpr move does not count as a wait state between a VALU and a memory instruction that reads "
     "its result.",
+    _LLVM,
 )
 
 _READ: Final = named("V_ACCVGPR_READ_")
@@ -91,6 +98,11 @@ def _is_not_accumulating(producer: Instruction, consumer: Instruction) -> bool:
     return producer.operands[0].register is not consumer.operand("src2").register
 
 
+def _after_other_passes(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    is_alike = cycles(producer, target) == cycles(consumer, target)
+    return 0 if is_alike or _is_not_accumulating(producer, consumer) else 2
+
+
 def _is_move(instruction: Instruction, target: Target) -> bool:
     return instruction.kind & kinds.MAI != 0 and not is_mfma(instruction.opcode)
 
@@ -99,6 +111,16 @@ ROWS: Final = [
     Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, units=EXEC.units), 4),
     Hazard(_VALU_MAI, _VALU_WRITES, Matcher(_takes_vgprs, SOURCES, VGPRS), 2),
     Hazard(_MFMA_MFMA, _MFMA_WRITES, _READS_C, 2, condition=_is_not_accumulating),
+    Hazard(
+        _MFMA_MFMA,
+        _MFMA_WRITES,
+        _READS_C,
+        2,
+        distance_for=_after_other_passes,
+        overrides=[disputed("the manual exempts only MFMAs of as many passes, and LLVM all")],
+        only=all_known_rules,
+        used_by=CHECK,
+    ),
     Hazard(_MFMA_MFMA, _MFMA_WRITES, _READS_A_OR_B, 4),
     Hazard(_MFMA_READ, _MFMA_WRITES, _MOVE_READS_AGPR, 18, distance_for=_by_passes(4, 10, 18)),
     Hazard(_MFMA_WRITE, _MFMA_WRITES, _MOVE_WRITES_AGPR, 15, distance_for=_by_passes(1, 7, 15)),

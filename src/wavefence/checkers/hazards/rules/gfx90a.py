@@ -18,6 +18,7 @@ from wavefence.checkers.hazards.model import (
     Matcher,
     all_known_rules,
     disputed,
+    only_llvm22_rules,
 )
 from wavefence.checkers.hazards.rules.common import (
     MEMORY,
@@ -123,8 +124,9 @@ def _until_readable(producer: Instruction, consumer: Instruction, target: Target
 
 
 def _until_writable(producer: Instruction, consumer: Instruction, target: Target) -> int:
+    """LLVM 22 keeps gfx942's distance after gfx950's slower F64 MFMA. The manual has one for both uses."""
     distance = _until_written(producer, consumer, target)
-    return min(distance, 11) if _is_dgemm(producer, target) else distance
+    return min(distance, 11) if only_llvm22_rules(target) and _is_dgemm(producer, target) else distance
 
 
 def _after_overlap(producer: Instruction, consumer: Instruction, target: Target) -> int:
@@ -136,7 +138,8 @@ def _after_overlap(producer: Instruction, consumer: Instruction, target: Target)
     if not target.has("gfx940-insts"):
         return passes if to_xdl else passes + 1
     if not _is_xdl(producer, target):
-        return 0 if to_xdl else passes
+        is_free = target.has("gfx950-insts") or only_llvm22_rules(target)  # LLVM 22 has CDNA4's 0 for both
+        return 0 if to_xdl and is_free else passes
     return passes + (2 if target.has("gfx950-insts") and (to_xdl or passes > 2) else 1)
 
 
@@ -264,6 +267,7 @@ ROWS: Final = [
         distance_for=_unless_same_opcode,
     ),
     Hazard(_DOT, _DOT_WRITES, _OTHER_WRITES, 3, distance_for=_unless_same_opcode),
+    Hazard(_DOT, _DOT_WRITES, Matcher(is_mfma, SOURCES | RESULTS), 3, only=all_known_rules),
     Hazard(_FMA64, Matcher(is_mfma, when=_is_dgemm), Matcher("V_FMA_F64_ V_FMAC_F64_"), 2),
     Hazard(
         _DGEMM_BETWEEN,

@@ -52,6 +52,12 @@ _PARTIAL: Final = _rule(
     "hazard-partial-write",
     "A result that SDWA or op_sel moves within its register needs 1 wait state before a VALU uses it.",
 )
+_HALVES: Final = Rule(
+    "hazard-conversion-halves",
+    having("gfx940-insts"),
+    "Two conversions to parts of one VGPR need 1 wait state between them, whichever part comes first.",
+    "AMD's CDNA3 ISA manual, 7.2; the CDNA4 manual, 7.3",
+)
 _SGPR: Final = _rule(
     "hazard-sgpr-valu", "A VALU needs 2 wait states to read an SGPR or VCC that a VALU wrote."
 )
@@ -88,6 +94,14 @@ def _moves_result(instruction: Instruction, target: Target) -> bool:
     return "fp4-result" in code.traits or (_is_mix(instruction) and all_known_rules(target))
 
 
+def _converts_to_part(code: Opcode) -> bool:
+    name = code.name
+    if not name.startswith("V_CVT_") or "op_sel" not in code.positions:
+        return False
+    is_narrow = any(f"_{small}_{large}" in name for small in ("FP8", "BF8", "FP4") for large in ("F", "BF"))
+    return is_narrow or name.startswith(("V_CVT_SR_F16_", "V_CVT_SR_BF16_"))
+
+
 def _is_mix(instruction: Instruction) -> bool:
     """v_fma_mixlo and v_fma_mixhi, which write one half of their result's register."""
     return instruction.kind & kinds.VOP3P != 0 and "vdst_in" in instruction.opcode.positions
@@ -115,6 +129,7 @@ def _is_carry_in(producer: Instruction, consumer: Instruction, shared: int, targ
 
 
 _USES: Final = Matcher(kinds.VALU | kinds.INLINE_ASM, READS | WRITES)
+_WRITES_PART: Final = Matcher(_converts_to_part, RESULTS, named="vdst")
 _PICKS_LANE: Final = Matcher("V_READLANE_ V_READFIRSTLANE_ V_WRITELANE_", units=EXEC.units)
 _CARRY_IN: Final = disputed("LLVM waits for a carry-in too, and the manuals do not", _is_carry_in)
 _PARTIAL_OVERRIDES: Final = [
@@ -133,6 +148,15 @@ ROWS: Final = [
         overrides=_PARTIAL_OVERRIDES,
     ),
     Hazard(_PARTIAL, Matcher(INLINE_ASM, WRITES), _USES, 1),
+    Hazard(
+        _HALVES,
+        _WRITES_PART,
+        _WRITES_PART,
+        1,
+        overrides=[disputed("compilers wait only after a conversion to a part other than the lowest")],
+        only=all_known_rules,
+        used_by=CHECK,
+    ),
     Hazard(
         _SGPR,
         VALU_WRITES_SGPR,

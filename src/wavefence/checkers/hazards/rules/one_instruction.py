@@ -21,6 +21,7 @@ from wavefence.checkers.hazards.model import (
 from wavefence.checkers.hazards.rules.common import having
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
+from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import VGPR, numbered
 from wavefence.isa.target import Target
@@ -48,6 +49,25 @@ _DUAL_F64: Final = Rule(
     "VGPR.",
     "llvm#224741",
 )
+_DUAL_OVERWRITE: Final = Rule(
+    "hazard-dual-issue-overwrite",
+    lambda target: target.generation >= 12,
+    "The first half of a dual-issue instruction must not overwrite a source of the second; on gfx1250 only "
+    "if it is an F64 operation.",
+    "AMD's RDNA4 and CDNA5 ISA manuals, 7.8",
+)
+_OWN_ADDRESS: Final = Rule(
+    "hazard-replay-own-address",
+    lambda target: target.may_replay and (target.generation == 9 or target.generation == 10),
+    "In code built for xnack+, a scalar load of several words must not overwrite its own address.",
+    'AMD\'s Vega, CDNA and RDNA1 ISA manuals, "Scalar Memory Addressing"',
+)
+_ORDERED_COUNT: Final = Rule(
+    "hazard-ordered-count-overlap",
+    lambda target: target.generation == 11,
+    "The result of ds_ordered_count must not be its source, which a replay reads again.",
+    "AMD's RDNA3 ISA manual, 13.4.1",
+)
 
 
 def no_remedy(editor: Editor, violation: HazardViolation) -> None:
@@ -65,7 +85,11 @@ def _starts_in_addend(producer: Instruction, mad: Instruction, shared: int, targ
 
 
 def _converts_in_passes(code: Opcode) -> bool:
-    return code.name.startswith("V_CVT_SCALE") and (code.slots[0].early_clobber or "_2XPK16_" in code.name)
+    """LLVM 22 marks all but gfx950's 2xpk16 forms and gfx1250's conversions from FP4."""
+    name = code.name
+    return name.startswith("V_CVT_SCALE") and (
+        code.slots[0].early_clobber or "_2XPK16_" in name or name.startswith("V_CVT_SCALE_")
+    )
 
 
 def _overwrites_source(conversion: Instruction, target: Target) -> bool:
@@ -74,6 +98,25 @@ def _overwrites_source(conversion: Instruction, target: Target) -> bool:
 
 def _starts_with_f64(code: Opcode) -> bool:
     return code.name.startswith("V_DUAL_") and "_F64" in code.name.partition("_X_")[0]
+
+
+def _overwrites_other_half(dual: Instruction, target: Target) -> bool:
+    return dual.operand("vdstX").units & _SECOND_SOURCES.units_from(dual) != 0
+
+
+def _loads_words(code: Opcode) -> bool:
+    result = code.positions.get("sdst", -1)
+    return (
+        code.kind & kinds.SMEM != 0 and "_LOAD_" in code.name and result >= 0 and code.slots[result].bits > 32
+    )
+
+
+def _overwrites_address(load: Instruction, target: Target) -> bool:
+    return load.operand("sdst").units & (load.operand("sbase").units | load.operand("soffset").units) != 0
+
+
+def _counts_in_place(count: Instruction, target: Target) -> bool:
+    return count.operand("vdst").units & count.operand("addr").units != 0
 
 
 def _last_vgpr(function: Function) -> int:
@@ -101,6 +144,7 @@ def _row(
 
 
 _INPUTS: Final = Matcher(anything, SOURCES, VGPRS, named="src0 src1 src2")
+_SECOND_SOURCES: Final = Matcher(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y")
 _CONVERTS_IN_PLACE: Final = Matcher(_converts_in_passes, when=_overwrites_source)
 
 ROWS: Final = [
@@ -118,8 +162,31 @@ ROWS: Final = [
     ),
     _row(
         _DUAL_F64,
-        Matcher(_starts_with_f64, SOURCES, VGPRS, named="src0Y vsrc1Y vsrc2Y"),
+        _SECOND_SOURCES,
         undecided("the report of this erratum is still open"),
         at_risk_in=_last_vgpr,
+    ),
+    _row(
+        _DUAL_OVERWRITE,
+        Matcher(kinds.VOPD, when=_overwrites_other_half),
+        disputed("the manual forbids it, but compilers do it often"),
+        only=lambda target: not _GFX1250(target),
+    ),
+    _row(
+        _DUAL_OVERWRITE,
+        Matcher(_starts_with_f64, when=_overwrites_other_half),
+        undecided("it matters only in products on which that operation takes several cycles"),
+        only=_GFX1250,
+    ),
+    _row(
+        _OWN_ADDRESS,
+        Matcher(_loads_words, when=_overwrites_address),
+        disputed("compilers do this with aligned loads, which cannot fault in part"),
+        only=having("xnack"),
+    ),
+    _row(
+        _ORDERED_COUNT,
+        Matcher("DS_ORDERED_COUNT", when=_counts_in_place),
+        disputed("LLVM allocates so, and it takes a context switch to do harm"),
     ),
 ]
