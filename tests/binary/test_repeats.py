@@ -32,7 +32,7 @@ def test_a_repeat_is_reported_under_its_own_name_and_address():
 
 
 def test_the_same_code_is_judged_anew_for_another_target():
-    source = function("k", "s_load_dword s4, s[0:1], 0\ns_load_dwordx2 s[0:1], s[0:1], 8\ns_endpgm")
+    source = function("k", "s_load_dword s4, s[0:1], 0\ns_load_dword s0, s[0:1], 8\ns_endpgm")
     assert wavefence.check(assemble(source, "gfx90a", "-mattr=-xnack")).findings == []
     (finding,) = wavefence.check(assemble(source, "gfx90a", "-mattr=+xnack")).findings
     assert finding.rule == "hazard-replay-smem"
