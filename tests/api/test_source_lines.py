@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,9 @@ def test_the_use_the_load_and_the_wait_have_their_lines_and_inlined_calls(output
 
 @pytest.mark.parametrize("debug", ["-gdwarf-4", "-gdwarf-5"])
 def test_without_comments_the_calls_come_from_the_debug_sections(debug):
-    assert_lines(fault(hip(LOOSE_WAIT, "k.s", debug, "-fno-verbose-asm")))
+    text = hip(LOOSE_WAIT, "k.s", debug, "-fno-verbose-asm").read_text()
+    assert_lines(fault(text))
+    assert_lines(fault(text.replace(".end_amdhsa_kernel", ".amdhsa_of_a_newer_llvm 1\n.end_amdhsa_kernel")))
 
 
 def test_an_object_that_is_not_linked_has_each_function_at_address_zero():
@@ -131,11 +134,12 @@ def test_damaged_dwarf_loses_only_the_lines():
     assert fault(code).source is None
 
 
-def test_annotations_land_on_the_innermost_line_of_the_project():
+@pytest.mark.parametrize("library", ["/opt/rocm", ".venv/site-packages"])
+def test_annotations_land_on_the_innermost_line_of_the_project(library):
     hip(LOOSE_WAIT, "k.o", "-g")
     assert f"::error file={HEADER},line=9," in run("check", "--format=github", "k.o").out
-    text = hip(LOOSE_WAIT, "k.s", "-g", "-fdebug-prefix-map=./lib=/opt/rocm").read_text()
-    assert "/opt/rocm" in text
+    text = hip(LOOSE_WAIT, "k.s", "-g", f"-fdebug-prefix-map=./lib={library}").read_text()
+    assert library in text
     assert re.search(
         r"::error file=k.hip,line=6,.*\(at k.s:\d+\)", run("check", "--format=github", "k.s").out
     )
@@ -151,6 +155,60 @@ def test_sarif_has_the_source_line_the_instruction_and_both_names():
     related = [each["physicalLocation"] for each in report["results"][0]["relatedLocations"]]
     assert {each["artifactLocation"]["uri"] for each in related} == {HEADER, "k.hip", "k.s"}
     assert "Source:" in report["tool"]["driver"]["rules"][0]["fullDescription"]["text"]
+
+
+REVERSE = """#include "lib/helpers.h"
+extern "C" __attribute__((global, amdgpu_flat_work_group_size(256, 256))) void reverse(float *p) {
+  __attribute__((shared)) float tile[256];
+  tile[__builtin_amdgcn_workitem_id_x()] = p[__builtin_amdgcn_workitem_id_x()];
+  p[__builtin_amdgcn_workitem_id_x()] = tile[255 - __builtin_amdgcn_workitem_id_x()];
+}
+"""
+
+
+@pytest.mark.parametrize("output", ["k.s", "k.o"])
+def test_a_missing_syncthreads_has_the_lines_of_both_sides(output):
+    (finding,) = wavefence.check(hip(REVERSE, output, "-g")).findings
+    assert (finding.rule, chain(finding)) == ("race-raw", [("k.hip", 5)])
+    assert sorted(chain(side.place) for side in finding.race.sides) == [[("k.hip", 4)], [("k.hip", 5)]]
+
+
+GLUON = """import triton
+from triton.backends.compiler import GPUTarget
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.amd import cdna4
+
+@gluon.jit
+def fetch(tile, source):
+    cdna4.async_copy.global_load_to_shared(tile, source)
+    cdna4.async_copy.commit_group()
+
+@gluon.jit
+def copy(source, out):
+    layout: gl.constexpr = gl.BlockedLayout([1], [64], [4], [0])
+    tiles = gl.allocate_shared_memory(gl.float32, [2, 256], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    at = gl.arange(0, 256, layout)
+    fetch(tiles.index(0), source + at)
+    fetch(tiles.index(1), source + 256 + at)
+    cdna4.async_copy.wait_group(1)
+    late = cdna4.async_copy.load_shared_relaxed(tiles.index(1), layout)
+    gl.store(out + at, late)
+
+source = gluon.GluonASTSource(copy, {"source": "*fp32", "out": "*fp32"})
+compiled = triton.compile(source, target=GPUTarget("hip", "gfx950", 64), options={"num_warps": 4})
+open("k.s", "w").write(compiled.asm["amdgcn"])
+open("k.hsaco", "wb").write(compiled.asm["hsaco"])
+"""
+
+
+def test_a_loose_wait_in_gluon_is_reported_at_the_python_lines(monkeypatch, workdir):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(workdir / "cache"))
+    subprocess.run([sys.executable, write("k.py", GLUON)], check=True)
+    for output in ("k.s", "k.hsaco"):
+        (finding,) = [each for each in wavefence.check(Path(output)).findings if each.severity == "error"]
+        assert chain(finding) == [("k.py", 20)]
+        assert chain(finding.producer) == [("k.py", 9), ("k.py", 18)]
 
 
 TWO_LOADS = r"""

@@ -57,7 +57,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_repair_goes(name):
     before, after = before_and_after(CASES[name])
-    assert wavefence.fix(before, "gfx942:xnack-").content.decode() == after
+    assert wavefence.fix(before, "gfx942:xnack-", ignore=["order"]).content.decode() == after
 
 
 def test_many_turns_with_counts_of_their_own_settle():

@@ -41,6 +41,11 @@ def test_a_listing_has_its_binarys_findings_at_its_own_lines(flags):
     assert all("v_add_u32" in text.splitlines()[each.line - 1] for each in report.findings)
 
 
+def test_colours_and_no_break_spaces_are_passed_over():
+    text = listing(function("f", LOOP)).replace("v2", "\x1b[0;36mv2\x1b[0m").replace(" of ", "\xa0of\xa0")
+    assert [each.rule for each in wavefence.check(text, "gfx942").findings] == ["wait-vmcnt"]
+
+
 def test_a_wait_that_is_typed_into_a_listing_counts():
     text = listing(function("f", LOOP)).replace("\ts_cmp_eq", "s_waitcnt vmcnt(0)\n\ts_cmp_eq")
     assert wavefence.check(text, "gfx942").ok

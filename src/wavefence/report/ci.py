@@ -27,12 +27,17 @@ _SCHEMA: Final = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/sch
 Json = dict[str, object]
 
 
+def _is_in_project(path: str) -> bool:
+    """A virtual environment may lie in the working folder too."""
+    return not os.path.isabs(path) and "site-packages" not in Path(path).parts
+
+
 def _in_source(place: Place) -> Place | None:
     """The author's own line: the innermost one in the working folder, and not one in a library's header."""
     if place.source is None:
         return None
     lines = [place.source, *place.source.inlined_from]
-    own = next((each for each in lines if not os.path.isabs(each.file)), lines[0])
+    own = next((each for each in lines if _is_in_project(each.file)), lines[0])
     return Place(own.file, own.line)
 
 

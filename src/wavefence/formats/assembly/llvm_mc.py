@@ -149,7 +149,7 @@ class Assembler:
         return read_bytes(self._output).decode("latin-1")
 
 
-def assemble_as_it_is(text: str, target: Target) -> bytes:
+def assemble_with_debug_info(text: str, target: Target) -> bytes:
     """The object of a compiler's output, with its debug information and its private labels."""
     with signals.unwinding(), tempfile.TemporaryDirectory(prefix="wavefence-") as folder:
         path = os.path.join(folder, "source.s")

@@ -27,6 +27,11 @@ _LOC: Final = r"\s*\.loc\s+(\d{1,9})\s+(\d{1,9})(?:\s+(\d{1,9}))?"
 _CALL: Final = r"(.*):(\d{1,9}):(\d{1,9})|(.*):(\d{1,9})"
 _END_OF_FUNCTION: Final = r"\s*(?:\.size\s|\.Lfunc_end\d+:)"
 _INLINE_ASSEMBLY: Final = r"\s*;+\s*#ASM(START|END)\b"
+# What moves no code, and may be newer than the installed LLVM, as Triton's directives are.
+_NEEDLESS: Final = (
+    r"(?m)^[ \t]*\.(?:(amdhsa_kernel|amdgpu_metadata)\b(?s:.*?)(?:\.end_\1|\Z)"
+    r"|amdgcn_target|amd_amdgpu_isa|amdhsa_code_object_version|prefalign|cfi_|amdgpu_(?!lds)|end_amdgpu_).*"
+)
 _LABEL: Final = ".Lwavefence.loc."
 
 
@@ -87,7 +92,8 @@ class LocLines(DebugLines):
         if loc is None:
             return []
         own = known_frames([(self._path(int(loc[1])), int(loc[2]), int(loc[3] or 0))])
-        calls = self._calls_in_comment(line) if self._has_calls_in_comments else None
+        # The comment on line 0 has no calls.
+        calls = self._calls_in_comment(line) if own and self._has_calls_in_comments else None
         if calls is None:
             calls = self._assembled_frames(number)[len(own) :] if self._has_calls_in_dwarf else []
         return own + calls
@@ -120,15 +126,17 @@ class LocLines(DebugLines):
 
     def _assemble(self) -> "dict[str, Symbol]":
         """Assembles the file with a label at each `.loc`, and returns the labels."""
-        from wavefence.formats.assembly.llvm_mc import assemble_as_it_is
+        from wavefence.formats.assembly.llvm_mc import assemble_with_debug_info
         from wavefence.formats.binary.dwarf import DwarfReader
         from wavefence.formats.binary.elf import Elf
         from wavefence.formats.binary.sources import InMemory
 
-        lines = self._source.lines.copy()
+        lines = re.sub(
+            _NEEDLESS, lambda found: "\n" * found[0].count("\n"), "\n".join(self._source.lines)
+        ).split("\n")
         for number in self._changes:
             lines[number - 1] = f"{_LABEL}{number}: {lines[number - 1]}"
-        file = Elf(InMemory(assemble_as_it_is("\n".join(lines), self._target)))
+        file = Elf(InMemory(assemble_with_debug_info("\n".join(lines), self._target)))
         self._dwarf = DwarfReader(file)
         return {each.name: each for each in file.symbols()}
 

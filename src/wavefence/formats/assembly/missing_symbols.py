@@ -24,15 +24,16 @@ _MAX_NAMED: Final = 8
 def _symbols_without_value(operands: str, sources: list[Source], options: ReadOptions) -> list[str]:
     """The symbols that nothing defines, among those that the operands use directly or through others."""
     values: dict[str, list[str]] = {name: [] for name, _ in options.symbols}
-    for each in [each for source in sources for each in source.statements()]:
-        word, arguments = each.split()
+    for statement in [each for source in sources for each in source.statements()]:
+        word, arguments = statement.split()
         name, _, expression = arguments.partition(",")
-        values.update({label: [] for label in each.labels})
+        values.update({label: [] for label in statement.labels})
         if word.lower() in ASSIGNMENTS:
             values.setdefault(name.strip(), []).append(expression)
         elif word.lower().startswith((".macro", ".irp")):  # under .altmacro, a parameter looks like a symbol
             values.update({each: [] for each in symbol_names(arguments) if each not in values})
-    texts, seen = [operands], set[str]()
+    texts = [operands]
+    seen: set[str] = set()
     missing: list[str] = []
     for text in texts:
         for name in symbol_names(re.sub(_NO_SYMBOL, "0", text)):

@@ -24,6 +24,11 @@ _HEADING: Final = (
 _ENDINGS: Final = ("s_endpgm", "s_setpc", "s_set_pc", "s_branch", "s_code_end", "s_trap")
 
 
+def _plain(line: str) -> str:
+    """Without the colours of a terminal, or the no-break spaces of a web page."""
+    return (re.sub(r"\x1b\[[\d;]*m", "", line) if "\x1b" in line else line).replace("\xa0", " ").strip()
+
+
 class _Translation:
     def __init__(self, source: Source) -> None:
         self._name = source.name
@@ -40,7 +45,7 @@ class _Translation:
         self._end = 0
         self._zeros = -1  # the index of a `...`, until the next address tells how many it stands for
         for index, line in enumerate(source.lines):
-            self._read(line.strip(), index)
+            self._read(_plain(line), index)
 
     def _label(self, address: int) -> str:
         return f".L{self._section}_{address:x}"
