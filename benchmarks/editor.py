@@ -56,6 +56,8 @@ def main() -> int:
     text = path.read_text() if arguments.file else _unrolled_gemm()
     lines = text.splitlines()
     waits = [number for number, line in enumerate(lines, 1) if line.lstrip().startswith("s_wait")]
+    if not waits:
+        parser.error(f"{path} has no line with a wait")
     middle = waits[len(waits) // 2]
 
     editor = Editor([sys.executable, "-m", "wavefence", "lsp"], resolves=True)

@@ -11,7 +11,20 @@ import time
 from pathlib import Path
 
 import pytest
-from command_line import CLEAN, END, FAULT, FAULTY, MACRO, NOT_UNDERSTOOD, ROOT, TARGET, TWO_RULES, run, write
+from command_line import (
+    CLEAN,
+    END,
+    FAULT,
+    FAULTY,
+    MACRO,
+    NOT_UNDERSTOOD,
+    ROOT,
+    TARGET,
+    TWO_RULES,
+    WARNED,
+    run,
+    write,
+)
 from editor_client import Editor, lines, uri_of
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
@@ -94,6 +107,24 @@ def test_a_quick_fix_leaves_other_findings_alone(editor):
     assert editor.applied(whole) == wavefence.fix(TWO_RULES).text
     assert not editor.actions("a.s", 1)
     assert placed(editor.check("a.s", fixed)) == [first]
+
+
+def test_a_warning_has_a_quick_fix_though_fix_leaves_it(editor):
+    (warning,) = editor.check("a.s", WARNED)
+    (action,) = editor.actions("a.s", warning.range.start.line + 1)
+    assert editor.applied(action) == wavefence.fix(WARNED, strict=True).text != WARNED
+
+
+def test_a_wait_for_a_hazard_is_not_said_to_retire_nothing(editor):
+    editor.type("a.s", TARGET.replace("gfx942", "gfx1201") + "s_wait_alu 0\ns_wait_kmcnt 0\n" + END)
+    assert editor.hints("a.s") == {3: "retires nothing"}
+
+
+def test_unsaved_text_goes_through_the_c_preprocessor(editor):
+    write("names.h", "#define LOADED v2\n")
+    text = '#include "names.h"\n' + FAULTY.replace("v2", "LOADED")
+    assert placed(editor.check(write("a.S", CLEAN), text)) == [("wait-vmcnt", 4)]
+    assert "v_add_u32" in editor.hover("a.S", 4)
 
 
 def test_a_fix_for_an_older_text_is_refused(editor):
@@ -211,7 +242,7 @@ def test_a_change_drops_the_work_on_the_older_text(editor):
     assert len([each for each in editor.published if each.uri == uri_of("a.s")]) < 20
 
 
-def test_the_worker_outlives_neither_a_stale_job_nor_its_own_death():
+def test_the_worker_is_replaced_after_a_long_stale_job_and_after_its_death():
     async def scenario():
         worker = Worker()
         first = await worker.run(os.getpid)
@@ -222,9 +253,7 @@ def test_the_worker_outlives_neither_a_stale_job_nor_its_own_death():
         with pytest.raises(wavefence.WavefenceError, match="died"):
             await worker.run(os._exit, 1)
         assert await worker.run(abs, -1) == 1
-        last = worker._process
-        worker.stop()
-        await last.wait()
+        await worker.close()
 
     asyncio.run(asyncio.wait_for(scenario(), 120))
 

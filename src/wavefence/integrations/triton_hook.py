@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from wavefence.api.library import Options, Report, check, sweep
+from wavefence.api.library import Report, ReportOptions, check, sweep
 from wavefence.errors import FaultError, UsageError
 from wavefence.results import CLEAN, is_fault
 
@@ -14,7 +14,7 @@ from wavefence.results import CLEAN, is_fault
 class TritonCheck:
     """The installed listener. `report` has the kernels so far, and leaving a `with` block uninstalls it."""
 
-    def __init__(self, knobs: Any, strict: bool, warn_only: bool, options: Options) -> None:
+    def __init__(self, knobs: Any, strict: bool, warn_only: bool, options: ReportOptions) -> None:
         self.report = Report([])
         self._knobs = knobs
         self._strict = strict
@@ -57,7 +57,9 @@ class TritonCheck:
         self.stop()
 
 
-def check_triton(*, strict: bool = False, warn_only: bool = False, **options: Unpack[Options]) -> TritonCheck:
+def check_triton(
+    *, strict: bool = False, warn_only: bool = False, **options: Unpack[ReportOptions]
+) -> TritonCheck:
     """From now on, check each AMD kernel that Triton compiles or takes from its cache.
 
     One that has an error, or is not fully checked, raises FaultError before it can run. With `warn_only` it

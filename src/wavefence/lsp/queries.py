@@ -60,7 +60,11 @@ def _waits(function: Function) -> Iterator[tuple[Site, list[Operation]]]:
             retired.setdefault(span.last, []).append(span.operation)
     forms = wait_model(function).forms
     for index, site in enumerate(sites):
-        if forms.counts_of(site.instruction) is not None:
+        if forms.counts_of(site.instruction) is None:
+            continue
+        # A wait for a hazard, or for what a caller left in flight, is not idle for retiring nothing.
+        name = site.instruction.opcode.name
+        if index in retired or (function.is_entry and name.startswith("S_WAIT") and "DEPCTR" not in name):
             yield site, retired.get(index, [])
 
 

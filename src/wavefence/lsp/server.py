@@ -20,6 +20,7 @@ from wavefence.formats import files
 from wavefence.lsp import queries, repairs
 from wavefence.lsp.documents import Configure, Document, Documents, Stale
 from wavefence.lsp.problems import Line, Problem, Repairable
+from wavefence.results import is_fault
 
 _SEVERITIES: Final = {
     ERROR: types.DiagnosticSeverity.Error,
@@ -111,11 +112,11 @@ class Server:
             registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
             self._lsp.client_register_capability(types.RegistrationParams([registration]))
 
-    def _shut_down(self, params: None) -> None:
+    async def _shut_down(self, params: None) -> None:
         self._was_shut_down = True
         for document in self._documents.open.values():
             document.drop_work()
-        self._documents.worker.stop()
+        await self._documents.worker.close()
 
     def _update(self, uri: str, version: int) -> None:
         # The protocol ends a line at a lone carriage return too.
@@ -251,8 +252,11 @@ class Server:
         for whole, problem in here[:_MAX_ACTIONS] if is_wanted("quickfix") else []:
             title = problem.repairable.description if problem.repairable else ""
             yield offer(title[:1].upper() + title[1:], types.CodeActionKind.QuickFix, whole, problem)
-        if is_wanted(_FIX_ALL) and (here or (only and repairable)):
-            whole = (here or repairable)[0][0]
+        # Unless the editor asks for this kind, as it does on saving, it is offered only at a fault.
+        faulty = [
+            whole for whole, each in (repairable if only else here) if is_fault(each.severity, whole.strict)
+        ]
+        for whole in faulty[:1] if is_wanted(_FIX_ALL) else []:
             yield offer(f"Fix all of {os.path.basename(whole.path)}", _FIX_ALL, whole, None)
 
     async def _actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -283,9 +287,7 @@ class Server:
         chosen: Repairable | None = None if index is None else whole.problems[index].repairable
         replacements = await self._documents.ask(whole, repairs.repair, chosen, whole.strict)
         if not replacements:
-            raise WavefenceError(
-                "`fix` changes nothing here" + ("" if chosen else "; --strict repairs warnings")
-            )
+            raise WavefenceError("`fix` changes nothing here")
         lines = whole.text.split("\n")
 
         def start_of(line: int) -> types.Position:

@@ -61,6 +61,12 @@ class Worker:
             self._process = None
             return WavefenceError("the process that was checking it died")
 
+    async def close(self) -> None:
+        process = self._process
+        self.stop()
+        if process is not None:
+            await process.wait()
+
     def stop(self) -> None:
         """The next job starts a new process."""
         if self._running is not None:
