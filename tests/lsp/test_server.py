@@ -125,6 +125,9 @@ def test_unsaved_text_goes_through_the_c_preprocessor(editor):
     text = '#include "names.h"\n' + FAULTY.replace("v2", "LOADED")
     assert placed(editor.check(write("a.S", CLEAN), text)) == [("wait-vmcnt", 4)]
     assert "v_add_u32" in editor.hover("a.S", 4)
+    since = len(editor.published)
+    assert not editor.check("names.h", "#define LOADED v9\n")
+    assert editor.diagnostics("a.S", since)[0].message.startswith("v9 ")
 
 
 def test_a_fix_for_an_older_text_is_refused(editor):

@@ -81,6 +81,7 @@ class _Document:
             directives = DirectiveReader(unit)
             for function in self.functions:
                 directives.attach(function)
+                function.options = snapshot.checker.options.checks
                 session.count_work(function)
 
     def _lines(self, site: Site) -> list[Line]:

@@ -10,14 +10,12 @@ from typing import Final, NamedTuple
 from wavefence.api.checking import Checker
 from wavefence.errors import InputError
 from wavefence.formats import files
-from wavefence.formats.assembly.source import MAX_INCLUDES, Source, include_path
+from wavefence.formats.assembly.source import MAX_INCLUDES, PREPROCESSED_SUFFIXES, Source, include_path
 from wavefence.formats.load import Unit, is_mir, source_of
+from wavefence.formats.recognition import AMDGPU_LINE
 from wavefence.llvm import signals
 
-_AMDGPU_ASSEMBLY: Final = re.compile(
-    r"(?im)^[ \t]*(?:[\w.$]+:[ \t]*)?(?:\.amd(?:gcn|hsa|gpu)_|\.hsa_code_object"
-    r"|(?:s|v|ds|buffer|tbuffer|global|flat|scratch|image)_[a-z]\w*\b(?![ \t]*[=(:.\[]))"
-)
+_CPP_INCLUDE: Final = re.compile(r'[ \t]*#[ \t]*include[ \t]*("[^"\0]+")')
 _AMDGPU_MIR: Final = re.compile(r"amdgcn|\$[sva]gpr\d|\$exec|\b(?:[SV]|DS)_[A-Z]")
 
 
@@ -33,7 +31,13 @@ class Snapshot(NamedTuple):
 
 
 def _includes(source: Source, snapshot: Snapshot) -> Iterator[tuple[int, str, str]]:
-    """The line, the quoted name and the path of each `.include` that names a file."""
+    """The line, the quoted name and the path of each `.include` or `#include` that names a file."""
+    folders = os.path.dirname(source.name), *snapshot.checker.options.include_folders
+    for number, line in enumerate(source.lines if snapshot.path.endswith(PREPROCESSED_SUFFIXES) else [], 1):
+        if found := _CPP_INCLUDE.match(line):
+            places = [os.path.join(folder, found[1][1:-1]) for folder in folders]
+            for path in list(filter(os.path.isfile, places))[:1]:
+                yield number, found[1], path
     with suppress(InputError):  # which the check will report
         for statement in source.statements_of(".include") + source.statements_of(".INCLUDE"):
             name = statement.split()[1].strip()
@@ -42,7 +46,7 @@ def _includes(source: Source, snapshot: Snapshot) -> Iterator[tuple[int, str, st
 
 
 class Sources:
-    """A snapshot's files. The assembler reads includes from disk, so if one is unsaved, all are copied."""
+    """A snapshot's files. Includes are read from disk, so if one is unsaved, all are copied."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -68,7 +72,9 @@ class Sources:
         """Editors have one file type for the assembly of every processor."""
         if is_mir(files.encode_text(self._main.text), self._main.name):
             return _AMDGPU_MIR.search(self._main.text) is not None
-        return any(_AMDGPU_ASSEMBLY.search(each.text) for each in (self._main, *self.included.values()))
+        return any(
+            AMDGPU_LINE.search(files.encode_text(each.text)) for each in (self._main, *self.included.values())
+        )
 
     def _redirected(self, source: Source) -> bytes:
         """Its text, line for line, with each include naming the copy."""
