@@ -68,3 +68,13 @@ def test_a_barrier_at_the_top_of_a_loop_loses_its_wait_in_a_whole_compile(llvm, 
 def test_the_page_lists_just_these_reproducers():
     linked = re.findall(r"\]\(reproducers/(.*?)\)", (DOCS / "llvm22-faults.md").read_text())
     assert sorted(set(linked)) == sorted(path.name for path in REPRODUCERS.iterdir())
+
+
+def test_llc_converts_from_fp4_over_its_own_source(llvm):
+    source = (
+        "define amdgpu_ps <8 x half> @f(i32 %a, i32 %scale) {\n"
+        "  %r = call <8 x half> @llvm.amdgcn.cvt.scale.pk8.f16.fp4(i32 %a, i32 %scale, i32 0)\n"
+        "  ret <8 x half> %r\n}\n"
+    )
+    findings = wavefence.check(llc(llvm, "-mtriple=amdgcn", "-mcpu=gfx1250", text=source), "gfx1250").findings
+    assert ("hazard-conversion-overlap", "error") in [(each.rule, each.severity) for each in findings]

@@ -189,7 +189,17 @@ ROWS: Final = [
         remedy=_copy_source_to_itself,
         only=having("vcmpx-permlane-hazard"),
     ),
-    Hazard(_PERMLANE, VCMPX, _PERMUTES, 1, remedy=_copy_source_to_itself, only=_only_manual_has_permlane),
+    Hazard(
+        _PERMLANE,
+        VCMPX,
+        _PERMUTES,
+        1,
+        detail=lambda producer, shared: (
+            "the manual asks for a VALU instruction between v_cmpx and v_permlane"
+        ),
+        remedy=_copy_source_to_itself,
+        only=_only_manual_has_permlane,
+    ),
     Hazard(
         _PERMLANE,
         VCMPX,
