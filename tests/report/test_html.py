@@ -439,7 +439,7 @@ def test_a_race_shows_the_phases_and_the_bytes_that_two_waves_share(report, monk
     describe = checking.describe
 
     def with_race(found, *others):
-        writer = RaceAccess(found.producer, 0, 5, True, 2, 4, [(512, 768), (0, 256)])
+        writer = RaceAccess(found.producer, 0, 5, True, 3, 4, [(512, 768), (0, 256)])
         reader = RaceAccess(found.site, 3, 1, False, 4, 5, [(640, 644), (704, 1024)])
         found.race = RaceWitness(writer, reader, 640, 1)
         return describe(found, *others)
@@ -459,3 +459,30 @@ def test_a_race_shows_the_phases_and_the_bytes_that_two_waves_share(report, monk
     assert page.text(".race figcaption").startswith("Both touch byte 0x280, on trip 1.")
     page.click(".race a")
     assert cursor(page) == "2"
+
+
+def launched(body):
+    """A kernel `k` of two waves, with its descriptor."""
+    fields = "next_free_vgpr 8", "next_free_sgpr 32", "accum_offset 8", "group_segment_fixed_size 512"
+    descriptor = "".join(f".amdhsa_{field}\n" for field in fields)
+    source = f"{TARGET}{body}.rodata\n.amdhsa_kernel k\n{descriptor}.end_amdhsa_kernel\n"
+    return "--workgroup-size=128", write("a.s", source)
+
+
+def test_a_race_with_a_callee_is_drawn_and_leads_into_it(report):
+    call = "s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, put@rel32@lo+4\ns_addc_u32 s1, s1, put@rel32@hi+12\n"
+    read = "v_xor_b32 v1, 0x100, v0\nds_read_b32 v1, v1\ns_waitcnt lgkmcnt(0)\nds_write_b32 v0, v1\n"
+    put = "s_cbranch_execz .Lend\nds_write_b32 v0, v0\n.Lend:\ns_waitcnt 0\ns_setpc_b64 s[30:31]\n"
+    body = f"v_lshlrev_b32 v0, 2, v0\n{call}s_swappc_b64 s[30:31], s[0:1]\n{read}{END}"
+    page = report("--select=race-raw", *launched(function("put", put) + function("k", body)))
+    assert spans(page, ".chosen .phases", ".overlap") == spans(page, ".chosen .bytes", ".overlap") == [[0, 1]]
+    page.click(".chosen .race a")
+    assert (kernel(page), "ds_write_b32 v0, v0" in page.text(".row.target")) == ("k", True)
+    page.click(".chosen .path a:nth-of-type(2)")
+    assert page.text(".row.target") == ".Lend:"
+
+
+def test_a_line_of_the_descriptor_is_no_link(report):
+    page = report(*launched(function("k", "v_mov_b32 v20, 0\n" + END)))
+    assert ".amdhsa_next_free_vgpr 8" in page.texts("span.step")[0]
+    assert len(page.texts("a.step")) == 1

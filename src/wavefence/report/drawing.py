@@ -7,11 +7,13 @@ from typing import NamedTuple
 from wavefence.checkers import finding as internal
 from wavefence.checkers.waits.operations import OperationFlow, Span
 from wavefence.formats.program import Program
-from wavefence.ir.function import Function
-from wavefence.ir.instruction import Site
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Origin, Site
 from wavefence.isa.wait_fields import counter_name
 from wavefence.report.describing import place_of, shown_blocks
 from wavefence.results import Finding
+
+_Position = tuple[Origin | None, int, int]
 
 
 class Bar(NamedTuple):
@@ -32,6 +34,10 @@ class Links(NamedTuple):
     steps: list[int]
     path: list[int]
     sides: list[int]
+
+
+def _position(site: Site) -> _Position:
+    return site.origin, site.line, site.address
 
 
 def _on_tracks(bars: list[Bar], tracks: int) -> list[Bar]:
@@ -55,17 +61,19 @@ class _Layout:
     def __init__(self, function: Function, program: Program) -> None:
         self.places: list[str] = []  # empty for a label
         self.texts: list[str] = []
-        self.block_rows: list[int] = []
+        self.block_rows: dict[Block, int] = {}
         self.rows: list[int] = []  # of each instruction, in layout order
         self.site_rows: dict[Site, int] = {}
+        self._place_rows: dict[_Position, int] = {}  # for the sites of another walk of the same code
         for block in function.blocks:
-            self.block_rows.append(len(self.texts))
+            self.block_rows[block] = len(self.texts)
             if block.label:
                 self.places.append("")
                 self.texts.append(block.label + ":")
             for site in block.sites:
                 self.rows.append(len(self.texts))
                 self.site_rows.setdefault(site, len(self.texts))
+                self._place_rows.setdefault(_position(site), len(self.texts))
                 place = place_of(site, program)
                 prefix = "" if place.file == program.name else os.path.basename(place.file) + ":"
                 self.places.append(f"{prefix}{place.line}" if place.line else f"{site.address:#x}")
@@ -78,12 +86,28 @@ class _Layout:
             first -= 1  # it comes in at the label
         return Bar(first, last, 0, issuer, span.is_issued, span.is_retired)
 
+    def _row_of(self, site: Site) -> int:
+        """-1 for what is not code, such as a line of the descriptor."""
+        return self.site_rows.get(site, self._place_rows.get(_position(site), -1))
+
     def links(self, found: internal.Finding, finding: Finding) -> Links:
-        steps = [self.site_rows.get(site, -1) for site, _ in [*found.steps, (found.site, "")]]
+        steps = [self._row_of(site) for site, _ in [*found.steps, (found.site, "")]]
         first, last = shown_blocks(found.path)
-        starts = [self.block_rows[block.index] for block in first + last]
-        sides = [self.site_rows.get(side.site, -1) for side in found.race.sides] if found.race else []
+        starts = [self.block_rows.get(block, self._row_of(block.sites[0])) for block in first + last]
+        sides = [self._row_of(side.site) for side in found.race.sides] if found.race else []
         return Links(finding, steps, starts, sides)
+
+
+def _code_to_draw(function: Function, found: list[internal.Finding]) -> Function:
+    """A kernel is drawn with its callees in place if a finding has an instruction in one of them."""
+    if not found or not function.calls.has_callees:
+        return function
+    whole = function.with_callees()
+    own, reached = [
+        {_position(site) for block in each.blocks for site in block.sites} for each in (function, whole)
+    ]
+    named = {_position(site) for each in found for site, _ in [*each.steps, (each.site, "")]}
+    return whole if named & reached - own else function
 
 
 def _lanes(function: Function, layout: _Layout) -> dict[str, list[Bar]]:
@@ -104,6 +128,7 @@ class Drawing:
     def __init__(
         self, function: Function, program: Program, found: list[internal.Finding], findings: list[Finding]
     ) -> None:
+        function = _code_to_draw(function, found)
         layout = _Layout(function, program)
         self.function = function.name
         self.places = layout.places

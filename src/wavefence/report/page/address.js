@@ -25,6 +25,10 @@ function stateAt(finding, stop) {
 
 const link = (to, className, ...children) => Object.assign(element("a", className, ...children), { href: hashOf(to) });
 
+// A line of the descriptor has no row to go to.
+const stopLink = (finding, stop, className, text) =>
+  (stop.row < 0 ? element("span", className, text) : link(stateAt(finding, stop), className, text));
+
 // The entry also keeps how far both panes are scrolled, for Back and for a reload.
 function writeAddress() {
   clearTimeout(addressTimer);

@@ -8,14 +8,14 @@ const list = { findings: [], groups: new Map(), groupCount: 0, cardCounts: new M
 const cardOf = (id) => byId(`finding-${id}`);
 
 function stepElements(finding, step) {
-  const remark = [step.remark, step.source].filter(Boolean).join(" \u00b7 ");
-  return [titled(link(stateAt(finding, step), "step", `${step.place} ${step.text}`), step.text), element("div", "remark", remark)];
+  const remark = [step.remark, step !== finding.steps.at(-1) && step.source].filter(Boolean).join(" \u00b7 ");
+  return [titled(stopLink(finding, step, "step", `${step.place} ${step.text}`), step.text), element("div", "remark", remark)];
 }
 
 function pathElement(finding) {
   const last = finding.steps.at(-1), isEntered = finding.path.at(-1).place === last.place;
   const stops = [finding.steps[0], ...finding.path.slice(0, isEntered ? -1 : undefined), last];
-  return element("p", "remark path", "path: ", ...joined(stops.map((stop) => link(stateAt(finding, stop), "", stop.place)), " \u2192 "));
+  return element("p", "remark path", "path: ", ...joined(stops.map((stop) => stopLink(finding, stop, "", stop.place)), " \u2192 "));
 }
 
 function card(finding) {

@@ -16,9 +16,10 @@ function raceChart(className, race, title, ...shapes) {
     raceText(0, 11, title), ...race.sides.map(({ wave }, side) => raceText(0, raceRowTop(side) + 12, `wave ${wave}`)), ...shapes);
 }
 
-// One column for each phase. Where there are too many, those between the ends of the accesses share one.
+// A column for each phase, from the one before the race. Of too many, those where no access starts or ends share one.
 function phaseColumns(sides) {
-  const ends = [...new Set(sides.flatMap(({ phases }) => phases))].sort((one, other) => one - other);
+  const all = sides.flatMap(({ phases }) => phases);
+  const ends = [...new Set([Math.max(Math.min(...all) - 1, 0), ...all])].sort((one, other) => one - other);
   const span = ends.at(-1) - ends[0] + 1;
   if (span <= MOST_PHASES) return Array.from({ length: span }, (_, offset) => ends[0] + offset);
   return ends.flatMap((phase, index) => (index && phase > ends[index - 1] + 1 ? [null, phase] : [phase]));
@@ -30,7 +31,7 @@ function phaseChart(race) {
   const left = (phase) => edge(columns.indexOf(phase)), right = (phase) => left(phase) + width;
   const [one, other] = race.sides.map(({ phases }) => phases);
   const from = Math.max(one[0], other[0]), to = Math.min(one[1], other[1]);
-  const barriers = [...columns.keys(), columns.length].filter((column) => columns[column] !== 0);
+  const barriers = [...columns.keys()].slice(1);
   return raceChart(
     "phases", race, "phase",
     ...(from <= to ? [overlapBox(left(from), right(to))] : []),
@@ -92,8 +93,8 @@ function raceElement(finding) {
   const { race } = finding, bothTouch = `Both touch byte ${hex(race.byte)}${race.trip === null ? "" : `, on trip ${race.trip}`}.`;
   const sides = race.sides.map((side, index) => element(
     "div", "", element("span", `swatch side-${index}`), `wave ${side.wave}, lane ${side.lane} ${side.writes ? "writes" : "reads"} at `,
-    link(stateAt(finding, side), "", side.place)));
+    stopLink(finding, side, "", side.place)));
   return element(
     "figure", "race", ...sides, phaseChart(race), ...byteCharts(race),
-    element("figcaption", "remark", `${bothTouch} An access starts at its dot, and may be in flight to the end of its bar. Barriers divide the phases.`));
+    element("figcaption", "remark", `${bothTouch} Each access issues at its dot and may last to the end of its bar. Dashed lines are barriers.`));
 }
