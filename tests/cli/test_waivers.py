@@ -92,7 +92,7 @@ def test_an_ignored_dma_leaves_older_ones_in_flight():
         "ds_read_b32 v4, v2 offset:1024",
         "ds_read_b32 v5, v2",
     ]
-    assert found(kernel("v_mov_b32 v2, 0", *fills, *reads)) == [("lds-dma", 11)]
+    assert found(kernel("v_mov_b32 v2, 0", *fills, *reads), "--workgroup-size=64") == [("lds-dma", 11)]
 
 
 @pytest.mark.parametrize(
