@@ -62,7 +62,8 @@ def main() -> int:
 
     editor = Editor([sys.executable, "-m", "wavefence", "lsp"], resolves=True)
     times = {"first diagnostics": [_seconds(partial(editor.check, path, text))]}
-    faults = [each.range.start.line + 1 for each in editor.diagnostics(path) if "\nfix: " in each.message]
+    places = [each.range.start.line + 1 for each in editor.diagnostics(path)]
+    faults = [line for line in places if editor.actions(path, line)]
     for index in range(arguments.rounds):
         changed = "\n".join([*lines[: middle - 1], f"s_nop {index % 8}", *lines[middle - 1 :]]) + "\n"
         actions = {
