@@ -161,7 +161,17 @@ class Slice:
         counting = _closure(having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
         guards = [each for block in having(uses.USES_BARRIER) for each in self._controllers[block.index]]
         self.guards_barrier = _closure(guards, self._controllers)
-        self._solve(essential + [block for block in blocks if points[block.index] and block in counting])
+        counted = [block for block in blocks if points[block.index] and block in counting]
+        self._solve(essential + [block for block in counted if not self._is_optional(block)])
+
+    def _is_optional(self, block: Block) -> bool:
+        """Whether it only takes places on counters, and may be skipped on a condition that is not followed.
+
+        That is so under `s_setvskip`. Leaving it out gives the worse case, since less is then younger.
+        """
+        return all(not each.roles and not each.use.counts for each in self._points[block.index]) and any(
+            each not in self.branches for each in self._controllers[block.index]
+        )
 
     def controlled_by(self, branches: set[Block]) -> set[Block]:
         """The blocks that run or not as these branches go."""
