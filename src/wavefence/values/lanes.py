@@ -85,6 +85,19 @@ def words_over(mask: Term, atoms: list[Term]) -> list[int]:
     return [mask.words[index] for index in indexes]
 
 
+def _ignores(words: list[int], bit: int) -> bool:
+    """Whether a truth table is the same with this bit of its index set and clear."""
+    if 2 * bit * bit <= len(words):
+        for first in range(bit):
+            if words[first :: 2 * bit] != words[first + bit :: 2 * bit]:
+                return False
+        return True
+    for first in range(0, len(words), 2 * bit):
+        if words[first : first + bit] != words[first + bit : first + 2 * bit]:
+            return False
+    return True
+
+
 def atoms_of(masks: list[Term]) -> list[Term]:
     atoms = {atom for mask in masks if isinstance(mask, TruthTable) for atom in mask.atoms}
     return sorted(atoms, key=lambda atom: atom.number)
@@ -97,6 +110,7 @@ def _is_beyond_lds(term: Term) -> bool:
 class LaneTerms(Terms):
     def __init__(self, wave_size: int, patterns: Patterns) -> None:
         super().__init__(wave_size, patterns)
+        self.table_work = 0  # in units of about one instruction
         self._tables: dict[tuple[tuple[Term, ...], tuple[int, ...]], Term] = {}
         self._spills: dict[frozenset[tuple[int, Term]], Term] = {}
         self.lane = self.known(list(range(wave_size)))
@@ -130,10 +144,11 @@ class LaneTerms(Terms):
         return result if result.symbols else self.apply(OPAQUE, result, self._lost)
 
     def table(self, atoms: list[Term], words: list[int]) -> Term:
+        self.table_work += 1 + len(words) // 16
         for position in range(len(atoms) - 1, -1, -1):
-            without = [word for index, word in enumerate(words) if not index >> position & 1]
-            if without == [word for index, word in enumerate(words) if index >> position & 1]:
-                atoms, words = atoms[:position] + atoms[position + 1 :], without
+            if _ignores(words, 1 << position):
+                atoms = atoms[:position] + atoms[position + 1 :]
+                words = [word for index, word in enumerate(words) if not index >> position & 1]
         if not atoms:
             return self.constant(words[0])
         key = (tuple(atoms), tuple(words))

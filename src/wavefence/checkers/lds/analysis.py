@@ -53,7 +53,7 @@ class Analysis:
             self.waits = at_barriers + [each for each in again if not each.is_at_barrier]
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
-        if any(not race.earlier.roles & uses.WRITES for race in self.races):
+        if any(uses.READS in (race.earlier.roles, race.later.roles) for race in self.races):
             self._prefetches = Prefetches(self.code.function, self.execution.schedule)
             certain, self.harmless, self.races, is_reusable = (
                 self._solved(True, waives, {}),

@@ -164,7 +164,7 @@ class _Check:
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     run = group_run(function)
-    if run is None:
+    if run is None or (run.launch.waves == 1 and not run.roles & uses.COPIES):
         return []
     if not run.is_complete:
         return [_undecided(run.first(-1).site, "this function has too many paths to follow")]

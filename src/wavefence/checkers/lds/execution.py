@@ -24,8 +24,8 @@ from wavefence.isa.arithmetic import Formula
 
 _MOST_ALIKE: Final = 3  # states at one place that differ in nothing that feeds an address
 _MOST_STATES: Final = 24  # at one place, in one trip of the loops around it
-_ALLOWANCE: Final = 300_000  # steps that any function may take
-_MOST_GROWTH: Final = 40  # and so many more for each of its own
+_ALLOWANCE: Final = 36_000  # steps that any function may take
+_MOST_GROWTH: Final = 50  # and so many more for each of its own
 _DEEPEST_DIVERGENCE: Final = 48
 
 Trips = dict[int, Trip]  # the latest of each loop that some wave is in, by its latch. Never changed
@@ -74,8 +74,9 @@ class Execution:
 
     def spend(self, steps: int) -> None:
         self._spent += steps
-        self.induction.is_hurried = 2 * self._spent > self._budget
-        if self._spent > self._budget:
+        spent = self._spent + self.machine.terms.table_work
+        self.induction.is_hurried = 2 * spent > self._budget
+        if spent > self._budget:
             raise TooComplexError
 
     def counting(self, point: Point, waves: int) -> Event:

@@ -113,6 +113,8 @@ class Phases(GraphProblem[Phase]):
     ) -> None:
         self._nodes = execution.nodes
         self._wasted: list[int] = []  # for each detour on an edge, the reads that no longer count
+        self._dead_in: dict[int, int] = {}  # for a node, the reads that no way on from it uses
+        self._dead = 0
         self._overlaps = overlaps
         self._classes = overlaps.classes
         self._limits = limits
@@ -132,14 +134,16 @@ class Phases(GraphProblem[Phase]):
     def solve(self, prefetches: Prefetches | None = None) -> None:
         edges = [[each.index for each in node.successors] for node in self._nodes]
         for node in self._nodes if prefetches else []:
+            dead = -1 if node.successors else 0
             for at, successor in enumerate(node.successors):
                 wasted = prefetches.wasted(node, successor) if prefetches else []
-                if wasted:
-                    self._wasted.append(
-                        sum({part.bit for each in wasted for part in self._overlaps.parts[each.number]})
-                    )
+                bits = sum({part.bit for each in wasted for part in self._overlaps.parts[each.number]})
+                dead &= bits
+                if bits:
+                    self._wasted.append(bits)
                     edges[node.index][at] = len(edges)
                     edges.append([successor.index])
+            self._dead_in[node.index] = dead
         self.incoming = solve_graph(edges, post_order(0, edges)[::-1], [0], self)
 
     def initial(self, node: int) -> Phase:
@@ -164,7 +168,7 @@ class Phases(GraphProblem[Phase]):
 
     def transfer(self, node: int, state: Phase) -> Phase | None:
         if node < len(self._nodes):
-            state.repeated = 0
+            state.repeated, self._dead = 0, self._dead_in.get(node, 0)
             return self.run(self._nodes[node].events, state)
         kept = ~self._wasted[node - len(self._nodes)] | state.repeated
         state.views = [Unordered(view.racing & kept, view.late) for view in state.views]
@@ -248,7 +252,7 @@ class Phases(GraphProblem[Phase]):
         ways = OTHER_WAVE if self._is_certain else OTHER_WAVE | MAYBE_OTHER
         bits = self._overlaps.meeting(part, (view.bits | self._recent) & part.near, ways)
         racing = bits & (view.racing | self._recent)
-        if racing:
+        if racing and not part.bit & self._dead:
             self.races[part] = self.races.get(part, 0) | racing
         if self._may_have_rows and view.late and part.roles & uses.READS:
             # In a group of several rows, other waves have the same ids in x.

@@ -9,7 +9,7 @@ from wavefence.checkers.lds.events import Access, Node
 from wavefence.checkers.lds.steps import Point, Schedule
 from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import predecessor_indexes
-from wavefence.ir.function import Function
+from wavefence.ir.function import Block, Function
 from wavefence.isa.registers import VECTOR_UNITS
 
 
@@ -17,6 +17,7 @@ class Prefetches:
     def __init__(self, function: Function, schedule: Schedule) -> None:
         self._blocks = function.blocks
         self._steps = schedule.steps
+        self._loops = schedule.loops
         order = list(range(len(function.blocks) - 1, -1, -1))
         self._live_in = solve_bits(predecessor_indexes(function), order, self._live_before)
         self._results: dict[Point, int] = {}
@@ -37,13 +38,28 @@ class Prefetches:
             self._results[point] = units if is_used_later and not is_used_here else 0
         return self._results[point]
 
+    def _block_at(self, place: int) -> Block:
+        loop = self._loops.get(place)
+        return self._steps[place if loop is None else loop.head].block
+
     def wasted(self, node: Node, successor: Node) -> list[Access]:
         """The node's reads that are of no use once its waves have gone on as they do in this successor."""
         found: list[Access] = []
         for event in node.events:
-            units = self._result_of(event.instruction) if isinstance(event, Access) else 0
-            places = [place for place, waves in successor.state.cohorts if units and waves & event.waves]
-            blocks = [self._steps[place].block for place in places if place < len(self._steps)]
-            if isinstance(event, Access) and places and node.block not in blocks:
-                found += [event] if not any(self._live_in[each.index] & units for each in blocks) else []
+            if not isinstance(event, Access) or not self._result_of(event.instruction):
+                continue
+            point = event.instruction
+            places = [place for place, waves in successor.state.cohorts if waves & event.waves]
+            blocks = [self._block_at(place) for place in places if place < len(self._steps)]
+            if (
+                blocks
+                and len(blocks) == len(places)
+                and all(
+                    each is not point.block
+                    and each in point.block.successors
+                    and not self._live_in[each.index] & self._result_of(point)
+                    for each in blocks
+                )
+            ):
+                found.append(event)
         return found

@@ -5,6 +5,7 @@ from wavefence.checkers.lds.steps import Jump, Liveness, Loop, Point, Schedule
 from wavefence.graph.flow import loops_first_order
 from wavefence.ir.function import Block
 from wavefence.isa.arithmetic import keys_in
+from wavefence.isa.registers import VECTOR_UNITS
 
 
 class _Layout:
@@ -51,6 +52,24 @@ class _Layout:
         goes_back = self._ranks[target] <= self._ranks[source] and target in self._latches
         return self._latches[target] if goes_back else self._starts[target]
 
+    def _is_idle(self, block: Block | None) -> bool:
+        """Whether waves only pass through it. Its registers matter to `prefetches`."""
+        return (
+            block in self._starts
+            and block is not None
+            and not self._code.steps[block.index]
+            and block not in self._latches
+            and not any(site.instruction.reads & VECTOR_UNITS for site in block.sites)
+        )
+
+    def _shortcut(self, source: Block, target: Block | None, stops: set[Block | None]) -> int:
+        while target is not None and target not in stops and self._is_idle(target):
+            onward = self._successors(target)
+            if len(onward) > 1 or self._ranks[target] <= self._ranks[source]:
+                break
+            source, target = target, onward[0]
+        return self._place(source, target)
+
     def _add_steps(self, block: Block) -> None:
         schedule, code = self._schedule, self._code
         self._starts[block] = len(schedule.steps)
@@ -77,8 +96,12 @@ class _Layout:
         schedule.end = len(schedule.steps)
         schedule.live[schedule.end] = self._live(Live())
         entered: set[int] = set()
+        rejoins = {self._rejoin(block) for block in code.deciding}
         for jump in jumps:
-            jump.targets = [self._place(jump.block, each) for each in self._successors(jump.block)]
+            targets = self._successors(jump.block)
+            jump.targets = [self._place(jump.block, each) for each in targets]
+            if len(targets) == 1:
+                jump.targets = [self._shortcut(jump.block, targets[0], rejoins)]
             jump.rejoin = self._place(jump.block, self._rejoin(jump.block))
             jump.guards_barrier = jump.block in code.guards_barrier
             schedule.joins |= entered.intersection(jump.targets)

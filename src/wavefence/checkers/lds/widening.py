@@ -22,6 +22,7 @@ from wavefence.values.terms import COUNTER, Term
 
 _MOST_JOINT_ATOMS: Final = 8
 _MOST_CASES: Final = 16
+_MOST_KEPT_ATOMS: Final = 2
 
 _Slot = tuple[int, int]  # a register's key and a wave
 
@@ -195,9 +196,23 @@ class Summary:
                 for first, second in pairs
             ]
             return {slot: terms.table([self._symbol(False)], bounds[at]) for at, slot in enumerate(slots)}
-        atoms = [self._symbol(False, is_imprecise) for _ in range((len(cases) - 1).bit_length())]
-        cases += [cases[-1]] * ((1 << len(atoms)) - len(cases))
-        return {slot: terms.table(atoms, [case[at] for case in cases]) for at, slot in enumerate(slots)}
+        # Masks that do not change keep their conditions, and the others are stated in terms of those.
+        fixed = {at: terms.as_table(first) for at, (first, second) in enumerate(pairs) if first is second}
+        if len(atoms_of(list(fixed.values()))) > _MOST_KEPT_ATOMS:
+            fixed = {}
+        kept = atoms_of(list(fixed.values()))
+        columns = {at: words_over(mask, kept) for at, mask in fixed.items()}
+        choices = [
+            [case for case in cases if all(case[at] == words[row] for at, words in columns.items())]
+            for row in range(1 << len(kept))
+        ]
+        bits = (max([len(each) for each in choices]) - 1).bit_length()
+        atoms = kept + [self._symbol(False, is_imprecise) for _ in range(bits)]
+        rows = [each[min(choice, len(each) - 1)] for choice in range(1 << bits) for each in choices]
+        return {
+            slot: pairs[at][0] if at in fixed else terms.table(atoms, [row[at] for row in rows])
+            for at, slot in enumerate(slots)
+        }
 
     def _either(self, mine: Term, theirs: Term) -> Term:
         """Registers that differ alike get one symbol, and so keep their distances."""
