@@ -11,6 +11,7 @@ from wavefence.api.session import current_session
 from wavefence.api.wait_uses import uses_of_wait
 from wavefence.checkers.hazards.model import NEVER, PIPELINE
 from wavefence.checkers.hazards.windows import OpenWindow, open_windows
+from wavefence.checkers.lds.explanations import explain_lds
 from wavefence.checkers.registry import check_function
 from wavefence.checkers.sgpr_hazards import rules as sgpr_hazards
 from wavefence.checkers.sgpr_hazards.flow import pending_before
@@ -163,10 +164,8 @@ class Explanation:
         self.expanded_from = [f"{file}:{line}" for file, line in calls]
         self.in_flight = self._counters()
         self.windows = self._windows() + self._sgpr_windows()
-        self.wait_uses = [
-            Paragraph(text, [self._step(each, remark) for each, remark in sites])
-            for text, sites in uses_of_wait(function, block, position)
-        ]
+        self.wait_uses = self._paragraphs(uses_of_wait(function, block, position))
+        self.between_waves = self._paragraphs(explain_lds(function, site))
         self.findings = [
             describe(each, function, program) for each in found if site in (each.site, *each.also_at)
         ]
@@ -174,6 +173,9 @@ class Explanation:
 
     def _step(self, site: Site, remark: str) -> Step:
         return Step(place_of(site, self._program), self._program.text_at(site), remark)
+
+    def _paragraphs(self, remarks: list[tuple[str, list[tuple[Site, str]]]]) -> list[Paragraph]:
+        return [Paragraph(text, [self._step(*each) for each in sites]) for text, sites in remarks]
 
     def _operation_step(self, operation: Operation, younger: int, limit: int) -> Step:
         name = counters.counter_name(operation.counter, self._function.target)

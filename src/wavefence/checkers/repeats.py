@@ -24,9 +24,12 @@ class _Checked:
 
 
 def _declared(kernel: KernelInfo) -> object:
-    """Its metadata and descriptor, less the name and the arguments, which no checker reads."""
+    """Its metadata and descriptor, less the name and all of the arguments but whether one is dynamic LDS."""
     descriptor, metadata = kernel.key()
-    return descriptor, None if metadata is None else metadata._replace(args=()), kernel.reserved_vgprs
+    if metadata is None:
+        return descriptor, kernel.reserved_vgprs
+    is_dynamic = any("dynamic" in each.value_kind for each in metadata.args)
+    return descriptor, metadata._replace(args=()), is_dynamic, kernel.reserved_vgprs
 
 
 def _identity(

@@ -34,6 +34,8 @@ def _explanation_lines(explanation: Explanation, style: Style) -> list[str]:
     lines.append(style(f"  {function}on {explanation.gpu}"))
     if explanation.wait_uses:
         lines += _section("this wait:", explanation.wait_uses, instruction.file, style)
+    if explanation.between_waves:
+        lines += _section("between waves:", explanation.between_waves, instruction.file, style)
     for finding in explanation.findings:
         lines += ["", *finding_lines(finding, style)]
     if explanation.unchecked:

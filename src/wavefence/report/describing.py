@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.checkers import finding as internal
+from wavefence.checkers.kernel.findings import DeclarationFinding
 from wavefence.formats.program import Program
 from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import Block, Function, Gap
@@ -82,6 +83,8 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
         describe_edit(edit, function, program, seen_from=place.file) for edit in found.edits[:_MAX_EDITS]
     ]
     repairs += [f"{len(found.edits) - _MAX_EDITS} more changes"] * (len(found.edits) > _MAX_EDITS)
+    if isinstance(found, DeclarationFinding):
+        repairs += [f"raise {each.name} to {each.new}" for each in found.raises]
     finding.fix = ", and ".join(repairs) or None
     steps = [*found.steps, (site, "")]
     finding.steps = [Step(place_of(each, program), program.text_at(each), remark) for each, remark in steps]

@@ -1,0 +1,17 @@
+"""The race check agrees with the reference machine, and stops agreeing when a fault is planted in it."""
+
+from reference.group.agreement import CAUGHT, CLEAN, compare, compare_fixed
+from reference.group.programs import random_program
+
+
+def test_no_race_is_missed_and_no_error_is_false():
+    comparisons = [compare(random_program(number, 0)) for number in range(96)]
+    assert [str(each) for each in comparisons if each.disagrees] == []
+    assert {CAUGHT, CLEAN} <= {each.outcome for each in comparisons}
+
+
+def test_what_fix_makes_of_a_race_is_safe():
+    programs = [random_program(number, 1) for number in range(32)]
+    fixed = [compare_fixed(each) for each in programs if compare(each).outcome == CAUGHT]
+    assert any(fixed)
+    assert [str(each) for each in fixed if each and (each.disagrees or each.outcome == CAUGHT)] == []
