@@ -1,9 +1,9 @@
-"""Breaks the wait rules in a copy of the source, one at a time, and counts the breaks that are caught.
+"""Breaks the wait rules or the race check in a copy of the source, one at a time, and counts the breaks that are caught.
 
     python -m tests.reference.planted_breaks [NAME...]
 
-Each break meets the long run's programs for one family, until the first disagreement.
-Exits 1 if fewer than 95% are caught.
+Each break meets the long run's programs for one family, or the work-group machine's, until
+the first disagreement. Exits 1 if fewer than 95% are caught.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from .long_run import DISAGREES
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "src" / "wavefence"
 LEAST_SHARE = 0.95
+GROUP = "group"  # in the place of a family, for a break in the race check
 
 
 class Break(NamedTuple):
@@ -48,8 +49,11 @@ def all_breaks():
 
 
 def run_with(package, family, most):
-    command = [sys.executable, "-B", "-m", "tests.reference.long_run", "--stop"]
-    command += [f"--family={family}", f"--programs={most}"]
+    command = [sys.executable, "-B", "-m"]
+    if family == GROUP:
+        command += ["tests.reference.group.long_run", str(most), "0", "--stop", "--most=0"]
+    else:
+        command += ["tests.reference.long_run", "--stop", f"--family={family}", f"--programs={most}"]
     environment = os.environ | {"PYTHONPATH": str(package.parent)}
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
 
@@ -66,7 +70,7 @@ def programs_to_catch(planted, package, most):
     if run.returncode not in (0, DISAGREES):
         print(f"'{planted.name}' crashes, which does not count as caught:\n{run.stderr}", file=sys.stderr)
         return None
-    return re.search(r"([\d,]+) programs through check", run.stdout)[1] if run.returncode else None
+    return re.search(r"([\d,]+) programs", run.stdout)[1] if run.returncode else None
 
 
 def main(arguments=None):

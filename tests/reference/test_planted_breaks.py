@@ -10,7 +10,7 @@ def test_every_break_still_fits_the_source():
     breaks = all_breaks()
     assert len(breaks) >= 40
     for each in breaks:
-        assert each.family in FAMILIES
+        assert each.family in (*FAMILIES, GROUP)
         ast.parse(each.applied(PACKAGE))
 
 

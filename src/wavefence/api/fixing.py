@@ -241,15 +241,24 @@ class Fixer:
         causes = {edit: (each.rule.name, each.message) for each in reversed(faults) for edit in each.edits}
         return self._with_upkeep({edit: causes[edit] for edit in edits}, function)
 
+    def _round_of_repairs(self, program: Program, functions: list[Function], sources: Sources) -> list[Edit]:
+        """Kernels may ask for the same edit in a callee. All but the first are asked again next round."""
+        edits: list[Edit] = []
+        callers_lines: set[int] = set()
+        for function in functions:
+            own = self._repairs(function, program, functions, sources)
+            lines = {edit.site.line for edit in own if function.calls.has_callees}
+            edits += own if callers_lines.isdisjoint(lines) else []
+            callers_lines |= lines
+        return edits
+
     def repair(self) -> tuple[Program, list[Function]]:
         for _ in range(_MAX_ROUNDS):
             program, functions = self.read()
             self._warnings = []
             with Sources(program, self._filter) as sources:
                 self._source_lines = sources
-                edits = [
-                    edit for each in functions for edit in self._repairs(each, program, functions, sources)
-                ]
+                edits = self._round_of_repairs(program, functions, sources)
             if self._raises:  # the edits of other functions are planned again in the next round
                 self._causes.clear()
                 self._raise_numbers()

@@ -266,7 +266,7 @@ class HazardViolation:
         self.shared = shared  # register units
         self.distance = distance  # from the producer, in ticks of the hazard's clock
         self.needed = needed
-        self.missing = hazard.ended_by_nops or needed - distance
+        self.missing: int = hazard.ended_by_nops or needed - distance
         self.override: SeverityOverride | None = None
         self.certainty = CERTAIN
         self.path: list[Block] = []  # from the producer's block to the consumer's

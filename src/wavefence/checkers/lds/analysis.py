@@ -35,6 +35,15 @@ class Analysis:
             and not waives(missing_wait_rule(each.earlier, each.is_at_barrier), each.place.site)
         }
 
+    def _may_be_off(self, part: Part) -> bool:
+        """Whether the data that lets a wave skip a wait may also leave it no lane for this access."""
+        symbols = 0
+        for mask in part.access.footprint.lanes:
+            symbols |= mask.symbols
+        return any(
+            tested & symbols and part.access not in own for tested, own in self.execution.skipped_waits
+        )
+
     def find_conflicts(self, waives: Waives) -> None:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
         kinds = {event.kind for node in self.execution.nodes if node.has_run for event in node.events[:1]}
@@ -51,6 +60,8 @@ class Analysis:
         ):  # a barrier's need shows late, but its repair may serve others
             again = self._solved(True, waives, self._repairs(at_barriers, waives)).missing_waits()
             self.waits = at_barriers + [each for each in again if not each.is_at_barrier]
+        for conflict in self.waits:
+            conflict.is_certain = not (self._may_be_off(conflict.earlier) or self._may_be_off(conflict.later))
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
         if any(uses.READS in (race.earlier.roles, race.later.roles) for race in self.races):

@@ -62,7 +62,11 @@ class _Check:
 
     def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
         """Run again, now following the data of these stores too."""
-        points = [race.later.access.instruction for race in races if race.is_certain]
+        points = [
+            race.later.access.instruction
+            for race in races
+            if race.is_certain or "address" not in race.later.access.footprint.unknowns()
+        ]
         watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
         if not watched:
             return []
@@ -71,8 +75,10 @@ class _Check:
             return []
         again = Analysis(run)
         again.find_conflicts(self._waivers.waives)
-        alike = [race for race in again.races if race.is_certain and _is_one_store(race)]
-        return [race for race in alike if stores_differ(race.earlier, race.later)]
+        alike = [race for race in again.races if _is_one_store(race)]
+        for race in alike:
+            race.is_certain = race.is_certain and stores_differ(race.earlier, race.later, True)
+        return [race for race in alike if race.is_certain or stores_differ(race.earlier, race.later, False)]
 
     def _is_for_larger_groups(self, conflict: Conflict) -> bool:
         """Whether a missing wait needs more waves than the code implies, or makes sense with."""
@@ -118,8 +124,9 @@ class _Check:
         analysis, waivers = self._analysis, self._waivers
         one_store = [race for race in analysis.races if _is_one_store(race)]
         differing = self._differing_stores(one_store)
-        certain = [race for race in analysis.races if race.is_certain and not _is_one_store(race)] + differing
-        doubts += [race for race in analysis.races if not race.is_certain and not _is_one_store(race)]
+        races = [race for race in analysis.races if not _is_one_store(race)] + differing
+        certain = [race for race in races if race.is_certain]
+        doubts += [race for race in races if not race.is_certain]
         shift = first_shift(analysis)
         findings = [] if shift is None else [describe_shift(shift, bool(certain))]
         if certain:

@@ -45,6 +45,8 @@ class Execution:
         self.induction = Induction(machine)
         self.splitting: set[Jump] = set()  # the branches at which waves may part
         self.unfollowed: list[Jump] = []  # those at which any waves may, with a barrier before they meet
+        # For each branch on data that may skip a wait in some waves: what it tests, and its own accesses.
+        self.skipped_waits: list[tuple[int, set[Access]]] = []
         self.ends: list[Node] = []
         self._footprints = footprints
         self._large_launch = LargeLaunch(machine)
@@ -413,9 +415,11 @@ class _Search:
             arms._take(node, jump, state.copy(), waves, taken, {})
         arms.run()
         if arms.arrivals:
-            region = [
-                each for inner in execution.nodes[first:] for each in inner.events if isinstance(each, Access)
-            ]
+            inside = [each for inner in execution.nodes[first:] for each in inner.events]
+            region = [each for each in inside if isinstance(each, Access)]
+            if jump.condition is not None and any(each.point and each.point.use.counts for each in inside):
+                tested = self._machine.evaluate(jump.condition, state).symbols
+                execution.skipped_waits.append((tested, set(region)))
             self._rejoin(arms.arrivals, list(dict.fromkeys(region)), waves, jump.rejoin, trips, node)
 
     def _rejoin(

@@ -53,7 +53,7 @@ class AccessRange:
         # For a tensor copy, which ignores EXEC: its bytes, its padding's interval and size, the number of
         # iterations and their distance, and the descriptor's count, which is 0 if there is nothing to copy.
         self.tile: list[Formula] = []
-        self.data: list[Formula] = []  # the words that a `ds` instruction stores
+        self.data: list[Formula] = []  # the words that a `ds` instruction stores, at each offset in turn
 
 
 def lds_capacity(target: Target) -> int:
@@ -83,9 +83,13 @@ def _ds_range(instruction: Instruction, target: Target) -> AccessRange:
         found = _from_m0(4 if "ADDTID" in name else 0, offsets, width, target)
     else:
         found = AccessRange(word_of(instruction.operand("addr")), offsets, width)
-    if name.startswith(("DS_WRITE", "DS_STORE")) and len(offsets) == 1 and "_HI" not in name:
-        words = [word_of(instruction.operand("data0"), half) for half in range(max(width // 4, 1))]
-        found.data = [parse(f"a {(1 << 8 * min(width, 4)) - 1} &", {"a": word}) for word in words]
+    if name.startswith(("DS_WRITE", "DS_STORE")):
+        row = f"a {16 * ('_HI' in name)} >> {(1 << 8 * min(width, 4)) - 1} &"
+        found.data = [
+            parse(row, {"a": word_of(instruction.operand(f"data{number}"), word)})
+            for number in range(len(offsets))
+            for word in range(max(width // 4, 1))
+        ]
     return found
 
 

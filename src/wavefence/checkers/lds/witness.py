@@ -9,6 +9,7 @@ from wavefence.checkers.lds.layouts import Layout, lane_starts
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.steps import Point
 from wavefence.isa.arithmetic import WORD
+from wavefence.values.terms import Term
 
 
 class Witness:
@@ -65,21 +66,30 @@ def witness_of(earlier: Part, later: Part) -> Witness:
     return best[1]
 
 
-def stores_differ(earlier: Part, later: Part) -> bool:
-    """Whether two waves are known to write different words to one address."""
-    stored: dict[tuple[int, int, object], tuple[int, int]] = {}
-    for part in dict.fromkeys([earlier, later]):
-        layout, start = part.bytes_beside(later if part is earlier else earlier)[0]
-        for wave, (pattern, offset, _, certain, _, _) in enumerate(layout.ranges):
-            for number, value in enumerate(part.access.data):
-                term = value.in_wave(wave)
-                for lane in range(certain.bit_length() if term.is_uniform else 0):
-                    if certain >> lane & 1:
-                        address = start + offset + (pattern.deltas[lane] if pattern else 0)
-                        word = term.offset + (term.pattern.deltas[lane] if term.pattern else 0) & WORD
-                        first_wave, first_word = stored.setdefault((address, number, term.base), (wave, word))
-                        if first_wave != wave and first_word != word:
-                            return True
+def _stored_words(part: Part, other: Part, is_certain: bool) -> Iterator[tuple[int, int, Term | None, int]]:
+    """Each word that is known but for a uniform base: its wave, its address, that base and the rest."""
+    placed, data = part.bytes_beside(other), part.access.data
+    for number, value in enumerate(data):
+        which, position = divmod(number, len(data) // len(placed))
+        layout, start = placed[which]
+        for wave, (pattern, offset, possible, certain, repeats, _) in enumerate(layout.ranges):
+            term, lanes = value.in_wave(wave), certain if is_certain else possible
+            for lane in range(lanes.bit_length() if term.is_uniform and not repeats else 0):
+                if lanes >> lane & 1:
+                    address = start + offset + 4 * position + (pattern.deltas[lane] if pattern else 0)
+                    word = term.offset + (term.pattern.deltas[lane] if term.pattern else 0) & WORD
+                    yield wave, address, term.base, word
+
+
+def stores_differ(earlier: Part, later: Part, is_certain: bool) -> bool:
+    """Whether two waves are known to have different words for one address."""
+    stored: dict[tuple[int, Term | None], set[tuple[int, int]]] = {}
+    for part, other in {earlier: later, later: earlier}.items():
+        for wave, address, base, word in _stored_words(part, other, is_certain):
+            known = stored.setdefault((address, base), set())
+            if any(each[0] != wave and each[1] != word for each in known):
+                return True
+            known.add((wave, word))
     return False
 
 
