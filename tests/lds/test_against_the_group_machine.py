@@ -1,4 +1,4 @@
-"""The race check agrees with the reference machine, and stops agreeing when a fault is planted in it."""
+"""The race check agrees with the reference machine on a sample of its random programs."""
 
 from reference.group.agreement import CAUGHT, CLEAN, compare, compare_fixed
 from reference.group.programs import random_program

@@ -110,6 +110,18 @@ def test_one_store_by_all_waves_is_an_error_only_if_their_values_differ(data, ex
     assert verdicts(f"v_mov_b32 v5, 7 | v_and_b32 v4, 0xfc, v1 | ds_write_b32 v4, {data}") == expected
 
 
+def test_a_store_to_two_addresses_is_judged_by_its_values_too():
+    assert verdicts("v_and_b32 v4, 0xfc, v1 | ds_write2st64_b32 v4, v4, v0 offset1:1") == [
+        ("race-waw", "error")
+    ]
+
+
+def test_differing_values_from_lanes_that_data_chooses_are_undecided():
+    body = """global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0) | v_cmp_ne_u32 vcc, 0, v5
+        s_and_saveexec_b64 s[10:11], vcc | v_mov_b32 v4, 0 | ds_write_b32 v4, v0"""
+    assert verdicts(body) == [("race-undecided", "warning")]
+
+
 def test_a_barrier_that_one_wave_skips_is_reported_and_not_mended():
     body = f"s_cmp_eq_u32 s8, 0 | s_cbranch_scc1 .La | s_barrier | .La: | {WRITE} | {BARRIER} | {READ}"
     assert ("barrier-divergent", "error") in verdicts(body)

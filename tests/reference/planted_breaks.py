@@ -1,4 +1,4 @@
-"""Breaks the wait rules or the race check in a copy of the source, one at a time, and counts the breaks that are caught.
+"""Plants one break at a time in a copy of the wait rules or the race check, and counts those caught.
 
     python -m tests.reference.planted_breaks [NAME...]
 

@@ -2,7 +2,7 @@ import ast
 
 import pytest
 
-from .planted_breaks import PACKAGE, Break, all_breaks, main
+from .planted_breaks import GROUP, PACKAGE, Break, all_breaks, main
 from .vocabulary import FAMILIES
 
 

@@ -81,7 +81,7 @@ def main(arguments=None):
         print(
             f"{outcome:27}" + "".join(f"{total:8,}" for total in (*(row[gpu] for gpu in GPUS), row.total()))
         )
-    print(f"{time.process_time():,.0f} seconds of CPU")
+    print(f"{sum(table[each].total() for each in OUTCOMES):,} programs, {time.process_time():,.0f} s of CPU")
     return DISAGREES if any(row for name, row in table.items() if name.endswith(DISAGREEMENTS)) else 0
 
 

@@ -119,6 +119,8 @@ class RaceReporter:
                 finding.add_place(site)
         if cut.places and shift is None:
             finding.edits = self._edits(cut)
+        elif cut.races[0].earlier.access is cut.races[0].later.access:
+            finding.message += "; they store different values by one instruction"
         elif shift is None:
             finding.message += "; there is no place between them that all waves pass equally often"
         return finding
@@ -196,7 +198,13 @@ def describe_doubt(race: Conflict, analysis: Analysis) -> Finding:
     elif mine or theirs:
         which = place_text((later if mine else earlier).access.instruction.site)
         what = " and ".join(mine or theirs)
-        cause = f"the {what} at {which} could not be worked out; a barrier between the two would decide it"
+        cause = f"the {what} at {which} could not be worked out"
+        is_one = earlier.access.instruction is later.access.instruction
+        cause += (
+            ", and the waves store different values"
+            if is_one
+            else "; a barrier between the two would decide it"
+        )
     elif not launch.is_sized:
         cause = "the size of the work-group is not known; give it with --workgroup-size"
     else:

@@ -144,7 +144,7 @@ class Effects:
     def _covers(self, instruction: Instruction, wanted: Instruction) -> bool:
         """Whether a cache operation does all that one in the tables does."""
         name = instruction.opcode.name
-        if wanted.opcode.name not in [name, *_STAND_INS.get(name, [])]:
+        if wanted.opcode.name != name and wanted.opcode.name not in _STAND_INS.get(name, []):
             return False
         # Among the bits that can be set here, a wider scope has the larger number.
         mask = with_policy(0, self.model.scopes[SYSTEM].policies["store"])
