@@ -14,7 +14,7 @@ from wavefence.ir.instruction import Site
 from wavefence.values.correlation import BranchCorrelation, Edge
 from wavefence.values.feasible import feasible_paths
 from wavefence.values.partitioning import ExplodedNode, function_of, size_of
-from wavefence.values.slices import Branch, Writes, branches_of
+from wavefence.values.slices import Branch, Writes, branches_of, registers_tested
 from wavefence.values.symbolic_paths import Prefix, Prefixes, SymbolicPath, SymbolicPaths
 
 Check = Callable[[Function], list[Finding]]
@@ -108,7 +108,7 @@ class _Partition:
         return function_of(self.paths.function, {copy: graph[copy] for copy in reached if copy in useful})
 
 
-def _merged(findings: list[Finding], unpartitioned: list[Finding]) -> list[Finding]:
+def one_for_each_place(findings: list[Finding], unpartitioned: list[Finding]) -> list[Finding]:
     """One finding for all the copies of a place."""
     counts = {_place(finding): finding.count for finding in unpartitioned}
     worst: dict[_Place, Finding] = {}
@@ -128,6 +128,7 @@ class _Refinement:
         self._routes = SymbolicPaths(self._writes, branches)
         self._doubts = BranchCorrelation(self._writes, branches)
         self._followed: set[Block] = set()
+        self._is_full = False  # more branches would only be widened away
         self._prefixes = Prefixes()
         self._paths: dict[Finding, Prefix] = {}
         self._partition = _Partition(self._writes, {}, self._routes)
@@ -142,14 +143,34 @@ class _Refinement:
         }
         return {each: self._partition.head_for(path) for each, path in self._paths.items()}
 
+    def _narrowed(self, routes: list[tuple[SymbolicPath, SymbolicPath]]) -> _Partition | None:
+        """A partition on just the branches that test the same registers as an infeasible one on a path."""
+        function = self._writes.function
+        tested = {block: registers_tested(function, block, each) for block, each in self._branches.items()}
+        registers = 0
+        for head, route in routes:
+            for link in route.recent_branches():
+                if link.is_infeasible and link.length > head.length:
+                    registers |= tested[link.source]
+        chosen = {block: each for block, each in self._branches.items() if tested[block] & registers}
+        partition = _Partition(self._writes, chosen, self._routes)
+        return None if partition.paths.is_vague else partition
+
+    def _ruled_out(self, partition: _Partition) -> int:
+        return sum([partition.head_for(path) is None for path in self._paths.values()])
+
     def _follow_more(self, heads: dict[Finding, SymbolicPath | None]) -> bool:
         routes = [(head, self._routes.along(head, self._paths[each])) for each, head in heads.items() if head]
         wanted = self._followed | self._doubts.to_follow(routes, self._followed)
-        if wanted == self._followed or self._partition.paths.is_vague:  # more branches would be widened away
+        if wanted == self._followed or self._is_full:
             return False
         chosen = {block: branch for block, branch in self._branches.items() if block in wanted}
         partition = _Partition(self._writes, chosen, self._routes)
-        if partition.paths.overflowed and self._followed:
+        self._is_full = partition.paths.is_vague
+        narrow = self._narrowed(routes) if partition.paths.is_vague else None
+        if narrow is not None and self._ruled_out(narrow) > self._ruled_out(partition):
+            partition = narrow
+        elif partition.paths.overflowed and self._followed:
             return False
         self._partition, self._followed = partition, wanted
         return True
@@ -184,7 +205,7 @@ class _Refinement:
             if finding.severity == ERROR and head is not None and not self._is_certain(finding, head):
                 finding.severity = WARNING
                 finding.message += ", if related branches can combine so"
-        return found if found is findings else _merged(found, findings)
+        return found if found is findings else one_for_each_place(found, findings)
 
 
 def on_feasible_paths(function: Function, checker: Check, findings: list[Finding]) -> list[Finding]:

@@ -147,6 +147,15 @@ def are_independent(first: Term, second: Term) -> bool:
     return mine.kind == op.CONSTANT and theirs.kind == op.CONSTANT and not mine.offset & theirs.offset
 
 
+def _mirrored(orders: Ranges) -> Ranges:
+    """The values of an ORDER term with its operands swapped."""
+    swapped = ranges.NONE
+    for order in range(5):
+        if ranges.holds(orders, order):
+            swapped = ranges.union(swapped, ranges.only((5 - order) % 5))
+    return swapped
+
+
 class Renaming:
     """Restates a state without its history, so that more states come out equal.
 
@@ -196,6 +205,10 @@ class Renaming:
                 new_facts[symbol] = possible
         for term, known in facts.items():
             subject = self._restated(term)
+            if subject is None and term.kind == ORDER and term.operands:
+                left, right = self._restated(term.operands[0]), self._restated(term.operands[1])
+                if left is not None and right is not None and left.base and right.base:
+                    subject, known = self._terms.apply(ORDER, right, left), _mirrored(known)
             if subject is not None and subject is subject.base and subject not in new_facts:
                 new_facts[subject] = known
         return {key: self._restated(term) or term for key, term in values.items()}, new_facts

@@ -83,7 +83,7 @@ def _taints_in(units: int, state: _Taints) -> int:
     return taints
 
 
-class _BranchTaints:
+class BranchTaints:
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
         flow = _TaintFlow(writes, branches)
         solve(writes.function, flow)
@@ -92,6 +92,13 @@ class _BranchTaints:
     def are_related(self, first: Block, second: Block) -> bool:
         """Whether some value goes into the branches of both."""
         return self._taints[first] & self._taints[second] != 0
+
+    def related_to(self, blocks: list[Block]) -> set[Block]:
+        """These blocks, and those whose branches share a value with one of theirs."""
+        taints = 0
+        for block in blocks:
+            taints |= self._taints[block]
+        return {block for block, mine in self._taints.items() if mine & taints}.union(blocks)
 
 
 class _ControlStructure:
@@ -203,7 +210,7 @@ class BranchCorrelation:
     def __init__(self, writes: Writes, branches: dict[Block, Branch]) -> None:
         self._writes = writes
         self._branches = branches
-        self._known_taints: _BranchTaints | None = None
+        self._known_taints: BranchTaints | None = None
         self._known_structure: _ControlStructure | None = None
         self._followed: set[Block] = set()
         self._heads: dict[SymbolicPath, _Head] = {}
@@ -211,8 +218,8 @@ class BranchCorrelation:
         # For each undecided branch: the earlier ones that it was compared with, and those that are related.
         self._compared: dict[SymbolicPath, tuple[set[SymbolicPath], set[SymbolicPath]]] = {}
 
-    def _taints(self) -> _BranchTaints:
-        self._known_taints = self._known_taints or _BranchTaints(self._writes, self._branches)
+    def _taints(self) -> BranchTaints:
+        self._known_taints = self._known_taints or BranchTaints(self._writes, self._branches)
         return self._known_taints
 
     def _structure(self) -> _ControlStructure:

@@ -7,7 +7,8 @@ from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import SIGN, WORD, Formula
 from wavefence.values import ranges
-from wavefence.values.constraints import assuming, test_of, values_of
+from wavefence.values.congruences import Widening, after_test, may_pass
+from wavefence.values.constraints import Facts, RangeTest, assuming, test_of, values_of
 from wavefence.values.partitioning import (
     ExplodedNode,
     SymbolicState,
@@ -32,6 +33,12 @@ def _add_compared(formula: Formula, thresholds: set[int]) -> None:
         _add_compared(each, thresholds)
 
 
+def _has_mask(formula: Formula) -> bool:
+    if formula.operation == op.AND and any(each.operation == op.CONSTANT for each in formula.operands):
+        return True
+    return any(_has_mask(each) for each in formula.operands)
+
+
 def _is_scalar_select(block: Block, step: SliceStep) -> bool:
     for formula in step.formulas:
         if formula.operation == op.SELECT:
@@ -43,13 +50,19 @@ class FeasiblePaths(TracePartitioning):
     def __init__(self, function: Function, terms: Terms, code: Slice, branches: dict[Block, Branch]) -> None:
         super().__init__(function, terms, code, branches)
         self._thresholds: list[int] = []
+        self.splits_at_selects = True
+        # Only a mask can test a congruence, so without one they would split states for nothing.
+        self._has_congruences = any(
+            _has_mask(formula) for steps in code.steps for step in steps for formula in step.formulas
+        )
 
     def run(self, copy: ExplodedNode, state: SymbolicState) -> list[tuple[Block, SymbolicState]]:
         block = copy.block
         states = [state]
         for step in self.code.steps[block.index]:
-            if len(states) < _MOST_CASES and _is_scalar_select(block, step):
-                states = [after for before in states for after in self._cases(step, before, copy)]
+            if _is_scalar_select(block, step):
+                splits = self.splits_at_selects and len(states) < _MOST_CASES
+                states = [after for before in states for after in self._cases(step, before, copy, splits)]
             else:
                 for each in states:
                     self.assign(step, step.formulas, each, block)
@@ -69,14 +82,22 @@ class FeasiblePaths(TracePartitioning):
         test = test_of(self.terms, condition)
         outcomes: list[tuple[bool, SymbolicState]] = []
         for passes in (True, False):
-            facts = assuming(state.facts, test if passes else test.negated())
+            facts = self._assuming(state.facts, test if passes else test.negated())
             if facts is not None:
                 outcomes.append((passes, state.with_facts(facts)))
         copy.subject = None if test.subject.kind == op.CONSTANT else test.subject
         return outcomes
 
-    def _cases(self, step: SliceStep, state: SymbolicState, copy: ExplodedNode) -> list[SymbolicState]:
-        """Split the state at a select on a scalar condition, as at a branch."""
+    def _assuming(self, facts: Facts, test: RangeTest) -> Facts | None:
+        learnt = assuming(facts, test)
+        if learnt is None or not self._has_congruences:
+            return learnt
+        return after_test(self.terms, learnt, test.subject) if may_pass(test, facts) else None
+
+    def _cases(
+        self, step: SliceStep, state: SymbolicState, copy: ExplodedNode, splits: bool
+    ) -> list[SymbolicState]:
+        """Split the state at a select on a scalar condition, or else keep just the result's range."""
         block = copy.block
         selects = [each for each in step.formulas if each.operation == op.SELECT]
         condition = self.evaluate(selects[0].operands[0], state, block)
@@ -88,7 +109,16 @@ class FeasiblePaths(TracePartitioning):
             chosen = [each.operands[2 - passes] if each in selects else each for each in step.formulas]
             self.assign(step, chosen, after, block)
             states.append(after)
-        return states
+        if splits or len(states) < 2:
+            return states
+        for key in step.keys:
+            possible = ranges.NONE
+            for each in states:
+                possible = ranges.union(possible, values_of(each.values[key], each.facts))
+            result = self.fresh(state, block, step.position, key)
+            if possible != ranges.EVERY:
+                state.facts = {**state.facts, result: possible}
+        return [state]
 
     def _bounds(self) -> list[int]:
         """The thresholds for widening: the constants that the slice compares with, and their neighbours."""
@@ -122,12 +152,32 @@ class FeasiblePaths(TracePartitioning):
                     if possible != ranges.EVERY:
                         wide.facts = {**wide.facts, replacements[term]: possible}
             wide.values[key] = replacements[term]
+        if self._has_congruences:
+            pairs = {state.values[key]: term for key, term in wide.values.items()}
+            widening = Widening(self.terms, state.facts, pairs)
+            for key in sorted(changing):
+                before, now = visits[0].state.values.get(key), state.values[key]
+                if before is not None and pairs[now] is replacements[now]:
+                    wide.facts = widening.with_counter(wide.facts, before, now)
         return wide
 
 
 def feasible_paths(writes: Writes, branches: dict[Block, Branch]) -> FeasiblePaths:
+    """Where the cases of selects make too many states, it tries again without them."""
+    paths = _unfolded(writes, branches, True)
+    if paths.is_vague:
+        coarse = _unfolded(writes, branches, False)
+        if not coarse.is_vague:
+            paths.release()
+            return coarse
+        coarse.release()
+    return paths
+
+
+def _unfolded(writes: Writes, branches: dict[Block, Branch], splits_at_selects: bool) -> FeasiblePaths:
     function = writes.function
     terms = Terms(32 if function.target.wave32 else 64, function.context.get(Patterns))
     paths = FeasiblePaths(function, terms, Slice(writes, branches), branches)
+    paths.splits_at_selects = splits_at_selects
     paths.unfold(SymbolicState({}, {}), _MOST_GROWTH)
     return paths

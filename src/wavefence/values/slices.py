@@ -114,6 +114,19 @@ class Slice:
         return live
 
 
+def registers_tested(function: Function, block: Block, branch: Branch) -> int:
+    """The registers, as they are at the start of its block, from which a branch's condition is computed."""
+    semantics = function.context.get_for(SemanticsCache, function.target)
+    live = branch.condition.reads
+    for site in reversed(block.sites):
+        keys = keys_in(written_by(site.instruction) & live)
+        for key in keys:
+            live &= ~units_of(key)
+        for key in keys:
+            live |= semantics.of(site.instruction).results.get(key, NOT_FOLLOWED).reads
+    return live & ~EXEC.units
+
+
 def sources_of(instruction: Instruction) -> int:
     """The registers from which a result is computed. What is loaded is new."""
     if instruction.kind & (kinds.LOADS | kinds.CALL):

@@ -63,7 +63,7 @@ class Prefixes:
         return prefix
 
 
-_MOST_STATES: Final = 8  # that selects may split a path into, before all is forgotten
+_MOST_STATES: Final = 8  # that selects may split a path into, before they keep only ranges
 _LOOKBACK: Final = 400  # how many blocks back a branch is compared with earlier ones
 
 
@@ -132,11 +132,16 @@ class SymbolicPaths:
         kept: list[SymbolicState] = []
         refused: list[SymbolicState] = []
         subject: Term | None = None
-        for state in route.states:
-            copy = ExplodedNode(route.block, state, None)
-            for successor, after in self._runner.run(copy, state.with_facts(state.facts)):
-                (kept if successor is block else refused).append(after)
-            subject = subject or copy.subject
+        for splits in (True, False):
+            self._runner.splits_at_selects = splits
+            kept, refused, subject = [], [], None
+            for state in route.states:
+                copy = ExplodedNode(route.block, state, None)
+                for successor, after in self._runner.run(copy, state.with_facts(state.facts)):
+                    (kept if successor is block else refused).append(after)
+                subject = subject or copy.subject
+            if len(kept) <= _MOST_STATES:
+                break
         states = [self._runner.trimmed(block, each) for each in (kept or refused)[:_MOST_STATES]]
         if len(kept) > _MOST_STATES:
             states = [SymbolicState({}, {})]
