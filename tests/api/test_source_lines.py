@@ -127,6 +127,15 @@ def test_a_source_that_is_a_pipe_is_not_opened():
     assert chain(fault(f'{TARGET}.file 1 "k.py"\n.loc 1 2\n{FAULT}{END}')) == [("k.py", 2)]
 
 
+def test_a_symbolizer_that_dies_loses_only_the_lines(program, llvm, workdir):
+    hip(LOOSE_WAIT, "k.o", "-g")
+    Path(write("bin/llvm-symbolizer", "#!/bin/sh\nexit 1\n")).chmod(0o755)
+    Path("bin/llvm-mc").symlink_to(llvm / "llvm-mc")
+    environment = {**os.environ, "WAVEFENCE_LLVM": str(workdir / "bin")}
+    done = subprocess.run([program, "check", "k.o"], env=environment, capture_output=True, text=True)
+    assert (done.returncode, "[wait-vmcnt]" in done.stdout, done.stderr) == (1, True, "")
+
+
 def test_damaged_dwarf_loses_only_the_lines():
     code = hip(LOOSE_WAIT, "k.o", "-g", "--no-gpu-bundle-output")
     write("junk", b"\xfe" * 64)

@@ -46,6 +46,11 @@ def test_every_kind_of_member_is_found_and_named(method):
     assert len(wavefence.check(zipped(members, method)).findings) == len(names)
 
 
+def test_a_member_goes_through_the_preprocessor_too():
+    text = FAULTY.replace("v_add", "; the next line is a part of this comment \\\ns_waitcnt vmcnt(0)\nv_add")
+    assert outcomes(zipped({"k.S": text})) == {"k.whl(k.S)": 1}
+
+
 def test_a_library_is_not_unzipped_again_for_each_code_object(monkeypatch):
     content = zipped({"lib.so": host_object(*[bundle({"gfx942": faulty()})] * 20)})
     opened, original = [], zipfile.ZipFile.open

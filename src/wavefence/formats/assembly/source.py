@@ -21,7 +21,7 @@ _ASSIGNMENT: Final = _NAME + "=(?!=)"
 MAX_INCLUDES: Final = 1000
 LARGEST_INCLUDE: Final = 1 << 28
 
-PREPROCESSED_SUFFIXES: Final = (".S", ".sx")
+PREPROCESSED_SUFFIXES: Final = (".S", ".sx", ".S)")  # the last is a member of a zip file
 _CPP_SPACE: Final = r"(?:[ \t]|/\*(?:[^*]|\*(?!/))*\*/)*"
 _CPP_WORDS: Final = (
     r"(if|ifn?def|elif|elifn?def|else|endif|define|undef|include|include_next|import|embed|error)\b"
