@@ -35,7 +35,7 @@ RACES = {
     "behind a bounds check": ("race-raw", f"""
         s_load_dword s9, s[0:1], 0 | {WRITE} | {WAIT} | SYNC | v_cmp_gt_u32 vcc, s9, v0
         s_and_saveexec_b64 s[10:11], vcc | {READ}"""),
-    "the second address": ("race-raw", f"""
+    "the second address": ("race-raw", """
         ds_write_b32 v1, v0 offset:1024 | SYNC | ds_read2st64_b32 v[4:5], v2 offset1:4"""),
     "another wave's DMA": ("race-raw", f"""
         s_mov_b32 m0, s8 | s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen lds | s_waitcnt vmcnt(0) | SYNC

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
 from wavefence.api.checking import Checker, WorkgroupSize, failure, make_options
+from wavefence.api.inputs import checked_macros, for_gpus, target_ids
 from wavefence.api.selection import FolderSettings, Selection
-from wavefence.api.sweeping import Discovered, find_units
+from wavefence.api.sweeping import Discovered, find_units, with_some_unit
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
-from wavefence.formats.load import Unit, required_units, source_of
+from wavefence.formats.load import Unit, raw_unit, required_units, source_of
 from wavefence.results import CLEAN, FileReport, Finding, FixResult, Record, Skipped, Unchecked, worst_status
 
 if TYPE_CHECKING:
@@ -21,11 +22,12 @@ _NO_NAME: Final = "<source>"
 
 
 class Options(TypedDict, total=False):
-    """What the command line's options of the same names mean; `include` is `-I`."""
+    """What the command line's options of the same names mean; `include` is `-I`, and `define` is `-D`."""
 
     mattr: str
     include: Sequence[str | os.PathLike[str]]
     defsym: Mapping[str, int]
+    define: Mapping[str, str | int] | Sequence[str]
     compat: str | None
     select: Sequence[str]
     ignore: Sequence[str]
@@ -36,6 +38,8 @@ class ReportOptions(Options, total=False):
     """Those of `check` and `sweep`. `fix` repairs an error whatever its risk."""
 
     risk: str | None
+    offload_arch: str | Sequence[str] | None
+    raw: bool
 
 
 class Report(Record):
@@ -80,6 +84,14 @@ def _symbols(defsym: Mapping[str, int] | None) -> dict[str, int]:
         raise UsageError(f"defsym takes a dict of names and integers, not {defsym!r}") from None
 
 
+def _macros(define: Mapping[str, str | int] | Sequence[str] | None) -> tuple[str, ...]:
+    if isinstance(define, Mapping):
+        return checked_macros(
+            f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in define.items()
+        )
+    return checked_macros(_as_list(define))
+
+
 def _checker(mcpu: str | None, options: Options, risk: str | None = None) -> Checker:
     known = list(Options.__annotations__)
     for name in options:
@@ -90,6 +102,7 @@ def _checker(mcpu: str | None, options: Options, risk: str | None = None) -> Che
     reading = make_options(
         mcpu, mattr, include, symbols, options.get("compat"), options.get("workgroup_size")
     )
+    reading.macros = _macros(options.get("define"))
     selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")), risk)
     return Checker(reading, selection)
 
@@ -100,8 +113,9 @@ def _path_of(source: os.PathLike[str]) -> str:
     return os.path.join(os.curdir, path) if path == files.STANDARD_STREAM else path
 
 
-def _find(paths: list[str], checker: Checker) -> Discovered:
-    return find_units(paths, lambda folder: FolderSettings(include=checker.options.include_folders))
+def _find(paths: list[str], checker: Checker, gpus: list[str], is_raw: bool) -> Discovered:
+    settings = FolderSettings(include=checker.options.include_folders)
+    return find_units(paths, lambda folder: settings, lambda folder: gpus, is_raw)
 
 
 def _units(source: str | bytes) -> list[Unit]:
@@ -126,12 +140,16 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[ReportOptio
 
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
+    gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
     checker = _checker(mcpu, options, options.pop("risk", None))
-    found = (
-        _find([_path_of(source)], checker)
-        if isinstance(source, os.PathLike)
-        else Discovered(_units(source), [])
-    )
+    if isinstance(source, os.PathLike):
+        found = _find([_path_of(source)], checker, gpus, is_raw)
+    elif not is_raw:
+        found = with_some_unit(Discovered(*for_gpus(_units(source), gpus)))
+    elif isinstance(source, str):
+        raise UsageError("with raw, the source is bytes or a Path, not a str")
+    else:
+        found = Discovered([raw_unit(_NO_NAME, bytes(memoryview(source)))], [])
     return Report([checker.check(unit).report for unit in found.units], found.skipped)
 
 
@@ -205,8 +223,9 @@ def sweep(
 
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
+    gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
     checker = _checker(mcpu, options, options.pop("risk", None))
-    units, skipped = _find(_as_list(paths), checker)
+    units, skipped = _find(_as_list(paths), checker, gpus, is_raw)
     if executor is None:
         return Report([_report_on(checker, unit) for unit in units], skipped)
     return Report(list(_reports_from(executor, checker, units)), skipped)

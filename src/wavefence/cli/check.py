@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checker
+from wavefence.api.inputs import target_ids
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import check_all, find_units
 from wavefence.checkers.finding import RISKS
@@ -14,7 +15,8 @@ from wavefence.cli import options
 from wavefence.cli.settings import Settings
 from wavefence.formats.load import Unit
 from wavefence.lazy import load
-from wavefence.report.terminal import Progress, style_for
+from wavefence.report.progress import LogProgress
+from wavefence.report.terminal import Progress, is_terminal, style_for
 from wavefence.report.text import error_text, text_writer
 from wavefence.report.writer import Checked, Totals, Writer
 from wavefence.results import CLEAN, Skipped, worst_status
@@ -44,6 +46,10 @@ def _parse(words: list[str]) -> Namespace:
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="PATTERN", help="names or paths to skip in folders"
     )
+    parser.add_argument(
+        "--offload-arch", action="append", default=[], metavar="GPU", help="in binaries, only this GPU's code"
+    )
+    parser.add_argument("--raw", action="store_true", help="the files are bare machine code; needs --mcpu")
     parser.add_choice("--format", ["text", *_WRITERS], "the kind of report", default="text")
     parser.add_argument(
         "--max-findings",
@@ -96,9 +102,12 @@ class _Checkers:
         arguments = self._settings.of(folder)
         return FolderSettings(arguments.exclude, arguments.include)
 
+    def gpus_of(self, folder: str) -> list[str]:
+        return target_ids(self._settings.of(folder).offload_arch)
+
     def for_unit(self, unit: Unit) -> tuple[Checker, bool]:
         """Its checker, and whether `strict` applies to it."""
-        folder = os.path.dirname(unit.path)
+        folder = os.path.dirname(unit.archive or unit.path)
         file, arguments = self._settings.file_for(folder), self._settings.of(folder)
         if file not in self._made:
             selection = Selection(arguments.select, arguments.ignore, arguments.risk)
@@ -151,13 +160,15 @@ def main(words: list[str]) -> int:
     arguments = settings.shared_by(given.operands)  # for what concerns the whole run
     new_baseline = _new_baseline(arguments.write_baseline)
     checkers = _Checkers(settings, new_baseline)
-    units, skipped = find_units(arguments.operands, checkers.settings_of)
+    units, skipped = find_units(arguments.operands, checkers.settings_of, checkers.gpus_of, arguments.raw)
     plans = [checkers.for_unit(unit) for unit in units]
     tasks = [(checker, unit) for (checker, _), unit in zip(plans, units, strict=True)]
     run = _Run(arguments, new_baseline)
     # JSON and its like leave a line open, which the bar would wipe out.
     has_room = arguments.format in ("text", "github") or not sys.stdout.isatty()
-    progress = Progress(sys.stderr, len(units) if has_room else 0)
+    progress: Progress | LogProgress = LogProgress(sys.stderr, len(units))
+    if is_terminal(sys.stderr):
+        progress = Progress(sys.stderr, len(units) if has_room else 0)
     try:
         with closing(check_all(tasks, arguments.jobs or 0)) as results:
             progress.show(0)

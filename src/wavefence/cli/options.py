@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from wavefence.api.checking import make_options
+from wavefence.api.inputs import checked_macros
 from wavefence.errors import UsageError, did_you_mean
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.compat import VERSIONS
@@ -123,7 +124,12 @@ def add_target_options(parser: Parser, mcpu_help: str) -> None:
 
 def add_reading_options(parser: Parser) -> None:
     add_target_options(parser, "the GPU, if the file names none")
-    parser.add_argument("-I", dest="include", action="append", default=[], metavar="DIR", help="for .include")
+    parser.add_argument(
+        "-I", dest="include", action="append", default=[], metavar="DIR", help="for .include and #include"
+    )
+    parser.add_argument(
+        "-D", dest="define", action="append", default=[], metavar="NAME[=VALUE]", help="a macro for .S files"
+    )
     parser.add_argument(
         "--defsym", "-defsym", action="append", default=[], metavar="NAME=N", help="set a symbol"
     )
@@ -170,6 +176,7 @@ def read_options(arguments: Namespace) -> ReadOptions:
         arguments.compat,
         arguments.workgroup_size,
     )
+    options.macros = checked_macros(arguments.define)
     for request in options.mattr.split(","):
         if request and not is_feature(request.strip(" +-").lower()):
             print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)

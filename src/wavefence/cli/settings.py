@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any, Final
 
 from wavefence.api.checking import make_options
+from wavefence.api.inputs import checked_macros, target_ids
 from wavefence.api.selection import Selection
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
@@ -14,7 +15,7 @@ _PYPROJECT: Final = "pyproject.toml"
 _TYPES: Final[dict[str, type]] = {
     "version": int, "mcpu": str, "mattr": str, "compat": str, "include": list, "defsym": dict, "select": list,
     "ignore": list, "strict": bool, "baseline": str, "exclude": list, "jobs": int, "max-findings": int,
-    "risk": str, "workgroup-size": tuple,
+    "risk": str, "workgroup-size": tuple, "define": list, "offload-arch": list,
 }  # fmt: skip
 _TYPE_NAMES: Final = {
     int: "a whole number",
@@ -65,6 +66,8 @@ def _read(path: str) -> dict[str, Any]:
     if isinstance(version, int) and version > VERSION:
         message = f"these settings are version {version}, and need a newer wavefence"
         raise InputError(f"{message}; this one reads version {VERSION}", path)
+    if isinstance(settings.get("offload-arch"), str):  # as on the command line
+        settings["offload-arch"] = [settings["offload-arch"]]
     for key, value in settings.items():
         if key not in _TYPES:
             raise InputError(f"unknown setting '{key}'{did_you_mean(key, list(_TYPES))}", path)
@@ -75,6 +78,8 @@ def _read(path: str) -> dict[str, Any]:
             settings.get("mcpu"), compat=settings.get("compat"), workgroup_size=settings.get("workgroup-size")
         )
         Selection(settings.get("select", ()), settings.get("ignore", ()), settings.get("risk"))
+        checked_macros(settings.get("define", ()))
+        target_ids(settings.get("offload-arch", ()))
     except UsageError as error:
         raise InputError(str(error), path) from None
     return settings
@@ -96,9 +101,10 @@ def _as_argument(key: str, value: Any, folder: str) -> Any:
 
 
 def _fill_in(arguments: Namespace, path: str) -> None:
-    """Fill in what the command line left open. Lists add up, but `--select` overrides both lists of rules."""
+    """Fill in what the command line left open. Lists add up, but those that pick rules or GPUs do not."""
     values = vars(arguments)
-    overridden = ("select", "ignore") if values.get("select") else ()
+    overridden = ["select", "ignore"] if values.get("select") else []
+    overridden += ["offload_arch"] if values.get("offload_arch") else []
     for key, stored in _read(path).items():
         name = key.replace("-", "_")
         if name not in values or name in overridden:

@@ -1,10 +1,12 @@
 """The names that files have for GPUs, and which code a GPU can run.
 
-Source: LLVM's AMDGPUUsage: "AMDGPU ELF Header", "AMDGPU Generic Processors", and the table of
-processors and settings under "Code Object V2 Note Records".
+Source: LLVM's AMDGPUUsage: "AMDGPU ELF Header", and the table of processors and settings under
+"Code Object V2 Note Records".
 """
 
 from typing import Final
+
+from wavefence.isa.target import get_target
 
 _FIRST_MACHINE: Final = 0x20
 # By EF_AMDGPU_MACH, eight a row. gfx940 and gfx941 (0x40, 0x4b) were early steppings of gfx942.
@@ -25,14 +27,6 @@ _VERSION_2: Final = {
     "904": "904:xnack-", "905": "904:xnack+", "906": "906:sramecc-:xnack-", "907": "906:sramecc-:xnack+",
     "90c": "90c:xnack-",
 }  # fmt: skip
-_GENERIC: Final = {
-    "gfx9-generic": "900 902 904 906 909 90c",
-    "gfx9-4-generic": "942 950",
-    "gfx10-1-generic": "1010 1011 1012 1013",
-    "gfx10-3-generic": "1030 1031 1032 1033 1034 1035 1036",
-    "gfx11-generic": "1100 1101 1102 1103 1150 1151 1152 1153",
-    "gfx12-generic": "1200 1201",
-}
 
 
 def gpu_of_machine(machine: int) -> str:
@@ -51,6 +45,7 @@ def runs_on(built_for: str, asked: str) -> bool:
     """Both are target IDs, such as `gfx90a:xnack-`. A mode that one leaves open fits either way."""
     gpu, *modes = built_for.split(":")
     wanted, *wanted_modes = asked.split(":")
-    if gpu != wanted and wanted.removeprefix("gfx") not in _GENERIC.get(gpu, "").split():
+    members = get_target(gpu).members if gpu.endswith("-generic") and gpu[3:] in _MACHINES else []
+    if gpu != wanted and wanted not in [each.gpu for each in members]:
         return False
     return not any(a != b and a[:-1] == b[:-1] for a in modes for b in wanted_modes)
