@@ -8,6 +8,19 @@ from wavefence.checkers.lds.prefetches import Prefetches
 from wavefence.ir.instruction import Site
 
 
+def _first_barriers(waits: list[Conflict]) -> list[Conflict]:
+    """For each access that is late at several barriers, the one that follows it most closely."""
+    nearest: dict[Site, tuple[tuple[bool, int, int], Conflict]] = {}
+    for conflict in waits:
+        access, place = conflict.earlier.access.instruction, conflict.place
+        if place is not None and conflict.is_at_barrier:
+            at = (place.block.index, place.position)
+            distance = (at < (access.block.index, access.position), at[0], at[1])
+            if access.site not in nearest or distance < nearest[access.site][0]:
+                nearest[access.site] = distance, conflict
+    return [conflict for _, conflict in nearest.values()]
+
+
 class Analysis:
     def __init__(self, run: GroupRun) -> None:
         self.launch = run.launch
@@ -19,6 +32,7 @@ class Analysis:
         self.races: list[Conflict] = []
         self.harmless: list[Conflict] = []  # with reads whose results are not used
         self._prefetches: Prefetches | None = None
+        self._assumed: dict[Site, list[int]] = {}
         self.phases: Phases | None = None
 
     def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
@@ -34,6 +48,14 @@ class Analysis:
             if each.place is not None
             and not waives(missing_wait_rule(each.earlier, each.is_at_barrier), each.place.site)
         }
+
+    def _assume_repaired(self, first: list[Conflict], waives: Waives) -> None:
+        """Keep those of the other missing waits that these repairs leave."""
+        if 0 < len(first) < len(self.waits) and self._repairs(first, waives) != self._assumed:
+            self._assumed = self._repairs(first, waives)
+            places = {each.place.site for each in first if each.place is not None}
+            again = self._solved(True, waives, self._assumed).missing_waits()
+            self.waits = first + [each for each in again if each.place and each.place.site not in places]
 
     def _may_be_off(self, part: Part) -> bool:
         """Whether the data that lets a wave skip a wait may also leave it no lane for this access."""
@@ -54,12 +76,9 @@ class Analysis:
                 return
         certain = self.phases = self._solved(True, waives, {})
         self.waits = certain.missing_waits()
-        at_barriers = [each for each in self.waits if each.is_at_barrier]
-        if (
-            0 < len(at_barriers) < len(self.waits)
-        ):  # a barrier's need shows late, but its repair may serve others
-            again = self._solved(True, waives, self._repairs(at_barriers, waives)).missing_waits()
-            self.waits = at_barriers + [each for each in again if not each.is_at_barrier]
+        # A barrier's need shows late, but its repair may serve later barriers, and the wave's own accesses.
+        self._assume_repaired(_first_barriers(self.waits), waives)
+        self._assume_repaired([each for each in self.waits if each.is_at_barrier], waives)
         for conflict in self.waits:
             conflict.is_certain = not (self._may_be_off(conflict.earlier) or self._may_be_off(conflict.later))
         self._add_races(certain, {}, True)

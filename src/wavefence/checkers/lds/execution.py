@@ -5,6 +5,7 @@ enough, since which accesses a barrier keeps apart does not depend on it.
 """
 
 from heapq import heappop, heappush
+from itertools import pairwise
 from typing import Final
 
 from wavefence.checkers.lds import events, uses
@@ -24,7 +25,8 @@ from wavefence.isa.arithmetic import Formula
 
 _MOST_ALIKE: Final = 3  # states at one place that differ in nothing that feeds an address
 _MOST_STATES: Final = 24  # at one place, in one trip of the loops around it
-_ALLOWANCE: Final = 36_000  # steps that any function may take
+_ALLOWANCE: Final = 240_000  # steps that a function may take
+_NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
 _DEEPEST_DIVERGENCE: Final = 48
 
@@ -52,7 +54,9 @@ class Execution:
         self._large_launch = LargeLaunch(machine)
         self._accesses: dict[tuple[Point, Footprint, tuple[Value, ...]], Access] = {}
         self._counting: dict[tuple[Point, int], Event] = {}
-        self._budget = _ALLOWANCE + _MOST_GROWTH * len(schedule.steps)
+        latches = sorted(schedule.loops)
+        is_nested = any(schedule.loops[outer].holds(inner) for inner, outer in pairwise(latches))
+        self._budget = (_NESTED_ALLOWANCE if is_nested else _ALLOWANCE) + _MOST_GROWTH * len(schedule.steps)
         self._spent = 0
 
     def run(self) -> None:
