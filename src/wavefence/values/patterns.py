@@ -35,6 +35,9 @@ class Patterns:
         self._patterns: dict[tuple[int, ...], Pattern] = {}
         self._results: dict[tuple[int, Pattern | None, int, Pattern | None, int], Known] = {}
 
+    def size(self) -> int:
+        return len(self._patterns)
+
     def of(self, words: list[int]) -> Known:
         first = words[0]
         deltas = tuple([signed(word - first, 32) for word in words])

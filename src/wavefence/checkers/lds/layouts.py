@@ -146,6 +146,15 @@ class Layouts:
         self._shapes: dict[tuple[Pattern | None, int, int], tuple[int, int]] = {}
         self._layouts: dict[tuple[tuple[WaveRange, ...], int], Layout] = {}
 
+    def size(self) -> int:
+        return len(self._shapes) + len(self._layouts)
+
+    def clear(self) -> None:
+        """Layouts refer to each other, so otherwise it takes the cycle collector to free them."""
+        for layout in self._layouts.values():
+            layout._meetings = {}
+        self._shapes, self._layouts = {}, {}
+
     def shape(self, pattern: Pattern | None, lanes: int, width: int) -> tuple[int, int]:
         """The lowest offset of some lanes, and their bytes from there on."""
         key = (pattern, lanes, width)

@@ -1,5 +1,7 @@
 """The run of one function's work-group. It is made once, for all who ask."""
 
+from typing import Final
+
 from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.execution import Execution, TooComplexError
 from wavefence.checkers.lds.footprints import Footprints
@@ -12,6 +14,21 @@ from wavefence.checkers.lds.steps import Point
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.values.patterns import Patterns
+
+_MOST_LAYOUTS: Final = 4_000
+
+
+class _Shared:
+    """What functions have in common. It is dropped when it has grown large."""
+
+    def __init__(self) -> None:
+        self.patterns = Patterns()
+        self.layouts = Layouts()
+
+    def trim(self) -> None:
+        if self.layouts.size() + self.patterns.size() // 4 > _MOST_LAYOUTS:
+            self.layouts.clear()
+            self.patterns = Patterns()
 
 
 class GroupRun:
@@ -26,8 +43,10 @@ class GroupRun:
             for point in each:
                 self.roles |= point.roles
         self.code = Slice(function, points, watched)
-        machine = Machine(self.launch, function.context.get(Patterns))
-        footprints = Footprints(machine, function.context.get(Layouts), self.roles & uses.SIGNALS != 0)
+        shared = function.context.get(_Shared)
+        shared.trim()
+        machine = Machine(self.launch, shared.patterns)
+        footprints = Footprints(machine, shared.layouts, self.roles & uses.SIGNALS != 0)
         self.execution = Execution(schedule_of(self.code), machine, footprints)
         self.is_complete = True  # False if it has too many paths to follow
         try:

@@ -1,9 +1,8 @@
 """The `race-*` and `barrier-*` findings."""
 
-from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, RaceAccess, RaceWitness, Rule, Waivers
+from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, Rule, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
-from wavefence.checkers.lds.layouts import byte_ranges
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.phases import Conflict, counts_for
 from wavefence.checkers.lds.placement import Cut, Placement
@@ -13,7 +12,7 @@ from wavefence.checkers.lds.witness import (
     barrier_after,
     barrier_before,
     lasting_shift,
-    phase_of,
+    race_witness,
     witness_of,
 )
 from wavefence.checkers.waits.effects import wait_model
@@ -65,29 +64,16 @@ def describe_race(race: Conflict) -> Finding:
     before, after = barrier_before(earlier.access, first), barrier_after(later.access, second)
     start = f"the barrier at {place_text(before.site)}" if before else "the start"
     end = f"the barrier at {place_text(after.site)}" if after else "the end"
+    phase = f"{start} and {end}"
+    if before and after and before.site is after.site:
+        phase = f"two passes of {start}"
     message = (
         f"{_actor(later, second, second_lane)} {verb_of(later)}s {byte}{_on_trip(later)}, which "
         f"{_actor(earlier, first, first_lane)} {verb_of(earlier)}s{_on_trip(earlier)}, and no barrier "
-        f"keeps them apart: both lie between {start} and {end}"
+        f"keeps them apart: both lie between {phase}"
     )
     finding = Finding(race_rule(race), ERROR, later.access.instruction.site, message)
-    phase = max(phase_of(earlier.access, first), phase_of(later.access, second))
-    sides = [
-        RaceAccess(
-            part.access.instruction.site,
-            wave,
-            lane,
-            part.roles & uses.WRITES != 0,
-            phase,
-            phase,
-            byte_ranges(part.bytes_beside(other), wave),
-        )
-        for part, other, wave, lane in (
-            (earlier, later, first, first_lane),
-            (later, earlier, second, second_lane),
-        )
-    ]
-    finding.race = RaceWitness(sides[0], sides[1], witness.byte, later.access.node.trip or None)
+    finding.race = race_witness(earlier, later, witness, False)
     return with_producer(finding, race, f"wave {first} {verb_of(earlier)}s it here")
 
 

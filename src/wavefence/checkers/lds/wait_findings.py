@@ -2,8 +2,11 @@
 
 from wavefence.checkers.finding import ERROR, WARNING, Finding, Rule, Waivers
 from wavefence.checkers.lds import rules, uses
+from wavefence.checkers.lds.layouts import OTHER_WAVE
+from wavefence.checkers.lds.overlaps import ways_to_meet
 from wavefence.checkers.lds.phases import Conflict, missing_wait_rule
 from wavefence.checkers.lds.steps import Point
+from wavefence.checkers.lds.witness import race_witness, witness_of
 from wavefence.checkers.waits.flow import WaitFlow
 from wavefence.checkers.waits.repairs import WaitRepairs
 from wavefence.graph.paths import shortest_path
@@ -65,6 +68,9 @@ def _describe(conflict: Conflict) -> Finding:
     )
     finding.producer = producer.site
     finding.path = path_between(producer, place)
+    earlier, later = conflict.earlier, conflict.later
+    if conflict.is_certain and conflict.is_at_barrier and ways_to_meet(earlier, later) & OTHER_WAVE:
+        finding.race = race_witness(earlier, later, witness_of(earlier, later), True)
     younger = conflict.counts[producer.use.queue]
     follow = f"; {younger} younger operation{' follows' if younger == 1 else 's follow'}"
     finding.steps = [(producer.site, "issued here" + (follow if 0 < younger < NO_WAIT else ""))]

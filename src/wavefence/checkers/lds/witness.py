@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from wavefence.checkers.lds import events
+from wavefence.checkers.finding import RaceAccess, RaceWitness
+from wavefence.checkers.lds import events, uses
 from wavefence.checkers.lds.events import Access, Node
 from wavefence.checkers.lds.launch import LARGEST_GROUP
-from wavefence.checkers.lds.layouts import Layout, lane_starts
+from wavefence.checkers.lds.layouts import Layout, byte_ranges, lane_starts
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.steps import Point
 from wavefence.isa.arithmetic import WORD
@@ -109,9 +110,30 @@ def barrier_before(access: Access, wave: int) -> Point | None:
     return next(iter(_barriers_passed(access, wave)), None)
 
 
-def phase_of(access: Access, wave: int) -> int:
+def _phase_of(access: Access, wave: int) -> int:
     """How many barriers the wave has passed when it first gets here."""
     return len(_barriers_passed(access, wave))
+
+
+def race_witness(earlier: Part, later: Part, witness: Witness, is_late: bool) -> RaceWitness:
+    """For reports. `is_late` says that the earlier access issued a phase before, and is still in flight."""
+    waves, lanes = witness.waves, witness.lanes
+    issued, phase = _phase_of(earlier.access, waves[0]), _phase_of(later.access, waves[1])
+    # Each phase is that of an access's first run, which in a loop may be a trip before they meet.
+    phase = max(phase, issued + is_late)
+    sides = [
+        RaceAccess(
+            part.access.instruction.site,
+            waves[at],
+            lanes[at],
+            part.roles & uses.WRITES != 0,
+            phase - (is_late and not at),
+            phase,
+            byte_ranges(part.bytes_beside(other), waves[at]),
+        )
+        for at, (part, other) in enumerate([(earlier, later), (later, earlier)])
+    ]
+    return RaceWitness(sides[0], sides[1], witness.byte, later.access.node.trip or None)
 
 
 def barrier_after(access: Access, wave: int) -> Point | None:
