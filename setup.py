@@ -23,10 +23,10 @@ COLD_MODULES = {
     "ir": "kernel",
     "checkers": "catalog order/model order/tables waits/rules",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
-    "formats": "files load program",
+    "formats": "debug_lines files gpu_names load program recognition",
     "formats/assembly": "assembled directives flat_editing instrumented listing_builder llvm_mc offsets "
-    "placement reader rewriting target_id variants",
-    "formats/binary": "containers elf identify layout reader sources wrappers",
+    "loc missing_symbols objdump placement preprocessor reader rewriting target_id variants",
+    "formats/binary": "containers dwarf elf identify layout raw reader sources wrappers zips",
     "formats/mir": "program",
     "repair": "*_upkeep borders edits stalls tighten",
     "llc": "driver/* passes/base reserved_registers",

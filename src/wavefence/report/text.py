@@ -53,9 +53,11 @@ def _origin_lines(finding: Finding) -> list[str]:
     lines = [f"expanded from {location(call)}" for call in finding.expanded_from]
     if finding.source is not None:
         lines.append(f"compiled from {_source_text(finding.source)}")
-    producer = finding.producer
-    if producer is not None and producer.source is not None and producer.source != finding.source:
-        lines.append(f"{_label(producer, finding.file)} is compiled from {_source_text(producer.source)}")
+    shown = [finding.source]
+    for place in [finding.producer, *finding.steps]:
+        if place is not None and place.source is not None and place.source not in shown:
+            shown.append(place.source)
+            lines.append(f"{_label(place, finding.file)} is compiled from {_source_text(place.source)}")
     name = finding.demangled or finding.function
     if name and (finding.address is not None or name != finding.function):
         lines.append(f"in {name[:_WIDEST_NAME]}{'...' * (len(name) > _WIDEST_NAME)}")

@@ -117,7 +117,7 @@ def writes_back(instruction: Instruction, target: Target) -> bool:
 
 def bars_replay(instruction: Instruction) -> bool:
     name = instruction.opcode.name
-    if name == "S_SLEEP":
+    if name in ("S_SLEEP", "S_MONITOR_SLEEP"):
         return instruction.operands[0].value & _SLEEPS_FOREVER != 0
     return name.startswith(SCALAR_PREFETCHES)
 
