@@ -176,7 +176,12 @@ EXAMPLES = {
     "wmma-wmma": Pairs(WMMAS, [cases.WMMA_READS, cases.SWMMAC_READS], "v_nop"),
     "wmma-valu": Pairs(WMMAS, ["v_mov_b32 v40, v0", "v_mov_b32 v0, 0", "v_mov_b32 v8, 0"], "v_nop"),
     "conversion": Twins(CONVERT.format(0), CONVERT.format(4)),
-    "xcnt-idle": Pairs(LOAD_12, ["s_sleep 0x8000", "s_prefetch_inst_pc_rel 0, null, 1"], "s_wait_xcnt 0", ""),
+    "xcnt-idle": Pairs(
+        LOAD_12,
+        ["s_sleep 0x8000", "s_monitor_sleep 0x8000", "s_prefetch_inst_pc_rel 0, null, 1"],
+        "s_wait_xcnt 0",
+        "",
+    ),
     "vector-load": Pairs(cases.BUFFER_LOAD, READS_V1, "s_waitcnt vmcnt(0)"),
     "lgkm-load": Pairs(
         ["ds_read_b32 v1, v0", cases.SCALAR_LOAD], "v_add_f32 v2, s4, v1", "s_waitcnt lgkmcnt(0)"

@@ -122,6 +122,13 @@ def test_differing_values_from_lanes_that_data_chooses_are_undecided():
     assert verdicts(body) == [("race-undecided", "warning")]
 
 
+def test_a_clean_kernel_does_not_vouch_for_the_same_code_in_a_larger_group_or_under_a_filter():
+    body = f"{WRITE} | ds_read_b32 v3, v1 offset:512"
+    assert verdicts(body, 128) == []
+    assert verdicts(body, 256, ignore=["race"]) == []
+    assert verdicts(body, 256) == [("race-raw", "error")]
+
+
 def test_a_barrier_that_one_wave_skips_is_reported_and_not_mended():
     body = f"s_cmp_eq_u32 s8, 0 | s_cbranch_scc1 .La | s_barrier | .La: | {WRITE} | {BARRIER} | {READ}"
     assert ("barrier-divergent", "error") in verdicts(body)

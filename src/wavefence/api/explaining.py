@@ -7,7 +7,9 @@ from functools import cache
 from typing import Final, NamedTuple
 
 from wavefence.api.directives import DirectiveReader
+from wavefence.api.selection import EVERY_RULE, Filter
 from wavefence.api.session import current_session
+from wavefence.api.sources import Sources
 from wavefence.api.wait_uses import uses_of_wait
 from wavefence.checkers.hazards.model import NEVER, PIPELINE
 from wavefence.checkers.hazards.windows import OpenWindow, open_windows
@@ -166,9 +168,10 @@ class Explanation:
         self.windows = self._windows() + self._sgpr_windows()
         self.wait_uses = self._paragraphs(uses_of_wait(function, block, position))
         self.between_waves = self._paragraphs(explain_lds(function, site))
-        self.findings = [
-            describe(each, function, program) for each in found if site in (each.site, *each.also_at)
-        ]
+        with Sources(program, Filter(EVERY_RULE, Unit(program.name, b""))) as sources:
+            sources.function = function
+            own = [each for each in found if site in (each.site, *each.also_at)]
+            self.findings = [sources.attach(each, describe(each, function, program)) for each in own]
         self.unchecked = [describe_gap(gap, function, program) for gap in function.gaps + program.gaps]
 
     def _step(self, site: Site, remark: str) -> Step:

@@ -24,6 +24,7 @@ _ORDERS: Final[dict[int, tuple[Ranges, Ranges]]] = {
 }
 _ANY_ORDER: Final[Ranges] = (0, 5)
 # Past these limits, the oldest constraints are dropped.
+_SIGNS: Final[list[Ranges]] = [(0, SIGN), (SIGN, END)]
 _MOST_FACTS: Final = 32
 _MOST_BOUNDS: Final = 32
 
@@ -88,13 +89,14 @@ def _order_of(left: int, right: int) -> int:
 
 def _orders_of(lefts: Ranges, rights: Ranges) -> Ranges:
     """The values of an ORDER term whose operands lie in these sets."""
-    orders = ranges.only(0) if ranges.intersection(lefts, rights) else ranges.NONE
-    signs = ((0, SIGN), (SIGN, END))
-    for mine in [ranges.intersection(lefts, sign) for sign in signs]:
-        for theirs in [ranges.intersection(rights, sign) for sign in signs] if mine else []:
-            for left, right in ((mine[0], theirs[-1] - 1), (mine[-1] - 1, theirs[0])) if theirs else ():
-                orders = ranges.union(orders, ranges.only(_order_of(left, right)))
-    return orders
+    orders = 1 if ranges.intersection(lefts, rights) else 0  # a bit for each
+    others = [ranges.intersection(rights, sign) for sign in _SIGNS]
+    for sign in _SIGNS:
+        mine = ranges.intersection(lefts, sign)
+        for theirs in others:
+            if mine and theirs:
+                orders |= 1 << _order_of(mine[0], theirs[-1] - 1) | 1 << _order_of(mine[-1] - 1, theirs[0])
+    return tuple([order for order in range(6) if (orders ^ orders << 1) >> order & 1])
 
 
 def values_of(term: Term, facts: Facts, depth: int = 4) -> Ranges:

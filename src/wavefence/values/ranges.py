@@ -28,16 +28,23 @@ def single(ranges: Ranges) -> int:
 
 
 def complement(ranges: Ranges) -> Ranges:
-    return tuple(sorted(set(ranges) ^ {0, END}))
+    bounds = ranges[1:] if ranges and ranges[0] == 0 else (0, *ranges)
+    return bounds[:-1] if bounds and bounds[-1] == END else (*bounds, END)
 
 
 def intersection(left: Ranges, right: Ranges) -> Ranges:
     if len(left) == 2 and len(right) == 2:
         return between(max(left[0], right[0]), min(left[1], right[1]))
     bounds: list[int] = []
-    for bound in sorted({*left, *right}):
-        if (holds(left, bound) and holds(right, bound)) != (len(bounds) & 1 == 1):
-            bounds.append(bound)
+    mine = theirs = 0
+    while mine < len(left) and theirs < len(right):
+        first, end = max(left[mine], right[theirs]), min(left[mine + 1], right[theirs + 1])
+        if first < end:
+            bounds += [first, end]
+        if left[mine + 1] == end:
+            mine += 2
+        else:
+            theirs += 2
     return tuple(bounds)
 
 
@@ -52,6 +59,8 @@ def moved(ranges: Ranges, distance: int) -> Ranges:
     distance %= END
     if not distance:
         return ranges
+    if len(ranges) == 2 and ranges[1] + distance <= END:
+        return (ranges[0] + distance, ranges[1] + distance)
     result = NONE
     for at in range(0, len(ranges), 2):
         first, end = ranges[at] + distance, ranges[at + 1] + distance

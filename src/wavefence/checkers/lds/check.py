@@ -96,6 +96,11 @@ class _Check:
         writes = [each for each in analysis.overlaps.parts_in(later.near) if each.roles & uses.WRITES]
         return any(ways_to_meet(each, later) & (OWN_WAVE | OTHER_WAVE) for each in writes)
 
+    def has_conflicts(self) -> bool:
+        """Reported or not."""
+        analysis = self._analysis
+        return bool(analysis.waits or analysis.races or analysis.harmless or self._blind_spots())
+
     def findings(self) -> list[Finding]:
         analysis, synchroniser = self._analysis, self._analysis.execution.synchroniser
         if synchroniser.unknown or self._run.roles & uses.SYNCHRONISES_IN_LDS:
@@ -173,6 +178,11 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
     run = group_run(function)
     if run is None or (run.launch.waves == 1 and not run.roles & uses.COPIES):
         return []
+    if run.verdict.is_clean:
+        return []
     if not run.is_complete:
         return [_undecided(run.first(-1).site, "this function has too many paths to follow")]
-    return _Check(run, waivers).findings()
+    check = _Check(run, waivers)
+    findings = check.findings()
+    run.verdict.is_clean = not findings and not check.has_conflicts()
+    return findings

@@ -29,6 +29,7 @@ _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
 _DEEPEST_DIVERGENCE: Final = 48
+_NO_DATA: Final[list[Value]] = []
 
 Trips = dict[int, Trip]  # the latest of each loop that some wave is in, by its latch. Never changed
 
@@ -119,11 +120,16 @@ class Execution:
         )
         return self._footprints.of_lanes(address, lanes, extent.width, waves)
 
-    def access(self, point: Point, state: State, waves: int, node: Node) -> Event:
-        footprint = self._footprint(point, state, waves)
+    def access(
+        self, point: Point, state: State, waves: int, node: Node, recent: dict[int, Footprint]
+    ) -> Event:
+        """`recent` has the footprints since the last assignment, by register and width."""
+        footprint = recent.get(point.use.footprint_key) if point.use.footprint_key else None
+        footprint = footprint or self._footprint(point, state, waves)
         if footprint is None:
             return self.counting(point, waves)
-        data = [self.machine.evaluate(each, state) for each in point.formulas]
+        recent[point.use.footprint_key] = footprint
+        data = [self.machine.evaluate(each, state) for each in point.formulas] if point.formulas else _NO_DATA
         key = (point, footprint, tuple(data))
         access = self._accesses.get(key)
         if access is None:
@@ -306,11 +312,12 @@ class _Search:
     def _run_steps(self, node: Node, state: State, place: int, waves: int) -> int:
         """Return the place of the step that the waves cannot simply pass."""
         execution, steps = self._execution, self._schedule.steps
+        recent: dict[int, Footprint] = {}
         while True:
             step = steps[place]
             if isinstance(step, Point):
                 if step.roles & uses.ACCESSES:
-                    node.events.append(execution.access(step, state, waves, node))
+                    node.events.append(execution.access(step, state, waves, node, recent))
                 elif not step.roles & uses.USES_BARRIER:
                     node.events.append(execution.counting(step, waves))
                 elif not execution.synchroniser.step(node, step, state, waves):
@@ -320,6 +327,7 @@ class _Search:
                 if formulas is None:
                     return place
                 self._machine.assign(step, formulas, place, state, waves)
+                recent.clear()
             else:
                 return place
             place += 1

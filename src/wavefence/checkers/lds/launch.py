@@ -98,6 +98,11 @@ class Launch:
         self.waves = -(-self.items // self.wave_size) if self.has_ids else 2
         self.all_waves = (1 << self.waves) - 1
 
+    def key(self) -> object:
+        """Equal for two launches whose waves start alike."""
+        function = self.function
+        return function.target, _dimensions(function), self.shape, self.is_sized, self.has_rows, self.has_ids
+
 
 class InitialValues:
     def __init__(self, launch: Launch, terms: LaneTerms) -> None:

@@ -10,12 +10,28 @@ from wavefence.checkers.lds.layouts import Layouts
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.scheduling import schedule_of
 from wavefence.checkers.lds.slicing import Slice, points_of
-from wavefence.checkers.lds.steps import Point
+from wavefence.checkers.lds.steps import Jump, Point, Step
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.values.patterns import Patterns
 
 _MOST_LAYOUTS: Final = 4_000
+_MOST_VERDICTS: Final = 1_000
+
+
+class Verdict:
+    """What is known of some steps. It refers to no function."""
+
+    def __init__(self) -> None:
+        self.is_clean = False
+        self.extents: dict[int, int] | None = None  # by the place of each access
+
+
+def _identity(step: Step) -> object:
+    if not isinstance(step, Jump):
+        return step.site.instruction
+    test = None if step.condition is None else step.site.instruction.opcode
+    return test, tuple(step.targets), step.rejoin, step.guards_barrier
 
 
 class _Shared:
@@ -24,15 +40,18 @@ class _Shared:
     def __init__(self) -> None:
         self.patterns = Patterns()
         self.layouts = Layouts()
+        self.verdicts: dict[object, Verdict] = {}
 
     def trim(self) -> None:
+        if len(self.verdicts) > _MOST_VERDICTS:
+            self.verdicts = {}
         if self.layouts.size() + self.patterns.size() // 4 > _MOST_LAYOUTS:
             self.layouts.clear()
             self.patterns = Patterns()
 
 
 class GroupRun:
-    """`watched` are the stores whose data is wanted."""
+    """`watched` are the stores whose data is wanted. Nothing runs until `execution` is asked for."""
 
     def __init__(self, function: Function, points: list[list[Point]], watched: set[Site]) -> None:
         self.function = function
@@ -43,16 +62,39 @@ class GroupRun:
             for point in each:
                 self.roles |= point.roles
         self.code = Slice(function, points, watched)
-        shared = function.context.get(_Shared)
-        shared.trim()
-        machine = Machine(self.launch, shared.patterns)
-        footprints = Footprints(machine, shared.layouts, self.roles & uses.SIGNALS != 0)
-        self.execution = Execution(schedule_of(self.code), machine, footprints)
-        self.is_complete = True  # False if it has too many paths to follow
-        try:
-            self.execution.run()
-        except TooComplexError:
-            self.is_complete = False
+        self.schedule = schedule_of(self.code)
+        self._shared = function.context.get(_Shared)
+        self._execution: Execution | None = None
+        self._is_complete = True
+        self._verdict: Verdict | None = None
+
+    @property
+    def execution(self) -> Execution:
+        if self._execution is None:
+            self._shared.trim()
+            machine = Machine(self.launch, self._shared.patterns)
+            footprints = Footprints(machine, self._shared.layouts, self.roles & uses.SIGNALS != 0)
+            self._execution = Execution(self.schedule, machine, footprints)
+            try:
+                self._execution.run()
+            except TooComplexError:
+                self._is_complete = False
+        return self._execution
+
+    @property
+    def is_complete(self) -> bool:
+        """False if it has too many paths to follow."""
+        return bool(self.execution.nodes) and self._is_complete
+
+    @property
+    def verdict(self) -> Verdict:
+        """Shared by all the functions that have these steps, as a kernel's variants often do."""
+        if self._verdict is None:
+            steps = tuple([_identity(step) for step in self.schedule.steps])
+            key = (steps, self.launch.key(), self.roles)
+            is_plain = not self.function.indexed_sites
+            self._verdict = self._shared.verdicts.setdefault(key, Verdict()) if is_plain else Verdict()
+        return self._verdict
 
     def first(self, roles: int) -> Point:
         return next(point for each in self.points for point in each if point.roles & roles)

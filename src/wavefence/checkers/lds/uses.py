@@ -13,6 +13,7 @@ from wavefence.checkers.waits.accesses import is_dma, is_generic_flat
 from wavefence.checkers.waits.effects import wait_model
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
+from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.target import Target
@@ -82,6 +83,13 @@ class LdsUse:
             self.roles = IS_FLAT | _access_roles(instruction)
         self.range: AccessRange | None = access_range(instruction, target) if self.roles & ACCESSES else None
         self.queue = DS_QUEUE if self.roles & IS_FLAT or not self.queues else self.queues[0]  # of the access
+        self.footprint_key = 0  # if not 0, it is equal for accesses of one width through one register
+        if (
+            self.range is not None
+            and self.range.address.operation == op.REGISTER
+            and instruction.kind & kinds.DS
+        ):
+            self.footprint_key = self.range.address.value << 8 | self.range.width
         self.matters = bool(self.queues or self.roles or self.counts)
 
 
