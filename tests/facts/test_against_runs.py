@@ -94,3 +94,15 @@ def test_findings_agree_with_runs(batch):
             assert "error" not in severities, text
             dropped += not severities
     assert dropped
+
+
+def test_an_assumption_drops_no_fault_that_an_input_within_it_meets():
+    dropped = 0
+    for seed in range(40):
+        lines, low = random_program(random.Random(seed)), seed % 3
+        text = kernel("\n".join([f"; wavefence: assume {low} <= s4 <= {low + 1}", *lines]))
+        rules = {finding.rule for finding in faults(text, "gfx90a")}
+        if any(goes_wrong(lines, *inputs) for inputs in product([low, low + 1], INPUTS)):
+            assert "wait-vmcnt" in rules, text
+        dropped += not rules and bool(faults(kernel("\n".join(lines)), "gfx90a"))
+    assert dropped

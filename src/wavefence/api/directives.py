@@ -5,24 +5,30 @@ only filter or protect lines, `ignore` and `keep`, are not handed to checkers.
 """
 
 import re
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from wavefence.errors import InputError
 from wavefence.formats.load import Unit, marked_lines, source_of
+from wavefence.ir.assumption import Assumption
 from wavefence.ir.directive import Directive
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.lazy import load
+
+if TYPE_CHECKING:
+    from wavefence.formats.assembly.source import Source
 
 # A reader takes the name, the text after it, and whether the comment is on a line with no code.
 # It returns a Directive, or raises InputError.
 _READERS: Final = {
     "release": ("checkers.order.intent", "read_intent"),
     "acquire": ("checkers.order.intent", "read_intent"),
+    "assume": ("checkers.assumptions.syntax", "read_assumption"),
 }
 _COMMENT: Final = r";|//|/\*|#"
 _DIRECTIVE: Final = r"\bwavefence:\s*(\w+)(.*?)(?=;|//|\*/|\bwavefence:|$)"
 _NO_CODE: Final = r"\.(?:\w*align|set|equ|if\w*|else\w*|end\w+|macro|rept|irpc?|loc|type|globl|size|text)\b"
+_BLOCK_EDGE: Final = r"(?i)\.(?:if\w*|else\w*|end(?:if|r|m|macro)|macro|rept|irpc?)\b"
 _SIMILARITY: Final = 0.75  # from which a word is a slip for a name, and not the start of a remark
 
 _Stated = list[tuple[Directive, int]]  # each with the line of its comment
@@ -39,6 +45,18 @@ def _read(name: str, rest: str, is_alone: bool) -> Directive | None:
     return None
 
 
+def _place(assumption: Assumption, source: "Source", line: int, about: int) -> None:
+    """One on a line of its own is about that point of the code, which the next instruction may not share."""
+    if not about:
+        raise InputError("no instruction follows this assumption")
+    for statement in source.statements(line + 1, about + 1):
+        if re.match(_BLOCK_EDGE, statement.text):
+            raise InputError(
+                f"put this assumption beside an instruction, with no {statement.split()[0]} between"
+            )
+        assumption.precedes_label |= bool(statement.labels)
+
+
 def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
     """A comment on a line with no code is about the next line that has some."""
     try:
@@ -51,7 +69,8 @@ def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
 
     from wavefence.formats.assembly.source import Source
 
-    statements = Source(source_of(unit), unit.path).by_line()
+    source = Source(source_of(unit), unit.path)
+    statements = source.by_line()
     code_lines = sorted(line for line, each in statements.items() if not re.match(_NO_CODE, each.text))
     found: dict[int, _Stated] = {}
     for number, line in lines.items():
@@ -61,6 +80,8 @@ def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
         for match in re.finditer(_DIRECTIVE, line[comment.end() :]) if comment else []:
             try:
                 directive = _read(match[1], match[2], about != number)
+                if isinstance(directive, Assumption) and about != number:
+                    _place(directive, source, number, about)
             except InputError as error:
                 raise InputError(error.message, unit.path, number) from None
             if directive is not None:
@@ -81,18 +102,29 @@ class DirectiveReader:
         )
 
     def attach(self, function: Function) -> None:
-        """One at a macro's call is about each instruction of the expansion that it fits."""
+        """One at a macro's call is about each instruction that it fits, but an assumption about the first."""
         if not self._may_have_any or function.is_mir:
             return
         sites_of: dict[tuple[Directive, str, int], list[Site]] = {}
+        calls: set[tuple[Directive, tuple[tuple[str, int], ...]]] = set()
         for site in dict.fromkeys(site for block in function.blocks for site in block.sites):
             origin = site.origin
-            for file, line in (
+            places = (
                 [(origin.file, site.line), *origin.expanded_from] if origin else [(self._path, site.line)]
-            ):
+            )
+            for depth, (file, line) in enumerate(places):
                 if file not in self._by_file:
                     self._by_file[file] = _directives_by_line(Unit(file))
                 for directive, comment_line in self._by_file[file].get(line, []):
+                    if depth and isinstance(directive, Assumption):
+                        if directive.holds_after(site.instruction):
+                            problem = (
+                                "this macro writes the register; put the assumption on a line of its own"
+                            )
+                            raise InputError(problem, file, comment_line)
+                        if (directive, tuple(places[depth:])) in calls:
+                            continue
+                        calls.add((directive, tuple(places[depth:])))
                     sites_of.setdefault((directive, file, comment_line), []).append(site)
         function.directives = {}
         for (directive, file, line), sites in sites_of.items():

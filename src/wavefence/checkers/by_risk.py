@@ -1,5 +1,6 @@
 """Leaving out the findings below a risk."""
 
+from wavefence.checkers.assumptions.rules import USED
 from wavefence.checkers.causes import link_causes
 from wavefence.checkers.finding import RISKS, Finding, Keeps, Rule
 from wavefence.checkers.registry import check_function, every_fault
@@ -8,7 +9,8 @@ from wavefence.ir.instruction import Site
 
 
 def _reaches(finding: Finding, least: str) -> bool:
-    return RISKS.index(finding.effective_risk()) <= RISKS.index(least)
+    """A report lists the assumptions that it rests on, whatever it leaves out."""
+    return finding.rule is USED or RISKS.index(finding.effective_risk()) <= RISKS.index(least)
 
 
 def reaching_risk(findings: list[Finding], least: str) -> list[Finding]:

@@ -3,7 +3,8 @@
 from typing import Final
 
 from wavefence.checkers.code_facts import facts_of
-from wavefence.checkers.finding import Finding, Keeps, Rule, Waivers
+from wavefence.checkers.finding import NOTE, Finding, Keeps, Rule, Waivers
+from wavefence.ir.assumption import assumptions_of
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.lazy import load
@@ -33,8 +34,11 @@ class Checker:
         return [each for each in findings if waivers.reports(each.rule, each.site)]
 
 
+_ASSUMPTIONS: Final = Checker("assumptions", "assumptions.check:check_assumptions", "assumptions.rules:RULES")
+
 # In the order of repair: what an earlier one adds may be all that a later one needs.
 CHECKERS: Final = [
+    _ASSUMPTIONS,
     Checker("kernel descriptors", "kernel.check:check_kernel", "kernel.rules:RULES"),
     Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
     Checker("LDS and barriers", "lds.check:check_lds", "lds.rules:RULES"),
@@ -57,16 +61,20 @@ CHECKERS: Final = [
 ]
 
 
-def _once_each(findings: list[Finding]) -> list[Finding]:
-    """A subroutine is checked once for each call, and may fail the same way in several."""
-    distinct: dict[tuple[Site, str, str], Finding] = {}
+def _once_each(findings: list[Finding], seen: set[tuple[Site, str, str]]) -> list[Finding]:
+    """A subroutine may fail the same way in several calls, and several checkers may use one assumption."""
+    distinct: list[Finding] = []
     for finding in findings:
-        distinct.setdefault((finding.site, finding.rule.name, finding.severity), finding)
-    return list(distinct.values())
+        key = (finding.site, finding.rule.name, finding.severity)
+        if key not in seen:
+            seen.add(key)
+            distinct.append(finding)
+    return distinct
 
 
 def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Finding]:
-    if function.target.generation < checker.since:
+    has_assumptions = bool(function.directives and assumptions_of(function))
+    if function.target.generation < checker.since or (checker is _ASSUMPTIONS and not has_assumptions):
         return []
     findings = checker.run(function, waivers)
     if (
@@ -75,15 +83,25 @@ def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Fi
         or function.target.has("llvm22-all-paths")
     ):
         return findings
-    if not any(finding.may_depend_on_branches() for finding in findings):
-        return findings
-    from wavefence.checkers.feasibility import on_feasible_paths
 
-    return on_feasible_paths(function, lambda code: checker.run(code, waivers), findings)
+    def check(code: Function) -> list[Finding]:
+        return checker.run(code, waivers)
+
+    if any(finding.may_depend_on_branches() for finding in findings):
+        from wavefence.checkers.feasibility import on_feasible_paths
+
+        findings = on_feasible_paths(function, check, findings)
+    if has_assumptions and any(finding.severity != NOTE for finding in findings):
+        from wavefence.checkers.assumptions.check import under_assumptions
+
+        found = under_assumptions(function, check, findings)
+        findings = [each for each in found if waivers.reports(each.rule, each.site)]
+    return findings
 
 
 def _by_checker(function: Function, waivers: Waivers) -> list[list[Finding]]:
-    return [_once_each(_findings(each, function, waivers)) for each in CHECKERS] if function.blocks else []
+    seen: set[tuple[Site, str, str]] = set()
+    return [_once_each(_findings(each, function, waivers), seen) for each in CHECKERS if function.blocks]
 
 
 def findings_by_checker(function: Function, keeps: Keeps | None = None) -> list[list[Finding]]:

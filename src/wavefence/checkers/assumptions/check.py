@@ -1,0 +1,88 @@
+"""Reports the assumptions that cannot hold, and checks a function again with those that can."""
+
+from collections.abc import Callable
+from typing import Final
+
+from wavefence.checkers.assumptions import rules
+from wavefence.checkers.feasibility import Check, on_feasible_paths, one_for_each_place
+from wavefence.checkers.finding import NOTE, WARNING, Finding, Rule, Waivers
+from wavefence.ir.assumption import Assumption, assumptions_of
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import Site
+from wavefence.values.assumed import AssumedPaths, Stated
+
+_MOST_TRIALS: Final = 8  # with more assumptions than this, all count as used
+
+
+class _Verdicts:
+    """A false assumption would rule out all the code after it, so it is set aside."""
+
+    def __init__(self, function: Function) -> None:
+        self.possible = assumptions_of(function)
+        self.false: list[Stated] = []
+        while self.possible:
+            false = AssumedPaths(function, self.possible).false()
+            if not false:
+                break
+            self.false += false
+            self.possible = [each for each in self.possible if each not in false]
+
+
+def check_assumptions(function: Function, waivers: Waivers) -> list[Finding]:
+    findings: list[Finding] = []
+    for site, assumption in function.context.get_for(_Verdicts, function).false:
+        message = f"the assumption {assumption.text} holds on no path to here, and is not used"
+        findings.append(Finding(rules.FALSE, WARNING, site, message))
+    return findings
+
+
+def _places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
+    return {(each.rule, site) for each in findings for site in [each.site, *each.also_at]}
+
+
+def _check_assuming(
+    function: Function, checker: Check, plain: list[Finding], stated: list[Stated]
+) -> list[Finding]:
+    pruned = AssumedPaths(function, stated).as_function() if stated else None
+    if pruned is None:
+        return plain
+    code, originals = pruned
+    found = one_for_each_place(on_feasible_paths(code, checker, checker(code)), plain)
+    for finding in found:
+        finding.path = [originals[block.index] for block in finding.path]
+    # Copying blocks changes which branches seem related, and that must not change a severity.
+    known = {(each.rule, each.site): each for each in plain}
+    return [
+        each
+        if known.get((each.rule, each.site), each).severity == each.severity
+        else known[each.rule, each.site]
+        for each in found
+    ]
+
+
+def _needed(stated: list[Stated], gives_same: Callable[[list[Stated]], bool]) -> list[Stated]:
+    assumptions: list[Assumption] = list(dict.fromkeys([each for _, each in stated]))
+    for assumption in assumptions if 1 < len(assumptions) <= _MOST_TRIALS else []:
+        fewer = [each for each in stated if each[1] is not assumption]
+        if gives_same(fewer):
+            stated = fewer
+    return stated
+
+
+def under_assumptions(function: Function, checker: Check, plain: list[Finding]) -> list[Finding]:
+    """`plain` are the checker's findings without assumptions. Each one that rules some out gets a note."""
+    stated = function.context.get_for(_Verdicts, function).possible
+    found = _check_assuming(function, checker, plain, stated)
+    ruled_out = _places([each for each in plain if each.severity != NOTE]) - _places(found)
+    if not ruled_out:
+        return plain
+    used = _needed(
+        stated, lambda fewer: ruled_out.isdisjoint(_places(_check_assuming(function, checker, plain, fewer)))
+    )
+    by_site: dict[Site, list[str]] = {}
+    for site, assumption in used:
+        by_site.setdefault(site, []).append(assumption.text)
+    return found + [
+        Finding(rules.USED, NOTE, site, f"assumed {' and '.join(texts)}, without which there is a fault")
+        for site, texts in by_site.items()
+    ]
