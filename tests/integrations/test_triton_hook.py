@@ -1,8 +1,11 @@
 """`check_triton`, on kernels that Triton really compiles."""
 
 import pickle
+import shutil
+from pathlib import Path
 
 import pytest
+from command_line import json_report
 
 import wavefence
 
@@ -62,6 +65,22 @@ def test_an_earlier_listener_is_still_called(monkeypatch):
     with wavefence.check_triton():
         compile_with(RIGHT)
     assert [event["metadata"]["name"] for event in events] == ["double"]
+
+
+def test_a_cache_folder_counts_each_kernel_once(llvm, cache, tmp_path):
+    compile_with(FAULTY)
+    compile_with(RIGHT)
+
+    def suffixes(*words):
+        return [Path(file["path"]).suffix for file in json_report(*map(str, words))["files"]]
+
+    report = wavefence.check(cache)
+    assert (len(report.findings), len(report.skipped)) == (1, 2)
+    assert suffixes(cache) == [".amdgcn"] * 2
+    assert suffixes(cache, "--exclude=*.amdgcn") == [".hsaco"] * 2
+    # Anywhere else, files of one name need not be one kernel.
+    shutil.copytree(cache, tmp_path / "copy", ignore=shutil.ignore_patterns("__grp__*"))
+    assert len(suffixes(tmp_path / "copy")) == 4
 
 
 def test_a_cache_of_binaries_alone_is_checked(llvm, tmp_path, monkeypatch):

@@ -154,6 +154,23 @@ def _is_worth_reporting(link: str) -> bool:
     return name.endswith(SOURCE_SUFFIXES + CODE_OBJECT_SUFFIXES) and not name.startswith(".")
 
 
+def _triton_binaries(paths: list[str]) -> list[str]:
+    """Those whose assembly is among the paths too. Triton's cache marks a kernel with a `__grp__` file."""
+    found = []
+    present = set(paths)
+    for path in paths:
+        stem, suffix = os.path.splitext(path)
+        if suffix == ".hsaco" and stem + ".amdgcn" in present:
+            marker = os.path.join(os.path.dirname(path), f"__grp__{os.path.basename(stem)}.json")
+            if (
+                os.path.isfile(marker)
+                and os.path.isfile(stem + ".amdgcn")
+                and os.path.getsize(stem + ".amdgcn")
+            ):
+                found.append(path)
+    return found
+
+
 def search_folder(folder: str, settings_of: Callable[[str], FolderSettings]) -> Iterator[Unit | Skipped]:
     """Sorted by name, without hidden folders. Links are followed last, to what has not been seen yet."""
     seen: set[tuple[int, int]] = set()
@@ -177,6 +194,9 @@ def search_folder(folder: str, settings_of: Callable[[str], FolderSettings]) -> 
                 inside = [os.path.join(path, name) for name in sorted(os.listdir(path))]
                 exclude = settings_of(path).exclude
                 inside = [each for each in inside if not _is_excluded(each, exclude)]
+                twins = _triton_binaries(inside)
+                yield from [Skipped(each, "its assembly, in Triton's cache, is checked") for each in twins]
+                inside = [each for each in inside if each not in twins]
                 new_links = [each for each in inside if os.path.islink(each)]
                 links += [each for each in new_links if os.path.exists(each) or _is_worth_reporting(each)]
                 waiting += [each for each in reversed(inside) if not os.path.islink(each)]
