@@ -17,8 +17,9 @@ from wavefence.ir.function import Block
 class Cut:
     """Races that one barrier would end."""
 
-    def __init__(self, places: int, race: Conflict) -> None:
-        self.places = places  # none, if no barrier that all waves pass would
+    def __init__(self, places: int, is_legal: bool, race: Conflict) -> None:
+        self.places = places  # none, if no one place lies on all paths between the accesses
+        self.is_legal = is_legal  # whether all waves pass them equally often
         self.races = [race]
 
 
@@ -104,7 +105,7 @@ class Placement:
         source, target = first.block, last.block
         is_direct = source is target and first.position < last.position
         if is_direct and not self._has_barrier(source, first.position, last.position):
-            return self._span(source, first.position + 1, last.position + 1) & self._legal
+            return self._span(source, first.position + 1, last.position + 1)
         is_barred = self._has_barrier(source, first.position, len(source.sites))
         if (
             is_barred
@@ -116,18 +117,34 @@ class Placement:
         ends = self._span(source, first.position + 1, len(source.sites)) | self._span(
             target, 0, last.position + 1
         )
-        return 0 if between < 0 else (between | ends) & self._legal
+        return 0 if between < 0 else between | ends
+
+    def _stretch_of(self, race: Conflict) -> tuple[Block, int]:
+        """The later access's block, and the barrier there that follows it."""
+        later = race.later.access.instruction
+        return later.block, self._next_wait(later.block, later.position)
 
     def cuts(self, races: list[Conflict]) -> list[Cut]:
-        """All the races that no barrier can end are one cut."""
+        """Races with no place at all, as between two copies of a loop, go by the stretch that they end in."""
+        places = {race: self.places_between(race) for race in races}
+        cuts = self._shared_cuts({race: each for race, each in places.items() if each})
+        stretches = {self._stretch_of(race): cut for cut in cuts if not cut.is_legal for race in cut.races}
+        for race in [each for each in races if not places[each]]:
+            if self._stretch_of(race) in stretches:
+                stretches[self._stretch_of(race)].races.append(race)
+            else:
+                cuts.append(stretches.setdefault(self._stretch_of(race), Cut(0, False, race)))
+        return cuts
+
+    def _shared_cuts(self, races: dict[Conflict, int]) -> list[Cut]:
         cuts: list[Cut] = []
-        for race in races:
-            places = self.places_between(race)
-            cut = next(
-                (each for each in reversed(cuts) if each.places & places or each.places == places), None
-            )
+        for race, places in races.items():
+            is_legal = places & self._legal != 0
+            places &= self._legal if is_legal else -1
+            alike = (each for each in reversed(cuts) if each.is_legal == is_legal)
+            cut = next((each for each in alike if each.places & places), None)
             if cut is None:
-                cuts.append(Cut(places, race))
+                cuts.append(Cut(places, is_legal, race))
             else:
                 cut.places &= places
                 cut.races.append(race)

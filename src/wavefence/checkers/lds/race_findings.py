@@ -100,10 +100,10 @@ class RaceReporter:
 
     def _finding(self, cut: Cut, shift: Shift | None) -> Finding:
         finding = describe_race(cut.races[0])
-        for site in dict.fromkeys([race.later.access.instruction.site for race in cut.races]):
-            if site is not finding.site:
-                finding.add_place(site)
-        if cut.places and shift is None:
+        # One missing barrier counts once, however many accesses need it.
+        sites = dict.fromkeys([race.later.access.instruction.site for race in cut.races])
+        finding.also_at = [site for site in sites if site is not finding.site]
+        if cut.is_legal and shift is None:
             finding.edits = self._edits(cut)
         elif cut.races[0].earlier.access is cut.races[0].later.access:
             finding.message += "; they store different values by one instruction"
@@ -123,7 +123,7 @@ class RaceReporter:
         return [self._finding(cut, shift) for cut in self._cuts]
 
     def edits_for_doubts(self, races: list[Conflict]) -> list[Edit]:
-        return [edit for cut in self._placement.cuts(races) if cut.places for edit in self._edits(cut)]
+        return [edit for cut in self._placement.cuts(races) if cut.is_legal for edit in self._edits(cut)]
 
     def is_covered(self, race: Conflict) -> bool:
         """Whether a barrier that is already reported as missing would end it."""
