@@ -129,6 +129,22 @@ def test_a_clean_kernel_does_not_vouch_for_the_same_code_in_a_larger_group_or_un
     assert verdicts(body, 256) == [("race-raw", "error")]
 
 
+@pytest.mark.parametrize(
+    ("assumption", "body"),
+    [
+        ("s9 < 1024", "ds_write_b32 v1, v0 offset:4096 | v_add_u32 v4, s9, v1 | ds_read_b32 v3, v4"),
+        ("s9 == 0", f"{WRITE} | v_add_u32 v4, s9, v1 | ds_read_b32 v3, v4"),
+        ("s9 % 1024 == 0", f"{WRITE} | v_add_u32 v4, s9, v1 | ds_read_b32 v3, v4"),
+        ("s9 > 1", f"{WRITE} | s_cmp_le_u32 s9, 1 | s_cbranch_scc1 .La | {BARRIER} | .La: | {READ}"),
+    ],
+)
+def test_an_assumption_bounds_addresses_and_rules_paths_out(assumption, body):
+    text = kernel(f"{START}s_load_dword s9, s[0:1], 0 | {WAIT} | ; HERE | {body}", 256)
+    assert faults(text, "gfx942")
+    report = wavefence.check(text.replace("HERE", f"wavefence: assume {assumption}"), "gfx942")
+    assert [each.rule for each in report.findings] == ["assumption-used"]
+
+
 def test_a_barrier_that_one_wave_skips_is_reported_and_not_mended():
     body = f"s_cmp_eq_u32 s8, 0 | s_cbranch_scc1 .La | s_barrier | .La: | {WRITE} | {BARRIER} | {READ}"
     assert ("barrier-divergent", "error") in verdicts(body)

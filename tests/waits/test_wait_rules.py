@@ -280,7 +280,7 @@ def test_a_kernel_with_no_waits_gets_the_loosest_that_do():
 def test_no_manual_says_that_a_full_expert_counter_stalls():
     younger = "ds_store_b32 v0, v1 | " * 7
     case = f"{EXPERT} | ds_store_b32 v0, v2 | {younger}v_mov_b32 v2, 0 ; note wait-vm-vsrc"
-    assert found(source(case), "gfx1200") == expected(case)
+    assert found(source(case), "gfx1200", workgroup_size=32) == expected(case)
 
 
 def test_a_return_blames_the_operation_that_is_still_in_flight():

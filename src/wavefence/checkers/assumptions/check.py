@@ -40,6 +40,24 @@ def _places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
     return {(each.rule, site) for each in findings for site in [each.site, *each.also_at]}
 
 
+def fault_places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
+    return _places([each for each in findings if each.severity != NOTE])
+
+
+def possible_assumptions(function: Function) -> list[Stated]:
+    return function.context.get_for(_Verdicts, function).possible
+
+
+def used_notes(used: list[Stated]) -> list[Finding]:
+    by_site: dict[Site, list[str]] = {}
+    for site, assumption in used:
+        by_site.setdefault(site, []).append(assumption.text)
+    return [
+        Finding(rules.USED, NOTE, site, f"assumed {' and '.join(texts)}, without which there is a fault")
+        for site, texts in by_site.items()
+    ]
+
+
 def _check_assuming(
     function: Function, checker: Check, plain: list[Finding], stated: list[Stated]
 ) -> list[Finding]:
@@ -71,18 +89,12 @@ def _needed(stated: list[Stated], gives_same: Callable[[list[Stated]], bool]) ->
 
 def under_assumptions(function: Function, checker: Check, plain: list[Finding]) -> list[Finding]:
     """`plain` are the checker's findings without assumptions. Each one that rules some out gets a note."""
-    stated = function.context.get_for(_Verdicts, function).possible
+    stated = possible_assumptions(function)
     found = _check_assuming(function, checker, plain, stated)
-    ruled_out = _places([each for each in plain if each.severity != NOTE]) - _places(found)
+    ruled_out = fault_places(plain) - _places(found)
     if not ruled_out:
         return plain
     used = _needed(
         stated, lambda fewer: ruled_out.isdisjoint(_places(_check_assuming(function, checker, plain, fewer)))
     )
-    by_site: dict[Site, list[str]] = {}
-    for site, assumption in used:
-        by_site.setdefault(site, []).append(assumption.text)
-    return found + [
-        Finding(rules.USED, NOTE, site, f"assumed {' and '.join(texts)}, without which there is a fault")
-        for site, texts in by_site.items()
-    ]
+    return found + used_notes(used)

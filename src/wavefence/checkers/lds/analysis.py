@@ -83,8 +83,12 @@ class Analysis:
             conflict.is_certain = not (self._may_be_off(conflict.earlier) or self._may_be_off(conflict.later))
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
-        if any(uses.READS in (race.earlier.roles, race.later.roles) for race in self.races):
-            self._prefetches = Prefetches(self.code.function, self.execution.schedule)
+        reads = [
+            part for race in self.races for part in (race.earlier, race.later) if part.roles == uses.READS
+        ]
+        prefetches = Prefetches(self.code.function, self.execution.schedule) if reads else None
+        if prefetches is not None and any(prefetches.reads_ahead(each.access.instruction) for each in reads):
+            self._prefetches = prefetches
             certain, self.harmless, self.races, is_reusable = (
                 self._solved(True, waives, {}),
                 self.races,

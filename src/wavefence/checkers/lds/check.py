@@ -70,7 +70,7 @@ class _Check:
         watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
         if not watched:
             return []
-        run = GroupRun(self._function, self._run.points, watched)
+        run = GroupRun(self._function, self._run.points, watched, self._run.stated)
         if not run.is_complete:
             return []
         again = Analysis(run)
@@ -174,6 +174,21 @@ class _Check:
         return found[:1]
 
 
+def _under_assumptions(
+    function: Function, plain: GroupRun, found: list[Finding], waivers: Waivers
+) -> list[Finding]:
+    from wavefence.checkers.assumptions.check import fault_places, possible_assumptions, used_notes
+
+    stated = possible_assumptions(function) if fault_places(found) else []
+    run = GroupRun(plain.function, plain.points, set(), stated) if stated else plain
+    if not run.code.used or not run.is_complete:
+        return found
+    fewer = _Check(run, waivers).findings()
+    if fault_places(found) <= fault_places(fewer):
+        return found
+    return fewer + used_notes([(site, assumption) for assumption, site in run.code.used.items()])
+
+
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     run = group_run(function)
     if run is None or (run.launch.waves == 1 and not run.roles & uses.COPIES):
@@ -185,4 +200,4 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
     check = _Check(run, waivers)
     findings = check.findings()
     run.verdict.is_clean = not findings and not check.has_conflicts()
-    return findings
+    return _under_assumptions(function, run, findings, waivers) if function.directives else findings

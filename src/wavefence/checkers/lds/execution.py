@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Final
 
 from wavefence.checkers.lds import events, uses
+from wavefence.checkers.lds.assumed import Assumer
 from wavefence.checkers.lds.bounds_checks import LargeLaunch
 from wavefence.checkers.lds.branching import Decision
 from wavefence.checkers.lds.events import Access, Event, Node
@@ -17,7 +18,7 @@ from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Induction, Trip
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.state import GUARDS, State, Value, register_of, waves_in
-from wavefence.checkers.lds.steps import Assignment, Jump, Liveness, Loop, Point, Schedule
+from wavefence.checkers.lds.steps import Assignment, Assumed, Jump, Liveness, Loop, Point, Schedule
 from wavefence.checkers.lds.synchronisation import Synchroniser
 from wavefence.checkers.lds.widening import Summary
 from wavefence.isa import arithmetic as op
@@ -45,6 +46,7 @@ class Execution:
         self.nodes: list[Node] = []
         self.accesses: list[Access] = []
         self.synchroniser = Synchroniser(machine)
+        self.assumer = Assumer(machine)
         self.induction = Induction(machine)
         self.splitting: set[Jump] = set()  # the branches at which waves may part
         self.unfollowed: list[Jump] = []  # those at which any waves may, with a barrier before they meet
@@ -328,6 +330,8 @@ class _Search:
                     return place
                 self._machine.assign(step, formulas, place, state, waves)
                 recent.clear()
+            elif isinstance(step, Assumed):
+                execution.assumer.apply(step, state, waves)
             else:
                 return place
             place += 1

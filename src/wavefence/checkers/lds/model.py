@@ -9,7 +9,7 @@ from wavefence.checkers.lds.launch import Launch
 from wavefence.checkers.lds.layouts import Layouts
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.scheduling import schedule_of
-from wavefence.checkers.lds.slicing import Slice, points_of
+from wavefence.checkers.lds.slicing import Slice, Stated, points_of
 from wavefence.checkers.lds.steps import Jump, Point, Step
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
@@ -53,15 +53,22 @@ class _Shared:
 class GroupRun:
     """`watched` are the stores whose data is wanted. Nothing runs until `execution` is asked for."""
 
-    def __init__(self, function: Function, points: list[list[Point]], watched: set[Site]) -> None:
+    def __init__(
+        self,
+        function: Function,
+        points: list[list[Point]],
+        watched: set[Site],
+        stated: list[Stated] | None = None,
+    ) -> None:
         self.function = function
         self.points = points
+        self.stated = stated or []  # the assumptions that it goes by
         self.launch = Launch(function, function.options.workgroup_size)
         self.roles = 0  # of all its instructions
         for each in points:
             for point in each:
                 self.roles |= point.roles
-        self.code = Slice(function, points, watched)
+        self.code = Slice(function, points, watched, self.stated)
         self.schedule = schedule_of(self.code)
         self._shared = function.context.get(_Shared)
         self._execution: Execution | None = None
@@ -92,7 +99,7 @@ class GroupRun:
         if self._verdict is None:
             steps = tuple([_identity(step) for step in self.schedule.steps])
             key = (steps, self.launch.key(), self.roles)
-            is_plain = not self.function.indexed_sites
+            is_plain = not (self.function.indexed_sites or self.stated)
             self._verdict = self._shared.verdicts.setdefault(key, Verdict()) if is_plain else Verdict()
         return self._verdict
 

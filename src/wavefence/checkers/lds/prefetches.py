@@ -6,7 +6,7 @@ bytes once the loop has been left.
 
 from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.events import Access, Node
-from wavefence.checkers.lds.steps import Schedule
+from wavefence.checkers.lds.steps import Point, Schedule
 from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import predecessor_indexes
 from wavefence.ir.function import Block, Function
@@ -43,6 +43,9 @@ class Prefetches:
                     results[position] = units
                 used_here |= instruction.reads
         return self._results[block]
+
+    def reads_ahead(self, point: Point) -> bool:
+        return point.position in self._results_in(point.block)
 
     def _block_at(self, place: int) -> Block:
         loop = self._loops.get(place)

@@ -4,9 +4,10 @@ import re
 from typing import Final
 
 from wavefence.checkers.lds import steps, uses
-from wavefence.checkers.lds.steps import Assignment, Point, Step
+from wavefence.checkers.lds.steps import Assignment, Assumed, Point, Step
 from wavefence.checkers.lds.uses import LdsUse, LdsUses
 from wavefence.graph.flow import control_dependences
+from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.operand import IMMEDIATE, use
@@ -17,6 +18,8 @@ from wavefence.isa.registers import EXEC, EXEC_LO, M0, MODE, VECTOR_UNITS, named
 from wavefence.isa.wait_fields import NO_WAIT
 from wavefence.values.formulas import SemanticsCache, word_of
 from wavefence.values.slices import Writes, branches_of
+
+Stated = tuple[Site, Assumption]
 
 APERTURE: Final = named("src_shared_base").units
 _NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
@@ -113,6 +116,20 @@ def _closure(blocks: list[Block], edges: list[list[Block]]) -> set[Block]:
     return reached
 
 
+def _by_place(function: Function, stated: list[Stated]) -> dict[Block, dict[int, list[Stated]]]:
+    """By the position of the instruction before which each holds."""
+    places: dict[Block, dict[int, list[Stated]]] = {}
+    for block in function.blocks:
+        for site, assumption in [each for each in stated if each[0] in block.sites]:
+            where, position = block, block.sites.index(site) + assumption.holds_after(site.instruction)
+            if assumption.precedes_label and not position and block.predecessors:
+                where = function.blocks[block.index - 1]
+                position = len(where.sites) if block.index and where.successors == [block] else -1
+                position = -1 if where.sites and where.sites[-1].instruction.kind & kinds.BRANCH else position
+            places.setdefault(where, {}).setdefault(position, []).append((site, assumption))
+    return places
+
+
 class Live:
     """Sets of register units at one place, walking backwards.
 
@@ -138,8 +155,12 @@ class Live:
 class Slice:
     """`watched` are the stores whose data is wanted too."""
 
-    def __init__(self, function: Function, points: list[list[Point]], watched: set[Site]) -> None:
+    def __init__(
+        self, function: Function, points: list[list[Point]], watched: set[Site], stated: list[Stated]
+    ) -> None:
         blocks = function.blocks
+        self._stated = _by_place(function, stated) if stated else {}
+        self.used: dict[Assumption, Site] = {}  # the assumptions that are about its registers
         self.function = function
         self.branches = branches_of(function)
         self._writes = Writes(function, exec_spoils_vectors=False).of_block
@@ -213,16 +234,33 @@ class Slice:
         written = self._writes[block.index]
         points = self._points[block.index] if has_points else []
         last = len(points) - 1
+        stated = self._stated.get(block)
         for position in range(len(written) - 1, -1, -1):
+            if stated is not None:
+                found += self._assumed(block, position, stated.get(position + 1, []), live)
             if written[position] & live.units:
                 found.append(self._assignment(block, position, whole_registers(written[position]), live))
             while last >= 0 and points[last].position == position:
                 found.append(points[last])
                 self._add_uses(points[last], live)
                 last -= 1
+        if stated is not None:
+            found += self._assumed(block, 0, stated.get(0, []), live)
         found.reverse()
         self.steps[block.index] = found
         return live
+
+    def _assumed(self, block: Block, position: int, stated: list[Stated], live: Live) -> list[Step]:
+        found: list[Step] = []
+        for site, assumption in stated:
+            reads = 0
+            for condition in assumption.conditions:
+                reads |= condition.reads
+            if reads & live.units:
+                found.append(Assumed(block, position, assumption.conditions, reads & live.addressing))
+                self.used[assumption] = site
+                live.units |= reads
+        return found
 
     def _add_uses(self, point: Point, live: Live) -> None:
         extent = point.use.range

@@ -41,6 +41,15 @@ class Assignment(Step):
         self.feeds_address = False
 
 
+class Assumed(Step):
+    """What the author states of some scalar registers."""
+
+    def __init__(self, block: Block, position: int, conditions: list[Formula], addressing: int) -> None:
+        super().__init__(block, position)
+        self.conditions = conditions
+        self.addressing = addressing  # the units that they test and that feed addresses
+
+
 class Point(Step):
     """An instruction that accesses LDS, counts, waits or synchronises. `s_barrier` is two of them."""
 
