@@ -26,7 +26,7 @@ def _section(title: str, paragraphs: list[Paragraph], file: str, style: Style) -
     return lines
 
 
-def _explanation_lines(explanation: Explanation, style: Style) -> list[str]:
+def explanation_lines(explanation: Explanation, style: Style) -> list[str]:
     instruction = explanation.instruction
     lines = [style(f"{location(instruction)}: {instruction.text}", "bold")]
     lines += [style(f"  expanded from {call}") for call in explanation.expanded_from]
@@ -66,7 +66,7 @@ def main(words: list[str]) -> int:
     )
     explanations = [Explanation(*each) for each in occurrences[: None if arguments.all else _MAX_OCCURRENCES]]
     style = style_for(sys.stdout, arguments.color)
-    print("\n\n".join("\n".join(_explanation_lines(each, style)) for each in explanations))
+    print("\n\n".join("\n".join(explanation_lines(each, style)) for each in explanations))
     if len(explanations) < len(occurrences):
         print(f"\nThis instruction occurs {len(occurrences):,} times; --all shows every one.")
     return INCOMPLETE if any(each.unchecked for each in explanations) else CLEAN

@@ -33,7 +33,7 @@ def _parse(words: list[str]) -> None:
 
 
 def _layout(explanation: Explanation) -> list[str]:
-    return explain._explanation_lines(explanation, Style())
+    return explain.explanation_lines(explanation, Style())
 
 
 def main(words: list[str]) -> int:

@@ -18,10 +18,11 @@ from wavefence.values.lanes import (
     possible_bits,
     words_over,
 )
-from wavefence.values.terms import COUNTER, Term
+from wavefence.values.terms import COUNTER, ORDER, Term
 
 _MOST_JOINT_ATOMS: Final = 8
 _MOST_CASES: Final = 16
+_SMALL_BOUND: Final = 1 << 12
 _MOST_KEPT_ATOMS: Final = 2
 
 _Slot = tuple[int, int]  # a register's key and a wave
@@ -287,6 +288,13 @@ class Summary:
         counter = self.counter = terms.new_symbol(True, COUNTER)
         terms.unstable |= counter.symbols
         terms.counters |= counter.symbols
+        # Nor does the counter know of a small bound on the number of trips.
+        narrowed = [
+            known
+            for subject, known in later.facts.items()
+            if self.state.facts.get(subject) != known and subject.kind != ORDER
+        ]
+        is_guess = is_guess or any(known[-1] < _SMALL_BOUND and known[0] > 1 for known in narrowed)
         terms.imprecise |= counter.symbols if is_guess else 0
 
         def onward(old: Term, new: Term) -> Term:
