@@ -100,7 +100,7 @@ def test_the_size_of_the_group_can_be_given(size, expected):
 
 def test_unknown_addresses_are_one_warning_that_strict_fix_mends():
     body = f"global_load_dword v4, v1, s[0:1] | s_waitcnt vmcnt(0) | v_cvt_u32_f32 v4, v4 | {READ}\n"
-    body += "v_mul_lo_u32 v4, v4, v4 | ds_write_b32 v4, v0 | ds_read_b32 v5, v4"
+    body += "v_mul_lo_u32 v4, v4, v4 | ds_write_b32 v4, v4 | ds_read_b32 v5, v4"
     assert verdicts(body) == [("race-undecided", "warning")]
     assert faults(wavefence.fix(kernel(START + body, 256), "gfx942", strict=True).text, "gfx942") == []
 
@@ -143,6 +143,12 @@ def test_an_assumption_bounds_addresses_and_rules_paths_out(assumption, body):
     assert faults(text, "gfx942")
     report = wavefence.check(text.replace("HERE", f"wavefence: assume {assumption}"), "gfx942")
     assert [each.rule for each in report.findings] == ["assumption-used"]
+
+
+@pytest.mark.parametrize(("data", "expected"), [("v0", [("race-undecided", "warning")]), ("v5", [])])
+def test_a_scatter_is_undecided_only_if_its_values_are_known_to_differ(data, expected):
+    body = f"global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0) | v_and_b32 v4, 0x7c, v5"
+    assert verdicts(f"{body} | ds_write_b32 v4, {data}") == expected
 
 
 def test_a_barrier_that_one_wave_skips_is_reported_and_not_mended():

@@ -62,13 +62,9 @@ class _Check:
 
     def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
         """Run again, now following the data of these stores too."""
-        points = [
-            race.later.access.instruction
-            for race in races
-            if race.is_certain or "address" not in race.later.access.footprint.unknowns()
-        ]
+        points = [race.later.access.instruction for race in races]
         watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
-        if not watched:
+        if not watched or not self._run.launch.has_ids:
             return []
         run = GroupRun(self._function, self._run.points, watched, self._run.stated)
         if not run.is_complete:

@@ -68,18 +68,18 @@ def witness_of(earlier: Part, later: Part) -> Witness:
 
 
 def _stored_words(part: Part, other: Part, is_certain: bool) -> Iterator[tuple[int, int, Term | None, int]]:
-    """Each word that is known but for a uniform base: its wave, its address, that base and the rest."""
+    """Each word that is known but for a uniform base: its wave, address or -1, that base and the rest."""
     placed, data = part.bytes_beside(other), part.access.data
     for number, value in enumerate(data):
         which, position = divmod(number, len(data) // len(placed))
         layout, start = placed[which]
         for wave, (pattern, offset, possible, certain, repeats, _) in enumerate(layout.ranges):
             term, lanes = value.in_wave(wave), certain if is_certain else possible
-            for lane in range(lanes.bit_length() if term.is_uniform and not repeats else 0):
+            for lane in range(lanes.bit_length() if term.is_uniform and not (repeats and is_certain) else 0):
                 if lanes >> lane & 1:
                     address = start + offset + 4 * position + (pattern.deltas[lane] if pattern else 0)
                     word = term.offset + (term.pattern.deltas[lane] if term.pattern else 0) & WORD
-                    yield wave, address, term.base, word
+                    yield wave, -1 if repeats else address, term.base, word
 
 
 def stores_differ(earlier: Part, later: Part, is_certain: bool) -> bool:
