@@ -1,17 +1,20 @@
 """Measure the installed wavefence against its peers, and print the speed tables of docs/figures.md."""
 
 import argparse
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from inputs import Inputs, instructions_in, llvm
 from shapes import SHAPES
-from timing import Command, Ratio, cost_without_mapped_pages, median_of, take_turns
+from timing import Command, Ratio, cost_of, cost_without_mapped_pages, median_of, take_turns
 
 WAVEFENCE = Path(sys.executable).with_name("wavefence")
 _LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
+_CHECK = ["check", "--no-cache"]
 _GPUS = ["gfx803", "gfx942", "gfx1201"]
 _MOST_GROWTH = 15  # at ten times the size
 _PEER_COLUMNS = "work", "peer", "ours (s)", "peer (s)", "ratio", "bar", "ours (MiB)", "peer (MiB)"
@@ -54,25 +57,38 @@ def sources(inputs: Inputs) -> None:
     for maker, path in (("llc's", inputs.compiled_source()), ("AITER's", inputs.handwritten_source())):
         peer: Command = [llvm("llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", path]
         title = f"`check`, {instructions_in(path):,} instructions of {maker} assembly"
-        _compare(title, ["check", "--mcpu=gfx942", path], peer, 1, 21)
+        _compare(title, [*_CHECK, "--mcpu=gfx942", path], peer, 1, 21)
 
 
 def start(inputs: Inputs) -> None:
-    ours: Command = ["check", "--mcpu=gfx942", inputs.small_source()]
+    ours: Command = [*_CHECK, "--mcpu=gfx942", inputs.small_source()]
     _compare("`check`, a 100-line kernel", ours, [sys.executable, "-c", "pass"], 5, 30)
 
 
 def binaries(inputs: Inputs) -> None:
     kernels = sorted(inputs.aiter().rglob("*.co"))
     peer: Command = [llvm("llvm-objdump"), "-d", *kernels]
-    _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", ["check", "-j1", inputs.aiter()], peer, 1, 3)
+    _compare(f"`check -j1`, AITER's {len(kernels):,} binaries", [*_CHECK, "-j1", inputs.aiter()], peer, 1, 3)
+
+
+def sample(inputs: Inputs) -> None:
+    """An ordinary run, in which the costs of first sight count for more than in all of AITER."""
+    kernels = sorted(inputs.aiter().rglob("*.co"))[::20]
+    peer: Command = [llvm("llvm-objdump"), "-d", *kernels]
+    title = f"`check -j1`, every 20th of AITER's binaries ({len(kernels)})"
+    selected: Command = [*_CHECK, "-j1", "--select=wait,hazard,clause", *kernels]
+    _compare(f"{title}, waits, hazards and clauses", selected, peer, 0.7, 5)
+    _compare(f"{title}, all rules", [*_CHECK, "-j1", *kernels], peer, 1.5, 5)
+    cached: Command = ["check", "-j1", *kernels]
+    cost_of([WAVEFENCE, *cached])
+    _compare(f"{title}, all rules, from the cache", cached, peer, 0.15, 5)
 
 
 def _growth_row(inputs: Inputs, name: str) -> None:
     shape = SHAPES[name]
     paths = [inputs.shape(name, size) for size in (1_000, 10_000)]
     flags: Command = [f"--mcpu={shape.gpu}", f"--format={shape.report}"]
-    small, large = take_turns([[WAVEFENCE, "check", *flags, path] for path in paths], 3)
+    small, large = take_turns([[WAVEFENCE, *_CHECK, *flags, path] for path in paths], 3)
     cells: list[object] = []
     is_met = True
     for measure, unit in (("cpu", 1), ("peak_mib", 1), ("output_bytes", 1e6)):
@@ -91,7 +107,7 @@ def scaling(inputs: Inputs) -> None:
 
 def cores(inputs: Inputs) -> None:
     _table("work", "-j1 (wall s)", "-j2 (wall s)", "speed-up")
-    commands: list[Command] = [[WAVEFENCE, "check", jobs, inputs.aiter()] for jobs in ("-j1", "-j2")]
+    commands: list[Command] = [[WAVEFENCE, *_CHECK, jobs, inputs.aiter()] for jobs in ("-j1", "-j2")]
     sides = take_turns(commands, 3)
     times = [f"{median_of(costs, 'wall'):.1f}" for costs in sides]
     _row("`check` on AITER's binaries", *times, Ratio(*sides, "wall"))
@@ -100,12 +116,12 @@ def cores(inputs: Inputs) -> None:
 def library(inputs: Inputs) -> None:
     _table("work", "CPU (s)", "wall (s)", "largest process, mapped pages aside (MiB)")
     path = inputs.rocsparse()
-    cost = cost_without_mapped_pages([WAVEFENCE, "check", path])
+    cost = cost_without_mapped_pages([WAVEFENCE, *_CHECK, path])
     title = f"`check` on rocSPARSE's {path.stat().st_size / 1e9:.1f} GB library"
     _row(title, round(cost.cpu), round(cost.wall), round(cost.peak_mib))
 
 
-_AGAINST_PEERS = [passes, sources, start, binaries]
+_AGAINST_PEERS = [passes, sources, start, sample, binaries]
 _PARTS: dict[str, Callable[[Inputs], None]] = {
     part.__name__: part for part in [*_AGAINST_PEERS, scaling, cores, library]
 }
@@ -123,8 +139,10 @@ def main() -> None:
     subprocess.run([WAVEFENCE, "--version"], check=True)
     if chosen[0] in _AGAINST_PEERS:
         _table(*_PEER_COLUMNS)
-    for part in chosen:
-        part(inputs)
+    with tempfile.TemporaryDirectory() as cache_home:
+        os.environ["XDG_CACHE_HOME"] = cache_home
+        for part in chosen:
+            part(inputs)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_homes(tmp_path_factory):
+    """Keeps the user's result cache out of reach, also for the fixtures that outlive a test."""
+    folder = tmp_path_factory.mktemp("caches")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(cache_homes):
+    """The result cache of this test alone, which does not exist yet."""
+    home = cache_homes / os.urandom(8).hex()
+    os.environ["XDG_CACHE_HOME"] = str(home)
+    yield home / "wavefence"
+    os.environ["XDG_CACHE_HOME"] = str(cache_homes)
+
+
 @pytest.fixture(scope="session")
 def llvm():
     """LLVM 22's bin folder, for the tests that compare with it."""

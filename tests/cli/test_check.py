@@ -188,14 +188,17 @@ def test_a_reader_that_leaves_gets_no_traceback(program):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-def test_a_small_check_imports_nothing_heavy(program):
+@pytest.mark.parametrize("caches", [False, True])
+def test_a_small_check_imports_nothing_heavy(program, caches):
     write("pyproject.toml", "[project]\nname = 'other'\n")
     script = "import sys; from wavefence.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     command = [program.with_name("python"), "-c", script, "check", "-j1", write("a.s", FAULTY)]
+    command += [] if caches else ["--no-cache"]
     at_rest = subprocess.check_output([command[0], "-c", "import sys; print(*sys.modules)"], text=True)
     imported = set(subprocess.check_output(command, text=True).splitlines()[-1].split()) - set(
         at_rest.split()
     )
     heavy = "dataclasses difflib inspect json multiprocessing pathlib shutil subprocess tempfile tomllib"
+    imported -= {"json"} if caches else set()  # the format of its entries
     assert "wavefence.checkers.registry" in imported
     assert imported.isdisjoint([*heavy.split(), "elftools", "wavefence.llc", "wavefence.checkers.catalog"])

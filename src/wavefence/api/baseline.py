@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from wavefence.checkers.by_risk import check_at_risk, reaching_risk
 from wavefence.checkers.finding import Finding, Keeps
-from wavefence.checkers.registry import every_fault
+from wavefence.checkers.registry import Skipped, every_fault
 from wavefence.errors import InputError
 from wavefence.formats import files
 from wavefence.formats.program import Program
@@ -103,17 +103,19 @@ class BaselineFilter:
             places.update(_place(finding, site) for site in [finding.site, *finding.also_at])
         return places
 
-    def new_findings(self, function: Function, found: list[Finding], least_risk: str) -> list[Finding]:
+    def new_findings(
+        self, function: Function, found: list[Finding], least_risk: str, skipped: Skipped
+    ) -> list[Finding]:
         """The findings that the baseline does not list.
 
         `found` is the result without a baseline. Each finding there is taken as repaired and so may hide
         later ones, which is why the function is checked again.
         """
         if self._accepts_all:
-            return reaching_risk(every_fault(function, self._keeps), least_risk)
+            return reaching_risk(every_fault(function, self._keeps, skipped), least_risk)
         if function.name not in self._functions:
             return found
-        faults = unknown = every_fault(function, self._keeps)
+        faults = unknown = every_fault(function, self._keeps, skipped)
         for exact in (True, False):  # an entry goes to a finding of its own rule first
             left = {_place(each, each.site) for each in unknown}
             found = [each for each in found if exact or _place(each, each.site) in left]
@@ -131,6 +133,7 @@ class BaselineFilter:
             function,
             lambda rule, site: (rule.name, site) not in waived and self._keeps(rule, site),
             least_risk,
+            skipped,
         )
 
 
@@ -151,6 +154,11 @@ class Baseline:
 
     def for_program(self, program: Program, keeps: Keeps) -> BaselineFilter:
         return BaselineFilter(program, keeps, self, self._stored_path(program.name))
+
+    def key_for(self, name: str) -> object:
+        """Plain data: all that it says about one program."""
+        file = self._stored_path(name)
+        return self.is_new, list(self.counts.get(file, Counter()).items()), self.group_sizes.get(file)
 
     def add(self, report: FileReport) -> None:
         file = self._stored_path(report.path)

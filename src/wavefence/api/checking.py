@@ -24,6 +24,7 @@ from wavefence.results import FileReport, Place, Unchecked
 
 if TYPE_CHECKING:
     from wavefence.api.baseline import Baseline
+    from wavefence.api.cache import ResultCache
 
 WorkgroupSize = int | str | Sequence[int]
 _MAX_WORK_ITEMS: Final = 1024  # in a work-group, on every GPU
@@ -67,6 +68,14 @@ def make_options(
     return options
 
 
+def result_cache(is_wanted: bool) -> "ResultCache | None":
+    if not is_wanted:
+        return None
+    from wavefence.api.cache import ResultCache
+
+    return ResultCache()
+
+
 def failure(unit: Unit, message: str) -> Checked:
     """A unit that could not be read is also an unchecked one, so that no program takes it for clean."""
     report = FileReport(unit.name, None)
@@ -98,14 +107,28 @@ class Checker(NamedTuple):
     selection: Selection = EVERY_RULE
     draws: bool = False
     baseline: "Baseline | None" = None
+    cache: "ResultCache | None" = None
 
     def check(self, unit: Unit) -> Checked:
         """Raises WavefenceError if the unit cannot be read."""
-        program = open_unit(unit, self.options, current_session().start_unit(is_text=unit.handle is None))
+        if self.cache is None or self.draws:
+            return self._check_anew(unit)[0]
+        known = None if self.baseline is None else self.baseline.key_for(unit.name)
+        entry = self.cache.entry(unit, self.options, (self.selection.key(), known))
+        checked = None if entry is None else entry.read()
+        if checked is None:
+            checked, is_lasting = self._check_anew(entry.unit if entry else unit, self.cache.toolchain)
+            if entry is not None and is_lasting:
+                entry.write(checked)
+        return checked
+
+    def _check_anew(self, unit: Unit, toolchain: bytes = b"") -> tuple[Checked, bool]:
+        """The result, and whether it may be cached. A gap may come from a tool that failed only this time."""
+        program = open_unit(unit, self.options, current_session().start_unit(unit.handle is None, toolchain))
         with Sources(program, Filter(self.selection, unit)) as sources:
             checked = self._check(unit, program, sources)
-        demangle(checked.report.findings)
-        return checked
+        is_demangled = demangle(checked.report.findings)
+        return checked, is_demangled and not checked.report.unchecked and not sources.depends_on_other_files()
 
     def _check(self, unit: Unit, program: Program, sources: Sources) -> Checked:
         session = current_session()
@@ -113,20 +136,22 @@ class Checker(NamedTuple):
         checked = Checked(unit.path, report)
         keeps = sources.keeps
         known = None if self.baseline is None else self.baseline.for_program(program, keeps)
-        least_risk = self.selection.least_risk
+        least_risk, skipped = self.selection.least_risk, self.selection.skipped
         directives = DirectiveReader(unit)
         for function in program.functions():
             directives.attach(function)
             function.options = self.options.checks
             sources.function = function
             if unit.handle is None or self.draws:
-                found = check_at_risk(function, keeps, least_risk)
+                found = check_at_risk(function, keeps, least_risk, skipped)
             else:
-                found = check_binary_function(function, self.selection.left_out, least_risk)
+                found = check_binary_function(
+                    function, self.selection.ignored, least_risk, skipped, self.selection.selected
+                )
                 if any(sources.is_ignored(each.rule, each.site) for each in found):
-                    found = check_at_risk(function, keeps, least_risk)
+                    found = check_at_risk(function, keeps, least_risk, skipped)
             if known is not None and found:
-                found = known.new_findings(function, found, least_risk)
+                found = known.new_findings(function, found, least_risk, skipped)
             found.sort(key=lambda each: (each.site.address, each.site.line))
             findings = [sources.attach(each, describe(each, function, program)) for each in found]
             report.findings += findings

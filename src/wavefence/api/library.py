@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
-from wavefence.api.checking import Checker, WorkgroupSize, failure, make_options
+from wavefence.api.checking import Checker, WorkgroupSize, failure, make_options, result_cache
 from wavefence.api.inputs import checked_macros, for_gpus, target_ids
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import Discovered, find_units, with_some_unit
@@ -40,6 +40,7 @@ class ReportOptions(Options, total=False):
     risk: str | None
     offload_arch: str | Sequence[str] | None
     raw: bool
+    cache: bool
 
 
 class Report(Record):
@@ -92,7 +93,7 @@ def _macros(define: Mapping[str, str | int] | Sequence[str] | None) -> tuple[str
     return checked_macros(_as_list(define))
 
 
-def _checker(mcpu: str | None, options: Options, risk: str | None = None) -> Checker:
+def _checker(mcpu: str | None, options: Options, risk: str | None = None, cache: bool = False) -> Checker:
     known = list(Options.__annotations__)
     for name in options:
         if name not in known:
@@ -104,7 +105,7 @@ def _checker(mcpu: str | None, options: Options, risk: str | None = None) -> Che
     )
     reading.macros = _macros(options.get("define"))
     selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")), risk)
-    return Checker(reading, selection)
+    return Checker(reading, selection, cache=result_cache(cache))
 
 
 def _path_of(source: os.PathLike[str]) -> str:
@@ -141,7 +142,7 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[ReportOptio
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
     gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
-    checker = _checker(mcpu, options, options.pop("risk", None))
+    checker = _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False))
     if isinstance(source, os.PathLike):
         found = _find([_path_of(source)], checker, gpus, is_raw)
     elif not is_raw:
@@ -224,7 +225,7 @@ def sweep(
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
     gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
-    checker = _checker(mcpu, options, options.pop("risk", None))
+    checker = _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False))
     units, skipped = _find(_as_list(paths), checker, gpus, is_raw)
     if executor is None:
         return Report([_report_on(checker, unit) for unit in units], skipped)

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Final, NamedTuple
 
 from wavefence.checkers.finding import LOW, RISKS, Rule
+from wavefence.checkers.registry import CHECKERS, Checker
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats.load import Unit, marked_lines
 from wavefence.ir.instruction import Site
@@ -36,12 +37,13 @@ def rules_matching(patterns: Iterable[str]) -> frozenset[str]:
     """Raises UsageError for a pattern that matches no rule."""
     found: set[str] = set()
     for pattern in _split(patterns):
-        from wavefence.checkers.catalog import all_rules
-
-        names = [rule.name for rule in all_rules()]
+        word = pattern.partition("-")[0]
+        checkers = [each for each in CHECKERS if word in each.words] or CHECKERS  # the others stay unimported
+        names = [rule.name for each in checkers for rule in each.rules()]
         exact = {pattern}.intersection(names)
         matching = exact or {name for name in names if _matches(name, pattern)}
         if not matching:
+            names = [rule.name for each in CHECKERS for rule in each.rules()]
             raise UsageError(f"unknown rule '{pattern}'{did_you_mean(pattern, names)}")
         found |= matching
     return frozenset(found)
@@ -58,11 +60,21 @@ class Selection:
                 f"risk takes high, medium or low, not '{risk}'{did_you_mean(str(risk), list(RISKS))}"
             )
         self.least_risk = risk or LOW
-        selected = rules_matching(select)
-        self.left_out = rules_matching(ignore) | (rules_matching(["*"]) - selected if selected else set())
+        self.selected, self.ignored = rules_matching(select), rules_matching(ignore)
+        self.skipped = frozenset(each.entry for each in CHECKERS if not self._needs(each))
+
+    def _needs(self, checker: Checker) -> bool:
+        """Its rules are imported only if an option names some of them."""
+        if any(name.partition("-")[0] in checker.words for name in self.selected or self.ignored):
+            return any(self.has(rule.name) for rule in checker.rules())
+        return not self.selected
+
+    def key(self) -> object:
+        """Plain data that differs between selections that differ."""
+        return sorted(self.selected), sorted(self.ignored), self.least_risk
 
     def has(self, rule: str) -> bool:
-        return rule not in self.left_out
+        return rule not in self.ignored and (not self.selected or rule in self.selected)
 
 
 EVERY_RULE: Final = Selection()
@@ -113,6 +125,9 @@ class Filter:
         )
         patterns = [each for file, line in places for each in self._patterns(file, line)]
         return not any(_matches(rule.name, each) for each in patterns)
+
+    def has_read_other_files(self) -> bool:
+        return any(file != self._unit.path for file in self._ignores)
 
     def _patterns(self, file: str, line: int) -> list[str]:
         if file not in self._ignores:

@@ -6,6 +6,7 @@ A context outlives the call that made it, so that the next call finds the decode
 import gc
 import os
 import threading
+import time
 import weakref
 from itertools import chain
 from operator import attrgetter
@@ -19,6 +20,8 @@ from wavefence.ir.instruction import Instruction
 WORK_PER_CONTEXT = 32_000_000
 _DISTINCT_INSTRUCTION_WORK: Final = 128  # it is decoded and analysed, and that takes about 1.5 KiB of cache
 _UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
+
+LOADED_AT: Final = time.time_ns()  # a file of ours that changed later may not be the code that runs
 
 _thread: Final = threading.local()
 
@@ -36,12 +39,18 @@ class Session:
         self.process = os.getpid()
         self.end = weakref.finalize(self, _end_processes, self.context, self.process)
         self._seen: set[Instruction] = set()
+        self._toolchain = b""
         self._work = 0
         self._work_limit_of_unit = WORK_PER_CONTEXT
 
-    def start_unit(self, is_text: bool) -> Context:
-        """The context for the next source file or code object. Earlier units must no longer be in use."""
-        if self._work >= WORK_PER_CONTEXT:
+    def start_unit(self, is_text: bool, toolchain: bytes = b"") -> Context:
+        """The context for the next source file or code object. Earlier units must no longer be in use.
+
+        With a `toolchain`, the context holds nothing that another LLVM may have decoded.
+        """
+        is_stale = self._work > 0 and toolchain not in (b"", self._toolchain)
+        self._toolchain = toolchain
+        if is_stale or self._work >= WORK_PER_CONTEXT:
             self.context.end_processes()
             self._drop_caches()
             self._work = 0

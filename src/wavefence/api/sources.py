@@ -31,6 +31,11 @@ class Sources:
             self._lines = self._program.debug_lines()
         return self._lines
 
+    def depends_on_other_files(self) -> bool:
+        """Whether debug information was used, which leads to source files and the working folder."""
+        has_lines = self._lines is not None and type(self._lines) is not DebugLines
+        return has_lines or self._filter.has_read_other_files()
+
     def _frames(self, site: Site) -> list[Frame]:
         return [] if self.function is None else self.lines.frames(site, self.function)
 
@@ -80,17 +85,18 @@ class Sources:
             self._lines.close()
 
 
-def demangle(findings: list[Finding]) -> None:
-    """Without llvm-cxxfilt, the names stay as they are."""
+def demangle(findings: list[Finding]) -> bool:
+    """Returns False if llvm-cxxfilt is missing or fails. The names then stay as they are."""
     names = [name for name in {each.function for each in findings} if re.fullmatch(_MANGLED, name)]
     if not names:
-        return
+        return True
     from wavefence.llvm.symbols import demangled
     from wavefence.llvm.tools import find_tool
 
     try:
         readable = demangled(find_tool("llvm-cxxfilt"), names)
     except LlvmError:
-        return
+        return False
     for each in findings:
         each.demangled = readable.get(each.function, each.function)
+    return True

@@ -3,7 +3,7 @@
 from wavefence.checkers.assumptions.rules import USED
 from wavefence.checkers.causes import link_causes
 from wavefence.checkers.finding import RISKS, Finding, Keeps, Rule
-from wavefence.checkers.registry import check_function, every_fault
+from wavefence.checkers.registry import NONE_SKIPPED, Skipped, check_function, every_fault
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 
@@ -17,15 +17,15 @@ def reaching_risk(findings: list[Finding], least: str) -> list[Finding]:
     return [each for each in findings if _reaches(each, least)]
 
 
-def _findings_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
+def _findings_at_risk(function: Function, keeps: Keeps | None, least: str, skipped: Skipped) -> list[Finding]:
     """A checker takes each finding as repaired, and the repair of a low one may cover a high one.
 
     So if a finding with a repair is left out, the function is checked again with the low ones waived.
     """
-    found = check_function(function, keeps)
+    found = check_function(function, keeps, skipped)
     if all(_reaches(each, least) or not each.edits for each in found):
         return reaching_risk(found, least)
-    faults = every_fault(function, keeps)
+    faults = every_fault(function, keeps, skipped)
     wanted = {(each.rule.name, each.site) for each in reaching_risk([*found, *faults], least)}
     if not wanted:
         return []
@@ -34,11 +34,13 @@ def _findings_at_risk(function: Function, keeps: Keeps | None, least: str) -> li
     def is_kept(rule: Rule, site: Site) -> bool:
         return (rule.name, site) not in waived and (keeps is None or keeps(rule, site))
 
-    return reaching_risk(check_function(function, is_kept), least)
+    return reaching_risk(check_function(function, is_kept, skipped), least)
 
 
-def check_at_risk(function: Function, keeps: Keeps | None, least: str) -> list[Finding]:
+def check_at_risk(
+    function: Function, keeps: Keeps | None, least: str, skipped: Skipped = NONE_SKIPPED
+) -> list[Finding]:
     """The findings to report: those of risk `least` or higher, with their causes linked."""
-    findings = _findings_at_risk(function, keeps, least)
+    findings = _findings_at_risk(function, keeps, least, skipped)
     link_causes(function, findings)
     return findings

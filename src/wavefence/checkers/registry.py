@@ -9,15 +9,19 @@ from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.lazy import load
 
+Skipped = frozenset[str]  # the entries of the checkers that are not to run
+NONE_SKIPPED: Final[frozenset[str]] = frozenset()
+
 
 class Checker:
     """Its parts are named as `module:name` from this package down, and imported when first used."""
 
     def __init__(
-        self, heading: str, entry: str, rules: str, branch_blind: bool = False, since: int = 0
+        self, heading: str, words: str, entry: str, rules: str, branch_blind: bool = False, since: int = 0
     ) -> None:
         self.heading = heading  # of its rules in `wavefence rules`
-        self._entry = entry  # takes a function and waivers, and returns findings
+        self.words = words.split()  # the first words of its rules' names
+        self.entry = entry  # takes a function and waivers, and returns findings
         self._rules = rules  # a list of rules, or a function that returns one
         self.branch_blind = branch_blind  # it takes every path as possible, so `feasibility` refines it
         self.since = since  # the first GPU generation that it concerns
@@ -29,30 +33,42 @@ class Checker:
         return rules
 
     def run(self, function: Function, waivers: Waivers) -> list[Finding]:
-        module, _, name = self._entry.partition(":")
+        module, _, name = self.entry.partition(":")
         findings: list[Finding] = load("checkers." + module, name)(function, waivers)
         return [each for each in findings if waivers.reports(each.rule, each.site)]
 
 
-_ASSUMPTIONS: Final = Checker("assumptions", "assumptions.check:check_assumptions", "assumptions.rules:RULES")
+_ASSUMPTIONS: Final = Checker(
+    "assumptions", "assumption", "assumptions.check:check_assumptions", "assumptions.rules:RULES"
+)
 
 # In the order of repair: what an earlier one adds may be all that a later one needs.
 CHECKERS: Final = [
     _ASSUMPTIONS,
-    Checker("kernel descriptors", "kernel.check:check_kernel", "kernel.rules:RULES"),
-    Checker("waits", "waits.check:check_waits", "waits.rules:RULES", branch_blind=True),
-    Checker("LDS and barriers", "lds.check:check_lds", "lds.rules:RULES"),
-    Checker("memory ordering", "order.check:check_order", "order.rules:RULES", branch_blind=True, since=9),
-    Checker("waits", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
-    Checker("clauses", "clauses.check:check_clauses", "clauses.rules:RULES"),
+    Checker("kernel descriptors", "kernel", "kernel.check:check_kernel", "kernel.rules:RULES"),
+    Checker(
+        "waits",
+        "wait stale scalar replay release",
+        "waits.check:check_waits",
+        "waits.rules:RULES",
+        branch_blind=True,
+    ),
+    Checker("LDS and barriers", "lds race barrier", "lds.check:check_lds", "lds.rules:RULES"),
+    Checker(
+        "memory ordering", "order", "order.check:check_order", "order.rules:RULES", branch_blind=True, since=9
+    ),
+    Checker("waits", "release entry", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
+    Checker("clauses", "clause", "clauses.check:check_clauses", "clauses.rules:RULES"),
     Checker(
         "pipeline hazards",
+        "hazard",
         "hazards.check:check_hazards",
         "hazards.rules.families:hazard_rules",
         branch_blind=True,
     ),
     Checker(
         "SGPR hazards",
+        "sgpr vcc",
         "sgpr_hazards.check:check_sgpr_hazards",
         "sgpr_hazards.rules:RULES",
         branch_blind=True,
@@ -99,13 +115,19 @@ def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Fi
     return findings
 
 
-def _by_checker(function: Function, waivers: Waivers) -> list[list[Finding]]:
+def _by_checker(function: Function, waivers: Waivers, skipped: Skipped) -> list[list[Finding]]:
     seen: set[tuple[Site, str, str]] = set()
-    return [_once_each(_findings(each, function, waivers), seen) for each in CHECKERS if function.blocks]
+    return [
+        [] if each.entry in skipped else _once_each(_findings(each, function, waivers), seen)
+        for each in CHECKERS
+        if function.blocks
+    ]
 
 
-def findings_by_checker(function: Function, keeps: Keeps | None = None) -> list[list[Finding]]:
-    return _by_checker(function, Waivers(keeps))
+def findings_by_checker(
+    function: Function, keeps: Keeps | None = None, skipped: Skipped = NONE_SKIPPED
+) -> list[list[Finding]]:
+    return _by_checker(function, Waivers(keeps), skipped)
 
 
 def _rated(function: Function, by_checker: list[list[Finding]]) -> list[Finding]:
@@ -115,10 +137,12 @@ def _rated(function: Function, by_checker: list[list[Finding]]) -> list[Finding]
     return findings
 
 
-def check_function(function: Function, keeps: Keeps | None = None) -> list[Finding]:
-    return _rated(function, findings_by_checker(function, keeps))
+def check_function(
+    function: Function, keeps: Keeps | None = None, skipped: Skipped = NONE_SKIPPED
+) -> list[Finding]:
+    return _rated(function, findings_by_checker(function, keeps, skipped))
 
 
-def every_fault(function: Function, keeps: Keeps | None) -> list[Finding]:
+def every_fault(function: Function, keeps: Keeps | None, skipped: Skipped = NONE_SKIPPED) -> list[Finding]:
     """One finding for each place that a baseline must accept, since none is taken as repaired."""
-    return _rated(function, _by_checker(function, Waivers(keeps, lists_all=True)))
+    return _rated(function, _by_checker(function, Waivers(keeps, lists_all=True), skipped))

@@ -1,11 +1,12 @@
 """Libraries hold the same code under several names, and in several files. It is checked only once."""
 
 from wavefence.checkers.by_risk import check_at_risk
-from wavefence.checkers.finding import LOW, Finding, Keeps
+from wavefence.checkers.finding import LOW, Finding, Keeps, Rule
+from wavefence.checkers.registry import NONE_SKIPPED, Skipped
 from wavefence.graph.cloning import clone_blocks
 from wavefence.graph.flow import successor_indexes
 from wavefence.ir.function import Calls, Function
-from wavefence.ir.instruction import Instruction
+from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.target import Target
 
@@ -48,7 +49,9 @@ def _identity(
     return function.target, wanted, (_declared(function.kernel), function.options), tuple(numbers)
 
 
-def _lasting_findings(function: Function, keeps: Keeps | None, least_risk: str) -> list[Finding]:
+def _lasting_findings(
+    function: Function, keeps: Keeps | None, least_risk: str, skipped: Skipped
+) -> list[Finding]:
     """Findings whose paths outlive the function: they run through copies of its blocks.
 
     Afterwards each copy keeps only its first site, which is all that a report shows.
@@ -58,7 +61,7 @@ def _lasting_findings(function: Function, keeps: Keeps | None, least_risk: str) 
     blocks = clone_blocks(copy, function.blocks, successor_indexes(function))
     for original in function.blocks:  # the order of predecessors breaks ties between paths
         blocks[original.index].predecessors = [blocks[each.index] for each in original.predecessors]
-    findings = check_at_risk(copy, keeps, least_risk)
+    findings = check_at_risk(copy, keeps, least_risk, skipped)
     copy.release()
     copy.calls = Calls()  # or else the findings would keep the whole file
     for original in function.blocks:
@@ -67,21 +70,32 @@ def _lasting_findings(function: Function, keeps: Keeps | None, least_risk: str) 
 
 
 def check_binary_function(
-    function: Function, left_out: frozenset[str], least_risk: str = LOW
+    function: Function,
+    left_out: frozenset[str],
+    least_risk: str = LOW,
+    skipped: Skipped = NONE_SKIPPED,
+    selected: frozenset[str] = frozenset(),
 ) -> list[Finding]:
-    """The findings may be those of an earlier function: they are for describing, not for editing."""
-    keeps: Keeps | None = (lambda rule, site: rule.name not in left_out) if left_out else None
+    """The findings may be those of an earlier function: they are for describing, not for editing.
+
+    With nothing `selected`, every rule is that is not left out.
+    """
+
+    def is_wanted(rule: Rule, site: Site) -> bool:
+        return rule.name not in left_out and (not selected or rule.name in selected)
+
+    keeps: Keeps | None = is_wanted if left_out or selected else None
     if function.gaps or function.calls.has_callees or not function.blocks or not function.blocks[0].sites:
-        return check_at_risk(function, keeps, least_risk)
+        return check_at_risk(function, keeps, least_risk, skipped)
     start = function.blocks[0].sites[0].address
     checked = function.context.get(_Checked)
-    identity = _identity(function, start, (left_out, least_risk), checked.bodies)
+    identity = _identity(function, start, (left_out, selected, least_risk, skipped), checked.bodies)
     if identity in checked.clean:
         return []
     placed = (identity, start, "\0".join([block.label for block in function.blocks if block.predecessors]))
     findings = checked.faulty.get(placed)
     if findings is None:
-        findings = _lasting_findings(function, keeps, least_risk)
+        findings = _lasting_findings(function, keeps, least_risk, skipped)
         if function.calls.was_asked:  # the verdict depends on the rest of the file
             return findings
         if findings:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.checking import Checker
+from wavefence.api.checking import Checker, result_cache
 from wavefence.api.inputs import target_ids
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import check_all, find_units
@@ -113,7 +113,8 @@ class _Checkers:
             selection = Selection(arguments.select, arguments.ignore, arguments.risk)
             reading = options.read_options(arguments)
             baseline = self._new_baseline or _known_baseline(arguments.baseline)
-            self._made[file] = Checker(reading, selection, arguments.format == "html", baseline)
+            cache = result_cache(not arguments.no_cache)
+            self._made[file] = Checker(reading, selection, arguments.format == "html", baseline, cache)
         return self._made[file], arguments.strict
 
 

@@ -138,6 +138,7 @@ def add_reading_options(parser: Parser) -> None:
     )
     parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
     parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the result cache")
     parser.add_argument(
         "--jobs",
         "-j",

@@ -15,7 +15,7 @@ _PYPROJECT: Final = "pyproject.toml"
 _TYPES: Final[dict[str, type]] = {
     "version": int, "mcpu": str, "mattr": str, "compat": str, "include": list, "defsym": dict, "select": list,
     "ignore": list, "strict": bool, "baseline": str, "exclude": list, "jobs": int, "max-findings": int,
-    "risk": str, "workgroup-size": tuple, "define": list, "offload-arch": list,
+    "risk": str, "workgroup-size": tuple, "define": list, "offload-arch": list, "no-cache": bool,
 }  # fmt: skip
 _TYPE_NAMES: Final = {
     int: "a whole number",
