@@ -208,7 +208,7 @@ class Fixer:
     ) -> list[Edit]:
         """The edits for the first checker that has faults, since they may also mend those of later ones."""
         sources.function = function
-        by_checker = findings_by_checker(function, self._keeps, self._selection.skipped)
+        by_checker = findings_by_checker(function, self._keeps)
         self._warnings += [each for findings in by_checker for each in findings if each.severity == WARNING]
         faults = next(filter(None, (list(filter(self._is_fault, findings)) for findings in by_checker)), [])
         if not faults:
