@@ -51,6 +51,10 @@ SAFE = {
     "waves that meet at different barriers": f"""
         s_cmp_lt_u32 s8, 0x200 | s_cbranch_scc1 .La | {WRITE} | {BARRIER} | s_branch .Lb
         .La: | {WRITE} | {BARRIER} | .Lb: | {READ}""",
+    "a trip count from a divide in VGPRs": f"""
+        v_cvt_f32_u32 v6, s9 | v_cvt_u32_f32 v6, v6 | v_mul_u32_u24 v7, v6, s10 | v_cmpx_eq_u32 vcc, s9, v7
+        v_add_u32 v6, 1, v6 | s_mov_b64 exec, -1 | s_nop 4 | v_readfirstlane_b32 s12, v6
+        .Lloop: | {WRITE} | {BARRIER} | {READ} | s_barrier | {NEXT_TRIP}""",
     "a wave that ends early": f"""
         s_cmp_eq_u32 s8, 0x300 | s_cbranch_scc1 .La | {WRITE} | {BARRIER} | {READ} | .La:""",
     "a read ahead for a trip that never comes": f"""
@@ -147,7 +151,7 @@ def test_an_assumption_bounds_addresses_and_rules_paths_out(assumption, body):
 
 @pytest.mark.parametrize(("data", "expected"), [("v0", [("race-undecided", "warning")]), ("v5", [])])
 def test_a_scatter_is_undecided_only_if_its_values_are_known_to_differ(data, expected):
-    body = f"global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0) | v_and_b32 v4, 0x7c, v5"
+    body = "global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0) | v_and_b32 v4, 0x7c, v5"
     assert verdicts(f"{body} | ds_write_b32 v4, {data}") == expected
 
 

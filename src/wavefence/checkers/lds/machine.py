@@ -8,7 +8,7 @@ from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import WORD, Formula
 from wavefence.isa.registers import VECTOR_UNITS
-from wavefence.values.lanes import LaneTerms, certain_bits, is_same_in_all_lanes, possible_bits
+from wavefence.values.lanes import LaneTerms, TruthTable, certain_bits, is_same_in_all_lanes, possible_bits
 from wavefence.values.patterns import Patterns, trailing_zeros
 from wavefence.values.terms import Term
 
@@ -16,6 +16,20 @@ from wavefence.values.terms import Term
 def _says_nothing(term: Term) -> bool:
     """Whether it is as good for the lanes that it was not written to."""
     return term is term.base and not term.is_uniform and not term.operands and term.upper_bound == WORD
+
+
+def _is_scalar(term: Term) -> bool:
+    return term.symbols != 0 and is_same_in_all_lanes(term)
+
+
+def _is_all_or_none(masks: list[Term]) -> bool:
+    first = masks[0]
+    return (
+        isinstance(first, TruthTable)
+        and first.is_uniform
+        and first is masks[-1]
+        and set(first.words) == {0, WORD}
+    )
 
 
 class Machine:
@@ -270,6 +284,14 @@ class Machine:
         terms = self.terms
         if active.count(terms.zero) == len(active):
             return old, valid
+        if (
+            _is_all_or_none(active)
+            and valid.count(terms.ones) == len(valid)
+            and is_same_in_all_lanes(new)
+            and _is_scalar(old)
+        ):
+            # Scalar arithmetic in a VGPR, as in Tensile's divide, where EXEC stands for an `if`.
+            return terms.select(active[0], new, old), valid
         is_known = all(mask.kind == op.CONSTANT for mask in active)
         if new is not old and not (is_known and new.base is old.base):
             return new, active
