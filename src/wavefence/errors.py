@@ -46,6 +46,10 @@ class InputErrors(InputError):
         return InputErrors([error.at(file, line) for error in self.errors])
 
 
+class NewerInstruction(InputError):
+    """An instruction is well formed, but not in our tables. `check` goes on without it."""
+
+
 class UncheckedError(InputError):
     """Input was read, but not all of it was understood, so nothing can be promised about it."""
 

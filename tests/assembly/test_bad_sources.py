@@ -36,7 +36,7 @@ from wavefence.cli.main import main
         ("/* open", "never closed"),
         (f"; hides\r{LOAD}", "carriage return"),
         ('.error "stop"', "stop"),
-        ('.amdgcn_target "amdgcn-amd-amdhsa--gfx943"', "unknown GPU 'gfx943'"),
+        ('.amdgcn_target "amdgcn-amd-amdhsa--gfx924"', "unknown GPU 'gfx924'"),
     ],
 )
 def test_a_bad_statement_is_named_with_its_line(no_llvm, statement, problem):

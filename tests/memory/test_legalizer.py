@@ -40,6 +40,8 @@ def test_a_releasing_store_writes_back_and_waits_first():
     assert legalized(
         f'{STORE} :: (store syncscope("agent-one-as") release (s32), addrspace 1)', "gfx1250"
     ) == [
+        "S_WAIT_LOADCNT_soft 0",
+        "S_WAIT_STORECNT_soft 0",
         "GLOBAL_WB 16",
         "S_WAIT_LOADCNT_soft 0",
         "S_WAIT_STORECNT_soft 0",

@@ -17,9 +17,13 @@ _MACHINES: Final = """
     1032  1033  602   705   805   1035  1034  90a
     942   1100  1013  1150  1103  1036  1101  1102
     1200  1250  1151  942   942   -     1201  950
-    -     9-generic 10-1-generic 10-3-generic 11-generic 1152 - -
-    1153  12-generic 1251 -  -    -     -     9-4-generic
+    1310  9-generic 10-1-generic 10-3-generic 11-generic 1152 - 1154
+    1153  12-generic 1251 12-5-generic 1172 1170 1171 9-4-generic
+    -     -     11-7-generic 13-generic
 """.split()  # noqa: SIM905
+_GFX1250_STRICT: Final = 0xEB
+# How the names of their members start.
+_NEWER_GENERICS: Final = {"gfx11-7-generic": "gfx117", "gfx12-5-generic": "gfx125", "gfx13-generic": "gfx13"}
 # Version 2 tells xnack by the stepping. These are the versions that are not simply their GPU's number.
 _VERSION_2: Final = {
     "800": "802", "801": "801:xnack+", "804": "803", "810": "810:xnack+",
@@ -31,6 +35,8 @@ _VERSION_2: Final = {
 
 def gpu_of_machine(machine: int) -> str:
     """From EF_AMDGPU_MACH. Empty if it is none that we know."""
+    if machine == _GFX1250_STRICT:
+        return "gfx1250-strict"
     index = machine - _FIRST_MACHINE
     return f"gfx{_MACHINES[index]}" if 0 <= index < len(_MACHINES) and _MACHINES[index] != "-" else ""
 
@@ -46,6 +52,8 @@ def runs_on(built_for: str, asked: str) -> bool:
     gpu, *modes = built_for.split(":")
     wanted, *wanted_modes = asked.split(":")
     members = get_target(gpu).members if gpu.endswith("-generic") and gpu[3:] in _MACHINES else []
-    if gpu != wanted and wanted not in [each.gpu for each in members]:
+    series = _NEWER_GENERICS.get(gpu)
+    is_member = wanted in [each.gpu for each in members] or (series is not None and wanted.startswith(series))
+    if gpu != wanted and not is_member:
         return False
     return not any(a != b and a[:-1] == b[:-1] for a in modes for b in wanted_modes)

@@ -8,6 +8,7 @@ from wavefence.ir.check_options import NO_OPTIONS
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
 from wavefence.ir.instruction import Instruction, Site
+from wavefence.isa.target import Target
 
 
 class ReadOptions:
@@ -59,6 +60,12 @@ class Program:
         self.gpu = gpu
         self.gaps: list[Gap] = []  # those that belong to no one function
         self.why_read_only = ""  # if set, the code was read from a text that is derived from the file
+
+    def note_target(self, target: Target) -> None:
+        """A GPU may have rules that its relatives lack, so code for a newer one is never called clean."""
+        reason = f"{target.gpu} is newer than wavefence's tables, so it was checked as {target.known_gpu}"
+        if target.is_newer and all(gap.reason != reason for gap in self.gaps):
+            self.gaps.append(Gap(reason))
 
     def functions(self) -> Iterator[Function]:
         """Its functions in order. A binary reads each only when it is asked for."""

@@ -9,6 +9,7 @@ from typing import Final
 # `--compat=llvm22` leaves them off.
 NEWER_FEATURES: Final = {
     "requires-initial-unclause-vmem": "gfx1250-insts",  # llvm#208467
+    "waits-around-cache-control": "gfx1250-insts",  # llvm#175865
 }
 
 # Where LLVM 22 is unsafe, or more careful than the hardware needs. Only `--compat=llvm22` turns

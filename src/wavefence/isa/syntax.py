@@ -1,10 +1,12 @@
 """How each GPU's instructions are written: the forms of a mnemonic, in the order that LLVM tries them."""
 
+import re
 from typing import Final
 
+from wavefence.isa import newer
 from wavefence.isa.opcodes import Opcode, opcode
 from wavefence.isa.tables import Table
-from wavefence.isa.target import Target
+from wavefence.isa.target import Target, get_target
 
 _MNEMONICS: Final = Table("mnemonics")
 _TEMPLATES: Final = Table("operand_templates")
@@ -13,6 +15,8 @@ _GPUS: Final = Table("syntax_gpus")
 _CONSTANTS: Final = Table("named_constants")
 # LLVM's nameless GPUs have the instructions of these.
 _GENERIC_GPUS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
+# What gfx11.7 takes over from gfx12, by LLVM 24's assembler: matrices, fp8, and IEEE minimum and maximum.
+_AS_ON_GFX12: Final = r"^v_(wmma_|swmmac_|(?!dual_).*(fp8|bf8|_num_|imum))"
 
 # MIR has copies of some opcodes, which end in these and are written as the original is.
 _COPIES: Final = ("_soft", "_term", "_return", "_pseudo", "_mode", "_sideeffects", "_const", "_ec", "_gfx9")
@@ -88,7 +92,7 @@ class Syntax:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        row = _GPUS.row(_GENERIC_GPUS.get(target.gpu, target.gpu))
+        row = _GPUS.row(_GENERIC_GPUS.get(target.gpu, target.known_gpu))
         self._gpu_sets = frozenset(row[0].split())
         self._constants_row = row[1]
         self._constants: dict[str, int] = {}
@@ -99,7 +103,14 @@ class Syntax:
         """Of a mnemonic or an alias, without its suffix. Empty if this GPU lacks it."""
         found = self._forms.get(mnemonic)
         if found is None:
-            found = self._forms[mnemonic] = self._read_forms(self._resolve_alias(mnemonic))
+            found = self._read_forms(self._resolve_alias(mnemonic))
+            if newer.has_gfx12_matrices(self._target.gpu) and re.search(_AS_ON_GFX12, mnemonic):
+                found = syntax_of(get_target("gfx1200").with_wave_size(self._target.wave32)).forms(mnemonic)
+            elif not found and "::" in mnemonic and newer.has_gfx12_matrices(self._target.gpu):
+                found = self._read_forms(mnemonic.replace("_num_", "_"))
+            elif newer.is_gfx13(self._target.gpu) and mnemonic.startswith("v_"):
+                found = found + syntax_of(get_target("gfx1250")).forms(mnemonic)
+            self._forms[mnemonic] = found
         return found
 
     def _resolve_alias(self, mnemonic: str) -> str:

@@ -1,9 +1,10 @@
 """A GPU together with the features and modes that code is built for."""
 
+import re
 from typing import Final
 
 from wavefence.errors import InputError, did_you_mean
-from wavefence.isa import compat, registers
+from wavefence.isa import compat, newer, registers
 from wavefence.isa.opcodes import Opcode
 from wavefence.isa.tables import Table
 
@@ -32,6 +33,17 @@ _MEMBERS: Final = {
 def _restricts_code(feature: str) -> bool:
     """Whether code must allow for a feature, rather than being free to use it."""
     return feature.endswith(("-bug", "-hazard")) or feature == "point-sample-accel"
+
+
+def is_gpu_triple(triple: str) -> bool:
+    """From LLVM 23 on, the architecture can hold the ISA version: `amdgpu9.42-amd-amdhsa`."""
+    return triple.startswith(("amdgcn", "amdgpu"))
+
+
+def gpu_of_triple(triple: str) -> str:
+    """Empty unless it names one GPU."""
+    found = re.match(r"amdgpu(\d+)\.(\d[0-9a-f])(s?)(-|$)", triple)
+    return f"gfx{found[1]}{found[2]}{'-strict' if found[3] else ''}" if found else ""
 
 
 def is_feature(name: str) -> bool:
@@ -80,9 +92,12 @@ class Target:
 
     def __init__(self, gpu: str, mattr: str, triple: str, llvm_version: int) -> None:
         row = _GPUS.find(gpu)
+        self.is_newer = row is None  # than our tables, so that it is taken for a relative
+        row = row or _GPUS.find(newer.relative_of(gpu) or gpu)
         if row is None:
             raise InputError(f"unknown GPU '{gpu}'{did_you_mean(gpu, gpu_names())}")
-        self.gpu = row[0]
+        self.gpu = gpu if self.is_newer else row[0]
+        self.known_gpu = row[0]  # its name in our tables and for LLVM's tools
         self.mattr = mattr
         self.triple = triple
         self.os = (triple + "--").split("-")[2]  # amdhsa, amdpal, mesa3d or another
@@ -91,7 +106,9 @@ class Target:
         major, minor, stepping = row[1].split(".")
         self.version = (int(major), int(minor), int(stepping))
         requests = [request for request in mattr.lower().replace(" ", "").split(",") if request]
-        features = _resolve_features(row[3].split(), requests, llvm_version)
+        dropped = newer.dropped_features(gpu)
+        own = [name for name in row[3].split() if name not in dropped]
+        features = _resolve_features(own, requests, llvm_version)
         # Code for this target must keep the rules of each of these.
         self.members: list[Target] = [self]
         if "llvm22-generic-targets" not in features:
@@ -117,6 +134,11 @@ class Target:
         if not is_feature(feature) and not any(feature in each for each in compat.QUIRKS.values()):
             raise KeyError(feature)
         return False
+
+    def require_known(self) -> None:
+        """Code is written only for a GPU whose own rules we have."""
+        if self.is_newer:
+            raise InputError(f"{self.gpu} is newer than wavefence's tables, so its code can only be checked")
 
     def with_features(self, mattr: str) -> "Target":
         return get_target(self.gpu, f"{self.mattr},{mattr}", self.triple, self.llvm_version)

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from wavefence.context import Context
-from wavefence.errors import InputError
+from wavefence.errors import InputError, NewerInstruction
 from wavefence.formats import descriptor
 from wavefence.formats.assembly import directives
 from wavefence.formats.assembly.listing_builder import ListingBuilder
@@ -17,6 +17,7 @@ from wavefence.ir.function import NO_INSTRUCTION, Gap
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.kernel import DeclaredAt
 from wavefence.ir.operand import BLOCK, SYMBOL, Operand
+from wavefence.isa import newer, syntax
 from wavefence.isa.target import Target
 
 # The words that compilers pad code with.
@@ -25,6 +26,7 @@ _MAX_PADDING: Final = 1024
 _UCODE_VERSIONS: Final = {
     "GFX7": 0, "GFX10": 4, "GFX11": 6, "GFX12": 9, "W64_BIT": 0x2000, "W32_BIT": 0x4000, "MDP_BIT": 0x8000,
 }  # fmt: skip
+_ENCODING_SUFFIX: Final = r"(_e32|_e64|_e64_dpp|_dpp|_sdwa)$"
 _LOCAL_LABEL: Final = r"(?a)(?<![\w.$@])(\d+)([bf])(?![\w.])"
 
 
@@ -49,8 +51,11 @@ class FlatReader:
 
     def __init__(self, source: Source, target: Target, options: ReadOptions, context: Context) -> None:
         self.obstacle: Gap | None = None
+        self.skips_newer = False  # whether an instruction that our tables lack is a gap, or an error
+        self.skipped: list[Gap] = []  # one for each such instruction
         self._source = source
         self._context = context
+        self._is_from_later_llvm = '.amdgcn_target "amdgpu' in source.text
         self._symbols = _predefined(target, options)
         self._parser = InstructionParser(target, context, self._symbols)
         self._builder = ListingBuilder(target, self._parser.wave_sizes)
@@ -92,9 +97,13 @@ class FlatReader:
         try:
             self._read_statement(statement)
         except InputError as error:
-            if self.obstacle is None:
+            if self.obstacle is not None:
+                self._section.add_stop(None)  # it may use a macro or a symbol that was left out
+            elif self.skips_newer and isinstance(error, NewerInstruction):
+                self.skipped.append(Gap(error.message, statement.line))
+                self._section.add_stop(self.skipped[-1])
+            else:
                 raise error.at(self._source.name, statement.line) from None
-            self._section.add_stop(None)  # it may use a macro or a symbol that was left out
         self._parser.drop_stale()
 
     def gaps(self) -> list[Gap]:
@@ -103,7 +112,7 @@ class FlatReader:
         if self.obstacle is not None:
             return [self.obstacle] + gaps
         sites = sum([len(section.sites) for section in self._builder.sections.values()])
-        return gaps if sites > self._padding else gaps + [Gap(NO_INSTRUCTION)]
+        return gaps if sites > self._padding or self.skipped else gaps + [Gap(NO_INSTRUCTION)]
 
     def listing(self) -> Listing:
         for instruction in self._parser.symbolic:
@@ -148,9 +157,35 @@ class FlatReader:
         try:
             instruction = self._parser.parse(text)
         except InputError:  # `1b` and `1f` are no numbers, but may be the nearest label `1:`
-            instruction = self._parser.parse(re.sub(_LOCAL_LABEL, self._local_label, text))
+            try:
+                instruction = self._parser.parse(re.sub(_LOCAL_LABEL, self._local_label, text))
+            except InputError as error:
+                if self.may_be_newer(text):
+                    raise NewerInstruction(error.message) from None
+                raise
             instruction.text = text
         self._section.sites.append(Site(instruction, statement.line))
+
+    def may_be_newer(self, text: str) -> bool:
+        """Whether a later assembler may take this statement, which we cannot parse."""
+        names = [half.split()[0].lower() for half in text.split("::") if half.strip()]
+        vocabulary = self._context.get(newer.Vocabulary)
+        if not names or not all(vocabulary.is_well_formed(each) for each in names):
+            return False
+        target = self._parser.target
+        if target.is_newer or self._is_from_later_llvm:
+            return True
+        if not all(syntax.is_mnemonic(re.sub(_ENCODING_SUFFIX, "", each)) for each in names):
+            return all(vocabulary.is_familiar(each) for each in names)
+        # Instructions of gfx1250 still gain forms that name half a register.
+        whole = re.sub(r"(?<=[\d\]])\.[lh]\b", "", text)
+        if whole == text or not target.has("gfx1250-insts"):
+            return False
+        try:
+            self._parser.parse(whole)
+        except InputError:
+            return False
+        return True
 
     def _note_obstacle(self, what: str, line: int) -> None:
         if self.obstacle is None:

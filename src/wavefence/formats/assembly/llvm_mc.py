@@ -102,7 +102,7 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
     )
     return [
         f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
-        f"-mcpu={target.gpu}",
+        f"-mcpu={target.known_gpu}",
         f"-mattr={_features(target)}",
         "-dwarf-version=4",
         "--no-warn",
@@ -157,7 +157,7 @@ def assemble_with_debug_info(text: str, target: Target) -> bytes:
             file.write(encode_text(text))
         version = 5 if re.search(r"\.file\s+0\s", text) else 4
         for mode in _modes(target, text):
-            flags = [f"-triple={mode.triple}", f"-mcpu={mode.gpu}", f"-mattr={_features(mode)}"]
+            flags = [f"-triple={mode.triple}", f"-mcpu={mode.known_gpu}", f"-mattr={_features(mode)}"]
             flags += [f"-dwarf-version={version}", "--save-temp-labels", "-filetype=obj"]
             result = _run_bounded([*flags, "-o", path + ".o", path], len(text))
             if not result.status:

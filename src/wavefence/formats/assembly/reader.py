@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.context import Context
-from wavefence.errors import InputError, LlvmError
+from wavefence.errors import InputError, LlvmError, NewerInstruction
 from wavefence.formats.assembly.flat import FlatReader
 from wavefence.formats.assembly.source import PREPROCESSED_SUFFIXES, Source, preprocessor_gaps, sources_of
 from wavefence.formats.assembly.target_id import find_target, required_target
@@ -36,12 +36,19 @@ class FlatProgram(Program):
         listing = reader.listing()
         super().__init__(source.name, listing.target.gpu)
         self.gaps += reader.gaps()
+        self.note_target(listing.target)
         self._source = source
         self._listing = listing
+        self._skipped = {gap.line: gap for gap in reader.skipped}
         self._options = options
 
     def functions(self) -> Iterator[Function]:
-        return read_functions(self._listing)
+        for function in read_functions(self._listing):
+            for gap in function.gaps:
+                self._skipped.pop(gap.line, None)
+            yield function
+        self.gaps += self._skipped.values()  # those that no function reaches
+        self._skipped.clear()
 
     def debug_lines(self) -> DebugLines:
         return _debug_lines(self._source, self._listing.target)
@@ -63,6 +70,7 @@ class ExpandedProgram(Program):
         self._assembled = Assembled(source, options, context)
         super().__init__(source.name, self._assembled.target.gpu)
         self.gaps += self._assembled.gaps
+        self.note_target(self._assembled.target)
 
     def functions(self) -> Iterator[Function]:
         return read_functions(self._assembled.listing())
@@ -79,6 +87,12 @@ class ExpandedProgram(Program):
         return edit_expanded(self._source, self._assembled, edits, self._options)
 
 
+def _is_at_newer_instruction(error: InputError, source: Source, reader: FlatReader) -> bool:
+    if "invalid instruction" not in error.message or error.file != source.name or not error.line:
+        return False
+    return reader.may_be_newer(source.statement(error.line).text)
+
+
 def _read(source: Source, target: Target, options: ReadOptions, context: Context) -> Program:
     reader = FlatReader(source, target, options, context)
     try:
@@ -87,7 +101,11 @@ def _read(source: Source, target: Target, options: ReadOptions, context: Context
         try:  # the assembler may know a spelling, a directive or a symbol that we do not
             return ExpandedProgram(source, options, context)
         except (InputError, LlvmError):
-            raise error from None
+            if not isinstance(error, NewerInstruction):
+                raise error from None
+        reader = FlatReader(source, target, options, context)
+        reader.skips_newer = True
+        reader.read()
     if source.headers and reader.obstacle is None:  # inside a descriptor, whose statements it does not run
         reader.obstacle = Gap("cannot follow #include", min(source.headers))
     obstacle = reader.obstacle
@@ -97,6 +115,10 @@ def _read(source: Source, target: Target, options: ReadOptions, context: Context
         return ExpandedProgram(source, options, context)
     except LlvmError as error:
         obstacle.reason = f"{obstacle.reason}: {error}"
+    except InputError as error:
+        if not (target.is_newer or reader.skips_newer or _is_at_newer_instruction(error, source, reader)):
+            raise
+        obstacle.reason = f"{obstacle.reason}, since LLVM refuses {error}"
     reader.read(past_obstacles=True)
     return FlatProgram(source, reader, options)
 

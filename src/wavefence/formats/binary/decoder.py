@@ -9,6 +9,7 @@ from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.formats.syntax.parser import InstructionParser
 from wavefence.ir.instruction import Instruction
+from wavefence.isa import newer
 from wavefence.isa.target import Target, get_target
 from wavefence.llvm.disassembler import Disassembler, find_disassembler
 
@@ -16,6 +17,8 @@ _REFILL_ATTEMPTS: Final = 2
 
 OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
+_VOP3P: Final = 0xCC
+_MATRIX_OPCODES: Final = 0x40  # in the byte below that
 _EXEC_LO: Final = b"\x7e"
 
 
@@ -49,6 +52,10 @@ def _refilled(encoding: bytes, attempt: int) -> bytes:
     return bits.to_bytes(len(encoding), "little")
 
 
+def _is_matrix(encoding: bytes) -> bool:
+    return encoding[3] == _VOP3P and encoding[2] & _MATRIX_OPCODES != 0
+
+
 class Chunk:
     """A few consecutive instructions. Kernels have many chunks in common, and each takes one look-up."""
 
@@ -64,7 +71,8 @@ class Decoder:
         self._instructions: dict[bytes, Instruction] = {}
         self._chunks: dict[bytes, Chunk] = {}
         self._unknown_texts: dict[bytes, str] = {}
-        self._gpu = target.gpu
+        self._gpu = target.known_gpu
+        self._has_gfx12_matrices = newer.has_gfx12_matrices(target.gpu)
         self._has_ignored_fields = target.has("gfx1250-insts")
         self._parser = InstructionParser(target, context)
         self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
@@ -85,17 +93,22 @@ class Decoder:
         return [self._chunks[piece] for piece in pieces]
 
     def _decode_new(self, new: list[bytes]) -> None:
-        new = self._decode_as(new, [self._canonical(each) for each in new])
+        if self._has_gfx12_matrices:
+            matrices = [each for each in new if _is_matrix(each)]
+            new = [each for each in new if not _is_matrix(each)]
+            for encoding in self._decode_as(matrices, matrices, "gfx1200"):
+                self._instructions[encoding] = STOP
+        new = self._decode_as(new, [self._canonical(each) for each in new], self._gpu)
         for attempt in range(_REFILL_ATTEMPTS if self._has_ignored_fields else 0):
-            new = self._decode_as(new, [_refilled(each, attempt) for each in new])
+            new = self._decode_as(new, [_refilled(each, attempt) for each in new], self._gpu)
         for encoding in new:
             self._instructions[encoding] = STOP
 
-    def _decode_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
+    def _decode_as(self, encodings: list[bytes], spellings: list[bytes], gpu: str) -> list[bytes]:
         """Decodes each encoding through its equivalent in `spellings`, and returns those that still fail."""
         for features in self._features:
             if encodings:
-                texts = self._disassembler.disassemble(self._gpu, features, spellings)
+                texts = self._disassembler.disassemble(gpu, features, spellings)
                 left = [at for at, text in enumerate(texts) if not self._parse(encodings[at], text)]
                 encodings, spellings = [encodings[at] for at in left], [spellings[at] for at in left]
         return encodings
@@ -149,9 +162,12 @@ def why_undecodable(target: Target, context: Context) -> str:
     """Empty if this GPU's code can be decoded. Raises LlvmError if there is no LLVM."""
     if target.generation < OLDEST_DISASSEMBLED:
         return f"LLVM has no disassembler for {target.gpu}; check the assembly instead"
+    if newer.is_gfx13(target.gpu):
+        return f"{target.gpu} has encodings that wavefence does not know; check the assembly instead"
     disassembler = find_disassembler(context)
     known = context.get_for(_Decoders, disassembler).known_gpus
-    if target.gpu not in known and not disassembler.knows(target.gpu):
+    gpu = target.known_gpu
+    if gpu not in known and not disassembler.knows(gpu):
         return f"this LLVM cannot decode {target.gpu}; a newer one is needed"
-    known.add(target.gpu)
+    known.add(gpu)
     return ""

@@ -23,6 +23,7 @@ from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
 from wavefence.ir.instruction import Site
+from wavefence.isa.newer import relative_of
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target
 
 # What a bundle may hold in place of machine code, by its first bytes.
@@ -31,6 +32,7 @@ _HSA: Final = 64
 _TRIPLES: Final = {_HSA: HSA_TRIPLE, 65: "amdgcn-amd-amdpal", 66: "amdgcn-mesa-mesa3d"}
 _SETTINGS: Final = {2: "-", 3: "+"}  # 0 is unsupported and 1 is either
 _NT_AMD_HSA_ISA_VERSION: Final = 3
+_NT_AMDGPU_METADATA: Final = 32
 _ISA_VERSION: Final = "<4xIII"
 
 
@@ -39,6 +41,21 @@ def _noted_target(file: elf.Elf) -> str:
     for note in file.notes(b"AMD", _NT_AMD_HSA_ISA_VERSION):
         if len(note) >= struct.calcsize(_ISA_VERSION):
             return version_2_target(*struct.unpack_from(_ISA_VERSION, note))
+    return ""
+
+
+def _newer_gpu(file: elf.Elf) -> str:
+    """The GPU that the metadata names, if it is a later one of a family that we know."""
+    import msgpack
+
+    for note in file.notes(b"AMDGPU", _NT_AMDGPU_METADATA):
+        try:
+            target = msgpack.unpackb(note)["amdhsa.target"]
+        except (ValueError, KeyError, TypeError, msgpack.UnpackException):
+            continue
+        gpu = str(target).split("-", 4)[-1].partition(":")[0]
+        if relative_of(gpu):
+            return gpu
     return ""
 
 
@@ -90,9 +107,10 @@ class CodeObject(Program):
             raise InputError("this is not a 64-bit ELF code object for an AMD GPU")
         file = elf.Elf(source)
         machine = file.flags & 0xFF
-        self.gpu = (
-            gpu_of_machine(machine) if machine else _noted_target(file).partition(":")[0] or options.mcpu
-        )
+        if machine:
+            self.gpu = gpu_of_machine(machine) or _newer_gpu(file)
+        else:
+            self.gpu = _noted_target(file).partition(":")[0] or options.mcpu
         if not machine and not self.gpu:
             raise InputError("this code object does not name its GPU; give it with --mcpu")
         if not self.gpu:
@@ -105,6 +123,7 @@ class CodeObject(Program):
         reason = why_undecodable(layout.target, self._context) if layout.symbols else ""
         if not reason:
             self._layout = layout
+            self.note_target(layout.target)
         return reason
 
     def functions(self) -> Iterator[Function]:

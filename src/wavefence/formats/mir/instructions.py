@@ -3,19 +3,22 @@
 import re
 from typing import Final
 
-from wavefence.errors import InputError
+from wavefence.errors import InputError, NewerInstruction
 from wavefence.formats.mir.header import Numbering
 from wavefence.formats.mir.ir_module import IrFunction
 from wavefence.formats.mir.lexing import masked, split_list
 from wavefence.formats.mir.memory_operands import AccessReader
+from wavefence.formats.mir.named_waits import NAMED_WAITS, read_wait
 from wavefence.formats.mir.operands import inline_asm_kind, inline_asm_operands, read_operand
 from wavefence.ir import operand as op
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.memory import MemoryAccess
 from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
+from wavefence.isa.newer import Vocabulary
 from wavefence.isa.opcodes import Opcode, Slot, find_opcode
 from wavefence.isa.registers import Register
+from wavefence.isa.target import Target
 
 # Both in the order in which llc prints them.
 _FLAGS: Final = [
@@ -39,10 +42,12 @@ class InstructionReader:
     """Parses instructions, and caches each distinct operand.
 
     Hand-written lines are normalized as llc would, which depends on their function. Lines that llc printed
-    need no change, so one reader serves all such functions of a file.
+    need no change, so one reader serves all such functions of a file that share a target.
     """
 
-    def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction) -> None:
+    def __init__(self, numbering: Numbering, printed_by_llc: bool, ir: IrFunction, target: Target) -> None:
+        self.target = target
+        self.saw_named_wait = False
         self.numbering = numbering
         self.printed_by_llc = printed_by_llc
         self._access_reader = AccessReader(printed_by_llc, ir)
@@ -100,9 +105,16 @@ class InstructionReader:
             instruction = Instruction(opcode, inline_asm_operands(operands))
             instruction.kind |= inline_asm_kind(operands)
             return instruction
+        if operands and operands[0].kind == op.SYMBOL and opcode.name in NAMED_WAITS:
+            operands[0] = op.immediate(read_wait(opcode.name, operands[0].text, self.target))
+            self.saw_named_wait = True
+        wanted = len(opcode.slots)
+        if "_LDS" in opcode.name or "WMMA" in opcode.name:  # LLVM 23 gave these other operands
+            given = len([each for each in operands if not each.is_implicit])
+            if given != wanted and "variadic" not in opcode.traits:
+                raise NewerInstruction(f"{opcode.name} has {given} operands, but takes {wanted} in LLVM 22")
         if not self.printed_by_llc:
             operands = self._normalized(opcode, operands)
-        wanted = len(opcode.slots)
         if wanted and (len(operands) < wanted or operands[wanted - 1].flags & op.IMPLICIT):
             raise InputError(f"{opcode.name} has too few operands: it takes {wanted}")
         if opcode.results and not operands[opcode.results - 1].flags & op.DEF:
@@ -170,7 +182,8 @@ def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
         flags.append(words[0])
     opcode = find_opcode(words[0])
     if opcode is None:
-        raise InputError(f"unknown opcode '{words[0]}'")
+        is_new = re.fullmatch(r"[A-Z]{2}\w+|[SV]_\w+", words[0]) and not Vocabulary().is_typo(words[0])
+        raise (NewerInstruction if is_new else InputError)(f"unknown opcode '{words[0]}'")
     return [flag for flag in _FLAGS if flag in flags] if len(flags) > 1 else flags, opcode, text.rstrip()
 
 

@@ -34,6 +34,8 @@ _NOT_REGISTERS: Final = ("%stack.", "%fixed-stack.", "%const.", "%jump-table.", 
 _OPAQUE: Final = re.compile(r"[@&!<]|(i\d+|half|bfloat|float|double) |[a-z-]+\(")
 _SYMBOL: Final = re.compile(r'(?:target-flags\(([^)]*)\)\s*)?([@&])("[^"]*"|[-\w$.]+)(?:\s*([-+])\s*(\d+))?')
 
+_NAMED_WAIT: Final = re.compile(r"\.(AllOff$|[A-Z][A-Za-z]+_)")
+
 _DEPENDENCIES: Final = [
     "NONE",
     *[f"VALU_DEP_{number}" for number in range(1, 5)],
@@ -119,6 +121,8 @@ def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
         return op.immediate(_number(text))
     if text.startswith(".id0_"):
         return op.immediate(_read_delay(text))
+    if _NAMED_WAIT.match(text):  # its bits depend on the opcode and the GPU
+        return op.symbol(text)
     if text.startswith("%bb."):
         number = numbering.block(text)
         return Operand(op.BLOCK, NO_REGISTER, 0, number, f"%bb.{number}")

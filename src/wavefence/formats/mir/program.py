@@ -1,5 +1,6 @@
 """A MIR file as `check` and `fix` see it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from wavefence.context import Context
@@ -13,6 +14,7 @@ from wavefence.formats.program import Edited, Program, ReadOptions
 from wavefence.ir.edit import INSERT_BEFORE, REPLACE, Edit
 from wavefence.ir.function import NO_INSTRUCTION, Function, Gap
 from wavefence.ir.instruction import Instruction, Site
+from wavefence.isa.target import Target
 
 
 def _first_virtual_register(function: Function) -> Gap | None:
@@ -27,12 +29,16 @@ def _first_virtual_register(function: Function) -> Gap | None:
 class MirProgram(Program):
     def __init__(self, text: str, name: str, options: ReadOptions, context: Context) -> None:
         mir_options = MirOptions(options.mcpu, options.mattr, llvm_version=options.llvm_version)
-        self._functions = [each.code for each in read_mir(text, name, mir_options, context).functions]
+        mir_options.skips_newer = True
+        self._file = read_mir(text, name, mir_options, context)
+        self._functions = [each.code for each in self._file.functions]
+        self._first_lines = [each.line for each in self._file.functions]
         self._lines = text.split("\n")
         super().__init__(name, self._functions[0].target.gpu if self._functions else options.mcpu)
-        if not any(block.sites for function in self._functions for block in function.blocks):
+        if not any(each.gaps or any(block.sites for block in each.blocks) for each in self._functions):
             self.gaps.append(Gap(NO_INSTRUCTION))
         for function in self._functions:
+            self.note_target(function.target)
             for block in function.blocks:
                 for site in block.sites:
                     site.instruction = with_flag_sources(site.instruction, function.target)
@@ -45,10 +51,16 @@ class MirProgram(Program):
         return iter(self._functions)
 
     def text_at(self, site: Site) -> str:
-        return spell(site.instruction)
+        return spell(site.instruction, self._named_for(site.line))
 
     def spell(self, instruction: Instruction, function: Function) -> str:
-        return spell(instruction)
+        return spell(instruction, function.target if self._file.names_waits else None)
+
+    def _named_for(self, line: int) -> Target | None:
+        """The target of the function on this line, if the file names the counts of its waits."""
+        if not self._file.names_waits:
+            return None
+        return self._functions[bisect_right(self._first_lines, line) - 1].target
 
     def edited(self, edits: list[Edit]) -> Edited:
         by_line: dict[int, list[Edit]] = {}
@@ -74,7 +86,7 @@ class MirProgram(Program):
         own = [line]
         after: list[str] = []
         for edit in edits:
-            texts = [spell(instruction) for instruction in edit.instructions]
+            texts = [spell(instruction, self._named_for(number)) for instruction in edit.instructions]
             if edit.action != REPLACE:
                 (before if edit.action == INSERT_BEFORE else after).extend(
                     [indent + text + end for text in texts]

@@ -4,14 +4,14 @@ import re
 from typing import Final
 
 from wavefence.context import Context
-from wavefence.errors import InputError
+from wavefence.errors import InputError, NewerInstruction
 from wavefence.formats.mir.body import BlockHead, BodyReader
 from wavefence.formats.mir.header import HeaderReader, Numbering, Renumbering
 from wavefence.formats.mir.instructions import InstructionReader, LineReader
 from wavefence.formats.mir.ir_module import IrFunction, IrModule
 from wavefence.formats.mir.sync_scopes import SyncScopes
-from wavefence.ir.function import Function
-from wavefence.isa.target import HSA_TRIPLE, Target, get_target
+from wavefence.ir.function import Function, Gap
+from wavefence.isa.target import HSA_TRIPLE, Target, get_target, gpu_of_triple, is_gpu_triple
 
 # Only llc 22 writes all of these.
 _PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
@@ -30,6 +30,7 @@ class MirOptions:
         self.triple = triple
         self.llvm_version = llvm_version
         self.optimized = optimized
+        self.skips_newer = False  # whether an instruction that our tables lack is a gap, or an error
 
 
 class MirFunction:
@@ -45,6 +46,7 @@ class MirFile:
     def __init__(self) -> None:
         self.ir_lines: list[str] = []
         self.functions: list[MirFunction] = []
+        self.names_waits = False  # as LLVM 23 does
 
 
 def read_mir(text: str, name: str, options: MirOptions, context: Context | None = None) -> MirFile:
@@ -95,7 +97,7 @@ class _FileReader:
         self._headers = HeaderReader()
         self._scopes = SyncScopes(text)
         self._module = IrModule([], self._scopes)
-        self._printed_lines = LineReader(InstructionReader(Numbering(), True, self._no_ir()))
+        self._printed_lines: dict[Target, LineReader] = {}
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
@@ -172,13 +174,24 @@ class _FileReader:
         self._printed_by_llc = all(key in header for key in _PRINTED_BY_LLC)
         self._scopes.printed_by_llc = self._printed_by_llc
         if self._printed_by_llc and function.mir.setting("noVRegs") == "true":
-            line_reader = self._printed_lines
+            if function.target not in self._printed_lines:
+                instructions = InstructionReader(Numbering(), True, self._no_ir(), function.target)
+                self._printed_lines[function.target] = LineReader(instructions)
+            line_reader = self._printed_lines[function.target]
         else:
             numbering = Renumbering(header, lines[body + 1 : body_end])
             function.mir.header = numbering.header(header)
-            line_reader = LineReader(InstructionReader(numbering, False, ir))
+            line_reader = LineReader(InstructionReader(numbering, False, ir, function.target))
         reader = BodyReader(function, line_reader)
-        reader.read(lines[body + 1 : body_end], self._lines_before + body + 2)
+        try:
+            reader.read(lines[body + 1 : body_end], self._lines_before + body + 2)
+        except NewerInstruction as error:
+            if not self._options.skips_newer:
+                raise
+            function.gaps.append(Gap(error.message, error.line))
+            function.blocks = []
+        if line_reader.instructions.saw_named_wait or self._module.triple.startswith("amdgpu"):
+            self._file.names_waits = True
         self._file.functions.append(MirFunction(function, reader.heads, self._lines_before + start + 1))
 
     def _new_function(self, header: str) -> tuple[Function, IrFunction]:
@@ -210,9 +223,9 @@ class _FileReader:
     def _target(self, attributes: dict[str, str]) -> Target:
         options = self._options
         triple = options.triple or self._module.triple or HSA_TRIPLE
-        if not triple.startswith("amdgcn"):
+        if not is_gpu_triple(triple):
             raise InputError(f"the triple '{triple}' is not an amdgcn one")
-        gpu = attributes.get("target-cpu") or options.gpu
+        gpu = attributes.get("target-cpu") or options.gpu or gpu_of_triple(triple)
         if not gpu:
             if not options.triple:
                 raise InputError("no GPU is named: give one with --mcpu")

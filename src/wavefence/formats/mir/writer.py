@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Final
 
 from wavefence.formats.mir.body import BlockHead, implied_successors, number_after
+from wavefence.formats.mir.named_waits import NAMED_WAITS, spell_wait
 from wavefence.formats.mir.operands import spell_delay
 from wavefence.formats.mir.reader import MirFile
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import Operand
+from wavefence.isa.target import Target
 
 _FLAG_WORDS: Final = [
     (op.INTERNAL, "internal "),
@@ -39,7 +41,8 @@ def spell_operand(operand: Operand, is_result: bool = False) -> str:
     return f"{flags}{'' if operand.register.is_virtual else '$'}{operand.register.name}{operand.text}"
 
 
-def spell(instruction: Instruction) -> str:
+def spell(instruction: Instruction, named_for: Target | None = None) -> str:
+    """Given a target, a wait's counts are named, as from LLVM 23 on."""
     if instruction.text:
         return instruction.text
     operands = instruction.operands
@@ -49,6 +52,8 @@ def spell(instruction: Instruction) -> str:
     rest = [spell_operand(operand) for operand in operands[results:]] + instruction.notes
     if instruction.opcode.name == "S_DELAY_ALU":
         rest[0] = spell_delay(operands[0].value)
+    elif named_for is not None and instruction.opcode.name in NAMED_WAITS:
+        rest[0] = spell_wait(instruction.opcode.name, operands[0].value, named_for)
     text = " ".join([*instruction.flags, instruction.opcode.name])
     if results:
         text = f"{', '.join([spell_operand(operand, True) for operand in operands[:results]])} = {text}"
@@ -62,7 +67,13 @@ def spell(instruction: Instruction) -> str:
 class _Writer:
     def __init__(self) -> None:
         self.parts: list[str] = []
+        self._named_for: Target | None = None
         self._spellings: dict[Instruction, str] = {}
+
+    def name_waits_for(self, target: Target) -> None:
+        if target is not self._named_for:
+            self._named_for = target
+            self._spellings.clear()
 
     def write_head(self, block: Block, head: BlockHead, next_number: int) -> None:
         lines = []
@@ -88,7 +99,7 @@ class _Writer:
             instruction = site.instruction
             text = instruction.text or self._spellings.get(instruction)
             if not text:
-                text = self._spellings[instruction] = spell(instruction)
+                text = self._spellings[instruction] = spell(instruction, self._named_for)
             parts.append("      " if in_bundle else "    ")
             parts.append(text)
             parts.append("\n")
@@ -101,6 +112,8 @@ def mir_documents(file: MirFile) -> Iterator[str]:
     if file.ir_lines:
         yield "--- |\n" + "\n".join(file.ir_lines) + "\n...\n"
     for function in file.functions:
+        if file.names_waits:
+            writer.name_waits_for(function.code.target)
         writer.parts = ["---\n", function.code.mir.header, "body:             |\n"]
         for head, block in zip(function.heads, function.code.blocks, strict=True):
             if block.index:

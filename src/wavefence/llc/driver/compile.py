@@ -91,14 +91,14 @@ class _LlcRunner:
 def compile_input(arguments: LlcArguments) -> bytes:
     """What llc would write for this command line."""
     if arguments.get("mcpu"):
-        get_target(arguments.get("mcpu"))  # llc would only warn, and compile for some other GPU
+        get_target(arguments.get("mcpu")).require_known()  # llc would only warn, and use another GPU
     return _Compilation(arguments).run()
 
 
 def run_mixed_passes(arguments: LlcArguments, names: list[str]) -> bytes:
     """`-run-pass` or `-passes`, where some of the passes are LLVM's."""
     if arguments.get("mcpu"):
-        get_target(arguments.get("mcpu"))
+        get_target(arguments.get("mcpu")).require_known()
     try:
         find_tool("llc", _LLVM_MAJOR)
     except LlvmError as error:

@@ -56,7 +56,7 @@ def check_options(arguments: LlcArguments, pass_names: list[str]) -> None:
 
 def mir_options(arguments: LlcArguments) -> MirOptions:
     if arguments.get("mcpu"):
-        get_target(arguments.get("mcpu"))  # a wrong name is an error even if no function needs it
+        get_target(arguments.get("mcpu")).require_known()  # even if no function needs it
     for request in arguments.get("mattr").split(","):
         if request and not is_feature(request.lstrip("+-").lower()):
             print(f"wavefence: warning: ignoring the unknown feature '{request}'", file=sys.stderr)
@@ -73,6 +73,7 @@ def apply_passes(file: MirFile, name: str, pass_names: list[str], arguments: Llc
     errors: list[InputError] = []
     for function in file.functions:
         try:
+            function.code.target.require_known()
             if arguments.is_on("verify-machineinstrs") or prints:
                 _run_and_inspect(function, passes, arguments)
             else:

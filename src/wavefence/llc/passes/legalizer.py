@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from wavefence.checkers.order.model import MemoryModel
+from wavefence.checkers.order.model import LOADS, VECTOR_MEMORY, MemoryModel
 from wavefence.checkers.order.sequences import Sequence, code_sequence
+from wavefence.checkers.order.tables import POLICY_FIELDS
 from wavefence.errors import InputError, InputErrors
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site, bundle_kind
@@ -88,8 +89,23 @@ class _Legalizer:
         except InputError as error:
             self.errors.append(InputError(self._llc_diagnostic(instruction, error.message), "", site.line))
             return None
+        if sequence is not None and self._function.target.has("waits-around-cache-control"):
+            sequence.before = self._with_cache_waits(sequence.before)
+            sequence.after = self._with_cache_waits(sequence.after)
         known[instruction] = sequence
         return sequence
+
+    def _with_cache_waits(self, steps: list[Instruction]) -> list[Instruction]:
+        """On gfx1250 a write-back can overtake earlier stores, and later loads an invalidation of L2."""
+        result: list[Instruction] = []
+        field, device = POLICY_FIELDS["dev"]
+        for step in steps:
+            if step.opcode.name == "GLOBAL_WB":
+                result += self._model.waits(VECTOR_MEMORY)
+            result.append(step)
+            if step.opcode.name == "GLOBAL_INV" and step.operand("cpol").value & field >= device:
+                result += self._model.waits(LOADS)
+        return result
 
     def _llc_diagnostic(self, instruction: Instruction, message: str) -> str:
         ir = self._function.mir.ir
