@@ -55,6 +55,9 @@ SAFE = {
         v_cvt_f32_u32 v6, s9 | v_cvt_u32_f32 v6, v6 | v_mul_u32_u24 v7, v6, s10 | v_cmpx_eq_u32 vcc, s9, v7
         v_add_u32 v6, 1, v6 | s_mov_b64 exec, -1 | s_nop 4 | v_readfirstlane_b32 s12, v6
         .Lloop: | {WRITE} | {BARRIER} | {READ} | s_barrier | {NEXT_TRIP}""",
+    "branches that exclude each other": f"""
+        s_cmp_gt_u32 s9, s10 | s_cbranch_scc0 .La | {WRITE} | .La: | s_cmp_lt_u32 s9, 1 | s_cbranch_scc0 .Lb
+        {READ} | .Lb:""",
     "a wave that ends early": f"""
         s_cmp_eq_u32 s8, 0x300 | s_cbranch_scc1 .La | {WRITE} | {BARRIER} | {READ} | .La:""",
     "a read ahead for a trip that never comes": f"""

@@ -3,8 +3,9 @@
 from typing import Final
 
 from wavefence.checkers.lds.barriers import Barriers
+from wavefence.values import ranges
 from wavefence.values.constraints import Facts
-from wavefence.values.terms import Term
+from wavefence.values.terms import ORDER, Term
 
 # A VGPR that was written with some lanes off has two more entries, from this key on. They are the halves of
 # the mask of the lanes for which its value holds.
@@ -35,6 +36,13 @@ class Value:
         return self.terms[wave if len(self.terms) > 1 else 0]
 
 
+def _larger_operand(order: Term, known: ranges.Ranges) -> Term | None:
+    """As unsigned words. Whatever the other one was, it is not 0."""
+    if known == (2, 3, 4, 5):
+        return order.operands[0]
+    return order.operands[1] if known == (1, 2, 3, 4) else None
+
+
 class State:
     def __init__(
         self, registers: dict[int, Value], facts: Facts, cohorts: tuple[Cohort, ...], barriers: Barriers
@@ -57,7 +65,12 @@ class State:
         for value in self.registers.values():
             if value.symbols:
                 symbols |= value.symbols
-        self.facts = {term: known for term, known in self.facts.items() if term.symbols & ~symbols == 0}
+        facts = {term: known for term, known in self.facts.items() if term.symbols & ~symbols == 0}
+        for term, known in self.facts.items():
+            larger = _larger_operand(term, known) if term.kind == ORDER and term not in facts else None
+            if larger is not None and larger.base is larger and larger.symbols & ~symbols == 0:
+                facts[larger] = ranges.intersection(facts.get(larger, ranges.EVERY), (1, ranges.END))
+        self.facts = facts
         self.symbols = symbols
         self.forgotten &= symbols
 
