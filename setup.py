@@ -14,6 +14,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 SOURCE = Path("src/wavefence")
 HOT_PACKAGES = ["isa", "ir", "graph", "values", "checkers", "formats", "repair", "llc"]
@@ -78,6 +79,19 @@ def extensions() -> list[Extension]:
     return built
 
 
+class FreshBuild(build_py):
+    """Drops what an earlier version left in `build`, which would otherwise go into the wheel."""
+
+    def run(self) -> None:
+        extensions = self.get_finalized_command("build_ext").get_outputs()
+        built = {Path(path) for path in extensions}
+        package = Path(self.build_lib, "wavefence")
+        for path in package.rglob("*"):
+            if path.is_file() and path not in built and not (SOURCE / path.relative_to(package)).exists():
+                path.unlink()
+        super().run()
+
+
 class ParallelBuild(build_ext):
     """All modules go into one library, whose files setuptools would compile one after another."""
 
@@ -94,4 +108,4 @@ class ParallelBuild(build_ext):
         super().build_extensions()
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})
+setup(ext_modules=extensions(), cmdclass={"build_py": FreshBuild, "build_ext": ParallelBuild})

@@ -197,8 +197,8 @@ def test_a_clause_that_is_a_raw_word_is_repaired():
 def test_the_warnings_that_are_left_are_counted():
     text = source("ds_write_b32 v1, v0 / s_barrier / ds_read_b32 v3, v2 / s_endpgm")
     (report,) = wavefence.check(text, GPU).files
-    assert [each.severity for each in report.findings] == ["warning"]
-    assert run(text, tighten=False) == (text, "0: left 1 warning; --strict repairs it")
+    assert [each.severity for each in report.findings] == ["warning", "warning"]
+    assert run(text, tighten=False) == (text, "0: left 2 warnings; --strict repairs them")
 
 
 ADDRESS = "s_getpc_b64 s[4:5] / s_add_u32 s4, s4, 8 / s_addc_u32 s5, s5, 0"

@@ -1,6 +1,7 @@
 """The solver, the path searches, cloning and block orders, against their definitions on random graphs."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -8,7 +9,7 @@ from wavefence.context import Context
 from wavefence.graph import flow
 from wavefence.graph.cloning import clone_blocks
 from wavefence.graph.dataflow import solve_bits
-from wavefence.graph.paths import PathSearch, shortest_path
+from wavefence.graph.paths import shortest_path
 from wavefence.ir.function import Function
 from wavefence.isa.target import get_target
 
@@ -64,26 +65,16 @@ def test_a_backward_problem_finds_what_the_path_search_reaches(functions):
                 assert reached[start.index] >> goal.index & 1 == has_path
 
 
-class ToEntry(PathSearch):
-    def __init__(self):
-        self.seen = set()
-
-    def extend(self, path, block):
-        if block in self.seen or block.index == 3:
-            return None
-        self.seen.add(block)
-        return [*path, block]
-
-    def is_goal(self, path):
-        return path[-1].index == 0
-
-
-def test_both_searches_find_the_same_shortest_path_round_a_barred_block(functions):
+def test_the_search_finds_a_shortest_path_round_a_barred_block(functions):
     found = 0
     for function in functions:
         last = function.blocks[-1]
         path = shortest_path(last, lambda block: block.index == 0, lambda block: block.index != 3, True)
-        assert path == (ToEntry().cheapest_path([last], last, backwards=True) or [])
+        rings = [{last}]
+        while function.blocks[0] not in rings[-1] and len(rings) <= len(function.blocks):
+            rings.append({each for block in rings[-1] for each in block.predecessors if each.index != 3})
+        assert len(path) == (len(rings) if function.blocks[0] in rings[-1] else 0)
+        assert all(earlier in later.predecessors for later, earlier in pairwise(path))
         found += bool(path)
     assert 0 < found < len(functions)
 

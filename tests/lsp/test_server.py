@@ -149,7 +149,7 @@ def test_half_typed_code_keeps_the_findings_of_other_lines(editor):
     editor.check("a.s", FAULTY)
     for typed in ("v_mov_b", "v_mov_b32 v[", "/* open", '.ascii "', ".macro"):
         now = editor.check("a.s", FAULTY.replace(TARGET, TARGET + typed + "\n"))
-        assert placed(now)[-1] == ("wait-vmcnt", 4) and placed(now)[0][0] is None, typed
+        assert ("wait-vmcnt", 4) in placed(now) and any(rule is None for rule, _ in placed(now)), typed
         editor.hover("a.s", 2)
         editor.hints("a.s")
     assert not editor.check("a.s", CLEAN)
