@@ -62,11 +62,15 @@ class _Check:
 
     def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
         """Run again, now following the data of these stores too."""
-        points = [race.later.access.instruction for race in races]
+        # Where the function is undecided anyway, one more doubt is not worth a second run.
+        has_doubts = any(not (each.is_certain or _is_one_store(each)) for each in self._analysis.races)
+        points = [race.later.access.instruction for race in races if race.is_certain or not has_doubts]
         watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
         if not watched or not self._run.launch.has_ids:
             return []
         run = GroupRun(self._function, self._run.points, watched, self._run.stated)
+        if self._run.is_probe:
+            run.launch.keep_two_waves()
         if not run.is_complete:
             return []
         again = Analysis(run)
@@ -189,6 +193,12 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
     run = group_run(function)
     if run is None or (run.launch.waves == 1 and not run.roles & uses.COPIES):
         return []
+    if run.is_probe:
+        # Two waves cost far less than the most that there can be, and may already leave it undecided.
+        found = _Check(run, waivers).findings() if run.is_complete and not function.directives else []
+        if any(each.rule is rules.RACE_UNDECIDED for each in found):
+            return found
+        run = GroupRun(run.function, run.points, set())
     if run.verdict.is_clean:
         return []
     if not run.is_complete:

@@ -74,6 +74,7 @@ class GroupRun:
         self._execution: Execution | None = None
         self._is_complete = True
         self._verdict: Verdict | None = None
+        self.is_probe = False  # it runs just two waves of a group whose size is not known
 
     @property
     def execution(self) -> Execution:
@@ -113,7 +114,11 @@ def _run(function: Function) -> GroupRun | None:
     points = points_of(whole, function.context.get_for(uses.LdsUses, function.target))
     if not points or (not function.is_entry and function.is_called):
         return None
-    return GroupRun(whole, points, set())
+    run = GroupRun(whole, points, set())
+    if run.launch.has_ids and not run.launch.is_sized and len(run.schedule.loops) > 1:
+        run.is_probe = True
+        run.launch.keep_two_waves()
+    return run
 
 
 def group_run(function: Function) -> GroupRun | None:
