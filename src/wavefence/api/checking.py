@@ -127,7 +127,7 @@ class Checker(NamedTuple):
         program = open_unit(unit, self.options, current_session().start_unit(unit.handle is None, toolchain))
         with Sources(program, Filter(self.selection, unit)) as sources:
             checked = self._check(unit, program, sources)
-        is_demangled = demangle(checked.report.findings)
+        is_demangled = demangle(checked.report.findings, current_session().context)
         return checked, is_demangled and not checked.report.unchecked and not sources.depends_on_other_files()
 
     def _check(self, unit: Unit, program: Program, sources: Sources) -> Checked:

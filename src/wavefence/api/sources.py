@@ -6,6 +6,7 @@ from typing import Final
 
 from wavefence.api.selection import Filter
 from wavefence.checkers import finding as internal
+from wavefence.context import Context
 from wavefence.errors import LlvmError
 from wavefence.formats.debug_lines import DebugLines, Frame
 from wavefence.formats.program import Program
@@ -85,16 +86,15 @@ class Sources:
             self._lines.close()
 
 
-def demangle(findings: list[Finding]) -> bool:
+def demangle(findings: list[Finding], context: Context) -> bool:
     """Returns False if llvm-cxxfilt is missing or fails. The names then stay as they are."""
     names = [name for name in {each.function for each in findings} if re.fullmatch(_MANGLED, name)]
     if not names:
         return True
     from wavefence.llvm.symbols import demangled
-    from wavefence.llvm.tools import find_tool
 
     try:
-        readable = demangled(find_tool("llvm-cxxfilt"), names)
+        readable = {name: demangled(name, context) for name in names}
     except LlvmError:
         return False
     for each in findings:
