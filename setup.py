@@ -25,8 +25,8 @@ COLD_MODULES = {
     "checkers": "catalog order/model order/tables waits/rules",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "debug_lines files gpu_names load program recognition",
-    "formats/assembly": "assembled directives flat_editing instrumented listing_builder llvm_mc offsets "
-    "loc missing_symbols objdump placement preprocessor reader rewriting target_id variants",
+    "formats/assembly": "assembled directives evaluation flat_editing instrumented listing_builder llvm_mc "
+    "offsets loc missing_symbols objdump placement preprocessor reader rewriting target_id variants",
     "formats/binary": "containers dwarf elf identify layout raw reader sources wrappers zips",
     "formats/mir": "program",
     "repair": "*_upkeep borders edits stalls tighten",

@@ -104,6 +104,38 @@ def test_a_hazard_can_be_ruled_out():
     assert verdicts(f"{ASSUME}s4 != 0 | {body}") == [USED]
 
 
+@pytest.mark.parametrize("before", ["", ".macro m | .endm", ".if 0 | .set K, 9 | .endif"])
+@pytest.mark.parametrize(
+    ("register", "verdict"),
+    [("s[K]", USED), ("s[ base + (1 << 1) ]", USED), ("s[0x4]", USED), ("s[given]", USED), ("s[K+1]", FAULT)],
+)
+def test_a_symbol_has_the_value_that_it_has_at_the_comment(before, register, verdict):
+    symbols = f".set K, 7 | base = 2 | .equ K, base + 2 | {before}"
+    body = f"{symbols} | {ASSUME}{register} > 1: two tiles | .set K, UNDEF | {SHORT}"
+    assert verdicts(body, defsym={"given": 4}) == [verdict]
+
+
+def test_symbols_come_from_macros_and_includes_too(tmp_path):
+    (tmp_path / "alloc.inc").write_text(
+        ".set next, 3\n.macro alloc name\n.set \\name, next\n.set next, next + 1\n.endm\n"
+        f".macro test reg\ns_cmp_le_i32 s[\\reg], 1 {ASSUME}s[\\reg] > 1\n.endm\n"
+    )
+    start = '.include "alloc.inc" | alloc M | alloc K'
+    options = {"include": [tmp_path]}
+    assert verdicts(f"{start} | {ASSUME}s[K] > 1 | {SHORT}", **options) == [USED]
+    assert verdicts(f"{start} | {ASSUME}s[M] > 1 | {SHORT}", **options) == [FAULT]
+    assert verdicts(f"{start} | {skipping_the_wait_if('test K')}", **options) == [USED]
+    assert verdicts(f"{start} | .if 0 | s_nop 0 {ASSUME}s[N] > 1 | .endif | {SHORT}", **options) == [FAULT]
+    for body, problem in [
+        ("test M | test K", "a different value in each expansion"),
+        (f"s_nop 0 {ASSUME}s[N] > 1", "'N' has no constant value"),
+        (f"s_nop 0 {ASSUME}s[k] > 1", "a register without a number"),
+        (f"s_nop 0 {ASSUME}s[K +] > 1", "a register without a number"),
+    ]:
+        with pytest.raises(wavefence.InputError, match=problem):
+            findings(f"{start} | {body}", **options)
+
+
 def test_at_a_macros_call_it_is_about_the_start():
     macro = ".macro m | s_nop 0 | s_sub_u32 s4, s4, 1 | s_nop 0 | .endm"
     assert verdicts(f"{macro} | {ASSUME}s4 > 1 | m | {SHORT}") == [FAULT]
@@ -122,7 +154,10 @@ def test_at_a_macros_call_it_is_about_the_start():
         ("v4 > 1", "'v4' is neither"),
         ("s999 > 1", "'s999' is neither"),
         ("s4 > 1 or s5 > 1", "'1 or s5' is neither"),
-        ("2 > 1", "names no register"),
+        ("2 > 1", "names no scalar register"),
+        ("s[K] > 1", "'K' has no constant value here"),
+        ("s[4:5] > 1", r"'s\[4:5\]' is neither"),
+        ("s[100 + 100] > 1", "is neither"),
         ("s4 % 3 == 0", "power of two"),
         ("s4 < 0x100000000", "does not fit"),
         ("s4 > 1 | .if 1 | s_nop 0 | .endif", "with no .if between"),

@@ -161,6 +161,13 @@ def test_input_stays_text(report, llvm):
         assert markup in page.texts(selector)[0]
 
 
+def test_the_assumptions_that_were_used_are_on_the_page_under_any_filter(report):
+    skip = "s_cmp_le_i32 s4, 1 ; wavefence: assume s4 > 1\ns_cbranch_scc1 use\ns_waitcnt vmcnt(0)\nuse:\n"
+    page = report(write("a.s", TARGET + LOAD + skip + USE + END), at="#risk=high")
+    assert page.is_seen(".assumptions p")
+    assert page.texts(".assumptions p") == ["a.s:3 assumed s4 > 1"]
+
+
 def test_what_was_not_checked_is_on_the_page_under_any_filter(report):
     page = report(write("a.s", NOT_UNDERSTOOD), write("b.s", FAULTY), at="#search=nothing")
     assert page.is_seen(".unchecked p")

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from typing import Any, Final, NamedTuple
 
+from wavefence.checkers.assumptions.rules import USED
 from wavefence.checkers.by_risk import check_at_risk, reaching_risk
 from wavefence.checkers.finding import Finding, Keeps
 from wavefence.checkers.registry import Skipped, every_fault
@@ -201,6 +202,8 @@ class Baseline:
             raise InputError("this is not a baseline; make one with --write-baseline", self._path) from None
 
     def _accept(self, file: str, key: Entry, count: int, group_size: int) -> None:
+        if key.rule == USED.name:  # a report lists the assumptions that it rests on
+            return
         self.counts.setdefault(file, Counter())[key] += count
         sizes = self.group_sizes.setdefault(file, {})
         sizes[key] = max(group_size, sizes.get(key, 0))

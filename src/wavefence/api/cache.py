@@ -101,15 +101,15 @@ class Entry:
         content = cache_store.read(self._folder, self._key)
         if content is None:
             return None
-        report, in_baseline = json.loads(content, object_hook=self._record)
+        report, in_baseline, matched = json.loads(content, object_hook=self._record)
         report.path = self._name
         checked = Checked(self.unit.path, report)
-        checked.in_baseline = in_baseline
+        checked.in_baseline, checked.matched = in_baseline, matched
         return checked
 
     def write(self, checked: Checked) -> None:
         if checked.report.path == self._name:
-            content = json.dumps([checked.report, checked.in_baseline], default=self._fields)
+            content = json.dumps([checked.report, checked.in_baseline, checked.matched], default=self._fields)
             cache_store.write(self._folder, self._key, content.encode())
 
 

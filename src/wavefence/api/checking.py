@@ -18,6 +18,7 @@ from wavefence.ir.function import Function
 from wavefence.isa import kinds
 from wavefence.isa.compat import VERSIONS
 from wavefence.isa.target import get_target
+from wavefence.lazy import load
 from wavefence.report.describing import describe, describe_gap
 from wavefence.report.writer import Checked
 from wavefence.results import FileReport, Place, Unchecked
@@ -49,6 +50,7 @@ def make_options(
     defsym: Mapping[str, int] | None = None,
     compat: str | None = None,
     workgroup_size: WorkgroupSize | None = None,
+    assume: Sequence[str] = (),
 ) -> ReadOptions:
     """`mcpu` may be a target ID, such as `gfx90a:xnack-`. Raises UsageError."""
     if compat not in (None, *VERSIONS):
@@ -64,8 +66,16 @@ def make_options(
     features = [mode[-1] + mode[:-1] for mode in modes] + [each for each in mattr if each]
     symbols = tuple((defsym or {}).items())
     options = ReadOptions(gpu, ",".join(features), tuple(include), symbols, VERSIONS.get(compat or "", 0))
-    options.checks = CheckOptions(None if workgroup_size is None else _workgroup_size(workgroup_size))
+    size = None if workgroup_size is None else _workgroup_size(workgroup_size)
+    options.checks = CheckOptions(size, load("api.assuming", "read_assumptions")(assume) if assume else ())
     return options
+
+
+def unmatched_patterns(options: Iterable[ReadOptions], matched: Iterable[str]) -> str:
+    """The warning for the assumptions that were about no kernel, or nothing."""
+    left = {pattern for each in options for pattern, _ in each.checks.assumptions}.difference(matched)
+    listed = " or ".join(f"'{each}'" for each in sorted(left))
+    return listed and f"assume: no kernel that was read has a name like {listed}"
 
 
 def result_cache(is_wanted: bool) -> "ResultCache | None":
@@ -137,10 +147,9 @@ class Checker(NamedTuple):
         keeps = sources.keeps
         known = None if self.baseline is None else self.baseline.for_program(program, keeps)
         least_risk, skipped = self.selection.least_risk, self.selection.skipped
-        directives = DirectiveReader(unit)
+        directives = DirectiveReader(unit, program, self.options.checks)
         for function in program.functions():
             directives.attach(function)
-            function.options = self.options.checks
             sources.function = function
             if unit.handle is None or self.draws:
                 found = check_at_risk(function, keeps, least_risk, skipped)
@@ -164,6 +173,7 @@ class Checker(NamedTuple):
             session.count_work(function)
             function.release()
         report.unchecked += [describe_gap(gap, None, program) for gap in program.gaps]
+        checked.matched = sorted(directives.matched)
         checked.in_baseline = 0 if known is None else known.covered
         return checked
 

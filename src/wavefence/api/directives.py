@@ -1,4 +1,4 @@
-"""Reads comments such as `; wavefence: release agent` into `Function.directives`.
+"""Gives functions what their users state: comments such as `; wavefence: release agent`, and the options.
 
 To add a kind, subclass `ir.directive.Directive` and name its reader in `_READERS`. The comments that
 only filter or protect lines, `ignore` and `keep`, are not handed to checkers.
@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Final
 
 from wavefence.errors import InputError
 from wavefence.formats.load import Unit, marked_lines, source_of
+from wavefence.formats.program import Program
 from wavefence.ir.assumption import Assumption
+from wavefence.ir.check_options import CheckOptions
 from wavefence.ir.directive import Directive
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
 _READERS: Final = {
     "release": ("checkers.order.intent", "read_intent"),
     "acquire": ("checkers.order.intent", "read_intent"),
-    "assume": ("checkers.assumptions.syntax", "read_assumption"),
 }
+_SYNTAX: Final = "checkers.assumptions.syntax"
 _COMMENT: Final = r";|//|/\*|#"
 _DIRECTIVE: Final = r"\bwavefence:\s*(\w+)(.*?)(?=;|//|\*/|\bwavefence:|$)"
 _NO_CODE: Final = r"\.(?:\w*align|set|equ|if\w*|else\w*|end\w+|macro|rept|irpc?|loc|type|globl|size|text)\b"
@@ -40,7 +42,7 @@ def _read(name: str, rest: str, is_alone: bool) -> Directive | None:
         return directive
     from difflib import get_close_matches
 
-    for meant in get_close_matches(name.lower(), _READERS, 1, _SIMILARITY):
+    for meant in get_close_matches(name.lower(), [*_READERS, "assume"], 1, _SIMILARITY):
         raise InputError(f"unknown comment 'wavefence: {name}'; did you mean '{meant}'?")
     return None
 
@@ -57,7 +59,22 @@ def _place(assumption: Assumption, source: "Source", line: int, about: int) -> N
         assumption.precedes_label |= bool(statement.labels)
 
 
-def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
+def _register_numbers(
+    program: Program, file: str, texts: list[tuple[int, str]]
+) -> dict[int, dict[str, int] | None]:
+    """By line, the value of each expression in those assumptions. None where the assembler skips the line."""
+    asked = [(line, each) for line, text in texts for each in load(_SYNTAX, "register_expressions")(text)]
+    numbers: dict[int, dict[str, int] | None] = {}
+    for (line, expression), values in zip(asked, program.evaluate(file, asked) if asked else [], strict=True):
+        if None in values or len(values) > 1:
+            problem = "no constant value here" if None in values else "a different value in each expansion"
+            raise InputError(f"in this assumption, '{expression}' has {problem}", file, line)
+        value = next(iter(values), None)
+        numbers[line] = None if value is None else (numbers.get(line) or {}) | {expression: value}
+    return numbers
+
+
+def _directives_by_line(unit: Unit, program: Program) -> dict[int, _Stated]:
     """A comment on a line with no code is about the next line that has some."""
     try:
         lines = marked_lines(unit)
@@ -72,36 +89,63 @@ def _directives_by_line(unit: Unit) -> dict[int, _Stated]:
     source = Source(source_of(unit), unit.path)
     statements = source.by_line()
     code_lines = sorted(line for line, each in statements.items() if not re.match(_NO_CODE, each.text))
+    comments = [
+        (number, name, rest.strip())
+        for number, line in lines.items()
+        if (comment := re.search(_COMMENT, line))
+        for name, rest in re.findall(_DIRECTIVE, line[comment.end() :])
+    ]
+    numbers = _register_numbers(
+        program, unit.path, [(number, rest) for number, name, rest in comments if name == "assume"]
+    )
     found: dict[int, _Stated] = {}
-    for number, line in lines.items():
-        comment = re.search(_COMMENT, line)
+    for number, name, rest in comments:
         following = bisect_left(code_lines, number)
         about = code_lines[following] if following < len(code_lines) else 0
-        for match in re.finditer(_DIRECTIVE, line[comment.end() :]) if comment else []:
-            try:
-                directive = _read(match[1], match[2], about != number)
-                if isinstance(directive, Assumption) and about != number:
-                    _place(directive, source, number, about)
-            except InputError as error:
-                raise InputError(error.message, unit.path, number) from None
-            if directive is not None:
-                found.setdefault(about, []).append((directive, number))
+        try:
+            if name != "assume":
+                directive = _read(name, rest, about != number)
+            elif (values := numbers.get(number, {})) is None:
+                continue
+            else:
+                directive = load(_SYNTAX, "read_assumption")(rest, about != number, values)
+            if isinstance(directive, Assumption) and about != number:
+                _place(directive, source, number, about)
+        except InputError as error:
+            raise InputError(error.message, unit.path, number) from None
+        if directive is not None:
+            found.setdefault(about, []).append((directive, number))
     return found
 
 
 class DirectiveReader:
     """The directives of one unit, and of the files that it includes. Raises InputError for a slip in one."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, program: Program, options: CheckOptions) -> None:
+        self.matched: set[str] = set()  # the patterns of the options' assumptions that some kernel has fitted
         self._path = unit.path
+        self._program = program
+        self._options = options
         is_text = unit.handle is None
-        self._by_file = {unit.path: _directives_by_line(unit) if is_text else {}}
+        self._by_file = {unit.path: _directives_by_line(unit, program) if is_text else {}}
         self._may_have_any = is_text and (
             bool(self._by_file[unit.path])
             or re.search(rb"(?i)(?:\.|#\s*)include\b", source_of(unit)) is not None
         )
 
     def attach(self, function: Function) -> None:
+        """Sets its `options` and `directives`."""
+        function.options = self._options
+        self._attach_comments(function)
+        if self._options.assumptions:
+            from wavefence.api.assuming import assumptions_for
+            from wavefence.checkers.kernel.assumed import attach_assumptions
+
+            function.options = self._options._replace(assumptions=assumptions_for(function, self._options))
+            self.matched.update(pattern for pattern, _ in function.options.assumptions)
+            attach_assumptions(function)
+
+    def _attach_comments(self, function: Function) -> None:
         """One at a macro's call is about each instruction that it fits, but an assumption about the first."""
         if not self._may_have_any or function.is_mir:
             return
@@ -114,7 +158,7 @@ class DirectiveReader:
             )
             for depth, (file, line) in enumerate(places):
                 if file not in self._by_file:
-                    self._by_file[file] = _directives_by_line(Unit(file))
+                    self._by_file[file] = _directives_by_line(Unit(file), self._program)
                 for directive, comment_line in self._by_file[file].get(line, []):
                     if depth and isinstance(directive, Assumption):
                         if directive.holds_after(site.instruction):

@@ -45,13 +45,11 @@ class Occurrence(NamedTuple):
 class _Search:
     """Lists the instructions of programs, and records their gaps to explain a failed search."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self._checks = options.checks
+    def __init__(self) -> None:
         self._gaps: list[Gap] = []
 
     def occurrences(self, program: Program) -> Iterator[tuple[Site, Occurrence]]:
         for function in program.functions():
-            function.options = self._checks
             self._gaps += function.gaps
             for block in function.blocks:
                 for position, site in enumerate(block.sites):
@@ -66,12 +64,12 @@ class _Search:
         return InputError(f"no instruction that can be reached {where}", file, line)
 
 
-def _at_line(program: Program, options: ReadOptions, file: str, line: int) -> list[Occurrence]:
+def _at_line(program: Program, file: str, line: int) -> list[Occurrence]:
     """A macro's call stands for its first instruction, and a label or comment for the next one."""
     real_path = cache(os.path.realpath)
     written: dict[int, list[Occurrence]] = {}
     called: dict[int, list[Occurrence]] = {}
-    search = _Search(options)
+    search = _Search()
     for site, occurrence in search.occurrences(program):
         if real_path(site.origin.file if site.origin else program.name) == real_path(file):
             written.setdefault(site.line, []).append(occurrence)
@@ -85,13 +83,20 @@ def _at_line(program: Program, options: ReadOptions, file: str, line: int) -> li
     return by_line[nearest]
 
 
+def _with_directives(found: list[Occurrence], unit: Unit, options: ReadOptions) -> list[Occurrence]:
+    for program, function in {(each.program, each.function) for each in found}:
+        DirectiveReader(unit, program, options.checks).attach(function)
+    return found
+
+
 def _at_address(units: list[Unit], options: ReadOptions, context: Context, address: int) -> list[Occurrence]:
     found: list[Occurrence] = []
-    search = _Search(options)
+    search = _Search()
     for unit in units:
         program = open_unit(unit, options, context)
         if len(units) == 1 or options.mcpu in ("", program.gpu):
-            found += [each for site, each in search.occurrences(program) if site.address == address]
+            own = [each for site, each in search.occurrences(program) if site.address == address]
+            found += _with_directives(own, unit, options)
     if not found:
         raise search.failure(f"starts at {address:#x}", units[0].path)
     return found
@@ -124,11 +129,8 @@ class InstructionLocator:
             if self._is_address:
                 raise InputError("a source file takes a line, not an address", units[0].path)
             program = open_unit(units[0], options, context)
-            found = _at_line(program, options, self._included or program.name, self._number)
-            directives = DirectiveReader(units[0])
-            for function in {each.function for each in found}:
-                directives.attach(function)
-            return found
+            found = _at_line(program, self._included or program.name, self._number)
+            return _with_directives(found, units[0], options)
         if not self._is_address:
             raise InputError("a binary takes an address, as in 0x100", units[0].path)
         return _at_address(units, options, context, self._number)

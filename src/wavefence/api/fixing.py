@@ -58,6 +58,7 @@ class Fixer:
         self.content = self.original
         self.changes: list[Change] = []
         self.gpu = ""  # of the source, once it is read
+        self.matched: set[str] = set()  # likewise, the patterns of `assume` that fit one of its kernels
         self._causes: dict[Edit, tuple[Function, _Cause]] = {}  # of the edits that are planned
         self._raises: dict[RaiseNumber, _Cause] = {}  # likewise
         self._path = unit.path
@@ -80,11 +81,10 @@ class Fixer:
         try:
             program = open_unit(Unit(self._path, self.content), self._options, self._context)
             functions = list(program.functions())
-            directives = DirectiveReader(Unit(self._path, self.content))
+            directives = DirectiveReader(Unit(self._path, self.content), program, self._options.checks)
             for function in functions:
                 directives.attach(function)
-                function.options = self._options.checks
-            self.gpu = program.gpu
+            self.gpu, self.matched = program.gpu, directives.matched
         except InputError as error:
             if self.content is self.original:
                 raise

@@ -5,13 +5,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
-from wavefence.api.checking import Checker, WorkgroupSize, failure, make_options, result_cache
+from wavefence.api.checking import (
+    Checker,
+    WorkgroupSize,
+    failure,
+    make_options,
+    result_cache,
+    unmatched_patterns,
+)
 from wavefence.api.inputs import checked_macros, for_gpus, target_ids
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import Discovered, find_units, with_some_unit
 from wavefence.errors import InputError, UsageError, did_you_mean
 from wavefence.formats import files
 from wavefence.formats.load import Unit, raw_unit, required_units, source_of
+from wavefence.report.writer import Checked
 from wavefence.results import CLEAN, FileReport, Finding, FixResult, Record, Skipped, Unchecked, worst_status
 
 if TYPE_CHECKING:
@@ -32,6 +40,7 @@ class Options(TypedDict, total=False):
     select: Sequence[str]
     ignore: Sequence[str]
     workgroup_size: WorkgroupSize | None
+    assume: str | Sequence[str]
 
 
 class ReportOptions(Options, total=False):
@@ -93,6 +102,25 @@ def _macros(define: Mapping[str, str | int] | Sequence[str] | None) -> tuple[str
     return checked_macros(_as_list(define))
 
 
+def _facts(assume: str | Sequence[str] | None) -> list[str]:
+    facts = [assume] if isinstance(assume, str) else assume or []
+    if not isinstance(facts, list | tuple) or not all(isinstance(each, str) for each in facts):
+        raise UsageError(f"assume takes a list of strings such as 'gemm_*: K > 1', not {assume!r}")
+    return list(facts)
+
+
+def _warn_of_unmatched(checker: Checker, matched: Iterable[str], depth: int) -> None:
+    if problem := unmatched_patterns([checker.options], matched):
+        import warnings
+
+        warnings.warn(problem, stacklevel=depth + 2)
+
+
+def _report(checker: Checker, results: list[Checked], skipped: list[Skipped]) -> Report:
+    _warn_of_unmatched(checker, [each for checked in results for each in checked.matched], 2)
+    return Report([each.report for each in results], skipped)
+
+
 def _checker(mcpu: str | None, options: Options, risk: str | None = None, cache: bool = False) -> Checker:
     known = list(Options.__annotations__)
     for name in options:
@@ -100,9 +128,8 @@ def _checker(mcpu: str | None, options: Options, risk: str | None = None, cache:
             raise TypeError(f"unexpected keyword argument '{name}'{did_you_mean(name, [*known, 'mcpu'])}")
     mattr, include = _as_list(options.get("mattr")), _as_list(options.get("include"))
     symbols = _symbols(options.get("defsym"))
-    reading = make_options(
-        mcpu, mattr, include, symbols, options.get("compat"), options.get("workgroup_size")
-    )
+    size, assume = options.get("workgroup_size"), _facts(options.get("assume"))
+    reading = make_options(mcpu, mattr, include, symbols, options.get("compat"), size, assume)
     reading.macros = _macros(options.get("define"))
     selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")), risk)
     return Checker(reading, selection, cache=result_cache(cache))
@@ -151,7 +178,7 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[ReportOptio
         raise UsageError("with raw, the source is bytes or a Path, not a str")
     else:
         found = Discovered([raw_unit(_NO_NAME, bytes(memoryview(source)))], [])
-    return Report([checker.check(unit).report for unit in found.units], found.skipped)
+    return _report(checker, [checker.check(unit) for unit in found.units], found.skipped)
 
 
 def fix(
@@ -169,7 +196,10 @@ def fix(
     from wavefence.api.fixing import Fixer
 
     checker = _checker(mcpu, options)
-    return Fixer(_one_unit(source), checker.options, strict, checker.selection).run(tighten)
+    fixer = Fixer(_one_unit(source), checker.options, strict, checker.selection)
+    result = fixer.run(tighten)
+    _warn_of_unmatched(checker, fixer.matched, 1)
+    return result
 
 
 def run_passes(
@@ -194,11 +224,11 @@ def run_passes(
     return driver.run_passes(text, unit.path, names, arguments)
 
 
-def _report_on(checker: Checker, unit: Unit) -> FileReport:
-    return checker.attempt(unit).report
+def _report_on(checker: Checker, unit: Unit) -> Checked:
+    return checker.attempt(unit)
 
 
-def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> Iterator[FileReport]:
+def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> Iterator[Checked]:
     futures = []
     try:
         for unit in units:
@@ -207,7 +237,7 @@ def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> 
             try:
                 yield future.result()
             except Exception as error:  # each executor has its own exception for a lost worker
-                yield failure(unit, f"its worker failed: {error!r}").report
+                yield failure(unit, f"its worker failed: {error!r}")
     finally:
         for future in futures:
             future.cancel()
@@ -228,5 +258,5 @@ def sweep(
     checker = _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False))
     units, skipped = _find(_as_list(paths), checker, gpus, is_raw)
     if executor is None:
-        return Report([_report_on(checker, unit) for unit in units], skipped)
-    return Report(list(_reports_from(executor, checker, units)), skipped)
+        return _report(checker, [_report_on(checker, unit) for unit in units], skipped)
+    return _report(checker, list(_reports_from(executor, checker, units)), skipped)

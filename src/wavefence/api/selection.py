@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Final, NamedTuple
 
+from wavefence.checkers.assumptions.rules import USED
 from wavefence.checkers.finding import LOW, RISKS, Rule
 from wavefence.checkers.registry import CHECKERS, Checker
 from wavefence.errors import InputError, UsageError, did_you_mean
@@ -61,6 +62,8 @@ class Selection:
             )
         self.least_risk = risk or LOW
         self.selected, self.ignored = rules_matching(select), rules_matching(ignore)
+        if self.selected:  # a report lists the assumptions that it rests on
+            self.selected |= {USED.name}
         self.skipped = frozenset(each.entry for each in CHECKERS if not self._needs(each))
 
     def _needs(self, checker: Checker) -> bool:

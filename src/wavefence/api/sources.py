@@ -86,17 +86,21 @@ class Sources:
             self._lines.close()
 
 
-def demangle(findings: list[Finding], context: Context) -> bool:
-    """Returns False if llvm-cxxfilt is missing or fails. The names then stay as they are."""
-    names = [name for name in {each.function for each in findings} if re.fullmatch(_MANGLED, name)]
-    if not names:
-        return True
+def readable_name(symbol: str, context: Context) -> str | None:
+    """None if it is mangled, and LLVM is missing or fails."""
+    if not re.fullmatch(_MANGLED, symbol):
+        return symbol
     from wavefence.llvm.symbols import demangled
 
     try:
-        readable = {name: demangled(name, context) for name in names}
+        return demangled(symbol, context)
     except LlvmError:
-        return False
+        return None
+
+
+def demangle(findings: list[Finding], context: Context) -> bool:
+    """Returns False if that fails. The names then stay as they are."""
+    readable = {name: readable_name(name, context) for name in {each.function for each in findings}}
     for each in findings:
-        each.demangled = readable.get(each.function, each.function)
-    return True
+        each.demangled = readable[each.function] or each.function
+    return None not in readable.values()

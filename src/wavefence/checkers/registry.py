@@ -81,7 +81,8 @@ def _once_each(findings: list[Finding], seen: set[tuple[Site, str, str]]) -> lis
     """A subroutine may fail the same way in several calls, and several checkers may use one assumption."""
     distinct: list[Finding] = []
     for finding in findings:
-        key = (finding.site, finding.rule.name, finding.severity)
+        name = finding.rule.name
+        key = (finding.site, name, finding.message if name.startswith("assumption-") else finding.severity)
         if key not in seen:
             seen.add(key)
             distinct.append(finding)

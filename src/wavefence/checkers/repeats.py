@@ -24,11 +24,14 @@ class _Checked:
         self.faulty: dict[tuple[_Identity, int, str], list[Finding]] = {}
 
 
-def _declared(kernel: KernelInfo) -> object:
-    """Its metadata and descriptor, less the name and all of the arguments but whether one is dynamic LDS."""
+def _declared(kernel: KernelInfo, has_assumptions: bool) -> object:
+    """Its metadata and descriptor, less the name. Of the arguments, only whether one is dynamic LDS matters.
+
+    That is unless assumptions name them.
+    """
     descriptor, metadata = kernel.key()
-    if metadata is None:
-        return descriptor, kernel.reserved_vgprs
+    if metadata is None or has_assumptions:
+        return descriptor, metadata, kernel.reserved_vgprs
     is_dynamic = any("dynamic" in each.value_kind for each in metadata.args)
     return descriptor, metadata._replace(args=()), is_dynamic, kernel.reserved_vgprs
 
@@ -46,7 +49,8 @@ def _identity(
         numbers.append(len(block.successors))
         for successor in block.successors:
             numbers.append(successor.index)
-    return function.target, wanted, (_declared(function.kernel), function.options), tuple(numbers)
+    declared = _declared(function.kernel, bool(function.options.assumptions))
+    return function.target, wanted, (declared, function.options), tuple(numbers)
 
 
 def _lasting_findings(

@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.checking import Checker, result_cache
+from wavefence.api.checking import Checker, result_cache, unmatched_patterns
 from wavefence.api.inputs import target_ids
 from wavefence.api.selection import FolderSettings, Selection
 from wavefence.api.sweeping import check_all, find_units
@@ -170,6 +170,7 @@ def main(words: list[str]) -> int:
     progress: Progress | LogProgress = LogProgress(sys.stderr, len(units))
     if is_terminal(sys.stderr):
         progress = Progress(sys.stderr, len(units) if has_room else 0)
+    matched: set[str] = set()
     try:
         with closing(check_all(tasks, arguments.jobs or 0)) as results:
             progress.show(0)
@@ -177,7 +178,10 @@ def main(words: list[str]) -> int:
                 if sys.stdout.isatty() or checked.report.error is not None:
                     progress.clear()
                 run.add(checked, *plans[index])
+                matched.update(checked.matched)
                 progress.show(index + 1)
     finally:
         progress.clear()
-    return run.finish(skipped)
+    status = run.finish(skipped)
+    options.warn(unmatched_patterns({checker.options for checker, _ in plans}, matched))
+    return status

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 
+from wavefence.api.checking import unmatched_patterns
 from wavefence.api.fixing import Fixer
 from wavefence.api.selection import Selection
 from wavefence.cli import options
@@ -52,6 +53,7 @@ def main(words: list[str]) -> int:
     fixer = Fixer(unit, reading, arguments.strict, selection)
     result = fixer.run(arguments.tighten)
     options.warn_of_mcpu_conflict(unit.path, fixer.gpu, reading.mcpu)
+    options.warn(unmatched_patterns([reading], fixer.matched))
     if arguments.output:
         files.write_bytes(arguments.output, result.content)
     elif not arguments.in_place:

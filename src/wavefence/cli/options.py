@@ -136,6 +136,9 @@ def add_reading_options(parser: Parser) -> None:
     parser.add_argument(
         "--workgroup-size", metavar="X[,Y[,Z]]", help="the launch size, where the code does not state it"
     )
+    parser.add_argument(
+        "--assume", action="append", default=[], metavar="KERNEL:FACT", help="as in 'gemm_*: K > 1'"
+    )
     parser.add_argument("--config", metavar="FILE", help="take the settings from this file")
     parser.add_argument("--no-config", action="store_true", help="take no settings from any file")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the result cache")
@@ -167,6 +170,11 @@ def _symbol(definition: str) -> tuple[str, int]:
     raise UsageError(f"--defsym takes NAME=NUMBER, not '{definition}'")
 
 
+def warn(message: str) -> None:
+    if message:
+        print(printable(f"wavefence: warning: {message}"), file=sys.stderr)
+
+
 def read_options(arguments: Namespace) -> ReadOptions:
     symbols = dict(_symbol(definition) for definition in arguments.defsym)
     options = make_options(
@@ -176,11 +184,12 @@ def read_options(arguments: Namespace) -> ReadOptions:
         symbols,
         arguments.compat,
         arguments.workgroup_size,
+        arguments.assume,
     )
     options.macros = checked_macros(arguments.define)
     for request in options.mattr.split(","):
         if request and not is_feature(request.strip(" +-").lower()):
-            print(printable(f"wavefence: warning: ignoring the unknown feature '{request}'"), file=sys.stderr)
+            warn(f"ignoring the unknown feature '{request}'")
     return options
 
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Final
 
 from wavefence.api.checking import make_options
-from wavefence.api.selection import Selection
+from wavefence.api.selection import rules_matching
 from wavefence.checkers.catalog import rules_by_kind
 from wavefence.checkers.finding import Rule
 from wavefence.cli import options
@@ -78,13 +78,13 @@ def _as_markdown(rules_by_kind: dict[str, list[Rule]]) -> str:
 
 
 def _wanted(arguments: Namespace) -> dict[str, list[Rule]]:
-    selection = Selection(arguments.operands)
+    named = rules_matching(arguments.operands or ["*"])
     given = make_options(arguments.mcpu, arguments.mattr, compat=arguments.compat)
 
     def is_wanted(rule: Rule) -> bool:
         if given.mcpu:
-            return selection.has(rule.name) and _applies_to(rule, given.mcpu, given.mattr, given.llvm_version)
-        return selection.has(rule.name) and not (
+            return rule.name in named and _applies_to(rule, given.mcpu, given.mattr, given.llvm_version)
+        return rule.name in named and not (
             given.llvm_version and not _gpus_of(rule, llvm_version=given.llvm_version)
         )
 

@@ -16,6 +16,7 @@ _TYPES: Final[dict[str, type]] = {
     "version": int, "mcpu": str, "mattr": str, "compat": str, "include": list, "defsym": dict, "select": list,
     "ignore": list, "strict": bool, "baseline": str, "exclude": list, "jobs": int, "max-findings": int,
     "risk": str, "workgroup-size": tuple, "define": list, "offload-arch": list, "no-cache": bool,
+    "assume": list,
 }  # fmt: skip
 _TYPE_NAMES: Final = {
     int: "a whole number",
@@ -66,8 +67,9 @@ def _read(path: str) -> dict[str, Any]:
     if isinstance(version, int) and version > VERSION:
         message = f"these settings are version {version}, and need a newer wavefence"
         raise InputError(f"{message}; this one reads version {VERSION}", path)
-    if isinstance(settings.get("offload-arch"), str):  # as on the command line
-        settings["offload-arch"] = [settings["offload-arch"]]
+    for key in ("offload-arch", "assume"):
+        if isinstance(settings.get(key), str):  # as on the command line
+            settings[key] = [settings[key]]
     for key, value in settings.items():
         if key not in _TYPES:
             raise InputError(f"unknown setting '{key}'{did_you_mean(key, list(_TYPES))}", path)
@@ -75,7 +77,10 @@ def _read(path: str) -> dict[str, Any]:
             raise InputError(f"'{key}' takes {_TYPE_NAMES[_TYPES[key]]}", path)
     try:  # so that the error names the file in which the wrong name stands
         make_options(
-            settings.get("mcpu"), compat=settings.get("compat"), workgroup_size=settings.get("workgroup-size")
+            settings.get("mcpu"),
+            compat=settings.get("compat"),
+            workgroup_size=settings.get("workgroup-size"),
+            assume=settings.get("assume", ()),
         )
         Selection(settings.get("select", ()), settings.get("ignore", ()), settings.get("risk"))
         checked_macros(settings.get("define", ()))

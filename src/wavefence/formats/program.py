@@ -79,6 +79,13 @@ class Program:
         """Its source lines. Reading them takes time, so call this only for a finding; close the result."""
         return DebugLines()
 
+    def evaluate(self, file: str, expressions: list[tuple[int, str]]) -> list[set[int | None]]:
+        """For each line of a source and expression, the values that it has when the assembler passes there.
+
+        None stands for no constant value.
+        """
+        return [set() for _ in expressions]
+
     def spell(self, instruction: Instruction, function: Function) -> str:
         """How a new instruction is written in this format."""
         from wavefence.formats.syntax.spelling import spell

@@ -1,4 +1,4 @@
-"""What a comment such as `; wavefence: assume s4 > 1` states about scalar registers."""
+"""What a comment such as `; wavefence: assume s4 > 1`, or a setting, states about scalar registers."""
 
 from wavefence.ir.directive import Directive
 from wavefence.ir.function import Function
@@ -13,6 +13,7 @@ class Assumption(Directive):
         self.is_trailing = is_trailing  # the comment is on its instruction's line
         # A label lies between the comment and the instruction, so it holds only on the way into that.
         self.precedes_label = False
+        self.problem = ""  # why a setting's assumption does not fit this kernel; it then has no conditions
 
     def holds_after(self, instruction: Instruction) -> bool:
         """Beside an instruction that writes one of its registers, it is about the result."""

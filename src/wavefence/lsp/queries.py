@@ -78,10 +78,9 @@ class _Document:
         with self.sources.as_unit() as unit:
             self._program = open_unit(unit, snapshot.checker.options, session.start_unit(is_text=True))
             self.functions = list(self._program.functions())
-            directives = DirectiveReader(unit)
+            directives = DirectiveReader(unit, self._program, snapshot.checker.options.checks)
             for function in self.functions:
                 directives.attach(function)
-                function.options = snapshot.checker.options.checks
                 session.count_work(function)
 
     def _lines(self, site: Site) -> list[Line]:

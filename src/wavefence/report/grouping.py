@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Final
 
+from wavefence.checkers.assumptions.rules import EFFECT, USED
 from wavefence.checkers.finding import RISKS, SEVERITIES
 from wavefence.report.patterns import rule_family
+from wavefence.report.terminal import counted
+from wavefence.report.writer import location
 from wavefence.results import Finding
 
 # Within one risk and severity: what no timing hides, then the slowest producers.
@@ -39,6 +42,8 @@ def _is_better_example(finding: Finding, other: Finding) -> bool:
 def cause_key(finding: Finding) -> Hashable:
     """Equal for the findings of one cause. Compiled code is repaired in its source, for all GPUs at once."""
     rule, source = rule_family(finding.rule), finding.source
+    if rule.startswith("assumption-"):  # one load may bring in the arguments of several
+        return rule, location(finding), finding.function, finding.message
     if source is None:
         place = finding.cause or finding
         # The sections of an object file all start at 0, so an address alone does not tell functions apart.
@@ -99,6 +104,7 @@ class Groups:
 
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
         self._groups: dict[tuple[str, str], Group] = {}
+        self._assumed: dict[str, dict[tuple[str, str], str]] = {}  # by message and kernel, the first place
         for finding in findings:
             self.add(finding)
 
@@ -107,6 +113,19 @@ class Groups:
         if key not in self._groups:
             self._groups[key] = Group(finding)
         self._groups[key].add(finding)
+        if finding.rule == USED.name:
+            places = self._assumed.setdefault(finding.message.removesuffix(EFFECT), {})
+            places.setdefault((finding.file, finding.function), location(finding))
+
+    def assumptions(self) -> list[tuple[str, str]]:
+        """Each assumption that was used, once: its first place, and what it says."""
+        listed = []
+        for text, places in self._assumed.items():
+            first, *others = places.values()
+            listed.append(
+                (first, f"{text}, here and in {counted(len(others), 'more kernel')}" if others else text)
+            )
+        return listed
 
     def ranked(self) -> list[Group]:
         """The most serious first. Of those that rank alike, the one in the most files leads."""

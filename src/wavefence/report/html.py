@@ -148,6 +148,8 @@ class HtmlWriter(Writer):
             )
 
     def finish(self, totals: Totals) -> None:
+        for place, text in self._groups.assumptions():
+            self._write_data('class="assumed"', {"place": printable(place), "text": printable(text)})
         self._write_data('id="examples"', [self._numbers[id(each.example)] for each in self._groups.ranked()])
         self._write_data('id="totals"', str(totals))
         self.stream.write(f"<script>{self._script}</script>\n</body>\n</html>\n")

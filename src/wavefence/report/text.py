@@ -228,6 +228,7 @@ class RankedTextWriter(TextWriter):
             more = f"not fully checked: {places} in {counted(len(self._hidden_gaps), 'more file')}"
             self._write([self._style(more, "unchecked")])
         if is_capped:
+            self._write([self._style(f"{place}: {text}") for place, text in self._groups.assumptions()])
             hint = "--select and --risk narrow the report, and --max-findings=0 shows every finding"
             self._write([f"{counted(shown, 'example')} of {counted(count, 'cause')} shown; {hint}"])
         super().finish(totals)

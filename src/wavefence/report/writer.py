@@ -21,6 +21,7 @@ class Checked:
         self.report = report
         self.drawings: list[Drawing] = []
         self.in_baseline = 0  # findings left out because the baseline lists them
+        self.matched: list[str] = []  # the patterns of `assume` that fit one of its kernels
 
 
 def position(place: Place) -> str:

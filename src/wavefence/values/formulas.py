@@ -126,7 +126,7 @@ def mask_words(register: registers.Register, wave32: bool) -> list[Formula]:
     return [Formula(arithmetic.REGISTER, (register.first >> 1) + half, []) for half in range(2 - wave32)]
 
 
-def _field(word: Formula, first: int, width: int, is_signed: bool) -> Formula:
+def bit_field(word: Formula, first: int, width: int, is_signed: bool) -> Formula:
     """The other bits go before the sign is extended, since they may be unknown."""
     row = f"a {first} >>" if first + width == 32 else f"a {first} >> {(1 << width) - 1} &"
     sign = 1 << width - 1
@@ -208,7 +208,7 @@ class Semantics:
             may_be_negative = -0x8000 <= value < 0 or 0x8000 <= value <= 0xFFFF
             if (is_high and may_be_negative) or inline_real(value, "i32", self._target):
                 return NOT_FOLLOWED
-        return _field(word, 16 * is_high, 16, is_signed)
+        return bit_field(word, 16 * is_high, 16, is_signed)
 
     def _sdwa_source(self, index: int, rows: OpcodeRows) -> Formula:
         source, modifiers = self._sources[index], self._modifiers[index]
@@ -221,9 +221,9 @@ class Semantics:
             return NOT_FOLLOWED
         first, width = _PARTS[part]
         if rows.shape and width == 16:
-            return _field(word_of(source), first, width, rows.is_signed)
-        word = _field(word_of(source), first, width, modifiers != 0)
-        return _field(word, 0, 16, False) if rows.shape and modifiers and not rows.is_signed else word
+            return bit_field(word_of(source), first, width, rows.is_signed)
+        word = bit_field(word_of(source), first, width, modifiers != 0)
+        return bit_field(word, 0, 16, False) if rows.shape and modifiers and not rows.is_signed else word
 
     def _high_word(self, source: Operand, rows: OpcodeRows) -> Formula:
         """An unsigned operation extends a 32-bit literal with zeros."""
@@ -286,7 +286,7 @@ class Semantics:
         register = self._result.register
         unused = self._instruction.operand("dst_unused").value
         if unused == _UNUSED_SEXT:
-            word = parse(f"a {first} <<", {"a": _field(value, 0, width, True)})
+            word = parse(f"a {first} <<", {"a": bit_field(value, 0, width, True)})
         else:
             old = _whole_register(register) if unused == _UNUSED_PRESERVE else _ZERO
             word = _with_field(old, value, first, width)
@@ -306,7 +306,7 @@ class Semantics:
             if self._target.generation >= 10 or "op_sel" in instruction.opcode.positions:
                 self._put_half(register, value, self._modifiers[0] & _OP_SEL_HI != 0)
             elif instruction.operand("dst_unused").value != _UNUSED_SEXT:
-                self._put(register.first >> 1, _field(value, 0, 16, False))
+                self._put(register.first >> 1, bit_field(value, 0, 16, False))
         elif rows.shape == WHOLE or not self._modifiers[0] & _OP_SEL_HI:
             words = [value]
             if rows.high or rows.words > 1:

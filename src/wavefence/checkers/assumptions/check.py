@@ -18,7 +18,7 @@ class _Verdicts:
     """A false assumption would rule out all the code after it, so it is set aside."""
 
     def __init__(self, function: Function) -> None:
-        self.possible = assumptions_of(function)
+        self.possible = [each for each in assumptions_of(function) if not each[1].problem]
         self.false: list[Stated] = []
         while self.possible:
             false = AssumedPaths(function, self.possible).false()
@@ -30,6 +30,10 @@ class _Verdicts:
 
 def check_assumptions(function: Function, waivers: Waivers) -> list[Finding]:
     findings: list[Finding] = []
+    for site, assumption in assumptions_of(function):
+        if assumption.problem:
+            message = f"the assumption {assumption.text} is not used: {assumption.problem}"
+            findings.append(Finding(rules.UNMATCHED, WARNING, site, message))
     for site, assumption in function.context.get_for(_Verdicts, function).false:
         message = f"the assumption {assumption.text} holds on no path to here, and is not used"
         findings.append(Finding(rules.FALSE, WARNING, site, message))
@@ -49,13 +53,7 @@ def possible_assumptions(function: Function) -> list[Stated]:
 
 
 def used_notes(used: list[Stated]) -> list[Finding]:
-    by_site: dict[Site, list[str]] = {}
-    for site, assumption in used:
-        by_site.setdefault(site, []).append(assumption.text)
-    return [
-        Finding(rules.USED, NOTE, site, f"assumed {' and '.join(texts)}, without which there is a fault")
-        for site, texts in by_site.items()
-    ]
+    return [Finding(rules.USED, NOTE, site, f"assumed {each.text}{rules.EFFECT}") for site, each in used]
 
 
 def _check_assuming(

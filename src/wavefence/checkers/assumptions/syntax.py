@@ -1,6 +1,8 @@
-"""Reads the text after `wavefence: assume`."""
+"""Reads the text of an assumption: after `wavefence: assume`, or in a setting."""
 
 import re
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Final
 
 from wavefence.errors import InputError
@@ -10,11 +12,13 @@ from wavefence.isa.arithmetic import SIGN, WORD, Formula
 from wavefence.isa.registers import SGPR, file_size, numbered
 from wavefence.values.formulas import parse
 
-_FORMS: Final = "'assume' takes comparisons such as s4 > 1, 0 < s4 <= 64, s4 < s5 or s4 % 16 == 0"
 _NUMBER: Final = r"-?(?:0[xX][0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19})"
-_REGISTER: Final = rf"s(?:([0-9]{{1,9}})|\[([0-9]{{1,9}})\])(?:\s*([%&])\s*({_NUMBER}))?"
-_RELATION: Final = r"\s*(<=|>=|==|!=|<|>)\s*"
-_REASON: Final = r"\s*(?::|\s--\s|\s\(|,?\s(?:because|since|as)\s).*"
+_MASKED: Final = rf"(.+?)(?:\s*([%&])\s*({_NUMBER}))?"
+_INDEX: Final = r"[0-9]{1,9}"
+_REGISTER: Final = rf"s(?:{_INDEX}|\[[^\[\]:]+\])"
+_ARGUMENT: Final = r"arg\[\s*(0[xX][0-9a-fA-F]{1,8}|0|[1-9][0-9]{0,8})\s*\]|[A-Za-z_][\w.$]*"
+_RELATION: Final = r"\s*(<=|>=|==|!=|<|>)\s*(?![^\[]*\])"
+_REASON: Final = r"\s*(?::(?![^\[]*\])|\s--\s|\s\((?![^\[]*\])|,?\s(?:because|since|as)\s).*"
 # In postfix. `<` stands for the signed or the unsigned comparison.
 _ROWS: Final = {
     "==": "a b ==",
@@ -37,48 +41,110 @@ def _constant(value: int) -> Formula:
     return Formula(op.CONSTANT, value & WORD, [])
 
 
-def _operand(text: str) -> Formula:
-    if re.fullmatch(_NUMBER, text):
-        return _constant(_number(text))
-    found = re.fullmatch(_REGISTER, text)
-    if found is None or int(found[1] or found[2]) >= file_size(SGPR):
-        raise InputError(f"{_FORMS}; '{text}' is neither a number nor a scalar register given by its number")
-    word = Formula(op.REGISTER, numbered(SGPR, int(found[1] or found[2])).first >> 1, [])
-    if not found[3]:
-        return word
-    mask = _number(found[4]) - (found[3] == "%")
-    if found[3] == "%" and (mask < 0 or mask & mask + 1):
-        raise InputError(f"the modulus in '{text}' must be a power of two")
-    return Formula(op.AND, 0, [word, _constant(mask)])
+class Side:
+    """One side of a comparison: a number, or the bits `mask` of what `name` stands for."""
+
+    def __init__(self, text: str) -> None:
+        self.name = ""
+        self.number = 0
+        self.mask = WORD
+        parts = re.fullmatch(_MASKED, text, re.DOTALL)
+        if parts is None or re.fullmatch(_NUMBER, text):
+            self.number = _number(text)
+            return
+        self.name = parts[1]
+        if parts[2]:
+            mask = _number(parts[3]) - (parts[2] == "%")
+            if parts[2] == "%" and (mask < 0 or mask & mask + 1):
+                raise InputError(f"the modulus in '{text}' must be a power of two")
+            self.mask = mask & WORD
+
+    def formula(self, value_of: Callable[[str], Formula]) -> Formula:
+        if not self.name:
+            return _constant(self.number)
+        value = value_of(self.name)
+        return value if self.mask == WORD else Formula(op.AND, 0, [value, _constant(self.mask)])
 
 
-def _comparisons(text: str) -> list[tuple[str, str, str]]:
-    found: list[tuple[str, str, str]] = []
-    for clause in re.split(r"\s*(?:&&|,|\band\b)\s*", text):
-        parts = re.split(_RELATION, clause)
+class Clause:
+    """A comparison, or a chain such as `0 < s4 <= 64`."""
+
+    def __init__(self, text: str, parts: list[str]) -> None:
+        self.text = text
+        self.sides = [Side(each) for each in parts[::2]]
+        self.relations = parts[1::2]
+        self.names = [each.name for each in self.sides if each.name]
+        self.is_signed = any(each.number < 0 for each in self.sides)
+        for at, relation in enumerate(self.relations):
+            upper = self.sides[at + (relation[0] == "<")]
+            self.is_signed |= relation[0] in "<>" and not upper.name and not upper.number
+
+    def conditions(self, value_of: Callable[[str], Formula]) -> list[Formula]:
+        """Code compares a size as signed or as unsigned, so an ordering holds both ways by default."""
+        conditions: list[Formula] = []
+        for at, relation in enumerate(self.relations):
+            pair = self.sides[at : at + 2]
+            names = {"a": pair[0].formula(value_of), "b": pair[1].formula(value_of)}
+            is_unsigned = relation in ("==", "!=") or any(each.number >= SIGN for each in pair)
+            signs = ["<s"] if self.is_signed else ["<"] if is_unsigned else ["<", "<s"]
+            conditions += [parse(_ROWS[relation].replace("<", sign), names) for sign in signs]
+        return conditions
+
+
+def _without_reason(text: str) -> str:
+    return " ".join(re.sub(_REASON, "", text).removesuffix(".").split())
+
+
+def _clauses(text: str, name: str, noun: str, forms: str) -> list[Clause]:
+    """`name` is the pattern of what may be compared, and `noun` says what that is."""
+    forms = f"'assume' takes comparisons such as {forms}"
+    clauses: list[Clause] = []
+    for written in re.split(r"\s*(?:&&|,|\band\b)\s*", text):
+        parts = re.split(_RELATION, written)
         if len(parts) < 3 or not all(parts):
-            raise InputError(f"{_FORMS}, not '{text}'" if text else _FORMS)
-        found += [(parts[at - 1], parts[at], parts[at + 1]) for at in range(1, len(parts), 2)]
-    return found
+            raise InputError(f"{forms}, not '{text}'" if text else forms)
+        clause = Clause(written, parts)
+        for each in clause.names:
+            if not re.fullmatch(name, each):
+                raise InputError(f"{forms}; '{each}' is neither a number nor one {noun}")
+        if any(not (one.name or other.name) for one, other in pairwise(clause.sides)):
+            raise InputError(f"'{written}' names no {noun}")
+        clauses.append(clause)
+    is_signed = any(each.is_signed for each in clauses)
+    for clause in clauses:
+        clause.is_signed = is_signed
+    return clauses
 
 
-def _speaks_of_negatives(left: str, relation: str, right: str) -> bool:
-    numbers = [each for each in (left, right) if re.fullmatch(_NUMBER, each)]
-    upper = right if relation[0] == "<" else left if relation[0] == ">" else ""
-    return any(_number(each) < 0 or (each == upper and _number(each) == 0) for each in numbers)
+def argument_clauses(text: str) -> list[Clause]:
+    forms = "K > 1, 0 < K <= 64, M < N or arg[0x40] % 16 == 0"
+    return _clauses(_without_reason(text), _ARGUMENT, "argument", forms)
 
 
-def read_assumption(name: str, text: str, is_alone: bool) -> Assumption:
-    """Code compares a size as signed or as unsigned, so an ordering holds both ways by default."""
-    text = re.sub(_REASON, "", text).removesuffix(".")
-    comparisons = _comparisons(text)
-    is_signed = any(_speaks_of_negatives(*each) for each in comparisons)
-    conditions: list[Formula] = []
-    for left, relation, right in comparisons:
-        names = {"a": _operand(left), "b": _operand(right)}
-        if not names["a"].reads | names["b"].reads:
-            raise InputError(f"'{left} {relation} {right}' names no register")
-        is_large = any(each.operation == op.CONSTANT and each.value >= SIGN for each in names.values())
-        signs = ["<s"] if is_signed else ["<"] if is_large or relation in ("==", "!=") else ["<", "<s"]
-        conditions += [parse(_ROWS[relation].replace("<", sign), names) for sign in signs]
-    return Assumption(" ".join(text.split()), conditions, not is_alone)
+def offset_named(argument: str) -> int | None:
+    """The number in `arg[0x40]`."""
+    found = re.fullmatch(_ARGUMENT, argument)
+    return int(found[1], 0) if found and found[1] else None
+
+
+def register_expressions(text: str) -> list[str]:
+    """Those that only the assembler can work out, such as `sgprK+1` in `s[sgprK+1]`."""
+    inside: list[str] = re.findall(r"\bs\[([^\[\]:]+)\]", _without_reason(text))
+    return [each for each in inside if not re.fullmatch(_INDEX, each)]
+
+
+def read_assumption(text: str, is_alone: bool, values: dict[str, int]) -> Assumption:
+    """`values` has each of the text's `register_expressions`."""
+
+    def register(name: str) -> Formula:
+        inside = name[1:].strip("[]")
+        number = int(inside) if re.fullmatch(_INDEX, inside) else values.get(inside, -1)
+        if not 0 <= number < file_size(SGPR):
+            raise InputError(f"'{name}' is neither a number nor one scalar register")
+        return Formula(op.REGISTER, numbered(SGPR, number).first >> 1, [])
+
+    text = _without_reason(text)
+    clauses = _clauses(text, _REGISTER, "scalar register", "s4 > 1, 0 < s[K] <= 64, s4 < s5 or s4 % 16 == 0")
+    return Assumption(
+        text, [each for clause in clauses for each in clause.conditions(register)], not is_alone
+    )

@@ -57,6 +57,14 @@ class _Load:
         return self.start + access_bytes(self.block.sites[self.position].instruction, words)
 
 
+def immediate_offset(access: Access, target: Target) -> int:
+    """In bytes from the start of the segment, without what a register adds."""
+    offset = access.site.instruction.operand("offset")
+    return access.offset + (offset.value if offset.kind == IMMEDIATE else 0) * (
+        4 if target.generation < 8 else 1
+    )
+
+
 def _load_of(access: Access, size: int, target: Target) -> _Load | None:
     instruction = access.site.instruction
     is_scalar = instruction.opcode.name.startswith("S_LOAD")
@@ -64,10 +72,7 @@ def _load_of(access: Access, size: int, target: Target) -> _Load | None:
         not instruction.opcode.name.startswith("GLOBAL_LOAD") or instruction.kind & kinds.STORES
     ):
         return None
-    offset = instruction.operand("offset")
-    start = access.offset + (offset.value if offset.kind == IMMEDIATE else 0) * (
-        4 if target.generation < 8 else 1
-    )
+    start = immediate_offset(access, target)
     added = constant_before(
         access.block, access.position, instruction.operand("soffset" if is_scalar else "vaddr")
     )

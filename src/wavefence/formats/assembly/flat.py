@@ -30,7 +30,7 @@ _ENCODING_SUFFIX: Final = r"(_e32|_e64|_e64_dpp|_dpp|_sdwa)$"
 _LOCAL_LABEL: Final = r"(?a)(?<![\w.$@])(\d+)([bf])(?![\w.])"
 
 
-def _predefined(target: Target, options: ReadOptions) -> Symbols:
+def predefined_symbols(target: Target, options: ReadOptions) -> Symbols:
     symbols = Symbols()
     for at, part in enumerate(("major", "minor", "stepping")):
         symbols.set_value(f".amdgcn.gfx_generation_{part if at else 'number'}", list(target.version)[at])
@@ -56,7 +56,7 @@ class FlatReader:
         self._source = source
         self._context = context
         self._is_from_later_llvm = '.amdgcn_target "amdgpu' in source.text
-        self._symbols = _predefined(target, options)
+        self._symbols = predefined_symbols(target, options)
         self._parser = InstructionParser(target, context, self._symbols)
         self._builder = ListingBuilder(target, self._parser.wave_sizes)
         self._section = self._builder.section

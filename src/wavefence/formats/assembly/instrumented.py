@@ -103,7 +103,15 @@ def _block_lengths(statements: list[Statement]) -> dict[int, int]:
 class InstrumentedSources:
     """The copies are written into a folder, and `main` is the one to assemble."""
 
-    def __init__(self, sources: list[Source], options: ReadOptions, folder: str) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        options: ReadOptions,
+        folder: str,
+        added: dict[tuple[str, int], list[str]] | None = None,
+    ) -> None:
+        """`added` has more statements, by the file and line of the one that they go before."""
+        self._added = added or {}
         self.traced: dict[int, Statement] = {}
         self.declared: set[str] = set(directives.LOADER_SYMBOLS)  # symbols that another file may define
         self._options = options
@@ -167,6 +175,7 @@ class InstrumentedSources:
             else:
                 copied = [line for label in statement.labels for line in (_mark(LABEL), f"{label}:")]
                 copied += self._copy(statement, word, arguments, lengths)
+            copied = self._added.get((source.name, statement.line), []) + copied
             copy += copied
             lines += [statement.line] * len(copied)
         if settings:

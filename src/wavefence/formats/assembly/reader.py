@@ -41,6 +41,14 @@ class FlatProgram(Program):
         self._listing = listing
         self._skipped = {gap.line: gap for gap in reader.skipped}
         self._options = options
+        self._is_whole = reader.obstacle is None
+
+    def evaluate(self, file: str, expressions: list[tuple[int, str]]) -> list[set[int | None]]:
+        from wavefence.formats.assembly.evaluation import evaluate_flat
+
+        if not self._is_whole:  # what was skipped may set any symbol
+            return super().evaluate(file, expressions)
+        return evaluate_flat(self._source, self._listing.target, self._options, expressions)
 
     def functions(self) -> Iterator[Function]:
         for function in read_functions(self._listing):
@@ -74,6 +82,11 @@ class ExpandedProgram(Program):
 
     def functions(self) -> Iterator[Function]:
         return read_functions(self._assembled.listing())
+
+    def evaluate(self, file: str, expressions: list[tuple[int, str]]) -> list[set[int | None]]:
+        from wavefence.formats.assembly.evaluation import evaluate_expanded
+
+        return evaluate_expanded(self._source, self._assembled.target, self._options, file, expressions)
 
     def text_at(self, site: Site) -> str:
         return self._assembled.text_at(site)

@@ -224,7 +224,9 @@ function listenToCode() {
 
 history.scrollRestoration = "manual";
 byId("summary").textContent = dataOf("#totals")[0];
-byId("remarks").append(remarksElement("unchecked", "Not fully checked", dataOf("script.gap")));
+byId("remarks").append(
+  remarksElement("unchecked", "Not fully checked", dataOf("script.gap")),
+  remarksElement("assumptions", "Assumptions used", dataOf("script.assumed")));
 document.querySelector("main").hidden = !kernels.length;
 followAddress();
 addEventListener("popstate", followAddress);
