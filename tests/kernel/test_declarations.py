@@ -85,6 +85,12 @@ def test_allocations(gpu, body, settings, expected):
     assert verdicts(kernel(gpu, body, **settings)) == expected
 
 
+def test_vgprs_beyond_accum_offset_that_are_no_agprs_count_once():
+    source = kernel("gfx942", "v_mov_b32 v16, 0 | v_mov_b32 v23, 0", accum_offset=16)
+    assert [(each.severity, each.count) for each in findings(source)] == [("warning", 1)]
+    assert ".amdhsa_accum_offset 24" in fixed(source, strict=True)
+
+
 def test_one_finding_stands_for_all_places_that_are_not_waived():
     body = "v_mov_b32 v40, 0 ; wavefence: ignore kernel-vgpr-count | v_mov_b32 v41, 0 | v_mov_b32 v42, 0"
     assert [(each.line, each.count) for each in findings(kernel("gfx900", body))] == [(FIRST_LINE + 1, 2)]

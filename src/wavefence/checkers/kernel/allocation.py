@@ -66,7 +66,8 @@ class Allocation:
         if not self._usage.units & units:
             return []
         findings: list[Finding] = []
-        for site in _sites_naming(self._function, units):
+        # The one warning is about the descriptor as a whole: no instruction is known to go wrong.
+        for site in _sites_naming(self._function, units)[: 1 if severity == WARNING else None]:
             message = f"this uses {_named(site, units)}, {problem}"
             findings.append(DeclarationFinding(rule, severity, site, message, self._function.kernel))
         findings = one_for_all(findings, self._waivers)
