@@ -22,7 +22,7 @@ HOT_PACKAGES = ["isa", "ir", "graph", "values", "checkers", "formats", "repair",
 # time for no gain. A class and its base class must be on the same side.
 COLD_MODULES = {
     "ir": "kernel",
-    "checkers": "catalog order/model order/tables waits/rules",
+    "checkers": "catalog order/model order/tables waits/rules wave_access",
     "checkers/hazards": "windows rules/exports rules/families rules/shift64",
     "formats": "debug_lines files gpu_names load program recognition",
     "formats/assembly": "assembled directives evaluation flat_editing instrumented listing_builder llvm_mc "

@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.checkers.finding import ERROR, WARNING, default_risk
+from wavefence.checkers.wave_access import WaveAccess
 from wavefence.formats.files import wide_encoding
 
 CLEAN: Final = 0
@@ -55,26 +56,12 @@ class Step(Place):
             self.source = place.source
 
 
-class RaceSide(Record):
-    """One wave's part in a race. A phase is the stretch between two barriers, counted from 0."""
+class RaceSide(Record, WaveAccess):
+    """One wave's part in a race, and where that is."""
 
-    def __init__(
-        self,
-        place: Place,
-        wave: int,
-        lane: int,
-        writes: bool,
-        first_phase: int,
-        last_phase: int,
-        ranges: list[tuple[int, int]],
-    ) -> None:
+    def __init__(self, place: Place, access: WaveAccess) -> None:
         self.place = place
-        self.wave = wave
-        self.lane = lane
-        self.writes = writes
-        self.first_phase = first_phase  # in which it issues
-        self.last_phase = last_phase  # in which it may still be in flight
-        self.ranges = ranges  # the LDS bytes that the wave touches, each as (start, end), without the end
+        vars(self).update(vars(access))
 
 
 class Race(Record):

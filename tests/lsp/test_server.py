@@ -149,7 +149,9 @@ def test_half_typed_code_keeps_the_findings_of_other_lines(editor):
     editor.check("a.s", FAULTY)
     for typed in ("v_mov_b", "v_mov_b32 v[", "/* open", '.ascii "', ".macro"):
         now = editor.check("a.s", FAULTY.replace(TARGET, TARGET + typed + "\n"))
-        assert ("wait-vmcnt", 4) in placed(now) and any(rule is None for rule, _ in placed(now)), typed
+        # Errors come first, and a mnemonic that may be newer than our tables is only a warning.
+        expected = [(None, 2), ("wait-vmcnt", 4)]
+        assert placed(now) == (expected[::-1] if typed == "v_mov_b" else expected), typed
         editor.hover("a.s", 2)
         editor.hints("a.s")
     assert not editor.check("a.s", CLEAN)

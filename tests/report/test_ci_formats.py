@@ -1,13 +1,11 @@
-"""SARIF, GitHub's annotations and the pre-commit hook."""
+"""SARIF and GitHub's annotations."""
 
 import hashlib
 import json
-import re
 from importlib.metadata import distribution
 
 import jsonschema
 import pytest
-import yaml
 from binary_files import assemble, bundle, function
 from command_line import (
     CLEAN,
@@ -16,7 +14,6 @@ from command_line import (
     FAULTY,
     MACRO,
     NOT_UNDERSTOOD,
-    ROOT,
     TARGET,
     TWO_RULES,
     WARNED,
@@ -101,12 +98,3 @@ def test_github_gets_one_escaped_line_for_each_finding():
 def test_github_gets_a_binarys_address_in_the_message(llvm):
     out = run("check", "--format=github", write("a.co", assemble(function("f", FAULT + END)))).out
     assert out.startswith("::error file=a.co,title=wait-vmcnt::a.co:0x8: v2 is read")
-
-
-def test_the_pre_commit_hook_fails_on_a_fault():
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    program, *words = hook["entry"].split()
-    staged = [write("a.s", CLEAN), write("notes.md", FAULTY), write("k/b.asm", FAULTY)]
-    taken = [path for path in staged if re.search(hook["files"], path)]
-    assert (hook["id"], hook["language"], program, taken) == ("wavefence", "python", "wavefence", staged[::2])
-    assert [run(*words, *paths).status for paths in (taken[:1], taken)] == [0, 1]

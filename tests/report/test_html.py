@@ -8,7 +8,8 @@ from binary_files import assemble, function
 from command_line import CLEAN, END, FAULT, FAULTY, NOT_UNDERSTOOD, ROOT, TARGET, run, write
 
 from wavefence.api import checking
-from wavefence.checkers.finding import RaceAccess, RaceWitness
+from wavefence.checkers.finding import RaceWitness
+from wavefence.checkers.wave_access import WaveAccess
 from wavefence.report import html
 from wavefence.results import SourceLine
 
@@ -446,9 +447,9 @@ def test_a_race_shows_the_phases_and_the_bytes_that_two_waves_share(report, monk
     describe = checking.describe
 
     def with_race(found, *others):
-        writer = RaceAccess(found.producer, 0, 5, True, 3, 4, [(512, 768), (0, 256)])
-        reader = RaceAccess(found.site, 3, 1, False, 4, 5, [(640, 644), (704, 1024)])
-        found.race = RaceWitness(writer, reader, 640, 1)
+        writer = WaveAccess(0, 5, True, 3, 4, [(512, 768), (0, 256)])
+        reader = WaveAccess(3, 1, False, 4, 5, [(640, 644), (704, 1024)])
+        found.race = RaceWitness([(found.producer, writer), (found.site, reader)], 640, 1)
         return describe(found, *others)
 
     monkeypatch.setattr(checking, "describe", with_race)

@@ -1,6 +1,7 @@
 """Repairing a source file in rounds: check, edit the text, read it again, until it is clean."""
 
 import re
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final
 
 from wavefence.api.directives import DirectiveReader
@@ -30,6 +31,7 @@ _KEEP: Final = r"\bwavefence:\s*keep\b"
 
 _Cause = tuple[str, str]  # a rule and a reason
 _Identity = tuple[str, *tuple[tuple[str, int], ...]]  # a rule, and a place and its calls before any edit
+Wanted = Callable[[str, Sequence[tuple[str, int]]], bool]  # takes those two
 _UPKEEP_CAUSE: Final = ("", "s_clause and s_delay_alu must stay true")
 _OFFSET_REASON: Final = "its offset must lead where it led"
 
@@ -47,7 +49,15 @@ def _original_lines(old_lines: list[int], earlier: list[int]) -> list[int]:
 class Fixer:
     """Holds the current text, and maps its lines back to the user's file for everything that is reported."""
 
-    def __init__(self, unit: Unit, options: ReadOptions, strict: bool, selection: Selection) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        options: ReadOptions,
+        strict: bool,
+        selection: Selection,
+        wanted: Wanted | None = None,
+    ) -> None:
+        """With `wanted`, the other findings of the source count as ignored. Those that edits cause do not."""
         if unit.handle is not None:
             raise InputError("binaries are checked, never patched: fix the source", unit.path)
         if unit.archive:
@@ -72,6 +82,7 @@ class Fixer:
         self._notes: list[tuple[int, str]] = []
         self._untightened: dict[str, set[int]] = {}  # by reason, the lines of the waits that tightening left
         self._selection = selection
+        self._wanted = wanted
         self._filter = Filter(selection, Unit(self._path, self.content))
         self._source_lines: Sources | None = None  # of the text that is being checked
         self.original_lines: list[int] = []  # see `_original_lines`; empty until the first edit
@@ -164,11 +175,12 @@ class Fixer:
 
     def _keeps(self, rule: Rule, site: Site) -> bool:
         """The filter hides only findings of the original text, and never one that an edit has caused."""
-        if (self._source_lines or self._filter).keeps(rule, site):
+        if self._wanted is None and (self._source_lines or self._filter).keeps(rule, site):
             return True
-        if self.content is self.original:
-            self._suppressed.add(self._identity(rule, site))
-        return self._identity(rule, site) not in self._suppressed
+        identity = self._identity(rule, site)
+        if self.content is self.original and not (self._wanted and self._wanted(rule.name, identity[1:])):
+            self._suppressed.add(identity)
+        return identity not in self._suppressed
 
     def _is_fault(self, finding: Finding) -> bool:
         if finding.severity != WARNING or self._strict or self._old_warnings is None:

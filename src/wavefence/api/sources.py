@@ -70,7 +70,7 @@ class Sources:
             *zip(finding.steps, [*[site for site, _ in found.steps], found.site], strict=False),
         ]
         if finding.race is not None and found.race is not None:
-            places += [(a.place, b.site) for a, b in zip(finding.race.sides, found.race.sides, strict=True)]
+            places += [(a.place, b[0]) for a, b in zip(finding.race.sides, found.race.sides, strict=True)]
         for place, site in places:
             frames = [] if site is None else self._frames(site)
             if place is not None and frames:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.checkers.wave_access import WaveAccess
 from wavefence.ir.edit import Edit
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Site
@@ -45,33 +46,11 @@ def default_risk(rule: str, severity: str) -> str:
 Keeps = Callable[[Rule, Site], bool]  # whether a finding of this rule is wanted at this instruction
 
 
-class RaceAccess:
-    """One side of a race. A phase is the stretch between two barriers, counted from 0."""
-
-    def __init__(
-        self,
-        site: Site,
-        wave: int,
-        lane: int,
-        writes: bool,
-        first_phase: int,
-        last_phase: int,
-        ranges: list[tuple[int, int]],
-    ) -> None:
-        self.site = site
-        self.wave = wave
-        self.lane = lane
-        self.writes = writes
-        self.first_phase = first_phase  # in which it issues
-        self.last_phase = last_phase  # in which it may still be in flight
-        self.ranges = ranges  # the LDS bytes that its wave touches, each as (start, end), without the end
-
-
 class RaceWitness:
     """Two accesses that show a race."""
 
-    def __init__(self, first: RaceAccess, second: RaceAccess, byte: int, trip: int | None = None) -> None:
-        self.sides = (first, second)
+    def __init__(self, sides: list[tuple[Site, WaveAccess]], byte: int, trip: int | None = None) -> None:
+        self.sides = sides
         self.byte = byte  # an LDS address that both touch
         self.trip = trip  # of the loop in which they meet, if they are in one
 

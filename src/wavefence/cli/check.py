@@ -6,14 +6,12 @@ from argparse import Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING, Final
 
-from wavefence.api.checking import Checker, result_cache, unmatched_patterns
-from wavefence.api.inputs import target_ids
-from wavefence.api.selection import FolderSettings, Selection
+from wavefence.api.checking import Checker, unmatched_patterns
 from wavefence.api.sweeping import check_all, find_units
 from wavefence.checkers.finding import RISKS
 from wavefence.cli import options
+from wavefence.cli.checkers import Checkers
 from wavefence.cli.settings import Settings
-from wavefence.formats.load import Unit
 from wavefence.lazy import load
 from wavefence.report.progress import LogProgress
 from wavefence.report.terminal import Progress, is_terminal, style_for
@@ -80,44 +78,6 @@ def _new_baseline(path: str | None) -> "Baseline | None":
     return baseline
 
 
-def _known_baseline(path: str | None) -> "Baseline | None":
-    if not path:
-        return None
-    from wavefence.api.baseline import Baseline
-
-    baseline = Baseline(path)
-    baseline.read()
-    return baseline
-
-
-class _Checkers:
-    """A `Checker` for each settings file, made when a unit first needs it."""
-
-    def __init__(self, settings: Settings, new_baseline: "Baseline | None") -> None:
-        self._settings = settings
-        self._new_baseline = new_baseline
-        self._made: dict[str, Checker] = {}
-
-    def settings_of(self, folder: str) -> FolderSettings:
-        arguments = self._settings.of(folder)
-        return FolderSettings(arguments.exclude, arguments.include)
-
-    def gpus_of(self, folder: str) -> list[str]:
-        return target_ids(self._settings.of(folder).offload_arch)
-
-    def for_unit(self, unit: Unit) -> tuple[Checker, bool]:
-        """Its checker, and whether `strict` applies to it."""
-        folder = os.path.dirname(unit.archive or unit.path)
-        file, arguments = self._settings.file_for(folder), self._settings.of(folder)
-        if file not in self._made:
-            selection = Selection(arguments.select, arguments.ignore, arguments.risk)
-            reading = options.read_options(arguments)
-            baseline = self._new_baseline or _known_baseline(arguments.baseline)
-            cache = result_cache(not arguments.no_cache)
-            self._made[file] = Checker(reading, selection, arguments.format == "html", baseline, cache)
-        return self._made[file], arguments.strict
-
-
 class _Run:
     """Takes each unit's result to the report, the exit status and the baseline that is being written."""
 
@@ -160,7 +120,7 @@ def main(words: list[str]) -> int:
     settings = Settings(given)
     arguments = settings.shared_by(given.operands)  # for what concerns the whole run
     new_baseline = _new_baseline(arguments.write_baseline)
-    checkers = _Checkers(settings, new_baseline)
+    checkers = Checkers(settings, new_baseline, arguments.format == "html")
     units, skipped = find_units(arguments.operands, checkers.settings_of, checkers.gpus_of, arguments.raw)
     plans = [checkers.for_unit(unit) for unit in units]
     tasks = [(checker, unit) for (checker, _), unit in zip(plans, units, strict=True)]

@@ -2,21 +2,21 @@
 
 import argparse
 import gc
-import os
 import signal
 from importlib.util import find_spec
 
 from wavefence.api.checking import Checker
 from wavefence.api.explaining import Explanation
 from wavefence.checkers.finding import RISKS
-from wavefence.cli import check, explain, options
+from wavefence.cli import explain, options
+from wavefence.cli.checkers import Checkers
 from wavefence.cli.settings import Settings
 from wavefence.errors import UsageError
 from wavefence.formats.load import Unit
 from wavefence.report.terminal import Style
 
 
-def _parse(words: list[str]) -> None:
+def _parse(words: list[str]) -> argparse.Namespace:
     description = "Serve an editor on standard input and output, by the Language Server Protocol."
     parser = options.Parser("lsp", description, "", "", nargs="?")
     options.add_reading_options(parser)
@@ -28,8 +28,10 @@ def _parse(words: list[str]) -> None:
     if {"-h", "--help"}.intersection(words):  # without an operand, which `Parser` would list
         print(argparse.ArgumentParser.format_help(parser), end="")
         raise SystemExit(0)
-    for operand in parser.parse(words).operands:
+    arguments = parser.parse(words)
+    for operand in arguments.operands:
         raise UsageError(f"wavefence lsp takes its files from the editor, so not '{operand}'")
+    return arguments
 
 
 def _layout(explanation: Explanation) -> list[str]:
@@ -37,17 +39,15 @@ def _layout(explanation: Explanation) -> list[str]:
 
 
 def main(words: list[str]) -> int:
-    _parse(words)
-    # The options are some of `check`'s, and mean the same.
-    arguments = check._parse([os.curdir, *[word for word in words if word != "--stdio"]])
+    arguments = _parse(words)
 
     def configure(path: str) -> tuple[Checker, bool]:
         """Settings are read anew each time, so that a change of them needs no restart."""
-        return check._Checkers(Settings(arguments), None).for_unit(Unit(path))
+        return Checkers(Settings(arguments)).for_unit(Unit(path))
 
     # A wrong option ends the command. Wrong settings are shown in the editor, where they can be mended.
     alone = argparse.Namespace(**vars(arguments) | {"no_config": True})
-    check._Checkers(Settings(alone), None).for_unit(Unit(""))
+    Checkers(Settings(alone)).for_unit(Unit(""))
     if find_spec("pygls") is None:
         raise UsageError("the language server needs pygls: install wavefence[lsp], or pip install pygls")
     from wavefence.lsp.server import Server

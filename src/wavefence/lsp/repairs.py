@@ -1,12 +1,10 @@
 """The edits of `fix`, for all of a document or for one finding, as replacements of lines."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wavefence.api.fixing import Fixer
-from wavefence.checkers.finding import Rule
 from wavefence.formats import files
-from wavefence.formats.load import Unit
-from wavefence.ir.instruction import Site
 from wavefence.lsp.problems import Line, Repairable
 from wavefence.lsp.snapshot import Snapshot, Sources
 
@@ -17,23 +15,6 @@ class Replacement(NamedTuple):
     start: int
     end: int
     text: str
-
-
-class _OneFindingFixer(Fixer):
-    """Treats every other finding as ignored. Those that its own edits cause are still repaired."""
-
-    def __init__(self, unit: Unit, snapshot: Snapshot, sources: Sources, chosen: Repairable) -> None:
-        super().__init__(unit, snapshot.checker.options, True, snapshot.checker.selection)
-        self._sources = sources
-        self._chosen = chosen
-
-    def _keeps(self, rule: Rule, site: Site) -> bool:
-        identity = self._identity(rule, site)
-        if self.content is self.original:
-            places = tuple(Line(self._sources.real_path(file), line) for file, line in identity[1:])
-            if (rule.name, places) != (self._chosen.rule, self._chosen.places):
-                self._suppressed.add(identity)
-        return identity not in self._suppressed
 
 
 def _with_ends(content: bytes) -> list[str]:
@@ -59,10 +40,13 @@ def _replacements(fixer: Fixer) -> list[Replacement]:
 def repair(snapshot: Snapshot, chosen: Repairable | None, strict: bool) -> list[Replacement]:
     """Raises WavefenceError where `fix` would refuse."""
     sources = Sources(snapshot)
+
+    def is_chosen(rule: str, places: Sequence[tuple[str, int]]) -> bool:
+        lines = tuple(Line(sources.real_path(file), line) for file, line in places)
+        return chosen is not None and (rule, lines) == (chosen.rule, chosen.places)
+
+    checker, wanted = snapshot.checker, None if chosen is None else is_chosen
     with sources.as_unit() as unit:
-        if chosen is None:
-            fixer = Fixer(unit, snapshot.checker.options, strict, snapshot.checker.selection)
-        else:
-            fixer = _OneFindingFixer(unit, snapshot, sources, chosen)
+        fixer = Fixer(unit, checker.options, strict or chosen is not None, checker.selection, wanted)
         fixer.run(tighten=False)
     return _replacements(fixer)

@@ -59,14 +59,6 @@ def _starts(path: list[Block], program: Program) -> list[Place]:
     return starts
 
 
-def _describe_race(witness: internal.RaceWitness, program: Program) -> Race:
-    sides = []
-    for side in witness.sides:
-        place, phases = place_of(side.site, program), (side.first_phase, side.last_phase)
-        sides.append(RaceSide(place, side.wave, side.lane, side.writes, *phases, side.ranges))
-    return Race(sides, witness.byte, witness.trip)
-
-
 def describe(found: internal.Finding, function: Function, program: Program) -> Finding:
     site = found.site
     place = place_of(site, program)
@@ -76,7 +68,8 @@ def describe(found: internal.Finding, function: Function, program: Program) -> F
     finding.risk, finding.cycles, finding.group = found.effective_risk(), found.cycles, group_id(found)
     finding.cause = place if found.cause is None else place_of(found.cause, program)
     if found.race is not None:
-        finding.race = _describe_race(found.race, program)
+        sides = [RaceSide(place_of(each, program), access) for each, access in found.race.sides]
+        finding.race = Race(sides, found.race.byte, found.race.trip)
     if site.origin:
         finding.expanded_from = [Place(file, line) for file, line in site.origin.expanded_from]
     repairs = [

@@ -94,7 +94,7 @@ class _Layout:
         steps = [self._row_of(site) for site, _ in [*found.steps, (found.site, "")]]
         first, last = shown_blocks(found.path)
         starts = [self.block_rows.get(block, self._row_of(block.sites[0])) for block in first + last]
-        sides = [self._row_of(side.site) for side in found.race.sides] if found.race else []
+        sides = [self._row_of(site) for site, _ in found.race.sides] if found.race else []
         return Links(finding, steps, starts, sides)
 
 

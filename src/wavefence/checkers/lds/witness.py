@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from wavefence.checkers.finding import RaceAccess, RaceWitness
+from wavefence.checkers.finding import RaceWitness
 from wavefence.checkers.lds import events, uses
 from wavefence.checkers.lds.events import Access, Node
 from wavefence.checkers.lds.launch import LARGEST_GROUP
 from wavefence.checkers.lds.layouts import Layout, byte_ranges, lane_starts
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.steps import Point
+from wavefence.checkers.wave_access import WaveAccess
 from wavefence.isa.arithmetic import WORD
 from wavefence.values.terms import Term
 
@@ -122,8 +123,7 @@ def race_witness(earlier: Part, later: Part, witness: Witness, is_late: bool) ->
     # Each phase is that of an access's first run, which in a loop may be a trip before they meet.
     phase = max(phase, issued + is_late)
     sides = [
-        RaceAccess(
-            part.access.instruction.site,
+        WaveAccess(
             waves[at],
             lanes[at],
             part.roles & uses.WRITES != 0,
@@ -133,7 +133,8 @@ def race_witness(earlier: Part, later: Part, witness: Witness, is_late: bool) ->
         )
         for at, (part, other) in enumerate([(earlier, later), (later, earlier)])
     ]
-    return RaceWitness(sides[0], sides[1], witness.byte, later.access.node.trip or None)
+    sites = [earlier.access.instruction.site, later.access.instruction.site]
+    return RaceWitness(list(zip(sites, sides, strict=True)), witness.byte, later.access.node.trip or None)
 
 
 def barrier_after(access: Access, wave: int) -> Point | None:
