@@ -99,6 +99,14 @@ def test_it_bounds_lds_addresses(llvm):
     binary = assembled(llvm, declared(body), "gfx942")
     assert rules(binary, "k: M < 1024") == ["race-undecided"]
     assert rules(binary, "k: K < 1024") == [USED]
+    (note,) = findings(binary, "k: K != 7", "k: K < 1024")
+    assert note.message.startswith("assumed K < 1024,")
+
+
+def test_a_name_may_have_spaces_as_tensiles_do():
+    assert rules(declared(f"{LOADS} | {SHORT}", arguments={"Gemm info": (12, 4)}), "k: Gemm info > 1") == [
+        USED
+    ]
 
 
 def test_equal_code_is_judged_by_its_own_name_and_arguments(llvm):
@@ -124,6 +132,13 @@ def test_equal_code_is_judged_by_its_own_name_and_arguments(llvm):
 )
 def test_a_kernel_goes_by_its_symbol_or_its_readable_name(pattern):
     assert rules(declared(f"{LOADS} | {SHORT}", name="_ZN2ns4gemmILi4EEEvPf"), f"{pattern}: K > 1") == [USED]
+
+
+def test_explain_takes_them_too_and_gives_the_readable_name(llvm):
+    write("a.co", assembled(llvm, declared(f"{LOADS} | {SHORT}", name="_Z4gemmPf"), "gfx942"))
+    plain, assuming = (run("explain", *words, "a.co:0x20").out for words in ([], ["--assume=gemm: K > 1"]))
+    assert "in gemm(float*), on gfx942" in plain
+    assert (f"[{FAULT}]" in plain, f"[{FAULT}]" in assuming) == (True, False)
 
 
 def test_a_pattern_that_fits_no_kernel_is_a_warning():

@@ -104,7 +104,15 @@ def test_a_hazard_can_be_ruled_out():
     assert verdicts(f"{ASSUME}s4 != 0 | {body}") == [USED]
 
 
-@pytest.mark.parametrize("before", ["", ".macro m | .endm", ".if 0 | .set K, 9 | .endif"])
+@pytest.mark.parametrize(
+    "before",
+    [
+        "",
+        ".macro m | .endm",
+        ".if 0 | .set K, 9 | .endif",
+        ".amdgpu_metadata | x: K = 9 | .end_amdgpu_metadata",
+    ],
+)
 @pytest.mark.parametrize(
     ("register", "verdict"),
     [("s[K]", USED), ("s[ base + (1 << 1) ]", USED), ("s[0x4]", USED), ("s[given]", USED), ("s[K+1]", FAULT)],

@@ -214,7 +214,7 @@ class Baseline:
             if wrong or not isinstance(entry.get("count"), int):
                 message = f"this is not a baseline: finding {number} has no proper '{[*wrong, 'count'][0]}'"
                 raise InputError(message, self._path)
-            key = Entry(*[entry[name] for name in Entry._fields])
+            key = _key(entry["function"], entry["rule"], [entry["producer"], entry["instruction"]])
             self._accept(entry["file"], key, entry["count"], 0 if has_every_place else _ANY_SIZE)
 
     def _add_json_report(self, entries: list[dict[str, Any]]) -> None:

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from wavefence.api.directives import DirectiveReader
 from wavefence.api.selection import EVERY_RULE, Filter
 from wavefence.api.session import current_session
-from wavefence.api.sources import Sources
+from wavefence.api.sources import Sources, demangle, readable_name
 from wavefence.api.wait_uses import uses_of_wait
 from wavefence.checkers.hazards.model import NEVER, PIPELINE
 from wavefence.checkers.hazards.windows import OpenWindow, open_windows
@@ -162,7 +162,7 @@ class Explanation:
         site = block.sites[position]
         found = check_function(function)
         self.instruction = self._step(site, "")
-        self.function = function.name
+        self.function = readable_name(function.name, function.context) or function.name
         self.gpu = function.target.gpu
         calls = site.origin.expanded_from if site.origin else []
         self.expanded_from = [f"{file}:{line}" for file, line in calls]
@@ -174,6 +174,7 @@ class Explanation:
             sources.function = function
             own = [each for each in found if site in (each.site, *each.also_at)]
             self.findings = [sources.attach(each, describe(each, function, program)) for each in own]
+        demangle(self.findings, function.context)
         self.unchecked = [describe_gap(gap, function, program) for gap in function.gaps + program.gaps]
 
     def _step(self, site: Site, remark: str) -> Step:

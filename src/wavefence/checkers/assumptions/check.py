@@ -40,20 +40,9 @@ def check_assumptions(function: Function, waivers: Waivers) -> list[Finding]:
     return findings
 
 
-def _places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
-    return {(each.rule, site) for each in findings for site in [each.site, *each.also_at]}
-
-
-def fault_places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
-    return _places([each for each in findings if each.severity != NOTE])
-
-
-def possible_assumptions(function: Function) -> list[Stated]:
-    return function.context.get_for(_Verdicts, function).possible
-
-
-def used_notes(used: list[Stated]) -> list[Finding]:
-    return [Finding(rules.USED, NOTE, site, f"assumed {each.text}{rules.EFFECT}") for site, each in used]
+def _fault_places(findings: list[Finding]) -> set[tuple[Rule, Site]]:
+    faults = [each for each in findings if each.severity != NOTE]
+    return {(each.rule, site) for each in faults for site in [each.site, *each.also_at]}
 
 
 def _check_assuming(
@@ -85,14 +74,22 @@ def _needed(stated: list[Stated], gives_same: Callable[[list[Stated]], bool]) ->
     return stated
 
 
-def under_assumptions(function: Function, checker: Check, plain: list[Finding]) -> list[Finding]:
-    """`plain` are the checker's findings without assumptions. Each one that rules some out gets a note."""
-    stated = possible_assumptions(function)
-    found = _check_assuming(function, checker, plain, stated)
-    ruled_out = fault_places(plain) - _places(found)
+def with_assumptions(
+    function: Function, plain: list[Finding], assuming: Callable[[list[Stated]], list[Finding]]
+) -> list[Finding]:
+    """`plain` are a checker's findings without assumptions. Each one that rules some out gets a note."""
+    faults = _fault_places(plain)
+    stated = function.context.get_for(_Verdicts, function).possible
+    found = assuming(stated) if faults and stated else plain
+    ruled_out = faults - _fault_places(found)
     if not ruled_out:
         return plain
-    used = _needed(
-        stated, lambda fewer: ruled_out.isdisjoint(_places(_check_assuming(function, checker, plain, fewer)))
-    )
-    return found + used_notes(used)
+    used = _needed(stated, lambda fewer: ruled_out.isdisjoint(_fault_places(assuming(fewer))))
+    return found + [
+        Finding(rules.USED, NOTE, site, f"assumed {each.text}{rules.EFFECT}") for site, each in used
+    ]
+
+
+def under_assumptions(function: Function, checker: Check, plain: list[Finding]) -> list[Finding]:
+    """For a checker that takes every path."""
+    return with_assumptions(function, plain, lambda stated: _check_assuming(function, checker, plain, stated))

@@ -16,7 +16,7 @@ _NUMBER: Final = r"-?(?:0[xX][0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19})"
 _MASKED: Final = rf"(.+?)(?:\s*([%&])\s*({_NUMBER}))?"
 _INDEX: Final = r"[0-9]{1,9}"
 _REGISTER: Final = rf"s(?:{_INDEX}|\[[^\[\]:]+\])"
-_ARGUMENT: Final = r"arg\[\s*(0[xX][0-9a-fA-F]{1,8}|0|[1-9][0-9]{0,8})\s*\]|[A-Za-z_][\w.$]*"
+_ARGUMENT: Final = r"arg\[\s*(0[xX][0-9a-fA-F]{1,8}|0|[1-9][0-9]{0,8})\s*\]|[A-Za-z_][\w.$ ]*"
 _RELATION: Final = r"\s*(<=|>=|==|!=|<|>)\s*(?![^\[]*\])"
 _REASON: Final = r"\s*(?::(?![^\[]*\])|\s--\s|\s\((?![^\[]*\])|,?\s(?:because|since|as)\s).*"
 # In postfix. `<` stands for the signed or the unsigned comparison.

@@ -19,6 +19,7 @@ from wavefence.checkers.lds.race_findings import (
 )
 from wavefence.checkers.lds.wait_findings import wait_findings
 from wavefence.checkers.lds.witness import meet_in_first, stores_differ
+from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 
@@ -177,16 +178,13 @@ class _Check:
 def _under_assumptions(
     function: Function, plain: GroupRun, found: list[Finding], waivers: Waivers
 ) -> list[Finding]:
-    from wavefence.checkers.assumptions.check import fault_places, possible_assumptions, used_notes
+    from wavefence.checkers.assumptions.check import with_assumptions
 
-    stated = possible_assumptions(function) if fault_places(found) else []
-    run = GroupRun(plain.function, plain.points, set(), stated) if stated else plain
-    if not run.code.used or not run.is_complete:
-        return found
-    fewer = _Check(run, waivers).findings()
-    if fault_places(found) <= fault_places(fewer):
-        return found
-    return fewer + used_notes([(site, assumption) for assumption, site in run.code.used.items()])
+    def assuming(stated: list[tuple[Site, Assumption]]) -> list[Finding]:
+        run = GroupRun(plain.function, plain.points, set(), stated)
+        return _Check(run, waivers).findings() if run.code.used and run.is_complete else found
+
+    return with_assumptions(function, found, assuming)
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:

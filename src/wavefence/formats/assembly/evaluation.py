@@ -4,16 +4,17 @@ import re
 import struct
 import tempfile
 from bisect import bisect_left
+from typing import Final
 
 from wavefence.errors import InputError
-from wavefence.formats.assembly.directives import ASSIGNMENTS, canonical
+from wavefence.formats.assembly.directives import ASSIGNMENTS, SETTINGS_BLOCKS, canonical
 from wavefence.formats.assembly.flat import predefined_symbols
 from wavefence.formats.assembly.source import Source, sources_of
 from wavefence.formats.expressions import END, Scanner, Symbols, symbol_names
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.target import Target
 
-_SECTION = ".wavefence.values"
+_SECTION: Final = ".wavefence.values"
 
 
 def _value(expression: str, symbols: Symbols) -> int | None:
@@ -34,10 +35,13 @@ def evaluate_flat(
     values: list[set[int | None]] = []
     statements = [each for each in source.statements() if each.text and each.last < expressions[-1][0]]
     statements.reverse()
+    in_settings = False  # where `name = value` sets no symbol
     for line, expression in expressions:
         while statements and statements[-1].last < line:
             word, arguments = statements.pop().split()
-            if canonical(word) in ASSIGNMENTS:
+            word = canonical(word)
+            in_settings = word in SETTINGS_BLOCKS or (in_settings and not word.startswith(".end_amd"))
+            if word in ASSIGNMENTS and not in_settings:
                 name, _, definition = arguments.partition(",")
                 symbols.define(name.strip(), definition)
         values.append({_value(expression, symbols)})
