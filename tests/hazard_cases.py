@@ -28,13 +28,13 @@ def source(text):
     return "".join(f"{line}\n" for line in text.split(" | "))
 
 
-def options(gpu, llvm22=False):
+def options(gpu, llvm22=False, llvm23=False):
     name, _, features = gpu.partition(",")
-    return ReadOptions(name, features, llvm_version=22 * llvm22)
+    return ReadOptions(name, features, llvm_version=22 * llvm22 + 23 * llvm23)
 
 
-def kernel(text, gpu, llvm22=False):
-    program = open_unit(Unit("test.s", source(text + " | s_endpgm").encode()), options(gpu, llvm22))
+def kernel(text, gpu, llvm22=False, llvm23=False):
+    program = open_unit(Unit("test.s", source(text + " | s_endpgm").encode()), options(gpu, llvm22, llvm23))
     (function,) = [each for each in program.functions() if not each.is_unreached]
     assert not function.gaps and not program.gaps
     return function

@@ -12,8 +12,7 @@ from wavefence.formats.load import open_unit, units_of
 from wavefence.formats.program import ReadOptions
 from wavefence.ir.function import NO_INSTRUCTION
 from wavefence.isa import kinds
-from wavefence.isa.newer import relative_of
-from wavefence.isa.target import gpu_names
+from wavefence.isa.target import gpu_names, is_in_llvm22
 
 CALLER = kernel(
     "caller",
@@ -40,13 +39,13 @@ def with_machine(content, number):
 
 def test_every_gpu_is_known_by_its_header(llvm, tmp_path):
     empty = assemble("")
-    numbers = {programs(with_machine(empty, number))[0].gpu: number for number in range(1, 0x80)}
-    assert {gpu for gpu in numbers if not relative_of(gpu)} == {"", *gpu_names()}
-    paths = [tmp_path / gpu for gpu in gpu_names()]
+    numbers = {programs(with_machine(empty, number))[0].gpu: number for number in range(1, 0x100)}
+    assert set(numbers) == {"", *gpu_names()}
+    paths = [tmp_path / gpu for gpu in gpu_names() if is_in_llvm22(gpu)]
     for path in paths:
         path.write_bytes(with_machine(empty, numbers[path.name]))
     headers = subprocess.check_output([llvm / "llvm-readelf", "-h", *paths], text=True)
-    assert re.findall(r"Flags: .*?(gfx[\w-]+)", headers) == gpu_names()
+    assert re.findall(r"Flags: .*?(gfx[\w-]+)", headers) == [path.name for path in paths]
 
 
 @pytest.mark.parametrize(("mattr", "may_replay"), [("", True), ("+xnack", True), ("-xnack", False)])

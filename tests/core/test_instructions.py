@@ -57,10 +57,8 @@ def test_slots():
 
 
 def test_latencies_go_by_gpu():
-    assert [get_target(gpu).latencies(opcode("V_RCP_F32_e32")) for gpu in ("gfx1100", "gfx1250")] == [
-        [10],
-        [7],
-    ]
+    targets = [get_target("gfx1100"), get_target("gfx1250"), get_target("gfx1250", llvm_version=22)]
+    assert [target.latencies(opcode("V_RCP_F32_e32")) for target in targets] == [[10], [8], [7]]
 
 
 def test_a_built_instruction_has_its_implicit_operands():

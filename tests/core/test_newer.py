@@ -1,18 +1,15 @@
-"""GPUs, instructions and MIR from after LLVM 22 are checked as far as they can be, and never called clean."""
+"""GPUs, instructions and MIR from after LLVM 23 are checked as far as they can be, and never called clean."""
 
 import pytest
 
 import wavefence
 from wavefence.cli.main import main
-from wavefence.context import Context
-from wavefence.formats.binary.decoder import decoder_for
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.isa.newer import relative_of
-from wavefence.isa.target import get_target
 
 FAULT = "global_load_b32 v2, v[0:1], off\nv_add_nc_u32 v3, v2, v2\n"
-NEW = "v_pk_add_f64 v[4:7], v[8:11], v[12:15]\n"
+NEW = "v_pk_sub_f64 v[4:7], v[8:11], v[12:15]\n"
 
 
 @pytest.fixture
@@ -38,8 +35,8 @@ def mir(*lines, triple=""):
 @pytest.mark.parametrize(
     ("gpu", "relative"),
     [
-        ("gfx1154", "gfx1153"), ("gfx1172", "gfx1153"), ("gfx1202", "gfx1201"), ("gfx1260", "gfx1251"),
-        ("gfx951", "gfx950"), ("gfx1310", "gfx1201"), ("gfx1250-strict", "gfx1250"),
+        ("gfx1155", "gfx1154"), ("gfx1180", "gfx1172"), ("gfx1202", "gfx1201"), ("gfx1260", "gfx1251"),
+        ("gfx951", "gfx950"), ("gfx1311", "gfx1310"), ("gfx1310", ""),
         ("gfx942", ""), ("gfx924", ""), ("gfx990", ""), ("gfx1120", ""), ("gfx1400", ""), ("gfx12500", ""),
     ],
 )  # fmt: skip
@@ -47,7 +44,7 @@ def test_a_later_gpu_has_a_relative_and_a_typo_has_none(gpu, relative):
     assert relative_of(gpu) == relative
 
 
-@pytest.mark.parametrize("gpu", ["gfx1170", "gfx1310", "gfx1250-strict", "gfx11-7-generic", "gfx1202"])
+@pytest.mark.parametrize("gpu", ["gfx1173", "gfx1311", "gfx1202"])
 def test_a_newer_gpu_is_checked_but_never_clean_or_fixed(folder, gpu):
     assert len(rules(wavefence.check(FAULT + "s_endpgm\n", gpu))) == 1
     (folder / "a.s").write_text("s_endpgm\n")
@@ -66,7 +63,6 @@ def test_a_newer_gpu_is_checked_but_never_clean_or_fixed(folder, gpu):
         NEW + FAULT + "s_endpgm\n",
         FAULT + "s_endpgm\n" + NEW,
         FAULT + ".rept 2\n" + NEW + ".endr\ns_endpgm\n",
-        FAULT + "v_ashr_pk_i8_i32 v0.l, v4, v5, v6\ns_endpgm\n",
     ],
 )
 def test_the_code_round_a_newer_instruction_is_checked(text):
@@ -75,18 +71,10 @@ def test_the_code_round_a_newer_instruction_is_checked(text):
     assert reasons(report)
 
 
-@pytest.mark.parametrize("gpu", ["gfx1251", "gfx1170"])
+@pytest.mark.parametrize("gpu", ["gfx1251", "gfx1173"])
 def test_a_typo_keeps_its_hint(gpu):
     with pytest.raises(wavefence.InputError, match="did you mean 'v_mov_b32'"):
         wavefence.check(NEW + "v_mvo_b32 v0, v1\n", gpu)
-
-
-def test_gfx1170_has_the_matrices_of_gfx12():
-    wmma = "v_wmma_f32_16x16x16_f16 v[1:8], v[43:46], v[47:50], 0"
-    report = wavefence.check(f"{wmma}\nv_max_num_f32 v9, v9, v9\ns_endpgm\n", "gfx1170")
-    assert reasons(report) == ["gfx1170 is newer than wavefence's tables, so it was checked as gfx1153"]
-    [chunk] = decoder_for(get_target("gfx1170"), Context()).decode([bytes.fromhex("014040cc2b5f021a")])
-    assert chunk.instructions[0].text == wmma
 
 
 @pytest.mark.parametrize(
@@ -121,20 +109,17 @@ def test_a_new_triple_names_the_gpu_and_the_spelling(folder, command):
     assert "S_WAITCNT .Vmcnt_0\n" in (folder / "b.mir").read_text()
 
 
-@pytest.mark.parametrize(
-    "line", ["ASYNCMARK", "GLOBAL_LOAD_LDS_DWORD $vgpr0_vgpr1, 0, 0, 1, implicit $m0, implicit $exec"]
-)
-def test_newer_mir_is_a_gap_that_no_pass_rewrites(folder, line):
-    (folder / "a.mir").write_text(mir(line, "S_ENDPGM 0"))
+def test_newer_mir_is_a_gap_that_no_pass_rewrites(folder):
+    (folder / "a.mir").write_text(mir("S_WAIT_RAYCNT 0", "S_ENDPGM 0"))
     assert main(["check", "--mcpu=gfx942", "a.mir"]) == 3
     assert main(["llc", "-mcpu=gfx942", "-run-pass=si-insert-waitcnts", "a.mir", "-o", "b.mir"]) != 0
 
 
-@pytest.mark.parametrize("flags", [[], ["--compat=llvm22"]])
+@pytest.mark.parametrize("flags", [[], ["--compat=llvm22"], ["--compat=llvm23"]])
 def test_gfx1250_waits_before_a_write_back_and_after_an_invalidation(folder, flags):
     (folder / "a.mir").write_text(mir("ATOMIC_FENCE 6, 1", "S_ENDPGM 0"))
     command = ["llc", "-mcpu=gfx1250", "-run-pass=si-memory-legalizer", *flags, "a.mir", "-o", "b.mir"]
     assert main(command) == 0
     text = (folder / "b.mir").read_text()
-    assert ("S_WAIT_STORECNT_soft 0" in text.partition("GLOBAL_WB")[0]) == (not flags)
-    assert ("S_WAIT_LOADCNT_soft 0" in text.partition("GLOBAL_INV")[2]) == (not flags)
+    assert ("S_WAIT_STORECNT_soft 0" in text.partition("GLOBAL_WB")[0]) == (flags != ["--compat=llvm22"])
+    assert ("S_WAIT_LOADCNT_soft 0" in text.partition("GLOBAL_INV")[2]) == (flags != ["--compat=llvm22"])

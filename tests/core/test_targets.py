@@ -7,7 +7,9 @@ import pytest
 
 from wavefence.errors import InputError
 from wavefence.isa import delay_fields, wait_fields
-from wavefence.isa.target import get_target, gpu_names, is_feature
+from wavefence.isa.target import get_target, gpu_names, is_feature, is_in_llvm22
+
+LLVM22_GPUS = [gpu for gpu in gpu_names() if is_in_llvm22(gpu)]
 
 # An instruction for each feature, which llvm-mc takes just where the feature is on.
 PROBES = {
@@ -51,7 +53,7 @@ def llc_help(llvm):
 
 def test_every_gpu_and_feature_of_llc_is_known(llc_help):
     cpus, features = llc_help
-    assert set(gpu_names()) == {name for name in cpus if name.startswith("gfx")}
+    assert set(LLVM22_GPUS) == {name for name in cpus if name.startswith("gfx")}
     assert len(features) > 200
     assert [name for name in features if not is_feature(name)] == []
     assert all(get_target(name).generation >= 6 for name in cpus)
@@ -78,7 +80,7 @@ def waits(target):
     return found
 
 
-@pytest.mark.parametrize("gpu", gpu_names())
+@pytest.mark.parametrize("gpu", LLVM22_GPUS)
 def test_features_and_wait_fields_agree_with_the_assembler(llvm, gpu):
     target = get_target(gpu)
     probes = [(feature, line) for feature, lines in PROBES.items() for line in lines.split("|")]

@@ -14,9 +14,11 @@ from wavefence.checkers.hazards.model import PASS
 from wavefence.checkers.hazards.rules.families import hazards_of
 from wavefence.formats.mir.reader import MirOptions, read_mir
 from wavefence.formats.mir.writer import spell
-from wavefence.ir.operand import INDEXED, MASK
+from wavefence.ir.instruction import Instruction
+from wavefence.ir.operand import ABSENT, INDEXED, MASK, immediate
 from wavefence.isa import kinds
-from wavefence.isa.target import get_target, gpu_names
+from wavefence.isa.opcodes import llvm22_opcode
+from wavefence.isa.target import get_target, gpu_names, is_in_llvm22
 from wavefence.llc.driver.arguments import LlcArguments
 from wavefence.llc.driver.run_passes import run_passes
 
@@ -28,16 +30,25 @@ GPUS = ["gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "g
 GPUS += ["gfx1100,+wavefrontsize64", "gfx1030", "gfx1150", "gfx1200", "gfx1250", "gfx1251"]
 
 
+def as_in_llvm22(instruction):
+    operands = [operand for operand in instruction.operands if operand.kind not in (MASK, INDEXED)]
+    older = llvm22_opcode(instruction.opcode.name)
+    if older is None:
+        return instruction.with_operands(operands)
+    named = [instruction.operand(slot.name) for slot in older.slots]
+    explicit = [immediate(0) if operand is ABSENT else operand for operand in named]
+    return Instruction(older, explicit + operands[len(instruction.opcode.slots) :])
+
+
 def mir_lines(case):
     # Read as LLVM does, since it refuses the implicit VCC that we add to a read of src_vccz.
     blocks = kernel(case.text(1), case.gpu, llvm22=True).blocks
     instructions = dict.fromkeys(site.instruction for block in blocks for site in block.sites)
     return [
-        spell(
-            each.with_operands([operand for operand in each.operands if operand.kind not in (MASK, INDEXED)])
-        )
+        spell(as_in_llvm22(each))
         .replace("implicit $vcc_lo", "implicit $vcc")
         .replace("def $vcc_lo", "def $vcc")
+        .replace("_LDS_d2", "_LDS_D2")
         + (" :: (load (s32))" if each.kind & kinds.IMAGE else "")
         for each in instructions
         if not each.kind & (kinds.TERMINATOR | kinds.BRANCH | kinds.RETURN)
@@ -112,5 +123,6 @@ def test_the_default_pass_leaves_no_error_or_warning(gpu):
 def test_the_programs_break_every_row_that_llc_has():
     functions = [function for gpu in GPUS for function in functions_in(random_mir(gpu), gpu, llvm22=True)]
     broken = {row for function in functions for row in broken_rows(function, PASS)}
-    rows = {row for gpu in gpu_names() for row in hazards_of(get_target(gpu, llvm_version=22))}
+    gpus = filter(is_in_llvm22, gpu_names())
+    rows = {row for gpu in gpus for row in hazards_of(get_target(gpu, llvm_version=22))}
     assert [row.rule for row in rows - broken if row.used_by & PASS] == []

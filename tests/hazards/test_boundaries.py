@@ -29,7 +29,8 @@ def test_no_rule_lacks_a_case():
 
 
 def test_no_row_lacks_a_case_unless_it_takes_inline_assembly():
-    programs = [kernel(case.text(0), case.gpu, llvm22) for case in CASES for llvm22 in (False, True)]
+    modes = [{}, {"llvm22": True}, {"llvm23": True}]
+    programs = [kernel(case.text(0), case.gpu, **mode) for case in CASES for mode in modes]
     broken = {
         row for program in programs for used_by in (PASS, CHECK) for row in broken_rows(program, used_by)
     }

@@ -19,7 +19,9 @@ GPUS, ROWS = (
 )
 MANUALS = {manual: gpus.split(", ") for manual, gpus, _ in GPUS}
 CHECKED = [row for row in ROWS if row[-1]]
-GENERIC = [get_target(gpu) for gpu in gpu_names() if gpu.endswith("-generic")]
+UNDOCUMENTED = ("gfx11-7-generic", "gfx13-generic")  # no manual covers their members
+GENERIC = [get_target(gpu) for gpu in gpu_names() if gpu.endswith("-generic") and gpu not in UNDOCUMENTED]
+LACKING = {"gfx9-4-generic": "fp8|bf8|_swap", "gfx12-5-generic": "v_swmmac"}  # instructions of some members
 
 
 def gpus_of(manuals):
@@ -72,9 +74,7 @@ def test_a_generic_target_has_the_rows_of_its_members(generic):
     for manuals, _, _, needs, rule, severity, name in CHECKED:
         example = EXAMPLES[name]
         for faulty, _ in twins(example, needs) if members & set(gpus_of(manuals)) else []:
-            if generic.gpu != "gfx9-4-generic" or not re.search(
-                "fp8|bf8|_swap", faulty
-            ):  # it has none of these
+            if not re.search(LACKING.get(generic.gpu, "^$"), faulty):
                 assert severity in severities(faulty, generic.gpu, example.features, rule.strip("`")), faulty
                 tried += 1
     assert tried

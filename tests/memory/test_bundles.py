@@ -12,7 +12,7 @@ CLAUSES = "si-insert-hard-clauses"
 def finalized(body):
     function = mir_function(mir(body), "gfx1100")
     sites = function.blocks[0].sites
-    return [spell(site.instruction) for site in [finalize_bundle(sites, function.mir.ir), *sites]]
+    return [spell(site.instruction) for site in [finalize_bundle(sites, function), *sites]]
 
 
 def load(result, address="$vgpr100_vgpr101", memory=""):

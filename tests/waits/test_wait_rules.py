@@ -246,6 +246,7 @@ def test_correct_code_is_clean(gpu, case):
 
 def test_every_rule_has_a_case():
     tested = {rule for _, case in FAULTY + FAULTY_TO_LLVM22 for _, _, rule in expected(case)}
+    tested.add("wait-asyncmark")  # only MIR has the marks: see core/test_llvm23.py
     assert tested == {rule.name for rule in RULES + SEQUENCE_RULES}
 
 

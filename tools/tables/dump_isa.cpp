@@ -5,7 +5,7 @@
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/TargetParser/TargetParser.h"
+#include "llvm/TargetParser/AMDGPUTargetParser.h"
 
 #include <map>
 
@@ -13,7 +13,7 @@ using namespace llvm;
 using json::Array;
 using json::Object;
 
-static const unsigned MAX_OPERAND_NAMES = 138;
+static const unsigned MAX_OPERAND_NAMES = 140;
 
 static Array register_names(const MCRegisterInfo &registers, ArrayRef<MCPhysReg> list) {
   Array names;
@@ -110,10 +110,10 @@ static void dump_registers(const TargetRegisterInfo &registers) {
                              {"units", std::move(units)},
                              {"allocatable", registers.isInAllocatableClass(id)}});
   }
-  for (const TargetRegisterClass *each : registers.regclasses())
-    emit("classes", Object{{"id", each->getID()},
-                           {"name", registers.getRegClassName(each)},
-                           {"bits", registers.getRegSizeInBits(*each).getFixedValue()}});
+  for (const TargetRegisterClass &each : registers.regclasses())
+    emit("classes", Object{{"id", each.getID()},
+                           {"name", registers.getRegClassName(&each)},
+                           {"bits", registers.getRegSizeInBits(each).getFixedValue()}});
   for (auto [name, mask] : zip(registers.getRegMaskNames(), registers.getRegMasks())) {
     SmallVector<MCPhysReg> preserved;
     for (unsigned id = 1; id < registers.getNumRegs(); ++id)
@@ -128,38 +128,34 @@ static Array feature_names(const MCSubtargetInfo &any, const FeatureBitset &bits
   Array names;
   for (const SubtargetFeatureKV &feature : any.getAllProcessorFeatures())
     if (bits.test(feature.Value))
-      names.push_back(feature.Key);
+      names.push_back(feature.key());
   return names;
 }
 
-// For each scheduling class: its results' latencies and the cycles that it holds its first pipe.
+// For each scheduling class: its results' latencies.
 static Array schedule_of(const MCSubtargetInfo &gpu) {
   const MCSchedModel &model = gpu.getSchedModel();
   Array classes;
   for (unsigned id = 0; id < model.NumSchedClasses; ++id) {
     const MCSchedClassDesc *each = model.getSchedClassDesc(id);
     Array latencies;
-    int cycles = 0;
-    if (each->isValid() && !each->isVariant()) {
+    if (each->isValid() && !each->isVariant())
       for (unsigned result = 0; result < each->NumWriteLatencyEntries; ++result)
         latencies.push_back(gpu.getWriteLatencyEntry(each, result)->Cycles);
-      if (each->NumWriteProcResEntries)
-        cycles = gpu.getWriteProcResBegin(each)->ReleaseAtCycle;
-    }
-    classes.push_back(Object{{"latencies", std::move(latencies)}, {"cycles", cycles}});
+    classes.push_back(std::move(latencies));
   }
   return classes;
 }
 
 static void dump_gpus(const Target &target, const MCSubtargetInfo &any) {
   for (const SubtargetFeatureKV &feature : any.getAllProcessorFeatures())
-    emit("features", Object{{"name", feature.Key},
+    emit("features", Object{{"name", feature.key()},
                             {"implies", feature_names(any, feature.Implies.getAsBitset())}});
   for (const SubtargetSubTypeKV &each : any.getAllProcessorDescriptions()) {
-    std::unique_ptr<MCSubtargetInfo> gpu(target.createMCSubtargetInfo(amdgpu_triple, each.Key, ""));
-    AMDGPU::IsaVersion version = AMDGPU::getIsaVersion(each.Key);
-    emit("gpus", Object{{"name", each.Key},
-                        {"canonical", AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(each.Key))},
+    std::unique_ptr<MCSubtargetInfo> gpu(target.createMCSubtargetInfo(amdgpu_triple, each.key(), ""));
+    AMDGPU::IsaVersion version = AMDGPU::getIsaVersion(each.key());
+    emit("gpus", Object{{"name", each.key()},
+                        {"canonical", AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(each.key()))},
                         {"version", Array{version.Major, version.Minor, version.Stepping}},
                         {"features", feature_names(any, each.Implies.getAsBitset())},
                         {"schedule", schedule_of(*gpu)}});
@@ -176,7 +172,7 @@ int main() {
   Function *probe = Function::Create(FunctionType::get(Type::getVoidTy(context), false),
                                      Function::ExternalLinkage, "probe", module);
   const TargetSubtargetInfo &subtarget = *machine->getSubtargetImpl(*probe);
-  dump_opcodes(*machine->getMCInstrInfo(), *machine->getMCRegisterInfo(),
+  dump_opcodes(*machine->getMCInstrInfo(), machine->getMCRegisterInfo(),
                subtarget.getHwMode(MCSubtargetInfo::HwMode_RegInfo));
   dump_registers(*subtarget.getRegisterInfo());
   dump_gpus(target, subtarget);

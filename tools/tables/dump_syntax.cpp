@@ -21,7 +21,9 @@ using json::Object;
 
 // Mirrors a row of the generated matcher; syntax_tables.py spot-checks what is read through it.
 struct MatchEntry {
-  uint16_t mnemonic, opcode, converter, features, operand_classes[26];
+  uint16_t mnemonic;
+  uint32_t opcode;
+  uint16_t converter, features, operand_classes[26];
 };
 extern const MatchEntry MatchTable0[], MatchTable1[], MatchTable2[], MatchTable3[], MatchTable4[],
     MatchTable5[];
@@ -47,7 +49,7 @@ static const ArrayRef<MatchEntry> MATCH_TABLES[] = {
     {MatchTable0, BYTES_MatchTable0 / sizeof(MatchEntry)}, {MatchTable1, BYTES_MatchTable1 / sizeof(MatchEntry)},
     {MatchTable2, BYTES_MatchTable2 / sizeof(MatchEntry)}, {MatchTable3, BYTES_MatchTable3 / sizeof(MatchEntry)},
     {MatchTable4, BYTES_MatchTable4 / sizeof(MatchEntry)}, {MatchTable5, BYTES_MatchTable5 / sizeof(MatchEntry)}};
-static const unsigned ENCODING_FAMILIES = 13;
+static const unsigned ENCODING_FAMILIES = 15;
 
 struct Gpu {
   std::string name;
@@ -71,10 +73,10 @@ struct Probe {
   FeatureBitset matcher_features(const MCSubtargetInfo &gpu) {
     SourceMgr sources;
     sources.AddNewSourceBuffer(MemoryBuffer::getMemBuffer(""), SMLoc());
-    MCContext context(amdgpu_triple, info.get(), registers.get(), &gpu, &sources);
+    MCContext context(amdgpu_triple, *info, *registers, gpu, &sources);
     std::unique_ptr<MCStreamer> streamer(createNullStreamer(context));
     std::unique_ptr<MCAsmParser> parser(createMCAsmParser(sources, context, *streamer, *info));
-    std::unique_ptr<MCTargetAsmParser> matcher(target.createMCAsmParser(gpu, *parser, *opcodes, options));
+    std::unique_ptr<MCTargetAsmParser> matcher(target.createMCAsmParser(gpu, *parser, *opcodes));
     return matcher->getAvailableFeatures();
   }
 
@@ -183,7 +185,7 @@ struct Probe {
   void dump_pseudos() {
     for (unsigned pseudo = 0; pseudo < opcodes->getNumOpcodes(); ++pseudo)
       for (unsigned family = 0; family < ENCODING_FAMILIES; ++family)
-        if (int real = AMDGPU::getMCOpcode(pseudo, family); real >= 0 && real != 0xFFFF)
+        if (int real = AMDGPU::getMCOpcode(pseudo, family); real >= 0 && unsigned(real) < opcodes->getNumOpcodes())
           emit("pseudos", Object{{"pseudo", pseudo}, {"real", real}});
   }
 
@@ -228,8 +230,8 @@ int main() {
   std::vector<Gpu> gpus;
   std::unique_ptr<MCSubtargetInfo> any = probe.subtarget("", "");
   for (const SubtargetSubTypeKV &each : any->getAllProcessorDescriptions())
-    if (StringRef(each.Key).starts_with("gfx")) {
-      gpus.push_back(probe.open_gpu(each.Key));
+    if (StringRef(each.key()).starts_with("gfx")) {
+      gpus.push_back(probe.open_gpu(each.key()));
       dump_constants(gpus.back(), guesses);
     }
   probe.dump_matches(gpus);

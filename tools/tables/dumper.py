@@ -24,8 +24,8 @@ def run_dumper(llvm: Path, source: str, flags: Sequence[str] = (), given: str = 
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "dumper")
         # Static, because the shared library hides the target's own functions.
-        libraries = [*config("--ldflags", "--link-static", "--libs", "amdgpu"), "-lz", "-l:libzstd.so.1"]
-        compiler = [str(llvm / "bin" / "clang++"), *config("--cxxflags"), "-fuse-ld=lld"]
+        libraries = [*config("--ldflags", "--link-static", "--libs", "amdgpu"), "-lz", "-lzstd"]
+        compiler = ["clang++-22", *config("--cxxflags"), "-DNDEBUG", "-fuse-ld=lld"]
         subprocess.run([*compiler, HERE / source, *flags, *libraries, "-o", program], check=True)
         output = subprocess.check_output([program], input=given, text=True)
     dump: Dump = defaultdict(list)

@@ -1,8 +1,9 @@
-"""Regenerate src/wavefence/isa/data from an installed LLVM.
+"""Regenerate src/wavefence/isa/data from LLVM's headers and static libraries.
 
-    python tools/tables/generate.py [/usr/lib/llvm-22]
+    tools/llvm23/build FOLDER
+    python tools/tables/generate.py FOLDER/llvm-23
 
-Needs LLVM's headers and static libraries, and clang (Debian: llvm-22-dev, clang-22, lld-22).
+Needs Debian's clang-22, lld-22 and llvm-22. older.py writes the tables whose names start with `llvm22_`.
 """
 
 import sys
@@ -15,7 +16,7 @@ from matcher import dump_syntax
 
 
 def main() -> None:
-    llvm = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22")
+    llvm = Path(sys.argv[1])
     isa = run_dumper(llvm, "dump_isa.cpp")
     isa_tables.write_all(isa)
     syntax_tables.write_all(isa, dump_syntax(llvm, isa))

@@ -18,7 +18,7 @@ TARGET_FLAGS = {
 }  # fmt: skip
 
 # LLVM numbers MIMGEncoding in the order of these names.
-IMAGE_ENCODINGS = ["gfx10", "gfx10-nsa", "gfx11", "gfx11-nsa", "gfx12", "gfx6", "gfx8", "gfx90a"]
+IMAGE_ENCODINGS = ["gfx10", "gfx10-nsa", "gfx11", "gfx11-nsa", "gfx12", "gfx13", "gfx6", "gfx8", "gfx90a"]
 
 # The bit numbers and row layouts above come from no header, so a new LLVM must still agree here.
 SPOT_CHECKS = {
@@ -107,7 +107,6 @@ def write_registers(dump: Dump) -> None:
             for each in named
         },
     )
-    write_table("register_classes", {str(each["id"]): each["name"] for each in dump["classes"]})
     single = {each["name"] for each in dump["registers"] if len(each["units"]) == 2}
     single |= {"scc", "mode"}
     write_table(
@@ -127,9 +126,7 @@ def write_gpus(dump: Dump) -> None:
     models = Pool()
     rows = {}
     for gpu in dump["gpus"]:
-        model = " ".join(
-            f"{each['cycles']}:{','.join(map(str, each['latencies']))}" for each in gpu["schedule"]
-        )
+        model = " ".join(",".join(map(str, each)) for each in gpu["schedule"])
         version = ".".join(map(str, gpu["version"]))
         fields = [gpu["canonical"] or gpu["name"], version, models.number(model), " ".join(gpu["features"])]
         rows[gpu["name"]] = "\t".join(fields)

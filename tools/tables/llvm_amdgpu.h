@@ -22,12 +22,12 @@ struct MIMGBaseOpcodeInfo {
   bool gradients, g16, coordinates, lod, d16, msaa, bvh, a16, no_return, point_sample;
 };
 struct MIMGInfo {
-  uint16_t opcode, base;
+  uint32_t opcode, base;
   uint8_t encoding, data_dwords, address_dwords, address_operands;
 };
 
-int16_t getNamedOperandIdx(uint16_t, OpName);
-int getMCOpcode(uint16_t, unsigned);
+int16_t getNamedOperandIdx(uint32_t, OpName);
+int getMCOpcode(uint32_t, unsigned);
 const MIMGInfo *getMIMGInfo(unsigned);
 const MIMGBaseOpcodeInfo *getMIMGBaseOpcodeInfo(unsigned);
 std::pair<unsigned, unsigned> getVOPDComponents(unsigned);

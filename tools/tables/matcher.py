@@ -12,7 +12,7 @@ PRIVATE_SYMBOL = re.compile(r"_ZL\d+(MatchTable\d|MnemonicTable|FeatureBitsets|a
 
 def dump_syntax(llvm: Path, isa: Dump) -> Dump:
     library = llvm / "lib" / "libLLVMAMDGPUAsmParser.a"
-    listing = subprocess.check_output([llvm / "bin" / "llvm-nm", "--print-size", library], text=True)
+    listing = subprocess.check_output(["llvm-nm-22", "--print-size", library], text=True)
     renames, exports, sizes = [], [], []
     for fields in map(str.split, listing.splitlines()):
         if len(fields) == 4 and (found := PRIVATE_SYMBOL.match(fields[3])):
@@ -21,8 +21,8 @@ def dump_syntax(llvm: Path, isa: Dump) -> Dump:
             sizes.append(f"-DBYTES_{found[1]}=0x{fields[1]}")
     with tempfile.TemporaryDirectory() as scratch:
         opened = Path(scratch, library.name)
-        subprocess.run([llvm / "bin" / "llvm-objcopy", *renames, library, opened], check=True)
-        subprocess.run([llvm / "bin" / "llvm-objcopy", *exports, opened], check=True)
+        subprocess.run(["llvm-objcopy-22", *renames, library, opened], check=True)
+        subprocess.run(["llvm-objcopy-22", *exports, opened], check=True)
         return run_dumper(llvm, "dump_syntax.cpp", [*sizes, str(opened)], "\n".join(guesses(isa)))
 
 

@@ -9,8 +9,8 @@ from isa_tables import operand_names
 # What number an operand holds, by its OperandType (SIDefines.h) from the first of the target's own.
 FIRST_TARGET_TYPE = 13
 NUMBER_TYPES = [
-    "i32", "i64", "i16", "f32", "f64", "bf16", "f16", "2bf16", "2f16", "2f16", "2i16", "2f16", "i32", "f32",
-    "i16", "i32", "i64", "bf16", "f16", "f32", "f64", "2i16", "2bf16", "2f16",
+    "i32", "i64", "i16", "f32", "f64", "bf16", "f16", "2bf16", "2f16", "2f16", "2i16", "i64", "2f16", "i32",
+    "f32", "f64", "i16", "i32", "i64", "bf16", "f16", "f32", "f64", "2i16", "2bf16", "2f16",
     "i32", "f32", "f16", "f64", "i32", "f32", "f64",
 ]  # fmt: skip
 BRANCH_TYPE = 4

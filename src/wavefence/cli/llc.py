@@ -23,7 +23,7 @@ run by wavefence. With -run-pass or -passes they run on MIR, and need no LLVM.
   -start-before=PASS  -start-after=PASS                run part of the pipeline, from MIR
   -stop-before=PASS   -stop-after=PASS                 ... or to MIR
   -verify-machineinstrs                                verify liveness around each pass
-  --compat=llvm22                                      apply just LLVM 22's rules, bugs included
+  --compat=llvm22|llvm23                               apply just that LLVM's rules, bugs included
 
 Other flags go through to llc.
 
@@ -40,11 +40,11 @@ def _print_help() -> None:
 
 
 def _print_targets() -> None:
-    from wavefence.isa.compat import NEWER_FEATURES
     from wavefence.isa.tables import Table
+    from wavefence.isa.target import OTHER_FEATURES, STRICT_GPU
 
-    print("Available CPUs for this target:\n", *Table("gpus").rows(), sep="\n  ")
-    features = sorted({*Table("features").rows(), *NEWER_FEATURES})
+    print("Available CPUs for this target:\n", *Table("gpus").rows(), STRICT_GPU, sep="\n  ")
+    features = sorted({*Table("features").rows(), *OTHER_FEATURES})
     print("\nAvailable features for this target:\n", *features, sep="\n  ")
     print("\nUse +feature to enable a feature, or -feature to disable it.")
 

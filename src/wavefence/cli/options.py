@@ -119,7 +119,7 @@ def add_target_options(parser: Parser, mcpu_help: str) -> None:
     parser.add_argument(
         "--mattr", "-mattr", action="append", default=[], metavar="+A,-B", help="features, as for llvm-mc"
     )
-    parser.add_choice("--compat", list(VERSIONS), "apply just LLVM 22's rules, bugs included")
+    parser.add_choice("--compat", list(VERSIONS), "apply just that LLVM's rules, bugs included")
 
 
 def add_reading_options(parser: Parser) -> None:

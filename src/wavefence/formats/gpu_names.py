@@ -22,8 +22,6 @@ _MACHINES: Final = """
     -     -     11-7-generic 13-generic
 """.split()  # noqa: SIM905
 _GFX1250_STRICT: Final = 0xEB
-# How the names of their members start.
-_NEWER_GENERICS: Final = {"gfx11-7-generic": "gfx117", "gfx12-5-generic": "gfx125", "gfx13-generic": "gfx13"}
 # Version 2 tells xnack by the stepping. These are the versions that are not simply their GPU's number.
 _VERSION_2: Final = {
     "800": "802", "801": "801:xnack+", "804": "803", "810": "810:xnack+",
@@ -52,8 +50,6 @@ def runs_on(built_for: str, asked: str) -> bool:
     gpu, *modes = built_for.split(":")
     wanted, *wanted_modes = asked.split(":")
     members = get_target(gpu).members if gpu.endswith("-generic") and gpu[3:] in _MACHINES else []
-    series = _NEWER_GENERICS.get(gpu)
-    is_member = wanted in [each.gpu for each in members] or (series is not None and wanted.startswith(series))
-    if gpu != wanted and not is_member:
+    if gpu != wanted and wanted not in [each.gpu for each in members]:
         return False
     return not any(a != b and a[:-1] == b[:-1] for a in modes for b in wanted_modes)

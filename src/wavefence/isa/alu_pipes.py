@@ -17,7 +17,8 @@ SALU_PIPE: Final = 3
 
 def pipe_of(code: Opcode, kind: int, target: Target) -> int:
     """`kind` is the instruction's, which a reader may have changed from its opcode's."""
-    if kind & kinds.TRANS or ("wmma-xdl" in code.traits and target.has("gfx1250-insts")):
+    is_trans = kind & kinds.TRANS != 0 and ("_F64" not in code.name or target.has("llvm22-f64-trans-delay"))
+    if is_trans or ("wmma-xdl" in code.traits and target.has("gfx1250-insts")):
         return TRANS_PIPE
     if kind & kinds.VALU:
         return VALU_PIPE

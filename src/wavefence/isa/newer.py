@@ -8,11 +8,6 @@ from wavefence.isa.tables import Table
 _GPUS: Final = Table("gpus")
 _MNEMONICS: Final = Table("mnemonics")
 
-# Names from LLVM 23 that their number does not place, each with its nearest relative in our tables.
-_RELATIVES: Final = {
-    "gfx1250-strict": "gfx1250", "gfx11-7-generic": "gfx1153", "gfx12-5-generic": "gfx1250",
-    "gfx13-generic": "gfx1201",
-}  # fmt: skip
 _NUMBERED: Final = r"gfx(9|1[0-3])([0-9])([0-9a-f])"
 _UNITS: Final = "s|v|ds|buffer|tbuffer|flat|global|scratch|image|tensor|cluster"
 
@@ -24,35 +19,14 @@ def _version(gpu: str) -> tuple[int, int, int]:
 
 def relative_of(gpu: str) -> str:
     """The GPU in our tables that stands in for a later one of its family. Empty for any other name."""
-    if gpu in _RELATIVES:
-        return _RELATIVES[gpu]
     version = _version(gpu)
     if not version[0] or _GPUS.find(gpu) is not None:
         return ""
-    if is_gfx13(gpu):
-        return _RELATIVES["gfx13-generic"]
     family = sorted([(_version(name), name) for name in _GPUS.rows() if _version(name)[0] == version[0]])
     series = [each for each in family if each[0][1] == version[1]]
     # Only the latest generations still gain a series, so gfx990 is a slip of the finger.
     candidates = series or (family if version[0] >= 11 else [])
     return candidates[-1][1] if candidates and candidates[-1][0] < version else ""
-
-
-def has_gfx12_matrices(gpu: str) -> bool:
-    """gfx11.7 writes and encodes WMMA as gfx12 does, with sources half as wide as gfx11's."""
-    return gpu.startswith(("gfx117", "gfx11-7-"))
-
-
-def dropped_features(gpu: str) -> list[str]:
-    """What its relative must allow for and it need not, by the features of both in LLVM 24."""
-    if has_gfx12_matrices(gpu):
-        return ["required-export-priority"]
-    return ["waits-before-system-scope-stores"] if is_gfx13(gpu) else []
-
-
-def is_gfx13(gpu: str) -> bool:
-    """It has gfx12's counters and gfx1250's VALU instructions, in encodings of its own."""
-    return gpu.startswith("gfx13")
 
 
 def _is_one_slip_apart(a: str, b: str) -> bool:

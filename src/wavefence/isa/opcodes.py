@@ -9,6 +9,7 @@ from wavefence.isa.tables import Table
 _OPCODES: Final = Table("opcodes")
 _PROFILES: Final = Table("opcode_profiles")
 _LAYOUTS: Final = Table("operand_layouts")
+_LLVM22_OPCODES: Final = Table("llvm22_opcodes")
 _KIND_BITS: Final[dict[str, int]] = {name: bit for name, bit in vars(kinds).items() if name.isupper()}
 _KINDS_BY_NAME: Final = {
     "BUNDLE": kinds.BUNDLE,
@@ -38,7 +39,7 @@ class Layout:
 
 
 class Opcode:
-    """There is one object for each name, so compare with `is`."""
+    """There is one object for each name, so compare with `is`. `llvm22_opcode` has a second of a few."""
 
     def __init__(self, name: str, profile: list[str], layout: Layout) -> None:
         properties, implicit_defs, implicit_uses, results, size, schedule_class = profile
@@ -66,6 +67,7 @@ class Opcode:
 
 
 _opcodes: Final[dict[str, Opcode]] = {}
+_llvm22_opcodes: Final[dict[str, Opcode | None]] = {}
 _layouts: Final[dict[str, Layout]] = {}
 
 
@@ -81,6 +83,14 @@ def find_opcode(name: str) -> Opcode | None:
         # Of two threads that get here at once, both must return the same object.
         found = _opcodes.setdefault(name, Opcode(name, _PROFILES.row(row[0]), layout))
     return found
+
+
+def llvm22_opcode(name: str) -> Opcode | None:
+    """The opcode as LLVM 22's MIR has it, if that is otherwise than now."""
+    if name not in _llvm22_opcodes:
+        row = _LLVM22_OPCODES.find(name)
+        _llvm22_opcodes.setdefault(name, Opcode(name, row[:-1], Layout(row[-1])) if row else None)
+    return _llvm22_opcodes[name]
 
 
 def opcode(name: str) -> Opcode:

@@ -1,9 +1,7 @@
 """How each GPU's instructions are written: the forms of a mnemonic, in the order that LLVM tries them."""
 
-import re
 from typing import Final
 
-from wavefence.isa import newer
 from wavefence.isa.opcodes import Opcode, opcode
 from wavefence.isa.tables import Table
 from wavefence.isa.target import Target, get_target
@@ -15,8 +13,8 @@ _GPUS: Final = Table("syntax_gpus")
 _CONSTANTS: Final = Table("named_constants")
 # LLVM's nameless GPUs have the instructions of these.
 _GENERIC_GPUS: Final = {"generic": "gfx600", "generic-hsa": "gfx700"}
-# What gfx11.7 takes over from gfx12, by LLVM 24's assembler: matrices, fp8, and IEEE minimum and maximum.
-_AS_ON_GFX12: Final = r"^v_(wmma_|swmmac_|(?!dual_).*(fp8|bf8|_num_|imum))"
+# By ISA version, what LLVM 22 reads and prints, and LLVM 23 no longer does.
+_RETIRED_CONSTANTS: Final = {(12, 5): "MSG_SAVEWAVE_HAS_TDM=10"}
 
 # MIR has copies of some opcodes, which end in these and are written as the original is.
 _COPIES: Final = ("_soft", "_term", "_return", "_pseudo", "_mode", "_sideeffects", "_const", "_ec", "_gfx9")
@@ -104,12 +102,8 @@ class Syntax:
         found = self._forms.get(mnemonic)
         if found is None:
             found = self._read_forms(self._resolve_alias(mnemonic))
-            if newer.has_gfx12_matrices(self._target.gpu) and re.search(_AS_ON_GFX12, mnemonic):
-                found = syntax_of(get_target("gfx1200").with_wave_size(self._target.wave32)).forms(mnemonic)
-            elif not found and "::" in mnemonic and newer.has_gfx12_matrices(self._target.gpu):
-                found = self._read_forms(mnemonic.replace("_num_", "_"))
-            elif newer.is_gfx13(self._target.gpu) and mnemonic.startswith("v_"):
-                found = found + syntax_of(get_target("gfx1250")).forms(mnemonic)
+            if not found and mnemonic == "s_wait_bvhcnt" and self._target.generation >= 13:
+                found = syntax_of(get_target("gfx1200")).forms(mnemonic)  # llc has it, and llvm-mc not yet
             self._forms[mnemonic] = found
         return found
 
@@ -169,7 +163,10 @@ class Syntax:
     def constants(self) -> dict[str, int]:
         """The names of hardware registers, messages and their operations."""
         if not self._constants:
-            pairs = [each.partition("=") for each in _CONSTANTS.row(self._constants_row)[0].split()]
+            listed = _RETIRED_CONSTANTS.get(self._target.version[:2], "") + " "
+            pairs = [
+                each.partition("=") for each in (listed + _CONSTANTS.row(self._constants_row)[0]).split()
+            ]
             self._constants = {name: int(value) for name, _, value in pairs}
         return self._constants
 

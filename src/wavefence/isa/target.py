@@ -11,10 +11,11 @@ from wavefence.isa.tables import Table
 HSA_TRIPLE: Final = "amdgcn-amd-amdhsa"
 
 _GPUS: Final = Table("gpus")
+_LLVM22_GPUS: Final = Table("llvm22_gpus")
 _SCHEDULES: Final = Table("schedules")
 _IMPLIED: Final = Table("features").rows()
 _GENERATIONS: Final = {
-    "gfx12": 12, "gfx11": 11, "gfx10": 10, "gfx9": 9,
+    "gfx13": 13, "gfx12": 12, "gfx11": 11, "gfx10": 10, "gfx9": 9,
     "volcanic-islands": 8, "sea-islands": 7, "southern-islands": 6,
 }  # fmt: skip
 _WAVE_SIZES: Final = ("wavefrontsize16", "wavefrontsize32", "wavefrontsize64")
@@ -25,9 +26,18 @@ _MEMBERS: Final = {
     "gfx9-4-generic": "gfx942 gfx950",
     "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
     "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
-    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154",
+    "gfx11-7-generic": "gfx1170 gfx1171 gfx1172",
     "gfx12-generic": "gfx1200 gfx1201",
+    "gfx12-5-generic": "gfx1250 gfx1251",
+    "gfx13-generic": "gfx1310",
 }
+# LLVM 22's tools take these GPUs' code under the name of one that has all of their encodings.
+_SAME_ENCODINGS: Final = {"gfx1154": "gfx1153", "gfx12-5-generic": "gfx1250"}
+# From LLVM 24: the first stepping of gfx1250, with the same encodings. Its name is also a feature.
+STRICT_GPU: Final = "gfx1250-strict"
+# Features that are not in the tables. gfx13 has `gfx1250-insts` too, so `gfx125x` marks gfx1250's own series.
+OTHER_FEATURES: Final = frozenset([STRICT_GPU, "gfx125x", *compat.NEWER_FEATURES, *compat.LLVM22_FEATURES])
 
 
 def _restricts_code(feature: str) -> bool:
@@ -47,12 +57,16 @@ def gpu_of_triple(triple: str) -> str:
 
 
 def is_feature(name: str) -> bool:
-    return name in _IMPLIED or name in compat.NEWER_FEATURES
+    return name in _IMPLIED or name in OTHER_FEATURES
 
 
 def gpu_names() -> list[str]:
     """Every GPU under its `gfx` name, generic targets included."""
-    return [name for name in _GPUS.rows() if name.startswith("gfx")]
+    return sorted([STRICT_GPU] + [name for name in _GPUS.rows() if name.startswith("gfx")])
+
+
+def is_in_llvm22(gpu: str) -> bool:
+    return _LLVM22_GPUS.find(gpu) is not None
 
 
 def _enable(features: set[str], name: str) -> None:
@@ -70,14 +84,18 @@ def _disable(features: set[str], name: str) -> None:
             _disable(features, other)
 
 
-def _resolve_features(own: list[str], requests: list[str], llvm_version: int) -> set[str]:
+def _resolve_features(own: list[str], too_new: list[str], requests: list[str], llvm_version: int) -> set[str]:
     features: set[str] = set()
     for name in own:
         _enable(features, name)
+    features.difference_update(too_new)
+    if "gfx1250-insts" in features and "gfx13" not in features:
+        features.add("gfx125x")
     if llvm_version:
         features.update(compat.QUIRKS[llvm_version])
-    else:
-        features.update(name for name, marker in compat.NEWER_FEATURES.items() if marker in features)
+    for name, (marker, since) in compat.NEWER_FEATURES.items():
+        if marker in features and not 0 < llvm_version < since:
+            features.add(name)
     if any(request.lstrip("+") in _WAVE_SIZES for request in requests):
         features.difference_update(_WAVE_SIZES)
     for request in requests:
@@ -91,13 +109,14 @@ class Target:
     """Get one from `get_target`, which shares them, so that they can key caches."""
 
     def __init__(self, gpu: str, mattr: str, triple: str, llvm_version: int) -> None:
-        row = _GPUS.find(gpu)
+        row = _GPUS.find("gfx1250" if gpu == STRICT_GPU else gpu)
         self.is_newer = row is None  # than our tables, so that it is taken for a relative
         row = row or _GPUS.find(newer.relative_of(gpu) or gpu)
         if row is None:
             raise InputError(f"unknown GPU '{gpu}'{did_you_mean(gpu, gpu_names())}")
-        self.gpu = gpu if self.is_newer else row[0]
-        self.known_gpu = row[0]  # its name in our tables and for LLVM's tools
+        self.gpu = gpu if self.is_newer or gpu == STRICT_GPU else row[0]
+        self.known_gpu = row[0]  # its name in our tables
+        self.assembler_gpu = _SAME_ENCODINGS.get(row[0], row[0])
         self.mattr = mattr
         self.triple = triple
         self.os = (triple + "--").split("-")[2]  # amdhsa, amdpal, mesa3d or another
@@ -106,9 +125,10 @@ class Target:
         major, minor, stepping = row[1].split(".")
         self.version = (int(major), int(minor), int(stepping))
         requests = [request for request in mattr.lower().replace(" ", "").split(",") if request]
-        dropped = newer.dropped_features(gpu)
-        own = [name for name in row[3].split() if name not in dropped]
-        features = _resolve_features(own, requests, llvm_version)
+        own = row[3].split() + [STRICT_GPU] * (gpu == STRICT_GPU)
+        older = _LLVM22_GPUS.find(row[0]) if llvm_version == 22 else None
+        too_new = [*older[0].split(), *compat.LLVM23_RULES] if older else []
+        features = _resolve_features(own, too_new, requests, llvm_version)
         # Code for this target must keep the rules of each of these.
         self.members: list[Target] = [self]
         if "llvm22-generic-targets" not in features:
@@ -123,9 +143,11 @@ class Target:
         self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
         # Code that does not say otherwise must also run with page fault replay on.
         xnack_requests = [request for request in requests if request.lstrip("+-") == "xnack"]
-        self.may_replay = "xnack-support" in self.features and xnack_requests[-1:] != ["-xnack"]
+        is_able = "xnack-support" in (_resolve_features(own, [], [], 0) if xnack_requests else self.features)
+        self.may_replay = is_able and xnack_requests[-1:] != ["-xnack"]
         self._schedule_model = row[2]
-        self._schedule: list[str] = []
+        self._llvm22_latencies = older[1] if older else ""
+        self._latencies: list[str] = []  # by schedule class
 
     def has(self, feature: str) -> bool:
         """Whether a feature is on, by its name in `-mattr` or in `isa.compat`."""
@@ -145,7 +167,7 @@ class Target:
 
     @property
     def has_two_wave_sizes(self) -> bool:
-        return self.generation >= 10 and not self.has("gfx1250-insts")
+        return self.generation >= 10 and not self.has("gfx125x")
 
     def with_wave_size(self, wave32: bool) -> "Target":
         if wave32 == self.wave32 or not self.has_two_wave_sizes:
@@ -154,16 +176,17 @@ class Target:
             "-wavefrontsize64,+wavefrontsize32" if wave32 else "-wavefrontsize32,+wavefrontsize64"
         )
 
-    def _schedule_of(self, opcode: Opcode) -> list[str]:
-        if not self._schedule:
-            self._schedule = _SCHEDULES.row(self._schedule_model)[0].split()
-        if opcode.schedule_class >= len(self._schedule):
-            return ["0", ""]
-        return self._schedule[opcode.schedule_class].split(":")
-
     def latencies(self, opcode: Opcode) -> list[int]:
         """Cycles until each result is ready. Empty where that depends on the operands."""
-        return [int(cycles) for cycles in self._schedule_of(opcode)[1].split(",") if cycles]
+        if not self._latencies:
+            latencies = _SCHEDULES.row(self._schedule_model)[0].split(" ")
+            for each in self._llvm22_latencies.split():
+                number, _, cycles = each.partition(":")
+                latencies[int(number)] = cycles
+            self._latencies = latencies
+        if opcode.schedule_class >= len(self._latencies):
+            return []
+        return [int(each) for each in self._latencies[opcode.schedule_class].split(",") if each]
 
     def __repr__(self) -> str:
         return f"<{self.gpu} {self.mattr}>"
@@ -173,7 +196,7 @@ _targets: Final[dict[tuple[str, str, str, int], Target]] = {}
 
 
 def get_target(gpu: str, mattr: str = "", triple: str = HSA_TRIPLE, llvm_version: int = 0) -> Target:
-    """Features that LLVM 22 does not know are ignored, as LLVM ignores them."""
+    """Unknown features are ignored, as LLVM ignores them."""
     key = (gpu, mattr, triple, llvm_version)
     target = _targets.get(key)
     if target is None:

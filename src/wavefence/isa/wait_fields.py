@@ -163,13 +163,15 @@ class WaitCodec:
         self.usual: list[WaitForm]  # those that LLVM's wait insertion emits, in its order
         if target.generation >= 12:
             depctr = {VA_VDST: DEPCTR_FIELDS["va_vdst"], VM_VSRC: DEPCTR_FIELDS["vm_vsrc"]}
+            copies = _gfx12_forms([ASYNC, TENSOR])
+            others = [] if target.has("asynccnt") else copies  # LLVM 22 leaves these to the program
             self.usual = [
                 WaitForm("S_WAIT_LOADCNT_DSCNT", {LOAD: _PAIR_HIGH, DS: _PAIR_LOW}),
                 WaitForm("S_WAIT_STORECNT_DSCNT", {STORE: _PAIR_HIGH, DS: _PAIR_LOW}),
                 *_gfx12_forms([LOAD, DS, EXP, STORE, SAMPLE, BVH, KM, X]),
+                *([] if others else copies),
                 WaitForm("S_WAITCNT_DEPCTR", depctr, idle_depctr(target)),
             ]
-            others = _gfx12_forms([ASYNC, TENSOR])
         else:
             self.usual = [WaitForm("S_WAITCNT", waitcnt_fields(target)), *_gfx10_forms([STORE])]
             others = _gfx10_forms([LOAD, DS, EXP])

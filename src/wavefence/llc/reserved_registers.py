@@ -38,7 +38,7 @@ def _minimum_occupancy(function: Function) -> int:
     lanes = 32 if target.wave32 else 64
     sizes = _numbers(function, "amdgpu-flat-work-group-size")
     group = sizes[-1] if sizes else lanes if function.mir.calling_convention in _SHADERS else 1024
-    is_half_wgp = target.generation >= 10 and target.has("cumode") and not target.has("gfx1250-insts")
+    is_half_wgp = target.generation >= 10 and target.has("cumode") and not target.has("gfx125x")
     lanes_at_once = lanes * (2 if is_half_wgp else 4)
     needed = (group + lanes_at_once - 1) // lanes_at_once
     return max([1, needed] + _numbers(function, "amdgpu-waves-per-eu")[:1])
@@ -67,7 +67,7 @@ def _vector_file(target: Target) -> tuple[int, int]:
     if target.generation < 10:
         return 256, 4
     scale = 2 if target.wave32 else 1
-    if target.has("allocate1_5xvgprs"):
+    if target.has("1536-physical-vgprs"):
         return 768 * scale, 12 * scale
     return 512 * scale, (8 if target.has("gfx10-3-insts") else 4) * scale
 

@@ -224,21 +224,24 @@ def _candidates(name: str) -> list[Tool]:
     return list(found.values())
 
 
-def find_tool(name: str, major: int = 0) -> Tool:
-    """The newest `name` at hand or, given `major`, the first of that version. Raises LlvmError."""
+def find_tool(name: str, *majors: int) -> Tool:
+    """The newest `name` at hand or, given `majors`, one of the first that is there. Raises LlvmError."""
     candidates = _candidates(name)
-    if not major and candidates:
+    if not majors and candidates:
         return candidates[0] if len(candidates) == 1 else max(candidates, key=lambda tool: tool.major)
-    for tool in candidates:
-        if tool.major == major:
-            return tool
+    for major in majors:
+        for tool in candidates:
+            if tool.major == major:
+                return tool
     chosen = os.environ.get(ENVIRONMENT_VARIABLE)
     if candidates:
         newest = max(candidates, key=lambda tool: tool.major)
         problem = f"{newest.path} is version {newest.version or 'unknown'}"
     else:
         problem = f"{ENVIRONMENT_VARIABLE}={chosen} has none" if chosen else "none was found"
-    raise LlvmError(f"this needs {name} from LLVM{f' {major}' if major else ''}, but {problem}; {HOW_TO_GET}")
+    wanted = f"LLVM {' or '.join(map(str, sorted(majors)))}".strip()
+    advice = HOW_TO_GET if min(majors, default=22) <= 22 else f"set {ENVIRONMENT_VARIABLE} to its bin folder"
+    raise LlvmError(f"this needs {name} from {wanted}, but {problem}; {advice}")
 
 
 def describe_llvm() -> str:

@@ -28,6 +28,7 @@ NO_CODE: Final = "no code"
 FORBIDDEN: Final = "forbidden"
 
 _INTERNAL_OPCODES: Final = ("S_NOP", "S_DELAY_ALU", "S_SET_VGPR_MSB")
+_SCOPES: Final = ("CU", "SE", "DEV", "SYS")
 _EMITS_NOTHING: Final = kinds.META | kinds.BUNDLE
 _NEVER: Final = kinds.EXPORT | kinds.LDSDIR | kinds.VINTERP | kinds.GWS | kinds.TENSOR_CNT
 
@@ -53,7 +54,8 @@ LENGTH_RULE: Final = Rule(
 CLASS_RULE: Final = Rule(
     "clause-class",
     _has_clauses,
-    "All instructions of a clause are of the class that its first one sets.",
+    "All instructions of a clause are of the class that its first one sets. On gfx1250-strict they also "
+    "have its scope.",
     _SOURCE + "; LLVM's SIInsertHardClauses.cpp",
 )
 MEMBER_RULE: Final = Rule(
@@ -125,7 +127,18 @@ def _only_stores(kind: int) -> bool:
     return kind & kinds.ACCESSES_MEMORY == kinds.STORES
 
 
+def scope_suffix(instruction: Instruction, target: Target) -> str:
+    """On gfx1250-strict, each scope has classes of its own (llvm#218788)."""
+    scope = instruction.operand("cpol").value >> 3 & 3 if "gfx1250-strict" in target.features else 0
+    return f" (scope {_SCOPES[scope]})" if scope else ""
+
+
 def clause_class(instruction: Instruction, target: Target) -> str:
+    name = unscoped_class(instruction, target)
+    return name + scope_suffix(instruction, target) if is_class(name) else name
+
+
+def unscoped_class(instruction: Instruction, target: Target) -> str:
     kind, name = instruction.kind, instruction.opcode.name
     if kind & _EMITS_NOTHING:
         return NO_CODE

@@ -58,7 +58,7 @@ class AccessRange:
 
 def lds_capacity(target: Target) -> int:
     """The most LDS that a work-group can have, in bytes."""
-    if target.has("gfx1250-insts"):
+    if target.has("gfx125x"):
         return 320 << 10
     return 160 << 10 if target.has("gfx950-insts") else 64 << 10
 

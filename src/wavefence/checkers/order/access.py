@@ -84,6 +84,15 @@ def _includes(scope: str, other: str) -> bool:
     return _width(scope) >= _width(other) and (_is_one_space(other) or not _is_one_space(scope))
 
 
+def _joined(scope: str, other: str, target: Target) -> str:
+    """The narrowest scope that includes both."""
+    if _includes(scope, other):
+        return scope
+    if _includes(other, scope) or target.has("llvm22-last-scope"):
+        return other
+    return max(scope, other, key=_width).removesuffix("one-as").removesuffix("-")
+
+
 def _stronger(ordering: str, other: str) -> str:
     if {ordering, other} == {"acquire", "release"}:
         return "acq_rel"
@@ -95,14 +104,14 @@ def memory_access(instruction: Instruction, target: Target) -> Access:
     access = Access()
     access.ordering = access.failure_ordering = ""
     access.spaces = 0
-    scope = "singlethread"
+    scope = "singlethread" if target.has("llvm22-last-scope") else "singlethread-one-as"
     for operand in instruction.memory:
         access.spaces |= _SPACES.get(operand.address_space, _OTHER)
         access.flags += [flag for flag in operand.flags if flag != "non-temporal"]
         if operand.ordering:
             if _width(operand.scope) < 0:
                 raise InputError("Unsupported non-inclusive atomic synchronization scope")
-            scope = scope if _includes(scope, operand.scope) else operand.scope
+            scope = _joined(scope, operand.scope, target)
             access.ordering = _stronger(access.ordering, operand.ordering)
             access.failure_ordering = _stronger(access.failure_ordering, operand.failure_ordering)
     if all("non-temporal" in operand.flags for operand in instruction.memory):
@@ -117,12 +126,12 @@ def memory_access(instruction: Instruction, target: Target) -> Access:
     return access
 
 
-def _synchronized_spaces(node: str, ir: IrView) -> list[str]:
-    """The values of the `amdgpu-synchronize-as` tags. The node is one tag, or a list of tags."""
-    operands = ir.metadata(node)
+def tag_values(instruction: Instruction, prefix: str, ir: IrView) -> list[str]:
+    """The values of its `mmra` tags with this prefix. The note names one tag, or a list of tags."""
+    operands = ir.metadata(instruction.note("mmra"))
     is_tag = bool(operands) and operands[0].startswith('!"')
     tags = [operands] if is_tag else [ir.metadata(each) for each in operands]
-    return list(dict.fromkeys([tag[1][2:-1] for tag in tags if tag[:-1] == ['!"amdgpu-synchronize-as"']]))
+    return list(dict.fromkeys([tag[1][2:-1] for tag in tags if tag[:-1] == [f'!"{prefix}"']]))
 
 
 def fence_access(fence: Instruction, target: Target, ir: IrView) -> Access:
@@ -134,7 +143,7 @@ def fence_access(fence: Instruction, target: Target, ir: IrView) -> Access:
     access.ordering = _ORDERINGS[ordering] if 0 <= ordering < len(_ORDERINGS) else ""
     access.set_scope(scope, target)
     narrowed = 0
-    for name in _synchronized_spaces(fence.note("mmra"), ir):
+    for name in tag_values(fence, "amdgpu-synchronize-as", ir):
         narrowed |= _FENCE_SPACES.get(name, 0)
         if name not in _FENCE_SPACES:
             access.warnings.append(f"unknown address space '{name}'; expected one of 'global', 'local'")

@@ -3,7 +3,16 @@
 from typing import Final
 
 from wavefence.checkers.order import tables
-from wavefence.checkers.order.access import GDS, GLOBAL, LDS, SCRATCH, Access, fence_access, memory_access
+from wavefence.checkers.order.access import (
+    GDS,
+    GLOBAL,
+    LDS,
+    SCRATCH,
+    Access,
+    fence_access,
+    memory_access,
+    tag_values,
+)
 from wavefence.checkers.order.model import (
     DATA_SHARE,
     IMAGE_QUERIES,
@@ -41,13 +50,15 @@ def _steps(ordering: str, operation: str) -> str:
 
 class _Builder:
     def __init__(
-        self, instruction: Instruction, access: Access, model: MemoryModel, invalidates: bool
+        self, instruction: Instruction, access: Access, model: MemoryModel, ir: IrView, invalidates: bool
     ) -> None:
+        may_opt_out = bool(instruction.notes) and model.target.has("llvm23-av-none")
+        self._controls_caches = not may_opt_out or "none" not in tag_values(instruction, "amdgcn-av", ir)
         self._instruction = instruction
         self._access = access
         self._model = model
         self._row = model.scopes[access.scope]
-        self._invalidates = invalidates
+        self._invalidates = invalidates and self._controls_caches
         self._policy = instruction.operand("cpol").value
         self._sequence = Sequence(instruction)
 
@@ -64,7 +75,7 @@ class _Builder:
 
     def _release(self) -> list[Instruction]:
         spaces = self._access.ordered_spaces
-        write_back = self._row.write_back if spaces & GLOBAL else []
+        write_back = self._row.write_back if spaces & GLOBAL and self._controls_caches else []
         return write_back + self._wait(spaces, VECTOR_MEMORY, "release")
 
     def _invalidate(self) -> list[Instruction]:
@@ -158,13 +169,13 @@ def code_sequence(
     """None if the instruction is fine as it is. An InputError if the model has no place for it."""
     kind, target = instruction.kind, model.target
     if instruction.opcode.name == "ATOMIC_FENCE":
-        return _Builder(instruction, fence_access(instruction, target, ir), model, invalidates).fence()
+        return _Builder(instruction, fence_access(instruction, target, ir), model, ir, invalidates).fence()
     if not (kind & kinds.MAYBE_ATOMIC and kind & kinds.ACCESSES_MEMORY) or _is_ordinary(instruction):
         return None
     operation = "load" if not kind & kinds.STORES else "store" if not kind & kinds.LOADS else "rmw"
     is_dma = operation == "rmw" and kind & kinds.VALU != 0 and kind & (kinds.MUBUF | kinds.FLAT) != 0
     access = memory_access(instruction, target) if instruction.memory or is_dma else Access()
-    builder = _Builder(instruction, access, model, invalidates)
+    builder = _Builder(instruction, access, model, ir, invalidates)
     if is_dma:  # it counts as its access to global memory
         from_lds = instruction.opcode.name == "BUFFER_STORE_LDS_DWORD"
         sequence = builder.non_atomic("store" if from_lds else "load", True)

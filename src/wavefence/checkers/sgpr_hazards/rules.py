@@ -13,7 +13,6 @@ from wavefence.checkers.finding import Rule
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa import kinds, registers
-from wavefence.isa.newer import is_gfx13
 from wavefence.isa.registers import VCC, VCC_HI, VCC_LO, Register
 from wavefence.isa.target import Target
 from wavefence.isa.wait_fields import DEPCTR_FIELDS, idle_depctr
@@ -30,7 +29,7 @@ _ALL_WRITES: Final = _SALU_WRITES | _VALU_VCC_WRITES | _VALU_SGPR_WRITES
 
 
 def has_sgpr_hazards(target: Target) -> bool:
-    return target.has("gfx12-insts") and not target.has("gfx1250-insts") and not is_gfx13(target.gpu)
+    return target.has("gfx12-insts") and not target.has("gfx1250-insts")
 
 
 class SgprHazard:

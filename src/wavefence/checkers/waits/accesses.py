@@ -57,9 +57,8 @@ def reaches_vmem(instruction: Instruction) -> bool:
 
 def flat_reaches_lds(instruction: Instruction, setting: Setting) -> bool:
     target = setting.target
-    if not instruction.kind & kinds.LGKM_CNT or target.has("tgsplit"):
-        return False
-    if is_dma(instruction) and not target.has("llvm22-dma-on-lgkmcnt"):
+    counts = target.has("llvm22-dma-on-lgkmcnt") if is_dma(instruction) else instruction.kind & kinds.LGKM_CNT
+    if not counts or target.has("tgsplit"):
         return False
     if not instruction.memory:
         return is_dma(instruction) or not setting.flat_is_global

@@ -39,10 +39,11 @@ STORES_SCALAR: Final = 1 << 12
 WRITES_BACK_SCALAR: Final = 1 << 13
 MAY_ALIAS: Final = 1 << 14  # its memory operands must be compared with those of other accesses
 NEEDS_WAIT_AFTER: Final = 1 << 15
-AWAITS_DMA: Final = 1 << 16  # the legalizer's stand-in for whatever wait pending LDS DMA needs
+AWAITS_COPIES: Final = 1 << 16  # a stand-in for whatever wait pending LDS DMA, or an asyncmark, needs
 RUNS_ONCE: Final = 1 << 17  # the replay of an older access must not take it along
 BARS_REPLAY: Final = 1 << 18  # no older access may be replayed after it
 PUBLISHES: Final = 1 << 19  # it may be the store that ends a release
+MARKS_COPIES: Final = 1 << 20  # an asyncmark, which ends a group of asynchronous copies
 
 DEALLOC_VGPRS: Final = 3  # the message's number from gfx11 on
 SCHEDULING_MODE_REGISTER: Final = 26
@@ -59,7 +60,9 @@ _ROLES: Final = {
     "S_CBRANCH_VCCZ": READS_VCCZ,
     "S_CBRANCH_VCCNZ": READS_VCCZ,
     "S_DCACHE_WB": WRITES_BACK_SCALAR,
-    "S_WAITCNT_lds_direct": AWAITS_DMA,
+    "S_WAITCNT_lds_direct": AWAITS_COPIES,
+    "WAIT_ASYNCMARK": AWAITS_COPIES | META,
+    "ASYNCMARK": MARKS_COPIES,
 }
 _INVALIDATES: Final = frozenset(
     {"BUFFER_WBINVL1", "BUFFER_WBINVL1_SC", "BUFFER_WBINVL1_VOL", "BUFFER_GL0_INV", "BUFFER_GL1_INV"}
@@ -184,7 +187,7 @@ class WaitModel:
 
     def _roles(self, instruction: Instruction, kind: int) -> int:
         if kind & kinds.META:
-            return META
+            return _ROLES.get(instruction.opcode.name, META)
         roles = CALLS if kind & kinds.CALL else 0
         if not kind & kinds.VALU:
             roles |= self._scalar_roles(instruction, kind)
@@ -237,7 +240,7 @@ class WaitModel:
         for position, operand in enumerate(instruction.operands):
             if not operand.units or (accesses_memory and _only_for_liveness(operand)):
                 continue
-            units = self.setting.guarded(operand)
+            units = self.setting.guarded(operand, effect.kind & kinds.VALU != 0)
             if operand.flags & DEF:
                 writes = writes | units if writes else units
             elif not (skips_tied and _is_tied(instruction, position)):

@@ -96,7 +96,12 @@ OWED: Final = marker(13)
 OWED_VISIBLE: Final = marker(14)
 REPEATABLE: Final = marker(16)  # a replay of anything but an atomic
 WRITES_BACK: Final = marker(17)  # a cache write-back that other compute units may rely on
-_FIRST_SLOT: Final = 24
+AWAITED: Final = marker(18)  # a copy that a wait_asyncmark stands for
+# An asynchronous copy has the first of these when it is issued, and moves on by one at each asyncmark.
+UNMARKED: Final = marker(24)
+LAST_MARK: Final = 32  # older ones pile up here
+COPY_GROUPS: Final = (UNMARKED << LAST_MARK + 2) - UNMARKED
+_FIRST_SLOT: Final = 26 + LAST_MARK
 MARKS: Final = sum([marker(number) for number in range(_FIRST_SLOT)])
 FIRST_SLOT_UNIT: Final = marker(_FIRST_SLOT).bit_length() - 1
 

@@ -29,6 +29,7 @@ _DRAIN_MESSAGES: Final = {
     rules.REPLAY_BARRED: "an instruction that no replay may follow issues",
     rules.WRITE_BACK: "an access that may end a release issues",
     rules.GDS_ORDER: "this instruction issues",
+    rules.ASYNC_MARK: "the code goes on past a WAIT_ASYNCMARK",
 }
 
 
@@ -253,6 +254,8 @@ class Reporter:
         noun = noun_for(event, producer.instruction) if event and producer else "store of another function"
         if rule is rules.WRITE_BACK:
             noun = "cache write-back"
+        elif rule is rules.ASYNC_MARK:
+            noun = "asynchronous copy before its mark"
         if rule in _DRAIN_MESSAGES or rule is rules.VCCZ:
             action = _DRAIN_MESSAGES.get(rule, "VCCZ is read")
             message = f"{action} while {_with_article(noun)} may still be in flight"

@@ -41,6 +41,8 @@ _ADVISORY_WAITS: Final = [
     (effects.PUBLISHES, events.WRITES_BACK, Drain(rules.WRITE_BACK, counters.LOAD, events.VMEM.bit)),
     (effects.PUBLISHES, events.WRITES_BACK, Drain(rules.WRITE_BACK, counters.STORE, events.STORE.bit)),
 ]
+_DUE_AT_ONCE: Final = events.ALWAYS_GDS | events.AWAITED
+_MORE_THAN_REGISTERS: Final = _DUE_AT_ONCE | events.WRITES_LDS
 _ADVISORY_ROLES: Final = effects.RUNS_ONCE | effects.BARS_REPLAY | effects.PUBLISHES
 _ADVISORY_RULES: Final = (rules.REPLAYED_ATOMIC, rules.REPLAY_BARRED, rules.WRITE_BACK)
 
@@ -160,11 +162,14 @@ class WaitFlow(Problem[FlowState]):
             effect = self.effect(site, state)
             if effect.is_plain and not must_look and not counted.is_near(effect):
                 continue
-            if effect.kind & (kinds.META | kinds.BUNDLE):
-                continue
-            self._position = position
-            self._step(site, effect, state)
-            must_look = state.inherited != 0 or counted.queues.watched & events.ALWAYS_GDS != 0
+            if not effect.kind & (kinds.META | kinds.BUNDLE):
+                self._position = position
+                self._step(site, effect, state)
+            elif effect.roles & effects.MARKS_COPIES:
+                counted.mark_copies()
+            elif effect.roles & effects.AWAITS_COPIES:
+                counted.await_copies(site.instruction.operand("simm16").value)
+            must_look = state.inherited != 0 or counted.queues.watched & _DUE_AT_ONCE != 0
 
     def _report(self, needs: list[RequiredWait], rule: Rule | None = None) -> None:
         self._violations[self._block.index].append(Violation(self._block, self._position, needs, rule))
@@ -210,14 +215,16 @@ class WaitFlow(Problem[FlowState]):
 
     def _needs(self, site: Site, effect: Effect, counted: WaitState) -> list[RequiredWait]:
         needs = counted.needs(effect)
-        if counted.queues.watched & (events.ALWAYS_GDS | events.WRITES_LDS):
+        if counted.queues.watched & _MORE_THAN_REGISTERS:
             needs += counted.needs_for(counters.DS, events.ALWAYS_GDS)
+            if counted.queues.watched & events.AWAITED:
+                needs += counted.copy_needs()
             if effect.roles & (effects.MAY_ALIAS | effects.CALLS) == effects.MAY_ALIAS:
                 needs += counted.needs_for(counters.LOAD, self._dma.marks_met_by(site.instruction))
         return needs
 
     def _note_release(self, site: Site, counted: WaitState) -> None:
-        """LLVM 22 is content if it finds no scratch store pending on any one visit."""
+        """LLVM is content if it finds no scratch store pending on any one visit."""
         if not counted.is_pending(events.SCRATCH_STORE.bit):
             self._early_releases.add(site)
 
@@ -234,7 +241,7 @@ class WaitFlow(Problem[FlowState]):
     def _check_required_waits(self, site: Site, effect: Effect, state: FlowState) -> None:
         counted = state.counted
         unmet: list[RequiredWait] = []
-        if effect.roles & effects.RELEASES_VGPRS and self.model.target.has("llvm22-early-release"):
+        if effect.roles & effects.RELEASES_VGPRS and self.model.target.has("llvm22-wait-rules"):
             self._note_release(site, counted)
         for need in self._needs(site, effect, counted):
             if need.drain is not None and self._is_exempt(need.drain.rule, site):

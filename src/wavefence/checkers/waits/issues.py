@@ -35,7 +35,11 @@ _CACHE_CONTROL: Final = {
     "GLOBAL_WB": events.STORE,
     "GLOBAL_WBINV": events.STORE,
 }
-_CDNA_CACHE_CONTROL: Final = ("BUFFER_WBL2", "BUFFER_INV")  # on vmcnt (llvm#178316, llvm#220694)
+# These count on vmcnt, except under a quirk.
+_CDNA_CACHE_CONTROL: Final = {
+    "BUFFER_WBL2": "llvm22-uncounted-write-back",
+    "BUFFER_INV": "llvm22-uncounted-invalidate",
+}
 _SCALAR_EVENTS: Final = {
     "S_SENDMSG": events.MESSAGE,
     "S_SENDMSGHALT": events.MESSAGE,
@@ -139,8 +143,8 @@ class _OperationCollector:
         kind = instruction.kind
         name = instruction.opcode.name
         cache_event = _CACHE_CONTROL.get(name)
-        if name in _CDNA_CACHE_CONTROL and not self._setting.target.has("llvm22-uncounted-cache-control"):
-            cache_event = events.INVALIDATE
+        if name in _CDNA_CACHE_CONTROL and not self._setting.target.has(_CDNA_CACHE_CONTROL[name]):
+            cache_event = events.VMEM if self._setting.quirks.merges_events else events.INVALIDATE
         if cache_event is not None:
             self._add(cache_event, 0)
             if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
@@ -150,6 +154,8 @@ class _OperationCollector:
         elif kind & (kinds.ASYNC_CNT | kinds.TENSOR_CNT):
             asynchronous = events.ASYNC_STORE if "_FROM_LDS" in name else events.ASYNC
             marks = events.WRITES_LDS if "_TO_LDS" in name else 0
+            if self._setting.code.has_memory_operands:  # as only MIR has asyncmarks too
+                marks |= events.UNMARKED
             self._add(asynchronous if kind & kinds.ASYNC_CNT else events.TENSOR, marks)
         elif kind & kinds.DS:
             self._add_ds()
@@ -191,7 +197,7 @@ class _OperationCollector:
         units = self._results & VECTOR_UNITS
         vmem_event, lds_event = _vmem_event(instruction, setting, self._ir), events.LDS
         if fills_lds(instruction):
-            units |= events.WRITES_LDS
+            units |= events.UNMARKED if instruction.operand("is_async").value else events.WRITES_LDS
         elif to_vmem and to_lds and setting.target.generation < 10:
             units |= events.EARLY_FLAT
             if not setting.quirks.early_flat_by_mark:
@@ -228,9 +234,11 @@ class _OperationCollector:
         if not setting.is_alu(instruction.kind):
             self._add(event, self._sources() & VECTOR_UNITS | self._finish_marks())
             return
-        if setting.guards_alu_sources and instruction.opcode.name.startswith("V_WMMA_SCALE"):
+        is_scaled = instruction.opcode.name.startswith("V_WMMA_SCALE")
+        if is_scaled and setting.target.has("vop3px2-increments-va-vdst-twice"):
             self._add(event, 0)  # two instructions in one (llvm#196353)
-            self._add(events.ALU_SOURCES, 0)
+            if setting.guards_alu_sources:
+                self._add(events.ALU_SOURCES, 0)
         self._add(event, setting.guarded_by(instruction.operands, True) & VECTOR_UNITS)
         if setting.guards_alu_sources:
             self._add(events.ALU_SOURCES, self._sources() & VECTOR_UNITS)

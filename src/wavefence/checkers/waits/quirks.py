@@ -16,6 +16,7 @@ class WaitQuirks:
         self.early_flat_by_mark = on  # a flat access that may count early has no events of its own
         self.locks_dma_data = on  # on gfx6, as if the DMA stored a VGPR
         self.ignores_halves = on  # a 16-bit access claims its whole VGPR
+        self.splits_halves = target.has("llvm23-halves")  # unless both are memory accesses
         self.unorders_generic_flat = on  # even if its address is taken to be global
         # What `check` reports.
         self.one_queue_per_counter = on  # it counts with `Scoreboard`
@@ -28,5 +29,6 @@ class WaitQuirks:
         self.trusts_largest_count = on  # the count that means "do not wait" retires older entries
         self.caps_mixed_exports = on  # a full expcnt retires the oldest entry, whatever its kind
         self.trusts_implied_waits = on  # a wait implies xcnt or vm_vsrc even for accesses on other counters
+        self.trusts_xcnt_drains = target.has("llvm23-xcnt-drains")
         # What wait insertion emits.
         self.profiles_no_expert_waits = on  # `amdgpu-expand-waitcnt-profiling` leaves them out

@@ -131,6 +131,12 @@ WRITE_BACK: Final = Rule(
     "only if that access tells others that the data is ready.",
     'LLVM, AMDGPUUsage, "Memory Model"; llvm#135340, llvm#178316',
 )
+ASYNC_MARK: Final = Rule(
+    "wait-asyncmark",
+    lambda target: target.has("vmem-to-lds-load-insts") or target.has("gfx125x"),
+    "In MIR, the copies that a WAIT_ASYNCMARK stands for are done before the next instruction.",
+    "LLVM 23, SIInsertWaitcnts.cpp; llvm#180467",
+)
 RELEASE: Final = _from(
     11,
     _ALWAYS,
@@ -168,6 +174,7 @@ RULES: Final = [
     WRITE_BACK,
     BARRIER,
     GDS_ORDER,
+    ASYNC_MARK,
     VCCZ,
     SCALAR_WRITE_BACK,
     REPLAYED_ATOMIC,

@@ -8,7 +8,7 @@ stricter waits than `InFlight`. It exists only to equal llc, and is here and not
 from typing import Final
 
 from wavefence.checkers.waits import events
-from wavefence.checkers.waits.effects import Effect, WaitModel
+from wavefence.checkers.waits.effects import ENDS_REPLAY, Effect, WaitModel
 from wavefence.checkers.waits.queues import Queues, empty_queues
 from wavefence.checkers.waits.state import RequiredWait, WaitState
 from wavefence.isa import wait_fields as counters
@@ -91,6 +91,8 @@ class Scoreboard(WaitState):
         """LLVM forgets a VGPR's load types when an instruction has had to check it, and only then."""
         if self.any_typed & effect.touches:
             self.keep_load_types(~self.conflicting_units(effect, counters.LOAD))
+        if effect.roles & ENDS_REPLAY and self.model.quirks.trusts_xcnt_drains:
+            self.apply(counters.X, 0)
 
     def apply(self, counter: int, count: int) -> None:
         if counter == counters.VA_VDST:

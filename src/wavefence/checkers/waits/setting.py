@@ -23,13 +23,12 @@ class Setting:
         self.no_scratch = no_scratch  # the function is declared never to reach scratch
         self.replays = target.has("wait-xcnt")
         self.guards_alu_sources = not target.has("llvm22-expert-sources")
+        self._dma_is_alu = target.has("llvm22-dma-is-valu")
         self.halves_interfere = target.has("d16-write-vgpr32")
 
     def is_alu(self, kind: int) -> bool:
         """LDS DMA is marked VALU too, and in expert mode LLVM 22 takes it for one (llvm#203292)."""
-        return kind & kinds.VALU != 0 and not (
-            self.guards_alu_sources and kind & (kinds.VMEM | kinds.TENSOR_CNT)
-        )
+        return kind & kinds.VALU != 0 and (self._dma_is_alu or not kind & (kinds.VMEM | kinds.TENSOR_CNT))
 
     def drops_result(self, instruction: Instruction) -> bool:
         """Whether it is an image atomic whose cache policy says that it returns nothing."""
@@ -40,11 +39,12 @@ class Setting:
             and not instruction.operand("cpol").value & 1
         )
 
-    def guarded(self, operand: Operand) -> int:
+    def guarded(self, operand: Operand, is_valu_use: bool = False) -> int:
         """The units through which this operand can conflict with an operation in flight."""
         register = operand.register
         if register.count == 1 and register.is_vector and self.halves_interfere:
-            return registers.whole_registers(register.units)
+            is_whole = is_valu_use or not self.quirks.splits_halves
+            return registers.whole_registers(register.units) if is_whole else register.units
         if register.file != registers.SPECIAL or register is SCC:
             return register.units
         is_null = register.units & registers.NULL.units != 0 and not self.code.tracks_null

@@ -115,6 +115,36 @@ class WaitState(ABC):
             if wait[counter] != NO_WAIT:
                 self.apply(counter, wait[counter])
 
+    def mark_copies(self) -> None:
+        """An asyncmark ends a group of asynchronous copies, and makes all groups one older."""
+        oldest = events.UNMARKED << events.LAST_MARK + 1
+        moving = events.COPY_GROUPS & ~oldest
+        for queue, units in enumerate(self.queues.units):
+            if units & moving:
+                entries = self.queues.entries[queue]
+                self.queues.replace(queue, [entry & ~moving | (entry & moving) << 1 for entry in entries])
+
+    def await_copies(self, pending: int) -> None:
+        """A wait_asyncmark: only the groups of the last `pending` marks may stay in flight."""
+        group = events.UNMARKED << 1 + min(pending & 0xFFFF, events.LAST_MARK)
+        earlier = events.COPY_GROUPS & -group
+        awaited = group if self.model.target.has("llvm23-empty-mark") else earlier
+        for queue, units in enumerate(self.queues.units):
+            if units & earlier:
+                entries = self.queues.entries[queue]
+                self.queues.replace(
+                    queue,
+                    [entry & ~earlier | (events.AWAITED if entry & awaited else 0) for entry in entries],
+                )
+
+    def copy_needs(self) -> list[RequiredWait]:
+        needs: list[RequiredWait] = []
+        for counter in (counters.LOAD, counters.ASYNC, counters.TENSOR):
+            for need in self.needs_for(counter, events.AWAITED):
+                need.drain = Drain(rules.ASYNC_MARK, counter, need.event_bits)
+                needs.append(need)
+        return needs
+
     def return_from_call(self) -> None:
         for counter in self.model.abi_counters:
             self.apply(counter, 0)

@@ -175,17 +175,8 @@ class FlatReader:
         target = self._parser.target
         if target.is_newer or self._is_from_later_llvm:
             return True
-        if not all(syntax.is_mnemonic(re.sub(_ENCODING_SUFFIX, "", each)) for each in names):
-            return all(vocabulary.is_familiar(each) for each in names)
-        # Instructions of gfx1250 still gain forms that name half a register.
-        whole = re.sub(r"(?<=[\d\]])\.[lh]\b", "", text)
-        if whole == text or not target.has("gfx1250-insts"):
-            return False
-        try:
-            self._parser.parse(whole)
-        except InputError:
-            return False
-        return True
+        is_known = all(syntax.is_mnemonic(re.sub(_ENCODING_SUFFIX, "", each)) for each in names)
+        return not is_known and all(vocabulary.is_familiar(each) for each in names)
 
     def _note_obstacle(self, what: str, line: int) -> None:
         if self.obstacle is None:

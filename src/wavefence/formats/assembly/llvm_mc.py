@@ -13,7 +13,7 @@ from wavefence.formats.assembly.instrumented import InstrumentedSources
 from wavefence.formats.assembly.source import Source
 from wavefence.formats.files import encode_text, read_bytes
 from wavefence.formats.program import ReadOptions
-from wavefence.isa.target import Target
+from wavefence.isa.target import Target, is_in_llvm22
 from wavefence.llvm import signals
 from wavefence.llvm.disassembler import Disassembler
 from wavefence.llvm.tools import Result, complaint, file_argument, find_tool
@@ -80,8 +80,8 @@ def _modes(target: Target, text: str) -> list[Target]:
         is_wide = re.search(r"wavefront_size32\s+0|v_cmp_\w+\s+(vcc\s*,|s\[)", text)
         targets.insert(0 if is_wide else 1, target.with_wave_size(False))
     if target.has("true16") and "real-true16" not in target.mattr:
-        other = "-real-true16" if target.has("real-true16") else "+real-true16"
-        targets += [each.with_features(other) for each in targets]
+        signs = "+-" if re.search(r"[\d\]]\.[lh]\b", text) else "-+"  # the default goes by LLVM's version
+        targets = [each.with_features(sign + "real-true16") for sign in signs for each in targets]
     return targets
 
 
@@ -89,10 +89,13 @@ def _features(target: Target) -> str:
     return ",".join([each for each in target.mattr.split(",") if each and "unclause" not in each])
 
 
-def _run_bounded(arguments: list[str], size: int) -> Result:
+def _run_bounded(arguments: list[str], target: Target, size: int) -> Result:
     """`size` is that of the source."""
+    tool = find_tool("llvm-mc")
+    if not is_in_llvm22(target.assembler_gpu) and tool.major < 23:  # it would only warn, and take another GPU
+        raise LlvmError(f"{target.gpu} needs llvm-mc from LLVM 23 or later, but {tool.path} is older")
     limits = LONGEST_RUN, MAX_MEMORY + 64 * size, LARGEST_OBJECT + 4 * size
-    return find_tool("llvm-mc").run_bounded(arguments, *limits)
+    return tool.run_bounded(arguments, *limits)
 
 
 def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> list[str]:
@@ -102,7 +105,7 @@ def _arguments(target: Target, sources: list[Source], options: ReadOptions) -> l
     )
     return [
         f"-triple={'amdgcn-mesa-mesa3d' if is_old else target.triple}",
-        f"-mcpu={target.known_gpu}",
+        f"-mcpu={target.assembler_gpu}",
         f"-mattr={_features(target)}",
         "-dwarf-version=4",
         "--no-warn",
@@ -126,7 +129,7 @@ class Assembler:
         size = sum([len(each.text) for each in self._sources])
         files = ["-o", self._output, file_argument(self._copies.main)]
         arguments = [*_arguments(mode, self._sources, self._options), flag, *files]
-        return _run_bounded(arguments, size)
+        return _run_bounded(arguments, mode, size)
 
     def assemble(self, target: Target) -> tuple[Target, bytes]:
         """The first wave size and true16 mode in which the source assembles, and the object."""
@@ -157,9 +160,9 @@ def assemble_with_debug_info(text: str, target: Target) -> bytes:
             file.write(encode_text(text))
         version = 5 if re.search(r"\.file\s+0\s", text) else 4
         for mode in _modes(target, text):
-            flags = [f"-triple={mode.triple}", f"-mcpu={mode.known_gpu}", f"-mattr={_features(mode)}"]
+            flags = [f"-triple={mode.triple}", f"-mcpu={mode.assembler_gpu}", f"-mattr={_features(mode)}"]
             flags += [f"-dwarf-version={version}", "--save-temp-labels", "-filetype=obj"]
-            result = _run_bounded([*flags, "-o", path + ".o", path], len(text))
+            result = _run_bounded([*flags, "-o", path + ".o", path], mode, len(text))
             if not result.status:
                 return read_bytes(path + ".o")
     raise LlvmError(_failure(result))

@@ -9,17 +9,15 @@ from wavefence.formats.binary.lengths import Lengths
 from wavefence.formats.listing.linear import STOP
 from wavefence.formats.syntax.parser import InstructionParser
 from wavefence.ir.instruction import Instruction
-from wavefence.isa import newer
-from wavefence.isa.target import Target, get_target
+from wavefence.isa.target import Target, get_target, is_in_llvm22
 from wavefence.llvm.disassembler import Disassembler, find_disassembler
 
 _REFILL_ATTEMPTS: Final = 2
 
 OLDEST_DISASSEMBLED: Final = 8  # generation
 _VOP3_COMPARE: Final = 0xD4  # the top byte of the first word
-_VOP3P: Final = 0xCC
-_MATRIX_OPCODES: Final = 0x40  # in the byte below that
 _EXEC_LO: Final = b"\x7e"
+_WAIT_BVHCNT: Final = b"\xc3\xbf"  # the high half of a wait that llc emits for gfx13, but LLVM cannot decode
 
 
 _OPCODE: Final = 0xFFFF_0000  # with the format's own bits, in VOP3P
@@ -52,10 +50,6 @@ def _refilled(encoding: bytes, attempt: int) -> bytes:
     return bits.to_bytes(len(encoding), "little")
 
 
-def _is_matrix(encoding: bytes) -> bool:
-    return encoding[3] == _VOP3P and encoding[2] & _MATRIX_OPCODES != 0
-
-
 class Chunk:
     """A few consecutive instructions. Kernels have many chunks in common, and each takes one look-up."""
 
@@ -71,9 +65,9 @@ class Decoder:
         self._instructions: dict[bytes, Instruction] = {}
         self._chunks: dict[bytes, Chunk] = {}
         self._unknown_texts: dict[bytes, str] = {}
-        self._gpu = target.known_gpu
-        self._has_gfx12_matrices = newer.has_gfx12_matrices(target.gpu)
-        self._has_ignored_fields = target.has("gfx1250-insts")
+        self._gpu = target.assembler_gpu
+        self._is_gfx13 = target.generation == 13
+        self._has_ignored_fields = target.has("gfx125x")
         self._parser = InstructionParser(target, context)
         self._cmpx_bit = 0 if target.generation < 10 else 0x10 if target.generation == 10 else 0x80
         wave = f"+wavefrontsize{32 if target.wave32 else 64}"
@@ -93,22 +87,21 @@ class Decoder:
         return [self._chunks[piece] for piece in pieces]
 
     def _decode_new(self, new: list[bytes]) -> None:
-        if self._has_gfx12_matrices:
-            matrices = [each for each in new if _is_matrix(each)]
-            new = [each for each in new if not _is_matrix(each)]
-            for encoding in self._decode_as(matrices, matrices, "gfx1200"):
-                self._instructions[encoding] = STOP
-        new = self._decode_as(new, [self._canonical(each) for each in new], self._gpu)
+        new = self._decode_as(new, [self._canonical(each) for each in new])
         for attempt in range(_REFILL_ATTEMPTS if self._has_ignored_fields else 0):
-            new = self._decode_as(new, [_refilled(each, attempt) for each in new], self._gpu)
+            new = self._decode_as(new, [_refilled(each, attempt) for each in new])
         for encoding in new:
-            self._instructions[encoding] = STOP
+            count, word = int.from_bytes(encoding[:2], "little"), encoding[2:]
+            if not (
+                self._is_gfx13 and word == _WAIT_BVHCNT and self._parse(encoding, f"s_wait_bvhcnt {count}")
+            ):
+                self._instructions[encoding] = STOP
 
-    def _decode_as(self, encodings: list[bytes], spellings: list[bytes], gpu: str) -> list[bytes]:
+    def _decode_as(self, encodings: list[bytes], spellings: list[bytes]) -> list[bytes]:
         """Decodes each encoding through its equivalent in `spellings`, and returns those that still fail."""
         for features in self._features:
             if encodings:
-                texts = self._disassembler.disassemble(gpu, features, spellings)
+                texts = self._disassembler.disassemble(self._gpu, features, spellings)
                 left = [at for at, text in enumerate(texts) if not self._parse(encodings[at], text)]
                 encodings, spellings = [encodings[at] for at in left], [spellings[at] for at in left]
         return encodings
@@ -162,12 +155,11 @@ def why_undecodable(target: Target, context: Context) -> str:
     """Empty if this GPU's code can be decoded. Raises LlvmError if there is no LLVM."""
     if target.generation < OLDEST_DISASSEMBLED:
         return f"LLVM has no disassembler for {target.gpu}; check the assembly instead"
-    if newer.is_gfx13(target.gpu):
-        return f"{target.gpu} has encodings that wavefence does not know; check the assembly instead"
     disassembler = find_disassembler(context)
     known = context.get_for(_Decoders, disassembler).known_gpus
-    gpu = target.known_gpu
+    gpu = target.assembler_gpu
     if gpu not in known and not disassembler.knows(gpu):
-        return f"this LLVM cannot decode {target.gpu}; a newer one is needed"
+        needed = "a newer one" if is_in_llvm22(gpu) else "LLVM 23 or later"
+        return f"this LLVM cannot decode {target.gpu}; {needed} is needed"
     known.add(gpu)
     return ""

@@ -41,7 +41,7 @@ def _scalar_formats(target: Target) -> dict[str, _Format]:
     one_source = [_Rule(2, 0, 0, 8, [_LITERAL]), _Rule(3, 0, 0, 8, wide)]
     two_sources = one_source + [_Rule(2, 0, 8, 8, [_LITERAL]), _Rule(3, 0, 8, 8, wide)]
     fused = [0x45, 0x46] if target.has("salu-float") else []  # s_fmaak_f32, s_fmamk_f32
-    setreg_imm32 = 20 if target.generation in (8, 9) else 21 if target.generation <= 10 else 19
+    setreg_imm32 = 20 if target.generation in (8, 9) else 19 if target.generation in (11, 12) else 21
     return {
         "10": _Format(1, two_sources + [_Rule(2, 0, 23, 7, fused)]),  # SOP2
         "1011": _Format(1, [_Rule(2, 0, 23, 5, [setreg_imm32])]),  # SOPK
@@ -64,7 +64,8 @@ def _short_vector_format(target: Target) -> _Format:
         extensions, with_constant = _DPP + _DPP8, [0x2C, 0x2D, 0x37, 0x38]
     rules = [_Rule(2, 0, 0, 9, extensions + [_LITERAL]), _Rule(2, 0, 25, 6, with_constant)]
     if target.has("64-bit-literals"):
-        rules = [_Rule(3, 0, 25, 6, [0x23, 0x24]), _Rule(3, 0, 0, 9, [_LITERAL64])] + rules
+        with_double = [0x20, 0x21] if target.generation >= 13 else [0x23, 0x24]
+        rules = [_Rule(3, 0, 25, 6, with_double), _Rule(3, 0, 0, 9, [_LITERAL64])] + rules
     return _Format(1, rules)
 
 
@@ -88,7 +89,7 @@ def _long_formats(target: Target) -> dict[str, _Format]:
         _Rule(3, 1, 9, 9, [_LITERAL]),
         _Rule(3, 1, 18, 9, [_LITERAL]),
     ]
-    scaled = [0x35, 0x3A] if target.has("gfx1250-insts") else []  # and so is v_wmma_scale
+    scaled = [0x35, 0x3A] if target.has("gfx125x") else []  # and so is v_wmma_scale
     formats = {
         "110101": _Format(2, sources),
         "11001100": _Format(2, [_Rule(4, 0, 16, 8, scaled)] + sources),

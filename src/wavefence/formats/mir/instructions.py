@@ -16,7 +16,7 @@ from wavefence.ir.memory import MemoryAccess
 from wavefence.ir.operand import Operand
 from wavefence.isa import kinds
 from wavefence.isa.newer import Vocabulary
-from wavefence.isa.opcodes import Opcode, Slot, find_opcode
+from wavefence.isa.opcodes import Opcode, Slot, find_opcode, llvm22_opcode
 from wavefence.isa.registers import Register
 from wavefence.isa.target import Target
 
@@ -103,16 +103,13 @@ class InstructionReader:
     def assemble(self, opcode: Opcode, operands: list[Operand]) -> Instruction:
         if opcode.kind & kinds.INLINE_ASM:
             instruction = Instruction(opcode, inline_asm_operands(operands))
-            instruction.kind |= inline_asm_kind(operands)
+            instruction.kind |= inline_asm_kind(instruction.operands)
             return instruction
         if operands and operands[0].kind == op.SYMBOL and opcode.name in NAMED_WAITS:
             operands[0] = op.immediate(read_wait(opcode.name, operands[0].text, self.target))
             self.saw_named_wait = True
+        opcode = self._version_of(opcode, operands)
         wanted = len(opcode.slots)
-        if "_LDS" in opcode.name or "WMMA" in opcode.name:  # LLVM 23 gave these other operands
-            given = len([each for each in operands if not each.is_implicit])
-            if given != wanted and "variadic" not in opcode.traits:
-                raise NewerInstruction(f"{opcode.name} has {given} operands, but takes {wanted} in LLVM 22")
         if not self.printed_by_llc:
             operands = self._normalized(opcode, operands)
         if wanted and (len(operands) < wanted or operands[wanted - 1].flags & op.IMPLICIT):
@@ -120,6 +117,17 @@ class InstructionReader:
         if opcode.results and not operands[opcode.results - 1].flags & op.DEF:
             raise InputError(f"{opcode.name} has too few results: it gives {opcode.results}")
         return Instruction(opcode, operands)
+
+    def _version_of(self, opcode: Opcode, operands: list[Operand]) -> Opcode:
+        """LLVM 22's opcode of this name, if the operands are its, or if they fit both and its rules apply."""
+        older = llvm22_opcode(opcode.name)
+        if older is None:
+            return opcode
+        if len(older.slots) == len(opcode.slots):
+            return older if self.target.has("llvm22-opcodes") else opcode
+        return (
+            older if len(older.slots) == len([each for each in operands if not each.is_implicit]) else opcode
+        )
 
     def _normalized(self, opcode: Opcode, operands: list[Operand]) -> list[Operand]:
         """Checks hand-written operands, and orders and flags them as llc's parser does."""
@@ -180,7 +188,7 @@ def _split_opcode(text: str) -> tuple[list[str], Opcode, str]:
         if words[0][0].isupper() or words[0] not in _FLAGS:
             break
         flags.append(words[0])
-    opcode = find_opcode(words[0])
+    opcode = find_opcode(words[0]) or llvm22_opcode(words[0])
     if opcode is None:
         is_new = re.fullmatch(r"[A-Z]{2}\w+|[SV]_\w+", words[0]) and not Vocabulary().is_typo(words[0])
         raise (NewerInstruction if is_new else InputError)(f"unknown opcode '{words[0]}'")

@@ -25,7 +25,7 @@ _TYPE: Final = re.compile(r"(?:<(\d+) x )?([sp])(\d+)>?")
 _POINTER_BITS: Final = {2: 32, 3: 32, 5: 32, 6: 32, 7: 160, 8: 128, 9: 192}
 _FLAG_ORDER: Final = (
     "volatile", "non-temporal", "dereferenceable", "invariant",
-    "amdgpu-noclobber", "amdgpu-last-use", "amdgpu-cooperative",
+    "amdgpu-noclobber", "amdgpu-last-use", "amdgpu-cooperative", "amdgpu-thread-private",
 )  # fmt: skip
 _METADATA_ORDER: Final = ("tbaa", "alias.scope", "noalias", "noalias.addrspace", "range")
 

@@ -44,12 +44,14 @@ _DEPENDENCIES: Final = [
 ]
 _SKIPS: Final = ["SAME", "NEXT", *[f"SKIP_{number}" for number in range(1, 7)]]
 
-_CLASSES: Final = Table("register_classes")
+_CLASSES: Final = Table("llvm22_register_classes")
 _EFFECTS: Final = (
     (1, "sideeffect"), (8, "mayload"), (16, "maystore"), (32, "isconvergent"),
     (2, "alignstack"), (64, "unwind"),
 )  # fmt: skip
 _GROUPS: Final = ("?", "reguse", "regdef", "regdef-ec", "clobber", "imm", "mem", "mem")
+# From LLVM 23 on, a flag word is spelled by these names alone.
+_ASM_WORDS: Final = (*[name for _, name in _EFFECTS], *_GROUPS[1:], "attdialect", "inteldialect")
 _MEMORY_CONSTRAINTS: Final = ("unknown", "es", "i", "k", "m", "o", "v")
 
 
@@ -126,6 +128,8 @@ def read_operand(text: str, is_result: bool, numbering: Numbering) -> Operand:
     if text.startswith("%bb."):
         number = numbering.block(text)
         return Operand(op.BLOCK, NO_REGISTER, 0, number, f"%bb.{number}")
+    if word.partition(":")[0] in _ASM_WORDS:
+        return _named_flag_word(text.split())
     mask = _mask(text)
     if mask is not None:
         return mask
@@ -188,10 +192,21 @@ def _commented(word: int, comment: str) -> Operand:
     return Operand(IMMEDIATE, NO_REGISTER, 0, word, f"{word} /* {comment} */")
 
 
+def _named_flag_word(names: list[str]) -> Operand:
+    """Its value has only the effects, or the kind of group: no pass asks for more."""
+    group = names[0].partition(":")[0]
+    value = (
+        _GROUPS.index(group) if group in _GROUPS else sum([bit for bit, name in _EFFECTS if name in names])
+    )
+    return Operand(IMMEDIATE, NO_REGISTER, 0, value, " ".join(names))
+
+
 def inline_asm_operands(operands: list[Operand]) -> list[Operand]:
-    """Each flag word gets the comment in which llc explains it."""
+    """Each flag word that is a number gets the comment in which llc 22 explains it."""
     if len(operands) < 2 or operands[1].kind != IMMEDIATE:
         raise InputError("inline assembly needs its text and its flags")
+    if operands[1].text:
+        return operands
     result = operands.copy()
     effects = operands[1].value
     names = [name for bit, name in _EFFECTS if effects & bit]

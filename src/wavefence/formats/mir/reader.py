@@ -13,7 +13,7 @@ from wavefence.formats.mir.sync_scopes import SyncScopes
 from wavefence.ir.function import Function, Gap
 from wavefence.isa.target import HSA_TRIPLE, Target, get_target, gpu_of_triple, is_gpu_triple
 
-# Only llc 22 writes all of these.
+# Only llc writes all of these.
 _PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
 _LONGEST_MESSAGE: Final = 200
 _SPACE: Final = 32
@@ -190,7 +190,9 @@ class _FileReader:
                 raise
             function.gaps.append(Gap(error.message, error.line))
             function.blocks = []
-        if line_reader.instructions.saw_named_wait or self._module.triple.startswith("amdgpu"):
+        is_llvm23 = self._module.triple.startswith("amdgpu") or "framePointerPolicy" in function.mir.settings
+        is_unmarked = self._options.llvm_version == 23 and not self._printed_by_llc
+        if line_reader.instructions.saw_named_wait or is_llvm23 or is_unmarked:
             self._file.names_waits = True
         self._file.functions.append(MirFunction(function, reader.heads, self._lines_before + start + 1))
 
@@ -231,4 +233,6 @@ class _FileReader:
                 raise InputError("no GPU is named: give one with --mcpu")
             gpu = "generic-hsa" if "amdhsa" in triple else "generic"
         mattr = ",".join([part for part in (attributes.get("target-features"), options.mattr) if part])
-        return get_target(gpu, mattr, triple, options.llvm_version)
+        target = get_target(gpu, mattr, triple, options.llvm_version)
+        is_split = "amdgpu-tg-split" in attributes and target.has("tgsplit-support")
+        return target.with_features("+tgsplit") if is_split else target

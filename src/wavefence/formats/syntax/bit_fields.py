@@ -15,6 +15,7 @@ from wavefence.isa.wait_fields import DEPCTR_FIELDS, DS, EXP, LOAD, Field, idle_
 FIELDED_OPCODES: Final = ("S_WAITCNT", "S_WAITCNT_DEPCTR", "S_DELAY_ALU")
 FUNCTIONS: Final = ("hwreg", "sendmsg", "gpr_idx")
 INDEX_MODES: Final = ("SRC0", "SRC1", "SRC2", "DST")
+_EVENTS: Final = ("dont_wait_export_ready", "export_ready")  # the bits of s_wait_event
 _DELAY_FIELDS: Final = {"instid0": Field(0, 4), "instskip": Field(4, 3), "instid1": Field(7, 4)}
 
 
@@ -129,10 +130,16 @@ def read_function(scanner: Scanner, target: Target) -> int:
     return value
 
 
-def read_hwreg_record(scanner: Scanner) -> int:
-    """`{id: 1, offset: 4, size: 2}`"""
+def read_record(scanner: Scanner) -> int:
+    """A hardware register as `{id: 1, offset: 4, size: 2}`, or an event as `{export_ready: 1}`."""
     values = [0, 0, 32]
     scanner.expect("{")
+    if scanner.peek() in _EVENTS:
+        bit = read_choice(scanner, _EVENTS)
+        scanner.expect(":")
+        value = scanner.integer_in(0, 1, "the field")
+        scanner.expect("}")
+        return value << bit
     while True:
         field = read_choice(scanner, ("id", "offset", "size"))
         scanner.expect(":")

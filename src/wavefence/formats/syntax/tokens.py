@@ -114,7 +114,7 @@ class TokenReader:
         if first in bit_fields.FUNCTIONS and scanner.peek(1) == "(":
             return Token(INTEGER, immediate(bit_fields.read_function(scanner, self._target)))
         if first == "{":
-            return Token(INTEGER, immediate(bit_fields.read_hwreg_record(scanner)))
+            return Token(INTEGER, immediate(bit_fields.read_record(scanner)))
         start = scanner.at
         token = self._source(scanner)
         if scanner.at == start + 1:

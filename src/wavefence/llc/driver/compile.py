@@ -17,7 +17,7 @@ from wavefence.formats import files
 from wavefence.formats.mir.reader import MirFile, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.ir.function import Function
-from wavefence.isa.target import HSA_TRIPLE, get_target
+from wavefence.isa.target import HSA_TRIPLE, STRICT_GPU, get_target, is_gpu_triple, is_in_llvm22
 from wavefence.llc.driver import dumps, lost_facts, round_trip
 from wavefence.llc.driver.arguments import LlcArguments, LlcFailure
 from wavefence.llc.driver.lost_facts import Correction
@@ -27,7 +27,7 @@ from wavefence.llc.driver.run_passes import apply_passes, mir_options
 from wavefence.llc.passes.base import PASS_NAMES
 from wavefence.llvm.tools import Result, Tool, complaint, file_argument, find_tool
 
-_LLVM_MAJOR: Final = 22  # MIR is not stable between versions
+_LLVM_MAJORS: Final = (22, 23)  # MIR is not stable between versions
 _NOT_PASSED_ON: Final = frozenset({
     "o", "x", "filetype", "compat", "tighten", "enable-ipra", "run-pass", "passes",
     "start-before", "start-after", "stop-before", "stop-after",
@@ -36,11 +36,24 @@ _PASS_LIST: Final = "Pass Arguments: "
 _UNKNOWN_PASS: Final = r"run-pass (\S+) is not registered|unknown (?:\w+ )*?pass(?: name)? '(.*?)'"
 
 
+def _find_llc(arguments: LlcArguments) -> Tool:
+    """That of `--compat` if it is there, or else the oldest that knows the GPU and the triple."""
+    gpu = arguments.get("mcpu")
+    if gpu == STRICT_GPU:  # llc would only warn, and use another GPU
+        raise UsageError(
+            f"neither llc 22 nor llc 23 has {gpu}, so only wavefence's own passes can run for it"
+        )
+    needs_llvm23 = arguments.triple.startswith("amdgpu") or (gpu != "" and not is_in_llvm22(gpu))
+    majors = _LLVM_MAJORS[int(needs_llvm23) :]
+    return find_tool("llc", *sorted(majors, key=lambda major: major != arguments.llvm_version))
+
+
 class _LlcRunner:
     """Runs llc several times with the user's flags, and prints its messages as if it had run once."""
 
     def __init__(self, arguments: LlcArguments) -> None:
-        self._tool: Tool = find_tool("llc", _LLVM_MAJOR)
+        self._tool = _find_llc(arguments)
+        self.major = self._tool.major
         self._flags = [word for name, word in arguments.spellings if name not in _NOT_PASSED_ON]
         # Interprocedural allocation needs each callee finished before its caller, which a split prevents.
         self._flags.append("-enable-ipra=0")
@@ -54,7 +67,7 @@ class _LlcRunner:
         result = self._start(["-x=mir", *flags], mir)
         if result.status and re.search(r"^error: <stdin>:\d+:\d+: ", result.stderr, re.MULTILINE):
             reason = complaint(result).split(": ", 2)[2]
-            raise LlvmError(f"llc {_LLVM_MAJOR} cannot read this code back as MIR: {reason}")
+            raise LlvmError(f"llc {self.major} cannot read this code back as MIR: {reason}")
         return self._output(result)
 
     def run_to_early_stop(self, flags: list[str], stdin: bytes) -> bytes:
@@ -100,7 +113,7 @@ def run_mixed_passes(arguments: LlcArguments, names: list[str]) -> bytes:
     if arguments.get("mcpu"):
         get_target(arguments.get("mcpu")).require_known()
     try:
-        find_tool("llc", _LLVM_MAJOR)
+        _find_llc(arguments)
     except LlvmError as error:
         name = next(each for each in names if each not in PASS_NAMES)
         hint = did_you_mean(name, PASS_NAMES) or "."
@@ -203,7 +216,7 @@ class _Compilation:
 
     def _head_output(self, flags: list[str], is_repeat: bool = False) -> tuple[MirText, list[str]]:
         mir = MirText(_decode(self._llc.run(*self._on_source(flags), is_repeat)))
-        if not mir.triple.startswith("amdgcn"):
+        if not is_gpu_triple(mir.triple):
             raise InputError(f"the triple '{mir.triple}' is not an amdgcn one", self._name)
         round_trip.drop_unnumbered_metadata(mir)
         return mir, round_trip.name_unnamed_globals(mir, self._arguments.level > 0)
@@ -277,7 +290,8 @@ class _Compilation:
         reporting = [text for text, code in pairs if lost_facts.reports_spills(code)]
         if any(lost_facts.may_spill(text) for text in reporting):
             # Compile again, and stop where each spill is still one pseudo-instruction.
-            again, _ = self._head_output(["-stop-before=prologepilog"], is_repeat=True)
+            frame_layout = "prologepilog" if self._llc.major == 22 else "prolog-epilog"
+            again, _ = self._head_output([f"-stop-before={frame_layout}"], is_repeat=True)
             early = {each.name: each for each in again.functions}
             counts = [lost_facts.count_spills(early[text.name], text) for text in reporting]
             corrections += lost_facts.spill_corrections(pairs[0][1].target.os, counts)
@@ -300,4 +314,4 @@ class _Compilation:
             raise LlvmError("cannot make one object of functions for several GPUs here; use -filetype=asm")
         target = next(iter(self._code.values())).target
         flags = [f"-triple={target.triple}", f"-mcpu={target.gpu}", f"-mattr={target.mattr}", "-filetype=obj"]
-        return find_tool("llvm-mc", _LLVM_MAJOR).output(flags, files.encode_text(assembly))
+        return find_tool("llvm-mc", self._llc.major).output(flags, files.encode_text(assembly))

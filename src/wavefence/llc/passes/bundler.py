@@ -47,7 +47,7 @@ class PostRaBundler:
                 members = old[run.start : run.end]
                 spent, kept_alive = _count_spent_kills(old, run, kept_alive)
                 sites += old[copied : run.start]
-                sites.append(finalize_bundle(members, function.mir.ir))
+                sites.append(finalize_bundle(members, function))
                 sites += members
                 copied = run.end + spent
             block.sites = sites + old[copied:]

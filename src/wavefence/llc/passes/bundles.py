@@ -7,7 +7,8 @@ those that it reads from outside, and the memory that it touches.
 from typing import Final
 
 from wavefence.ir import operand as op
-from wavefence.ir.instruction import NO_MEMORY, Instruction, Site
+from wavefence.ir.function import Function
+from wavefence.ir.instruction import NO_MEMORY, Instruction, Site, bundle_kind
 from wavefence.ir.memory import MemoryAccess
 from wavefence.ir.mir_info import IrView
 from wavefence.ir.operand import Operand
@@ -90,16 +91,22 @@ class _BundleRegisters:
         return self._classes[register] + tie
 
 
-def _same_accesses(these: list[MemoryAccess], those: list[MemoryAccess]) -> bool:
+def _atomicity(access: MemoryAccess) -> tuple[str, str, str]:
+    return access.ordering, access.failure_ordering, access.scope
+
+
+def _same_accesses(these: list[MemoryAccess], those: list[MemoryAccess], ignores_atomics: bool) -> bool:
     if len(these) != len(those):
         return False
     for position, access in enumerate(these):
-        if not access.is_like(those[position]):
+        other = those[position]
+        is_ordered_alike = ignores_atomics or _atomicity(access) == _atomicity(other)
+        if not access.is_like(other) or not is_ordered_alike:
             return False
     return True
 
 
-def _merged_memory(members: list[Instruction]) -> list[MemoryAccess]:
+def _merged_memory(members: list[Instruction], ignores_atomics: bool) -> list[MemoryAccess]:
     """All accesses but repeats of the first member's. One unknown access makes the whole unknown."""
     first = merged = NO_MEMORY
     for member in members:
@@ -110,7 +117,7 @@ def _merged_memory(members: list[Instruction]) -> list[MemoryAccess]:
         if not first:
             first = member.memory
             merged = first.copy()
-        elif not _same_accesses(first, member.memory):
+        elif not _same_accesses(first, member.memory, ignores_atomics):
             merged += member.memory
     return merged
 
@@ -127,7 +134,7 @@ def _location(sites: list[Site], ir: IrView) -> str:
     return found
 
 
-def finalize_bundle(sites: list[Site], ir: IrView) -> Site:
+def finalize_bundle(sites: list[Site], function: Function) -> Site:
     """Make these neighbours one bundle. Return its header, which the caller puts before them.
 
     A read is internal when all of its units were written by earlier members. One that is only
@@ -144,10 +151,10 @@ def finalize_bundle(sites: list[Site], ir: IrView) -> Site:
             members.append(instruction)
             flags += instruction.flags
     header = Instruction(opcode("BUNDLE"), summary.header_operands())
-    header.memory = _merged_memory(members)
+    header.memory = _merged_memory(members, function.target.has("llvm22-bundled-atomics"))
     if flags:
         header.flags = [flag for flag in _FRAME_FLAGS if flag in flags]
-    location = _location(sites, ir)
+    location = _location(sites, function.mir.ir)
     if location:
         header.notes = ["debug-location " + location]
     return Site(header)
@@ -162,3 +169,16 @@ def unbundle(site: Site) -> None:
             plain = [each.with_flags(each.flags & ~op.INTERNAL) for each in operands]
             site.instruction = site.instruction.with_operands(plain)
             return
+
+
+def first_terminator(sites: list[Site]) -> int:
+    """Its position, or the block's length if there is none."""
+    first = len(sites)
+    for position in range(len(sites) - 1, -1, -1):
+        if sites[position].bundled:
+            continue
+        if bundle_kind(sites, position) & kinds.TERMINATOR:
+            first = position
+        elif not sites[position].instruction.opcode.name.startswith("DBG_"):
+            break
+    return first

@@ -6,7 +6,7 @@ Sources: LLVM's SIInsertHardClauses.cpp, and shouldClusterMemOps in SIInstrInfo.
 from dataclasses import dataclass
 from typing import Final
 
-from wavefence.checkers.clauses.rules import FORBIDDEN, clause_class, longest_clause
+from wavefence.checkers.clauses.rules import FORBIDDEN, longest_clause, scope_suffix, unscoped_class
 from wavefence.errors import InputError
 from wavefence.ir import operand as op
 from wavefence.ir.function import Block, Function
@@ -70,7 +70,7 @@ def _class_to_form(instruction: Instruction, target: Target) -> str:
         return FORBIDDEN
     has_data = "sdst" in slots if kind & kinds.SMEM else "vdst" in slots or "vdata" in slots
     has_address = kind & kinds.FLAT != 0 or _base(instruction) is not ABSENT
-    return clause_class(instruction, target) if has_data and has_address else FORBIDDEN
+    return unscoped_class(instruction, target) if has_data and has_address else FORBIDDEN
 
 
 def _class_cache(target: Target) -> dict[Opcode, str]:
@@ -79,6 +79,7 @@ def _class_cache(target: Target) -> dict[Opcode, str]:
 
 class _ClauseFormer:
     def __init__(self, function: Function, limit: int) -> None:
+        self._function = function
         self._ir = function.mir.ir
         self._target = function.target
         self._limit = limit
@@ -119,7 +120,7 @@ class _ClauseFormer:
         members = old[start:end]
         if length > 1:
             members.insert(0, Site(build("S_CLAUSE", length - 1)))
-            sites.append(finalize_bundle(members, self._ir))
+            sites.append(finalize_bundle(members, self._function))
         sites += members
         return end
 
@@ -129,7 +130,7 @@ class _ClauseFormer:
         found = self._classes.get(instruction.opcode)
         if found is None:
             found = self._classes[instruction.opcode] = _class_to_form(instruction, self._target)
-        return found
+        return found if found == FORBIDDEN else found + scope_suffix(instruction, self._target)
 
     def _should_cluster(self, this: Instruction, other: Instruction) -> bool:
         """Whether the two probably touch nearby addresses: they share a base register or an IR object."""

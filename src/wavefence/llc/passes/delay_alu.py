@@ -30,6 +30,7 @@ _WAITS_FOR_VALU: Final = kinds.DS | kinds.EXPORT | kinds.FLAT | kinds.MIMG | kin
 _NO_CODE: Final = kinds.META | kinds.BUNDLE
 _LONGEST_SALU: Final = 4  # in cycles. Calls count as SALU, and the scheduling model gives them far more
 _NO_UNIT: Final = -1
+_FP4: Final = 4  # among the formats of a WMMA
 
 
 def _units(operand: Operand) -> range:
@@ -42,7 +43,10 @@ def _latencies(instruction: Instruction, target: Target) -> list[int]:
     known = target.latencies(code)
     if not known and "matrix_a_fmt" in code.positions:  # a WMMA takes twice as long with an 8-bit format
         formats = (instruction.operand("matrix_a_fmt").value, instruction.operand("matrix_b_fmt").value)
-        known = [16 if min(formats) <= 1 else 8]
+        if target.has("gfx125x-lowest-rate-wmma"):  # there, unless A is FP4
+            known = [16 if formats[0] == _FP4 else 32]
+        else:
+            known = [16 if min(formats) <= 1 else 8]
     return (known + [1] * code.results)[: code.results]
 
 

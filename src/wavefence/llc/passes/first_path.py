@@ -1,4 +1,4 @@
-"""LLVM 22's inexact search for hazards, which the quirk `llvm22-first-path` selects for the pass.
+"""LLVM's inexact search for hazards, which the quirk `llvm22-first-path` selects for the pass.
 
 It goes depth first and enters each block once, so it can miss the shorter path. On each path it
 stops at the nearest producer, and it pairs the least distance with the last producer that it saw.
@@ -32,8 +32,21 @@ _ALL_OPERANDS_AT_ONCE: Final = (
 # The distance goes by the last MFMA on the way, or by the slowest, whichever registers that has.
 _BY_LAST_MFMA: Final = ("hazard-mfma-accumulator", "hazard-mfma-factor")
 _BY_SLOWEST_MFMA: Final = ("hazard-mai-result-read", "hazard-mai-result-write", "hazard-mai-source-write")
-# Only the first row of these that finds a violation counts.
-_FIRST_ROW_ONLY: Final = ("hazard-wmma-coexecution", "hazard-wmma-valu")
+# Only the first row of these that finds a violation counts. From LLVM 23 on, that of the nearest WMMA.
+AFTER_WMMA: Final = ("hazard-wmma-coexecution", "hazard-wmma-valu")
+
+
+def conflicts_with_wmma(consumer: HazardInfo, earlier: HazardInfo) -> bool:
+    """Whether the earlier instruction is a WMMA that the consumer must keep any distance from."""
+    for row in consumer.consumer_in:
+        condition = row.hazard.condition
+        if (
+            row.hazard.rule.name in AFTER_WMMA
+            and earlier.produced_units(row) & consumer.units(row.consumer)
+            and (condition is None or condition(earlier.instruction, consumer.instruction))
+        ):
+            return True
+    return False
 
 
 class FirstPathResult:
@@ -80,7 +93,7 @@ class FirstPath:
             return exact
         if not sweep.search.saw_producer and not row.bit & sweep.always_searched:
             return None
-        if name not in _FIRST_ROW_ONLY:
+        if name not in AFTER_WMMA:
             return self._worst_operand(row, info)
         here = (sweep.sites[sweep.position], name)
         violation = None if here == self._last_violation else self._worst_operand(row, info)
@@ -162,7 +175,9 @@ class FirstPath:
     ) -> int:
         """The ticks at the block's start, or _FAR if the path ends in it."""
         condition = row.hazard.condition
-        needs_counted = row.hazard.rule.name == "hazard-dgemm-between"
+        name = row.hazard.rule.name
+        needs_counted = name == "hazard-dgemm-between"
+        is_nearest_only = name in AFTER_WMMA and not self._table.target.has("llvm22-beside-wmma")
         for position in range(end - 1, -1, -1):
             instruction = sites[position].instruction
             info = self._table.info(instruction)
@@ -177,6 +192,8 @@ class FirstPath:
             ):
                 result.least = min(result.least, ticks)
                 result.producer = sites[position]
+                return _FAR
+            if is_nearest_only and conflicts_with_wmma(self._table.info(consumer), info):
                 return _FAR
             ticks += info.ticks[row.clock]
             if info.clears & row.bit or ticks >= limit:

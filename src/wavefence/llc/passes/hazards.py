@@ -10,11 +10,13 @@ from wavefence.checkers.hazards.rules.common import cycles, depctr_wait, having,
 from wavefence.checkers.hazards.sweep import HazardSweep
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable, table_for
 from wavefence.errors import UsageError
+from wavefence.graph.flow import Loop, innermost_loops
 from wavefence.ir.function import Function
-from wavefence.ir.instruction import Instruction, Site
+from wavefence.ir.instruction import Instruction, Site, build
 from wavefence.isa import kinds
 from wavefence.llc.passes.base import option
-from wavefence.llc.passes.first_path import FirstPath
+from wavefence.llc.passes.bundles import first_terminator
+from wavefence.llc.passes.first_path import AFTER_WMMA, FirstPath, conflicts_with_wmma
 
 _LONGEST_NOP_IN_BUNDLE: Final = 8
 
@@ -56,6 +58,7 @@ def _padding_row(percent: int) -> Hazard:
 class ResolveHazards:
     mfma_padding: int = option("amdgpu-mfma-padding-ratio", int, 0)  # percent of an MFMA's passes
     nop_padding: int = option("amdgpu-snop-padding", int, 0)  # wait states before every instruction
+    hoists: bool | None = option("amdgpu-wmma-vnop-hoisting", bool, None)
 
     def run(self, function: Function) -> None:
         if self.mfma_padding > 100:
@@ -64,6 +67,7 @@ class ResolveHazards:
         table = table_for(function, PASS)
         padded = HazardTable(target, PASS, [_padding_row(self.mfma_padding)]) if self.mfma_padding else table
         sweep = _Resolver(function, padded, self.nop_padding, is_first=True)
+        sweep.hoists = target.has("llvm23-hoists-v-nops") if self.hoists is None else self.hoists
         sweep.run()
         # What a remedy adds or changes can be a producer or a consumer in its turn.
         while sweep.has_added_work and not target.has("llvm22-first-path"):
@@ -76,6 +80,8 @@ class _Resolver(HazardSweep):
         limits = lookback_limits(table, function)
         super().__init__(function, table, [block.sites for block in function.blocks], limits)
         self.has_added_work = False
+        self.hoists = False
+        self._loops: list[Loop | None] = []
         self.visits_every_instruction = nop_padding > 0
         self._nop_padding = nop_padding
         self._is_first = is_first
@@ -96,10 +102,35 @@ class _Resolver(HazardSweep):
             remedy = row.hazard.remedy
             if remedy is not None and (self._is_first or row.hazard.producer is not None):
                 violation = self.find(row)
-                if violation is not None:
+                if violation is not None and not (self.hoists and self._hoist(row, violation.missing)):
                     remedy(self, violation)
         if missing:
             self._pad(missing, _LONGEST_NOP_IN_BUNDLE if site.bundled else longest_nop(self.function.target))
+
+    def _hoist(self, row: HazardRow, missing: int) -> bool:
+        """Put a WMMA's v_nops before the outermost loop in which no WMMA conflicts with the consumer."""
+        if row.hazard.rule.name not in AFTER_WMMA:
+            return False
+        self._loops = self._loops or innermost_loops(self.function)
+        loop, outermost = self._loops[self.block.index], None
+        while loop is not None and not self._has_conflicting_wmma(loop):
+            loop, outermost = loop.parent, loop
+        preheader = None if outermost is None else outermost.preheader()
+        if preheader is None:
+            return False
+        sites = self.code[preheader.index]
+        end = first_terminator(sites)
+        sites[end:end] = [Site(build("V_NOP_e32")) for _ in range(missing)]
+        return True
+
+    def _has_conflicting_wmma(self, loop: Loop) -> bool:
+        consumer = self.table.info(self.consumer)
+        code = [self.code[block.index] for block in loop.blocks] + self.search.detached
+        return any(
+            conflicts_with_wmma(consumer, self.table.info(site.instruction))
+            for sites in code
+            for site in sites
+        )
 
     def look_back(self, row: HazardRow, info: HazardInfo) -> HazardViolation | None:
         if self._llvm22 is None:

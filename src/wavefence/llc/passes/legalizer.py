@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavefence.checkers.order.model import LOADS, VECTOR_MEMORY, MemoryModel
+from wavefence.checkers.order.model import IMAGE_QUERIES, LOADS, VECTOR_MEMORY, MemoryModel, with_policy
 from wavefence.checkers.order.sequences import Sequence, code_sequence
 from wavefence.checkers.order.tables import POLICY_FIELDS
 from wavefence.errors import InputError, InputErrors
@@ -49,11 +49,21 @@ def _without_memory_bundles(sites: list[Site]) -> list[Site]:
     return kept
 
 
+def _is_non_volatile(instruction: Instruction) -> bool:
+    """No other thread writes its memory, so a cache may keep that across an invalidation."""
+    flags = [access.flags for access in instruction.memory]
+    is_private = all("invariant" in each or "amdgpu-thread-private" in each for each in flags)
+    return bool(flags) and is_private and "cpol" in instruction.opcode.positions
+
+
 class _Legalizer:
     def __init__(self, function: Function, invalidates: bool) -> None:
         self.errors: list[InputError] = []
         self._function = function
         self._invalidates = invalidates
+        self._sets_non_volatile = function.target.has("llvm23-non-volatile") and function.target.has(
+            "gfx1250-insts"
+        )
         self._fence = opcode("ATOMIC_FENCE")
         self._model = function.context.get_for(MemoryModel, function.target)
         self._sequences = function.context.get_for(_sequence_cache, (function.target, invalidates))
@@ -92,6 +102,12 @@ class _Legalizer:
         if sequence is not None and self._function.target.has("waits-around-cache-control"):
             sequence.before = self._with_cache_waits(sequence.before)
             sequence.after = self._with_cache_waits(sequence.after)
+        if self._sets_non_volatile and _is_non_volatile(instruction):
+            sequence = sequence or Sequence(instruction)
+            changed = sequence.instruction or instruction
+            sequence.instruction = changed.with_value(
+                "cpol", with_policy(changed.operand("cpol").value, "nv")
+            )
         known[instruction] = sequence
         return sequence
 
@@ -104,7 +120,7 @@ class _Legalizer:
                 result += self._model.waits(VECTOR_MEMORY)
             result.append(step)
             if step.opcode.name == "GLOBAL_INV" and step.operand("cpol").value & field >= device:
-                result += self._model.waits(LOADS)
+                result += self._model.waits(LOADS | IMAGE_QUERIES)
         return result
 
     def _llc_diagnostic(self, instruction: Instruction, message: str) -> str:

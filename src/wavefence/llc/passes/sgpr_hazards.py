@@ -40,7 +40,8 @@ class WaitSgprHazards:
         if not has_sgpr_hazards(function.target):
             return
         culling = self._culling(function)
-        if not (_number_attribute(function, _WAIT, 1) != 0 if self.enabled is None else self.enabled):
+        is_on = function.target.has("llvm23-sgpr-waits-always") or _number_attribute(function, _WAIT, 1) != 0
+        if not (is_on if self.enabled is None else self.enabled):
             return
         require_allocated(function, "amdgpu-wait-sgpr-hazards")
         _insert(function, _waits_in_llvm_order(function, culling))

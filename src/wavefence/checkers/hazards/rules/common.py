@@ -112,6 +112,11 @@ def is_mfma(code: Opcode) -> bool:
     return code.kind & kinds.MAI != 0 and not code.name.startswith("V_ACCVGPR_")
 
 
+def may_be_past_a0(producer: Instruction, consumer: Instruction, shared: int, target: Target) -> bool:
+    """gfx1250-strict is the A0 stepping, so there its errata are certain."""
+    return not target.has("gfx1250-strict")
+
+
 def fixed_cycles(code: Opcode, target: Target) -> int:
     """The latency in the schedule model, or 0 if it depends on the operands."""
     known = _cycles.get(target)

@@ -20,7 +20,7 @@ _FAMILIES: Final[dict[str, Callable[[Target], bool]]] = {
     "gfx11": lambda target: target.generation >= 11,
     "lane_masks": lambda target: target.generation == 11,
     "exports": lambda target: target.has("required-export-priority"),
-    "gfx1250": lambda target: target.has("gfx1250-insts"),
+    "gfx1250": lambda target: target.has("gfx125x"),
     "wave_state": lambda target: target.generation >= 10,
     "one_instruction": lambda target: (
         target.generation >= 11 or target.has("gfx950-insts") or target.has("xnack")

@@ -56,7 +56,7 @@ _NO_VALU_WAIT: Final = 15
 
 
 def _has_lds_direct(target: Target) -> bool:
-    return target.generation >= 11 and not target.has("gfx1250-insts")
+    return target.generation >= 11 and not target.has("gfx125x")
 
 
 _DIRECT_VALU: Final = Rule(
@@ -289,9 +289,22 @@ ROWS: Final = [
     ),
     *[
         Hazard(
-            _WMMA, _WMMA_WRITES, Matcher(group, SOURCES, named=factors), 1, clock=VALU_SLOTS, remedy=v_nops
+            _WMMA,
+            _WMMA_WRITES,
+            Matcher(group, SOURCES, named=factors),
+            1,
+            clock=VALU_SLOTS,
+            remedy=v_nops,
+            only=only,
         )
-        for group, factors in ((kinds.WMMA, "src0 src1"), (kinds.SWMMAC, "src0 src1 src2"))
+        for group, factors, only in (
+            (kinds.WMMA, "src0 src1", None),
+            (
+                kinds.SWMMAC,
+                "src0 src1 src2",
+                lambda target: target.generation >= 12 or all_known_rules(target),
+            ),
+        )
     ],
     Hazard(
         _GWS_END,

@@ -44,6 +44,7 @@ from wavefence.checkers.hazards.rules.common import (
     depctr_wait,
     hardware_register,
     having,
+    may_be_past_a0,
     v_nops,
     wait_for,
 )
@@ -57,7 +58,7 @@ _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7"
 
 
 def _rule(name: str, summary: str, source: str = _MANUAL) -> Rule:
-    return Rule(name, having("gfx1250-insts"), summary, source)
+    return Rule(name, having("gfx125x"), summary, source)
 
 
 # VALU instructions run beside a transcendental, a WMMA or a table look-up. Only VALU instructions and
@@ -112,18 +113,17 @@ def _slots_from_b0(wmma: Instruction, slots: int) -> int:
     return 1 if "_16X16X64_FP8" in name or "_16X16X64_BF8" in name else slots
 
 
-def _slots_on_gfx1251(wmma: Instruction) -> int:
+def _slots_at_lowest_rate(wmma: Instruction, target: Target) -> int:
     name = wmma.opcode.name
-    is_deep = wmma.kind & kinds.WMMA != 0 and "X128_" in name and not _is_all_fp4(wmma)
+    is_fp4 = (
+        wmma.operand("matrix_a_fmt").value == _FP4 if target.has("llvm23-fp4-by-a") else _is_all_fp4(wmma)
+    )
+    is_deep = wmma.kind & kinds.WMMA != 0 and "X128_" in name and not is_fp4
     return 16 if is_deep or "_IU8" in name else 8
 
 
-def _having_slots_on_gfx1251(slots: int) -> Predicate:
-    return lambda wmma, target: _slots_on_gfx1251(wmma) == slots
-
-
-def _is_gfx1251(target: Target) -> bool:
-    return target.gpu == "gfx1251" and all_known_rules(target)
+def _having_slots_at_lowest_rate(slots: int) -> Predicate:
+    return lambda wmma, target: _slots_at_lowest_rate(wmma, target) == slots
 
 
 def _all_results(instruction: Instruction) -> int:
@@ -131,7 +131,7 @@ def _all_results(instruction: Instruction) -> int:
 
 
 def _first_result(instruction: Instruction) -> int:
-    """LLVM 22 overlooks the results of dual-issue instructions, and any second result."""
+    """LLVM overlooks the results of dual-issue instructions, and any second result."""
     return instruction.operand("vdst").units
 
 
@@ -148,10 +148,14 @@ def _wmma_conflict(wmma: Instruction, valu: Instruction) -> bool:
     return reads_result or _all_results(valu) & _MATRICES.units_from(wmma) != 0
 
 
-def _wmma_conflict_in_llvm22(wmma: Instruction, valu: Instruction) -> bool:
-    """It also overlooks a C that is not the result."""
-    guarded = _first_result(wmma) | _FACTORS[wmma.kind & _MATRIX].units_from(wmma)
-    return _first_result(wmma) & _SOURCES.units_from(valu) != 0 or _first_result(valu) & guarded != 0
+def _wmma_conflict_in_llvm(
+    results: Callable[[Instruction], int],
+) -> Callable[[Instruction, Instruction], bool]:
+    """It overlooks a C that is not the result."""
+    return lambda wmma, valu: (
+        _first_result(wmma) & _SOURCES.units_from(valu) != 0
+        or results(valu) & (_first_result(wmma) | _FACTORS[wmma.kind & _MATRIX].units_from(wmma)) != 0
+    )
 
 
 def _is_valu(code: Opcode) -> bool:
@@ -189,52 +193,53 @@ def _trans_row(results: Callable[[Instruction], int], only: Callable[[Target], b
 
 def _only_on_a0(slots: int, more: int) -> list[SeverityOverride]:
     reason = "only the A0 stepping of gfx1250 needs so many"
-    return [SeverityOverride(DISPUTED, reason, None, lambda wmma: _slots_from_b0(wmma, slots) + more)]
+    return [
+        SeverityOverride(DISPUTED, reason, may_be_past_a0, lambda wmma: _slots_from_b0(wmma, slots) + more)
+    ]
 
 
-def _wmma_rows(group: int, when: Predicate, slots: int, is_for_gfx1251: bool = False) -> list[Hazard]:
+def _wmma_rows(group: int, when: Predicate, slots: int, at_lowest_rate: bool = False) -> list[Hazard]:
+    """gfx1251 runs its WMMAs at the lowest rate, and so has longer windows."""
+
+    def row(
+        rule: Rule,
+        producer: Matcher,
+        consumer: Matcher,
+        condition: Callable[[Instruction, Instruction], bool] | None,
+        only: Callable[[Target], bool],
+    ) -> Hazard:
+        more = int(rule is _WMMA_WMMA)
+        is_exact = at_lowest_rate or condition not in (None, _wmma_conflict)
+        return Hazard(
+            rule,
+            producer,
+            consumer,
+            slots + more,
+            clock=VALU_SLOTS,
+            condition=condition,
+            remedy=v_nops,
+            overrides=None if is_exact else _only_on_a0(slots, more),
+            only=lambda target: target.has("gfx125x-lowest-rate-wmma") == at_lowest_rate and only(target),
+        )
+
     writes = Matcher(_xdl(group), RESULTS, when=when)
     uses = Matcher(_xdl(group), _OPERANDS, named=_MATRIX_NAMES, when=when)
-    rows = [
-        Hazard(
-            _WMMA_WMMA,
-            writes,
-            reads,
-            slots + 1,
-            clock=VALU_SLOTS,
-            remedy=v_nops,
-            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 1),
-            only=_is_gfx1251 if is_for_gfx1251 else None,
-        )
-        for reads in _FACTORS.values()
-    ]
-    rows.append(
-        Hazard(
+    as_in_llvm22 = having("llvm22-beside-wmma")
+    in_llvm22 = row(
+        _WMMA_VALU, uses, _BESIDE_WMMA_IN_LLVM22, _wmma_conflict_in_llvm(_first_result), as_in_llvm22
+    )
+    return [
+        *[row(_WMMA_WMMA, writes, reads, None, lambda target: True) for reads in _FACTORS.values()],
+        row(_WMMA_VALU, uses, _BESIDE_WMMA, _wmma_conflict, all_known_rules),
+        *([] if at_lowest_rate else [in_llvm22]),  # which knows of no lowest rate
+        row(
             _WMMA_VALU,
             uses,
             _BESIDE_WMMA,
-            slots,
-            clock=VALU_SLOTS,
-            condition=_wmma_conflict,
-            remedy=v_nops,
-            overrides=None if is_for_gfx1251 else _only_on_a0(slots, 0),
-            only=_is_gfx1251 if is_for_gfx1251 else all_known_rules,
-        )
-    )
-    if not is_for_gfx1251:
-        rows.append(
-            Hazard(
-                _WMMA_VALU,
-                uses,
-                _BESIDE_WMMA_IN_LLVM22,
-                slots,
-                clock=VALU_SLOTS,
-                condition=_wmma_conflict_in_llvm22,
-                remedy=v_nops,
-                only=only_llvm22_rules,
-            )
-        )
-    return rows
+            _wmma_conflict_in_llvm(_all_results),
+            lambda target: only_llvm22_rules(target) and not as_in_llvm22(target),
+        ),
+    ]
 
 
 _COEXECUTION_ROWS: Final = [
@@ -253,7 +258,11 @@ _COEXECUTION_ROWS: Final = [
         used_by=CHECK,
     ),
     *[row for group, duration, slots in _SLOTS for row in _wmma_rows(group, _takes_cycles(duration), slots)],
-    *[row for slots in (8, 16) for row in _wmma_rows(_MATRIX, _having_slots_on_gfx1251(slots), slots, True)],
+    *[
+        row
+        for slots in (8, 16)
+        for row in _wmma_rows(_MATRIX, _having_slots_at_lowest_rate(slots), slots, True)
+    ],
     Hazard(
         _LOOK_UP,
         Matcher(_LOOKS_UP),

@@ -26,7 +26,7 @@ from wavefence.isa.opcodes import Opcode
 from wavefence.isa.registers import VGPR, numbered
 from wavefence.isa.target import Target
 
-_GFX1250: Final = having("gfx1250-insts")
+_GFX1250: Final = having("gfx125x")
 _GRANULE: Final = 16  # gfx1250 allocates VGPRs in blocks of this many
 _MAX_VGPRS: Final = 1024
 

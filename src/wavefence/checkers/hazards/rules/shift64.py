@@ -17,7 +17,6 @@ from wavefence.checkers.hazards.model import (
     Hazard,
     HazardViolation,
     Matcher,
-    all_known_rules,
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import used_units
@@ -37,7 +36,7 @@ _RULE: Final = Rule(
     lambda target: (
         target.has("gfx90a-insts")
         and target.generation < 10
-        and (all_known_rules(target) or not target.has("gfx940-insts"))
+        and not (target.has("gfx940-insts") and target.has("llvm22-shift64"))
     ),
     "The amount of a 64-bit shift must not be in the last allocated VGPR.",
     "LLVM's GCNHazardRecognizer.cpp; llvm#183839",

@@ -28,6 +28,7 @@ from wavefence.checkers.hazards.rules.common import (
     hardware_register,
     having,
     is_v_nop,
+    may_be_past_a0,
     same_hardware_register,
     v_nops,
 )
@@ -44,7 +45,7 @@ _HW_EXCEPTION_FLAGS: Final = (17, 18)
 _HW_SCRATCH_BASE: Final = (20, 21)
 _HW_XNACK: Final = (33, 34)
 
-_GFX1250: Final = having("gfx1250-insts")
+_GFX1250: Final = having("gfx125x")
 _MANUAL: Final = "AMD's CDNA5 ISA manual, 5.7.2"
 
 _OWN_STATE: Final = Rule(
@@ -55,7 +56,7 @@ _OWN_STATE: Final = Rule(
 )
 _GETREG: Final = Rule(
     "hazard-getreg-idle",
-    _GFX1250,
+    having("gfx1250-insts"),
     "s_getreg of the status, exception and scratch base registers needs s_wait_alu 0 after other work.",
     _MANUAL,
 )
@@ -158,7 +159,11 @@ ROWS: Final = [
         2,
         clock=Clock("nop", _nops),
         remedy=v_nops,
-        overrides=[undecided("AMD works round this for the A0 stepping, and the manual does not have it")],
+        overrides=[
+            undecided(
+                "AMD works round this for the A0 stepping, and the manual does not have it", may_be_past_a0
+            )
+        ],
         only=all_known_rules,
     ),
     Hazard(_MODE_MSB, accessing(SETREG, HW_MODE), Matcher("S_SET_VGPR_MSB"), 1, only=all_known_rules),

@@ -100,7 +100,7 @@ def _vgprs_used(function: Function) -> int:
 
 def _vgprs_limit_occupancy(count: int, target: Target) -> bool:
     """Whether fewer than 16 waves fit on a SIMD, the most on every GPU that releases VGPRs."""
-    granule, total = (24, 1536) if target.has("allocate1_5xvgprs") else (16, 1024)
+    granule, total = (24, 1536) if target.has("1536-physical-vgprs") else (16, 1024)
     if not target.wave32:
         granule, total = granule // 2, total // 2
     return (count + granule - 1) // granule * granule * 16 > total

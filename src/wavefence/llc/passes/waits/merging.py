@@ -42,6 +42,10 @@ class WaitMerger:
             if site.instruction.opcode.name == "S_WAITCNT_lds_direct":
                 self._add_dma_wait(wait, board)
                 dropped.add(site)
+            elif site.instruction.opcode.name == "WAIT_ASYNCMARK":
+                board.await_copies(site.instruction.operands[0].value)
+                for need in board.copy_needs():
+                    tighten(wait, need.counter, need.count)
             elif form is not None:
                 is_idle = self._add_counts(site, form, wait, hard, board)
                 if form not in kept and not is_idle:

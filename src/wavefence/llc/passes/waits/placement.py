@@ -25,6 +25,7 @@ from wavefence.ir.instruction import Instruction, Site, build, bundle_kind
 from wavefence.isa import kinds
 from wavefence.isa import wait_fields as counters
 from wavefence.isa.wait_fields import NO_WAIT, WaitForm, no_wait, tighten, wait_for_zero
+from wavefence.llc.passes.bundles import first_terminator
 from wavefence.llc.passes.waits.idle_counts import drop_idle_counts
 from wavefence.llc.passes.waits.merging import WaitMerger
 from wavefence.llc.passes.waits.preheaders import Preheaders
@@ -102,19 +103,6 @@ class _BlockState:
         self.dma_slots = dma_slots
 
 
-def _first_terminator(sites: list[Site]) -> int:
-    """Its position, or the block's length if there is none."""
-    first = len(sites)
-    for position in range(len(sites) - 1, -1, -1):
-        if sites[position].bundled:
-            continue
-        if bundle_kind(sites, position) & kinds.TERMINATOR:
-            first = position
-        elif not sites[position].instruction.opcode.name.startswith("DBG_"):
-            break
-    return first
-
-
 class Placement(Problem[_BlockState]):
     def __init__(
         self, function: Function, model: WaitModel, force_zero: bool, force_zero_loads: bool
@@ -162,8 +150,8 @@ class Placement(Problem[_BlockState]):
         board = state.board
         self._start_visit(block, state)
         sites = block.sites
-        first_terminator = _first_terminator(sites)
-        flush_before = sites[first_terminator] if first_terminator < len(sites) else None
+        terminator = first_terminator(sites)
+        flush_before = sites[terminator] if terminator < len(sites) else None
         position = 0
         while position < len(sites):
             site = sites[position]
@@ -215,7 +203,7 @@ class Placement(Problem[_BlockState]):
         """Whether it is an existing wait that `_place` may merge with the next instruction's."""
         form = effect.form
         if form is None:
-            return effect.roles & effects.AWAITS_DMA != 0 or site.instruction.opcode.name == "S_WAITCNT"
+            return effect.roles & effects.AWAITS_COPIES != 0 or site.instruction.opcode.name == "S_WAITCNT"
         return self._model.setting.expert if form.is_depctr else form in self._model.forms.usual
 
     def _wait_before(self, site: Site, effect: Effect, ends_block: bool) -> None:
@@ -226,7 +214,7 @@ class Placement(Problem[_BlockState]):
         if effect.roles & effects.ENDS_WAVE:
             self._record_end(site)  # as in LLVM, before the waits just ahead of it are applied
         needs = board.needs(effect)
-        if effect.roles & effects.RELEASES_VGPRS and self._releases_early:
+        if effect.roles & effects.RELEASES_VGPRS and self._model.target.has("llvm22-wait-rules"):
             needs = [need for need in needs if need.drain is None]
         may_alias = effect.roles & (effects.MAY_ALIAS | effects.CALLS) == effects.MAY_ALIAS
         if may_alias and board.queues.units[counters.LOAD] & events.WRITES_LDS:
@@ -312,7 +300,9 @@ class Placement(Problem[_BlockState]):
             board.issue(effect, self._dma.mark_for(instruction) if effect.kind & kinds.STORES else 0)
             if effect.issues[0].event is events.BARRIER_SCC:
                 self._state.barrier = barrier_of(instruction)
-        if roles & effects.CALLS:
+        if roles & effects.MARKS_COPIES:
+            board.mark_copies()
+        elif roles & effects.CALLS:
             board.return_from_call()
         elif effect.kind & kinds.VINTERP:
             board.apply(counters.EXP, instruction.operand("waitexp").value)
