@@ -192,6 +192,12 @@ def test_a_write_back_counts_on_vmcnt():
     assert added_waits("gfx942", lines) == [["S_WAITCNT .Vmcnt_0"]] * 2
 
 
+def test_a_function_returns_only_after_its_write_back():
+    lines = [f"BUFFER_WBL2 17, {EXEC}", "SI_RETURN"]
+    assert added_waits("gfx942", lines) == [["S_WAITCNT .Vmcnt_0"]] * 2
+    assert rules(wavefence.check(mir(lines), "gfx942")) == [("wait-return", "error")]
+
+
 def test_only_llvm23_relies_on_a_branch_to_drain_xcnt():
     lines = [f"GLOBAL_STORE_DWORD $vgpr0_vgpr1, $vgpr2, 0, 0, {EXEC}", "S_BRANCH %bb.1", "bb.1:"]
     assert added_waits("gfx1250", [*lines, f"$vgpr0 = V_MOV_B32_e32 0, {EXEC}"]) == [["S_WAIT_XCNT 0"], []]

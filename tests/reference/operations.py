@@ -186,8 +186,10 @@ class Issue:
     def _vector_memory(self):
         instruction, generation = self.instruction, self.target.generation
         kind, name = instruction.kind, instruction.opcode.name
-        if name.startswith("GLOBAL_INV") or name in ("BUFFER_INV", "BUFFER_WBL2"):
+        if name.startswith("GLOBAL_INV") or name == "BUFFER_INV":
             return [Part(LOADS)]
+        if name == "BUFFER_WBL2":
+            return [Part(LOADS, due=frozenset({RETURN, GS_DONE, INVALIDATE}))]
         if name.startswith("GLOBAL_WB"):
             return [Part(STORES)]
         if not is_translated(instruction):

@@ -293,11 +293,11 @@ def test_a_return_blames_the_operation_that_is_still_in_flight():
     assert (finding.rule, finding.producer.line) == ("wait-return", 5)
 
 
-def test_a_write_back_counts_as_younger_when_a_return_is_traced():
-    atomic, write_back = "buffer_atomic_add v2, off, s[8:11], 0", "buffer_wbl2 sc1"
+def test_an_invalidate_counts_as_younger_when_a_return_is_traced():
+    atomic, invalidate = "buffer_atomic_add v2, off, s[8:11], 0", "buffer_inv sc1"
     case = (
-        f"{CALLEE} | s_waitcnt 0 | {atomic} | {write_back} | {write_back} | s_waitcnt vmcnt(2)"
-        f" | s_cbranch_vccz out | {atomic} | {write_back} | s_waitcnt vmcnt(2) | out: | {RETURN}"
+        f"{CALLEE} | s_waitcnt 0 | {atomic} | {invalidate} | {invalidate} | s_waitcnt vmcnt(2)"
+        f" | s_cbranch_vccz out | {atomic} | {invalidate} | s_waitcnt vmcnt(2) | out: | {RETURN}"
     )
     (finding,) = wavefence.check(source(case), "gfx950", select=["wait-return"]).findings
     assert (finding.rule, finding.producer.line) == ("wait-return", 9)

@@ -118,7 +118,7 @@ def _as_text(wanted: dict[str, list[Rule]], arguments: Namespace) -> str:
                 *_rule_lines(rule, every_gpu or _gpu_ranges(rule, llvm_version), style),
                 "",
             ]
-    return "\n".join(lines).rstrip() or f"no such rule applies to {arguments.mcpu or 'LLVM 22'}"
+    return "\n".join(lines).rstrip() or f"no such rule applies to {arguments.mcpu or f'LLVM {llvm_version}'}"
 
 
 def main(words: list[str]) -> int:

@@ -144,7 +144,7 @@ class _OperationCollector:
         name = instruction.opcode.name
         cache_event = _CACHE_CONTROL.get(name)
         if name in _CDNA_CACHE_CONTROL and not self._setting.target.has(_CDNA_CACHE_CONTROL[name]):
-            cache_event = events.VMEM if self._setting.quirks.merges_events else events.INVALIDATE
+            cache_event = events.VMEM if name == "BUFFER_WBL2" else events.INVALIDATE
         if cache_event is not None:
             self._add(cache_event, 0)
             if cache_event is events.INVALIDATE:  # it writes nothing, so nothing waits for it
