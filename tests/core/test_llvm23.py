@@ -267,6 +267,11 @@ def test_only_llvm23_marks_invariant_loads_non_volatile():
     assert after(LEGALIZER, "gfx1250", [load.format(0)]) == [[load.format(0)], [load.format(32)]]
 
 
+def test_only_llvm23_waits_on_xcnt_on_gfx13():
+    atomic = f"GLOBAL_ATOMIC_ADD $vgpr0_vgpr1, $vgpr2, 0, 0, {EXEC} :: (load store monotonic (s32))"
+    assert ["S_WAIT_XCNT_soft 0" in body for body in after(LEGALIZER, "gfx1310", [atomic])] == [False, True]
+
+
 def test_only_llvm23_lets_a_fence_skip_the_caches():
     bodies = after(
         LEGALIZER, "gfx942", ["ATOMIC_FENCE 6, 1, mmra !0"], metadata='!0 = !{!"amdgcn-av", !"none"}'

@@ -63,6 +63,7 @@ _ONLY_IN_LLVM22: Final = {
 _ONLY_IN_LLVM23: Final = {
     "llvm23-non-volatile": "invariant loads and spills get the nv bit",
     "llvm23-av-none": "the `amdgcn-av` tag `none` drops an atomic's cache operations (llvm#199489)",
+    "llvm23-xcnt-on-gfx13": "atomics wait on xcnt on gfx13 too, which has none",
     "llvm23-empty-mark": "a wait for an asyncmark does not cover the marks before it",
     "llvm23-xcnt-drains": "wait insertion relies on branches and messages to drain xcnt (llvm#198823)",
     "llvm23-halves": "a memory access to half a VGPR never waits for the other half",

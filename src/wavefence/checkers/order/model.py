@@ -120,4 +120,5 @@ class MemoryModel:
 
     def waits_before_single_access(self) -> list[Instruction]:
         """After a page fault gfx1250 repeats a whole group of accesses, but some must happen only once."""
-        return self._until_empty([X]) if self.target.has("gfx1250-insts") else []
+        marker = "gfx1250-insts" if self.target.has("llvm23-xcnt-on-gfx13") else "wait-xcnt"
+        return self._until_empty([X]) if self.target.has(marker) else []
