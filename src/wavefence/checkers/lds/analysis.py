@@ -62,6 +62,8 @@ class Analysis:
         symbols = 0
         for mask in part.access.footprint.lanes:
             symbols |= mask.symbols
+        if symbols & self.execution.machine.gathered:
+            symbols |= self.execution.machine.gathered
         return any(
             tested & symbols and part.access not in own for tested, own in self.execution.skipped_waits
         )

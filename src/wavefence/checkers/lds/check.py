@@ -6,6 +6,7 @@ from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waiv
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
+from wavefence.checkers.lds.loaded_data import LoadedData
 from wavefence.checkers.lds.model import GroupRun, group_run
 from wavefence.checkers.lds.overlaps import ways_to_meet
 from wavefence.checkers.lds.phases import Conflict
@@ -17,6 +18,7 @@ from wavefence.checkers.lds.race_findings import (
     describe_shift,
     first_shift,
 )
+from wavefence.checkers.lds.steps import Point
 from wavefence.checkers.lds.wait_findings import wait_findings
 from wavefence.checkers.lds.witness import meet_in_first, stores_differ
 from wavefence.ir.assumption import Assumption
@@ -61,12 +63,16 @@ class _Check:
             )
         return found
 
+    def _may_store_known_data(self, store: Point) -> bool:
+        loaded = self._function.context.get_for(LoadedData, self._function).at_stores.get(store.site, 0)
+        return store.use.range is not None and any(not each.reads & loaded for each in store.use.range.data)
+
     def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
         """Run again, now following the data of these stores too."""
         # Where the function is undecided anyway, one more doubt is not worth a second run.
         has_doubts = any(not (each.is_certain or _is_one_store(each)) for each in self._analysis.races)
         points = [race.later.access.instruction for race in races if race.is_certain or not has_doubts]
-        watched = {point.site for point in points if point.use.range is not None and point.use.range.data}
+        watched = {point.site for point in points if self._may_store_known_data(point)}
         if not watched or not self._run.launch.has_ids:
             return []
         run = GroupRun(self._function, self._run.points, watched, self._run.stated)

@@ -42,6 +42,7 @@ class Machine:
         self._values: dict[tuple[Term, ...], Value] = {}
         self._results: dict[tuple[int, Value, Value], Value] = {}
         self.arguments: dict[Term, Term] = {}  # what is loaded from constant memory, by its address
+        self.gathered = 0  # the symbols for loaded data, of which several may stand for the same
         self._names: dict[tuple[str, tuple[int, ...], int], int] = {}
         self.zero = self.same(self.terms.zero)
         self.ones = self.same(self.terms.ones)
@@ -171,6 +172,10 @@ class Machine:
             symbol = self._fresh(place, key, state, False)
             terms.imprecise |= symbol.symbols if step.origin == steps.UNTRACED else 0
             return self.same(symbol)
+        if step.origin == steps.GATHERED:
+            symbol = self._fresh(place, key, state, False)
+            self.gathered |= symbol.symbols
+            return self.same(terms.apply(op.AND, symbol, terms.constant(step.upper_bound or -1)))
         if step.origin == steps.ONE_LANE:
             old = self.raw(key, state) if guard_key(key, 0) not in state.registers else self._read(key, state)
             lane, word = [self.evaluate(each, state) for each in step.sources[1:]]
@@ -234,6 +239,12 @@ class Machine:
                 self._write_lanes(key, results[at], state, waves)
             else:
                 self._write(key, results[at], state, waves)
+                if step.origin == steps.GATHERED and waves == self.launch.all_waves:
+                    self._drop_guards(key, state)
+
+    def _drop_guards(self, key: int, state: State) -> None:
+        for half in range(self.halves):
+            state.registers.pop(guard_key(key, half), None)
 
     def _write(self, key: int, value: Value, state: State, waves: int) -> None:
         state.registers[key] = self.blend(waves, value, state.registers.get(key, value))
@@ -251,8 +262,7 @@ class Machine:
             and all(_says_nothing(each) for each in value.terms)
         ):
             registers[key] = value
-            for half in range(self.halves):
-                registers.pop(guard_key(key, half), None)
+            self._drop_guards(key, state)
             return
         old = registers.get(key, value)
         unguarded = self.ones if key in registers else self.zero

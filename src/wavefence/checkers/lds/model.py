@@ -8,9 +8,10 @@ from wavefence.checkers.lds.footprints import Footprints
 from wavefence.checkers.lds.launch import Launch
 from wavefence.checkers.lds.layouts import Layouts
 from wavefence.checkers.lds.machine import Machine
+from wavefence.checkers.lds.points import points_of
 from wavefence.checkers.lds.scheduling import schedule_of
-from wavefence.checkers.lds.slicing import Slice, Stated, points_of
-from wavefence.checkers.lds.steps import Jump, Point, Step
+from wavefence.checkers.lds.slicing import Slice, Stated
+from wavefence.checkers.lds.steps import GATHERED, RESTORED, Assignment, Jump, Point, Step
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.values.patterns import Patterns
@@ -28,6 +29,8 @@ class Verdict:
 
 
 def _identity(step: Step) -> object:
+    if isinstance(step, Assignment) and step.origin in (GATHERED, RESTORED):
+        return step.site.instruction, tuple(step.keys), step.is_masked
     if not isinstance(step, Jump):
         return step.site.instruction
     test = None if step.condition is None else step.site.instruction.opcode

@@ -4,105 +4,28 @@ import re
 from typing import Final
 
 from wavefence.checkers.lds import steps, uses
+from wavefence.checkers.lds.launch import EXEC_KEY
+from wavefence.checkers.lds.loaded_data import LoadedData
+from wavefence.checkers.lds.reconvergence import restores_of
 from wavefence.checkers.lds.steps import Assignment, Assumed, Point, Step
-from wavefence.checkers.lds.uses import LdsUse, LdsUses
 from wavefence.graph.flow import control_dependences
 from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
-from wavefence.ir.operand import IMMEDIATE, use
 from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in
-from wavefence.isa.registers import EXEC, EXEC_LO, M0, MODE, VECTOR_UNITS, named, whole_registers
-from wavefence.isa.wait_fields import NO_WAIT
+from wavefence.isa.registers import EXEC, EXEC_LO, MODE, VECTOR_UNITS, whole_registers
 from wavefence.values.formulas import SemanticsCache, word_of
 from wavefence.values.slices import Writes, branches_of
 
 Stated = tuple[Site, Assumption]
 
-APERTURE: Final = named("src_shared_base").units
 _NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
 _ACROSS_LANES: Final = re.compile(
     "PERMLANE|PERMUTE|SWIZZLE|MOVREL|S_GETREG|S_MEMTIME|S_SENDMSG|S_BARRIER|S_GET_"
 )
 _NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
-
-
-def names_aperture(instruction: Instruction) -> bool:
-    """Whether it gives the high word of the flat addresses of LDS."""
-    return instruction.reads & APERTURE != 0
-
-
-def _can_matter(function: Function, roles: int, points: list[list[Point]]) -> bool:
-    """Barriers alone can only lack their partners."""
-    if roles & uses.ACCESSES:
-        return True
-    if function.target.generation < 12:
-        return False
-    pairs = ([point.roles for point in each if point.roles & uses.USES_BARRIER] for each in points)
-    return any(each != [uses.SIGNALS, uses.AWAITS] * (len(each) // 2) for each in pairs)
-
-
-def _points_at(block: Block, position: int, found: LdsUse, has_aperture: bool) -> list[Point]:
-    roles = 0 if found.roles & uses.IS_FLAT and not has_aperture else found.roles
-    if roles == uses.SIGNALS | uses.AWAITS:
-        return [Point(block, position, found, uses.SIGNALS), Point(block, position, found, uses.AWAITS)]
-    point = Point(block, position, found, roles)
-    if roles & uses.USES_BARRIER:
-        instruction = point.site.instruction
-        numbers = [each for each in instruction.operands if each.kind == IMMEDIATE]
-        point.formulas = [word_of(numbers[0] if numbers else use(M0)), word_of(use(M0))]
-        del point.formulas[1 if numbers and not roles & uses.INITIALISES else 2 :]
-    return [point]
-
-
-def _may_use_lds(function: Function) -> tuple[bool, bool]:
-    """A quick look: whether anything may matter, and whether flat addresses may lie in LDS."""
-    may_matter = has_aperture = False
-    for block in function.blocks:
-        for site in block.sites:
-            instruction = site.instruction
-            kind = instruction.kind
-            if kind & (kinds.DS | kinds.TENSOR_CNT):
-                may_matter = True
-            elif kind & kinds.VMEM:
-                may_matter = may_matter or kind & kinds.VALU != 0
-            elif kind & (kinds.SOP1 | kinds.SOPP) and instruction.opcode.name.startswith("S_BARRIER_"):
-                may_matter = True
-            elif kind & (kinds.SOP1 | kinds.SOP2 | kinds.VOP1) and names_aperture(instruction):
-                may_matter = has_aperture = True
-    return may_matter, has_aperture
-
-
-def points_of(function: Function, known: LdsUses) -> list[list[Point]]:
-    """For each block; or none at all, if nothing in the function can go wrong."""
-    may_matter, has_aperture = _may_use_lds(function)
-    points: list[list[Point]] = []
-    roles = queues = 0
-    for block in function.blocks if may_matter else []:
-        found: list[Point] = []
-        for position, site in enumerate(block.sites):
-            if site.instruction.kind & uses.RELEVANT:
-                each = known.of(site.instruction, function)
-                if each.matters:
-                    found += _points_at(block, position, each, has_aperture)
-                    roles |= found[-1].roles
-                    queues |= 1 << each.queue if found[-1].roles & uses.ACCESSES else 0
-        points.append(found)
-    if not _can_matter(function, roles, points):
-        return []
-    return [[point for point in each if point.roles or _bears_on(point.use, queues)] for each in points]
-
-
-def _bears_on(found: LdsUse, queues: int) -> bool:
-    for queue in found.queues:
-        if queues >> queue & 1:
-            return True
-    for queue, count in enumerate(found.counts):
-        if queues >> queue & 1 and count != NO_WAIT:
-            return True
-    return False
 
 
 def _closure(blocks: list[Block], edges: list[list[Block]]) -> set[Block]:
@@ -169,10 +92,12 @@ class Slice:
         self._points = points
         self._watched = watched
         self.post_dominators, self._controllers = control_dependences(function)
-        self.steps: list[list[Step]] = [[] for _ in blocks]
-        self.live_in = [Live() for _ in blocks]
+        self.steps: list[list[Step]] = []
+        self.live_in: list[Live] = []
         self.live_at_wait: dict[Point, Live] = {}
         self.deciding: set[Block] = set()  # the blocks whose branches matter
+        self.loaded: LoadedData | None = None  # worked out once the slice has met a vector load
+        self._has_met_load = False
 
         def having(roles: int) -> list[Block]:
             return [block for block in blocks if any(point.roles & roles for point in points[block.index])]
@@ -183,7 +108,11 @@ class Slice:
         guards = [each for block in having(uses.USES_BARRIER) for each in self._controllers[block.index]]
         self.guards_barrier = _closure(guards, self._controllers)
         counted = [block for block in blocks if points[block.index] and block in counting]
-        self._solve(essential + [block for block in counted if not self._is_optional(block)])
+        needed = essential + [block for block in counted if not self._is_optional(block)]
+        self._solve(needed)
+        if self._has_met_load:
+            self.loaded = function.context.get_for(LoadedData, function)
+            self._solve(needed)
 
     def _is_optional(self, block: Block) -> bool:
         """Whether it only takes places on counters, and may be skipped on a condition that is not followed.
@@ -203,10 +132,13 @@ class Slice:
         return _closure([each for branch in branches for each in controlled[branch.index]], controlled)
 
     def _solve(self, needed: list[Block]) -> None:
+        self.steps = [[] for _ in self.function.blocks]
+        self.live_in = [Live() for _ in self.function.blocks]
+        self.live_at_wait, self.deciding, self.used, self._has_met_load = {}, set(), {}, False
         kept = set(needed)
         pending = sorted(kept, key=lambda block: block.index)
         queued = set(pending)
-        while pending:
+        while pending and not self._has_met_load:
             block = pending.pop()
             queued.remove(block)
             grew = self.live_in[block.index].add(self._walk(block, block in kept))
@@ -246,6 +178,8 @@ class Slice:
                 last -= 1
         if stated is not None:
             found += self._assumed(block, 0, stated.get(0, []), live)
+        if self.loaded is not None and block.sites:
+            found += _gathered_before(block, self.loaded.on_entry[block.index], live)
         found.reverse()
         self.steps[block.index] = found
         return live
@@ -288,6 +222,8 @@ class Slice:
         step = Assignment(block, position, keys, [results.get(key, NOT_FOLLOWED) for key in keys])
         step.feeds_address = needed & live.addressing != 0
         step.reads_first_lane = instruction.opcode.name.startswith("V_READFIRSTLANE")
+        if needed & EXEC.units and instruction.opcode.name.startswith("S_OR_B"):
+            self._simplify_restore(step)
         sources = 0
         for formula in step.formulas:
             sources |= formula.reads
@@ -295,6 +231,10 @@ class Slice:
             live.addressing = live.addressing & ~(needed & ~live.past_exec) | sources
         if any(not formula.is_known for formula in step.formulas):
             _find_origin(step, instruction)
+            if step.origin == steps.LOADED and self.loaded is None:
+                self._has_met_load = True
+            elif self.loaded is not None and step.site in self.loaded.gathers:
+                step.origin, step.sources = steps.GATHERED, []
             for formula in step.sources:
                 sources |= formula.reads
             if step.origin == steps.ONE_LANE and step.feeds_address:
@@ -308,6 +248,29 @@ class Slice:
             live.past_exec, live.dormant = live.units & VECTOR_UNITS, 0
         live.units |= sources | (self._exec if (needed | sources) & VECTOR_UNITS else 0)
         return step
+
+    def _simplify_restore(self, step: Assignment) -> None:
+        restores = self.function.context.get_for(restores_of, self.function)
+        saved = restores[step.block].get(step.position) if step.block in restores else None
+        if saved is not None:
+            step.origin = steps.RESTORED
+            for at, key in enumerate(step.keys):
+                if op.units_of(key) & EXEC.units:
+                    step.formulas[at] = word_of(saved, key - EXEC_KEY)
+
+
+def _gathered_before(block: Block, loaded: int, live: Live) -> list[Step]:
+    """Loaded data that feeds no address starts anew in each block, so that its history is left out."""
+    units = loaded & live.units & ~live.addressing
+    if not units:
+        return []
+    keys = keys_in(units)
+    step = Assignment(block, 0, keys, [NOT_FOLLOWED] * len(keys))
+    step.origin = steps.GATHERED
+    live.units &= ~units
+    live.past_exec &= ~units
+    live.dormant &= ~units
+    return [step]
 
 
 def _register_words(units: int) -> list[Formula]:

@@ -14,6 +14,8 @@ LOADED: Final = 2
 EXCHANGED: Final = 3  # by an atomic, which gives each lane something else
 UNTRACED: Final = 4  # from sources that are not followed
 ONE_LANE: Final = 5  # v_writelane: the sources are the old value, the lane and the word
+GATHERED: Final = 6  # from memory, at an address of each lane's own
+RESTORED: Final = 7  # EXEC, from the mask that it was saved to. This one has formulas
 
 
 class Step:

@@ -90,6 +90,10 @@ class LdsUse:
             and instruction.kind & kinds.DS
         ):
             self.footprint_key = self.range.address.value << 8 | self.range.width
+        # Each has a bit for a queue.
+        self.drains = sum([1 << queue for queue, count in enumerate(self.counts) if not count])
+        waited = [queue for queue, count in enumerate(self.counts) if count != counters.NO_WAIT]
+        self.bears_on = sum({1 << queue for queue in waited + self.queues})
         self.matters = bool(self.queues or self.roles or self.counts)
 
 
