@@ -17,6 +17,7 @@ class Context:
     def __init__(self) -> None:
         self._kept: dict[object, Any] = {}
         self._by_key: dict[object, dict[object, Any]] = {}
+        self._releases: dict[object, list[Callable[[], object]]] = {}
         self._resources = ExitStack()
 
     def get(self, make: Callable[[], Kept]) -> Kept:
@@ -36,12 +37,19 @@ class Context:
         found: Kept = kept[make]
         return found
 
+    def on_forget(self, key: object, release: Callable[[], object]) -> None:
+        """For values with cycles, since the command runs without the cycle collector."""
+        self._by_key.setdefault(key, {})
+        self._releases.setdefault(key, []).append(release)
+
     def forget(self, key: object) -> None:
         self._by_key.pop(key, None)
+        for release in self._releases.pop(key, []):
+            release()
 
     def forget_instances(self, kind: type) -> None:
         for key in [each for each in self._by_key if isinstance(each, kind)]:
-            del self._by_key[key]
+            self.forget(key)
 
     def on_close(self, close: Callable[[], object]) -> None:
         self._resources.callback(close)
@@ -50,6 +58,7 @@ class Context:
         """Forget every value. One that is still in use goes on working, since its process is not ended."""
         self._kept.clear()
         self._by_key.clear()
+        self._releases.clear()
 
     def end_processes(self) -> None:
         """Run the `on_close` callbacks. This is enough at exit, where freeing the caches only takes time."""

@@ -15,6 +15,7 @@ from wavefence.values.terms import OPAQUE, SUM, Term, Terms
 TABLE: Final = 40
 SWITCHED: Final = 41  # its first operand in some lanes, and in the others an address beyond LDS
 SPILLS: Final = 42
+BY_WAVE: Final = 43
 
 BEYOND_LDS: Final = 1 << 20
 MOST_ATOMS: Final = 6
@@ -30,7 +31,6 @@ class TruthTable(Term):
 
     def __init__(self, number: int, atoms: list[Term], words: list[int]) -> None:
         super().__init__(TABLE, number)
-        self.base = self
         self.atoms = atoms  # by their numbers; the first gives the lowest bit of an index into `words`
         self.words = words
         self.certain_bits = WORD
@@ -49,10 +49,20 @@ class Spills(Term):
 
     def __init__(self, number: int, lanes: dict[int, Term]) -> None:
         super().__init__(SPILLS, number)
-        self.base = self
         self.lanes = lanes
         self.is_uniform = False
         for term in lanes.values():
+            self.symbols |= term.symbols
+
+
+class ByWave(Term):
+    """A condition on lanes that is another term in each wave."""
+
+    def __init__(self, number: int, terms: list[Term]) -> None:
+        super().__init__(BY_WAVE, number)
+        self.terms = terms
+        self.is_uniform = False
+        for term in terms:
             self.symbols |= term.symbols
 
 
@@ -75,32 +85,42 @@ def certain_bits(mask: Term) -> int:
 
 
 def words_over(mask: Term, atoms: list[Term]) -> list[int]:
-    """The truth table of a constant or a table, over these atoms, which include its own."""
+    """The truth table of a constant or a table, over these atoms, which include its own in their order."""
     if not isinstance(mask, TruthTable):
         return [mask.offset] * (1 << len(atoms))
+    if len(mask.atoms) == len(atoms):
+        return mask.words
     indexes = [0]
+    own = 0
     for atom in atoms:
-        bit = 1 << mask.atoms.index(atom) if atom in mask.atoms else 0
-        indexes += [index | bit for index in indexes]
+        if own < len(mask.atoms) and mask.atoms[own] is atom:
+            indexes += [index | 1 << own for index in indexes]
+            own += 1
+        else:
+            indexes *= 2
     return [mask.words[index] for index in indexes]
 
 
 def _ignores(words: list[int], bit: int) -> bool:
     """Whether a truth table is the same with this bit of its index set and clear."""
-    if 2 * bit * bit <= len(words):
-        for first in range(bit):
-            if words[first :: 2 * bit] != words[first + bit :: 2 * bit]:
-                return False
-        return True
-    for first in range(0, len(words), 2 * bit):
-        if words[first : first + bit] != words[first + bit : first + 2 * bit]:
+    for index in range(len(words)):
+        if not index & bit and words[index] != words[index | bit]:
             return False
     return True
 
 
 def atoms_of(masks: list[Term]) -> list[Term]:
-    atoms = {atom for mask in masks if isinstance(mask, TruthTable) for atom in mask.atoms}
-    return sorted(atoms, key=lambda atom: atom.number)
+    """By their numbers."""
+    atoms: list[Term] = []
+    for mask in masks:
+        if isinstance(mask, TruthTable):
+            at = 0
+            for atom in mask.atoms:
+                while at < len(atoms) and atoms[at].number < atom.number:
+                    at += 1
+                if at == len(atoms) or atoms[at] is not atom:
+                    atoms.insert(at, atom)
+    return atoms
 
 
 def _is_beyond_lds(term: Term) -> bool:
@@ -110,9 +130,10 @@ def _is_beyond_lds(term: Term) -> bool:
 class LaneTerms(Terms):
     def __init__(self, wave_size: int, patterns: Patterns) -> None:
         super().__init__(wave_size, patterns)
-        self.table_work = 0  # in units of about one instruction
+        self.work = 0  # in units of about one instruction
         self._tables: dict[tuple[tuple[Term, ...], tuple[int, ...]], Term] = {}
         self._spills: dict[frozenset[tuple[int, Term]], Term] = {}
+        self._by_wave: dict[tuple[Term, ...], Term] = {}
         self.lane = self.known(list(range(wave_size)))
         # The symbols that stand for what the analysis lost track of, and not for an input of the kernel.
         self.imprecise = 0
@@ -125,6 +146,20 @@ class LaneTerms(Terms):
     def known(self, words: list[int]) -> Term:
         pattern, offset = self.patterns.of(words)
         return self.sum(None, pattern, offset)
+
+    def by_wave(self, conditions: list[Term]) -> Term:
+        key = tuple(conditions)
+        if key not in self._by_wave:
+            if all(self._is_negation(each) for each in conditions):
+                positive = self.by_wave([each.operands[0] for each in conditions])
+                self._by_wave[key] = self.apply(op.XOR, positive, self.one)
+            else:
+                self._by_wave[key] = ByWave(self.next_number(), conditions)
+                self._by_wave[key].upper_bound = max([each.upper_bound for each in conditions])
+        return self._by_wave[key]
+
+    def _is_negation(self, condition: Term) -> bool:
+        return condition.kind == op.XOR and condition.operands[1] is self.one and condition.upper_bound == 1
 
     def approximation(self, is_uniform: bool) -> Term:
         symbol = self.new_symbol(is_uniform)
@@ -144,7 +179,7 @@ class LaneTerms(Terms):
         return result if result.symbols else self.apply(OPAQUE, result, self._lost)
 
     def table(self, atoms: list[Term], words: list[int]) -> Term:
-        self.table_work += 1 + len(words) // 16
+        self.work += 1 + len(words) // 16
         for position in range(len(atoms) - 1, -1, -1):
             if _ignores(words, 1 << position):
                 atoms = atoms[:position] + atoms[position + 1 :]
@@ -257,7 +292,7 @@ class LaneTerms(Terms):
         if condition.base is None:
             flags = self._lanes_of(condition)[32 * half : 32 * half + 32]
             return self.constant(sum([1 << at for at, flag in enumerate(flags) if flag]))
-        if condition.kind == op.XOR and condition.operands[1] is self.one and condition.upper_bound == 1:
+        if self._is_negation(condition):
             return self.apply(op.XOR, self._ballot(condition.operands[0], half), self.ones)
         if is_same_in_all_lanes(condition):
             return self.select(condition, self.ones, self.zero)
@@ -293,8 +328,9 @@ class LaneTerms(Terms):
 class Substitution:
     """Terms with some symbols replaced."""
 
-    def __init__(self, terms: LaneTerms, bindings: dict[Term, Term], half: int = 0) -> None:
+    def __init__(self, terms: LaneTerms, bindings: dict[Term, Term], half: int = 0, wave: int = -1) -> None:
         self.half = half  # of a wave's lanes, for which the masks stand
+        self._wave = wave  # -1 for all
         self._terms = terms
         self._done: dict[Term, Term] = dict(bindings)
         self._symbols = 0
@@ -317,6 +353,10 @@ class Substitution:
             return terms.spills({lane: self.of(word) for lane, word in term.lanes.items()})
         if isinstance(term, TruthTable):
             return self._table(term)
+        if isinstance(term, ByWave):
+            if self._wave >= 0:
+                return self.of(term.terms[self._wave])
+            return terms.by_wave([self.of(each) for each in term.terms])
         if term.operands:
             return terms.apply(term.kind, self.of(term.operands[0]), self.of(term.operands[1]))
         return terms.forgotten(term)

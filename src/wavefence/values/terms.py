@@ -27,7 +27,7 @@ class Term:
         self.kind = kind
         self.number = number
         self.operands: list[Term] = []
-        self.base: Term | None = None
+        self._base: Term | None = None  # of a sum
         self.pattern: Pattern | None = None
         self.offset = 0
         self.symbols = 0  # a bit for each that it mentions
@@ -35,6 +35,11 @@ class Term:
         self.upper_bound = WORD
         self.zeros = 0  # how many of its low bits are surely 0
         self.is_uniform = True  # whether its base is one value in all lanes of all waves that hold it
+
+    @property
+    def base(self) -> "Term | None":
+        """Not an attribute, since a term that referred to itself would wait for the cycle collector."""
+        return self._base if self.kind in (SUM, op.CONSTANT) else self
 
 
 def _as_product(term: Term) -> tuple[Term, int]:
@@ -81,7 +86,7 @@ class Terms:
         term = self._sums.get((base, pattern, offset))
         if term is None:
             term = self._sums[base, pattern, offset] = Term(SUM, self.next_number())
-            term.base, term.pattern, term.offset = base, pattern, offset
+            term._base, term.pattern, term.offset = base, pattern, offset
             largest, zeros = offset, trailing_zeros(offset)
             if pattern is not None:
                 largest = WORD if offset + pattern.low < 0 else offset + pattern.high
@@ -97,7 +102,7 @@ class Terms:
 
     def new_symbol(self, is_uniform: bool, kind: int = SYMBOL) -> Term:
         term = Term(kind, self.next_number())
-        term.base, term.symbols, term.is_uniform = term, 1 << self._symbol_count, is_uniform
+        term.symbols, term.is_uniform = 1 << self._symbol_count, is_uniform
         self._symbol_count += 1
         return term
 
@@ -265,7 +270,6 @@ class Terms:
 
     def node(self, operation: int, left: Term, right: Term) -> Term:
         term = Term(operation, self.next_number())
-        term.base = term
         term.symbols = left.symbols | right.symbols
         term.depth = max(left.depth, right.depth) + 1
         if term.depth > _DEEPEST:  # a symbol of its own, so that no walk of a term runs deep

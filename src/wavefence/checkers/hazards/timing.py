@@ -88,15 +88,20 @@ class Stopwatch:
         self.model = IssueModel(function.target)
         self.horizon = _HORIZON * self.model.slot
         self._function = function
-        self._places: dict[Site, list[tuple[Block, int]]] = {}
+        self._places: dict[Site, int] = {}  # a block's index and a position, in one word
+        self._more_places: dict[Site, list[int]] = {}
 
     def places(self, site: Site) -> list[tuple[Block, int]]:
         """A subroutine's sites occur once for each call."""
+        blocks = self._function.blocks
         if not self._places:
-            for block in self._function.blocks:
+            for block in blocks:
                 for position, each in enumerate(block.sites):
-                    self._places.setdefault(each, []).append((block, position))
-        return self._places.get(site, [])
+                    place = position * len(blocks) + block.index
+                    if self._places.setdefault(each, place) != place:
+                        self._more_places.setdefault(each, []).append(place)
+        found = [self._places[site], *self._more_places.get(site, [])] if site in self._places else []
+        return [(blocks[place % len(blocks)], place // len(blocks)) for place in found]
 
     def between(self, producer: Site, consumer: Site, horizon: int = 0) -> int | None:
         if not self.places(producer):

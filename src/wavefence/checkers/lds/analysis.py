@@ -27,6 +27,7 @@ class Analysis:
         self.code = run.code
         self.execution = run.execution
         self.overlaps = Overlaps(run.execution)
+        self._is_complete = run.is_complete  # otherwise only what is certain is wanted
         self._limits = uses.queue_limits(run.function.target)
         self.waits: list[Conflict] = []  # the certain ones first
         self.races: list[Conflict] = []
@@ -72,6 +73,7 @@ class Analysis:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
         kinds = {event.kind for node in self.execution.nodes if node.has_run for event in node.events[:1]}
         has_guesses = events.GUESSES in kinds or events.REJOINS in kinds or not self.launch.is_sized
+        has_guesses = has_guesses and self._is_complete
         if has_guesses:
             possible = self._solved(False, waives, {})
             if not (possible.races or possible.late or possible.own):
@@ -101,7 +103,7 @@ class Analysis:
             self.harmless = [
                 each for each in self.harmless if not certain.races.get(each.later, 0) & each.earlier.bit
             ]
-        if has_guesses or self.overlaps.has_doubts:
+        if has_guesses or (self.overlaps.has_doubts and self._is_complete):
             if not is_reusable:
                 possible = self._solved(False, waives, self._repairs(self.waits, waives))
             places = {

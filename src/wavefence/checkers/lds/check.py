@@ -73,7 +73,7 @@ class _Check:
         has_doubts = any(not (each.is_certain or _is_one_store(each)) for each in self._analysis.races)
         points = [race.later.access.instruction for race in races if race.is_certain or not has_doubts]
         watched = {point.site for point in points if self._may_store_known_data(point)}
-        if not watched or not self._run.launch.has_ids:
+        if not watched or not self._run.launch.has_ids or not self._run.is_complete:
             return []
         run = GroupRun(self._function, self._run.points, watched, self._run.stated)
         if self._run.is_probe:
@@ -131,6 +131,13 @@ class _Check:
                 )
             )
         return findings + self._race_findings(larger)
+
+    def errors_so_far(self) -> list[Finding]:
+        """Those on the paths that were followed. The others may rule out a place for a barrier."""
+        errors = [each for each in self.findings() if each.severity == ERROR]
+        for error in errors:
+            error.edits = [] if error.rule.name.startswith("race-") else error.edits
+        return errors
 
     def _race_findings(self, doubts: list[Conflict]) -> list[Finding]:
         analysis, waivers = self._analysis, self._waivers
@@ -195,7 +202,7 @@ def _under_assumptions(
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     run = group_run(function)
-    if run is None or (run.launch.waves == 1 and not run.roles & uses.COPIES):
+    if run is None or not run.can_conflict:
         return []
     if run.is_probe:
         # Two waves cost far less than the most that there can be, and may already leave it undecided.
@@ -206,7 +213,8 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
     if run.verdict.is_clean:
         return []
     if not run.is_complete:
-        return [_undecided(run.first(-1).site, "this function has too many paths to follow")]
+        doubt = _undecided(run.first(-1).site, "this function has too many paths to follow")
+        return [*_Check(run, waivers).errors_so_far(), doubt]
     check = _Check(run, waivers)
     findings = check.findings()
     run.verdict.is_clean = not findings and not check.has_conflicts()

@@ -23,12 +23,15 @@ from wavefence.checkers.lds.synchronisation import Synchroniser
 from wavefence.checkers.lds.widening import Summary
 from wavefence.isa import arithmetic as op
 from wavefence.isa.arithmetic import Formula
+from wavefence.isa.registers import VECTOR_UNITS
 
 _MOST_ALIKE: Final = 3  # states at one place that differ in nothing that feeds an address
 _MOST_STATES: Final = 24  # at one place, in one trip of the loops around it
 _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
+_GLANCE_ALLOWANCE: Final = 4_000
+_GLANCE_GROWTH: Final = 4
 _DEEPEST_DIVERGENCE: Final = 48
 _NO_DATA: Final[list[Value]] = []
 
@@ -40,7 +43,8 @@ class TooComplexError(Exception):
 
 
 class Execution:
-    def __init__(self, schedule: Schedule, machine: Machine, footprints: Footprints) -> None:
+    def __init__(self, schedule: Schedule, machine: Machine, footprints: Footprints, is_glance: bool) -> None:
+        """A glance goes through the steps only a few times."""
         self.schedule = schedule
         self.machine = machine
         self.nodes: list[Node] = []
@@ -57,9 +61,12 @@ class Execution:
         self._large_launch = LargeLaunch(machine)
         self._accesses: dict[tuple[Point, Footprint, tuple[Value, ...]], Access] = {}
         self._counting: dict[tuple[Point, int], Event] = {}
+        self._latest: list[Event | None] = [None] * len(schedule.steps)  # most steps do the same each time
         latches = sorted(schedule.loops)
         is_nested = any(schedule.loops[outer].holds(inner) for inner, outer in pairwise(latches))
         self._budget = (_NESTED_ALLOWANCE if is_nested else _ALLOWANCE) + _MOST_GROWTH * len(schedule.steps)
+        if is_glance:
+            self._budget = _GLANCE_ALLOWANCE + _GLANCE_GROWTH * len(schedule.steps)
         self._spent = 0
 
     def run(self) -> None:
@@ -73,6 +80,11 @@ class Execution:
         search.run()
         self.ends = search.arrivals
 
+    def release(self) -> None:
+        for node in self.nodes:
+            node.successors, node.events = [], []
+        self._footprints.release()
+
     def add_node(self, state: State, parent: Node | None) -> Node:
         node = Node(len(self.nodes), state, parent)
         self.nodes.append(node)
@@ -83,15 +95,16 @@ class Execution:
 
     def spend(self, steps: int) -> None:
         self._spent += steps
-        spent = self._spent + self.machine.terms.table_work
+        spent = self._spent + self.machine.terms.work
         self.induction.is_hurried = 2 * spent > self._budget
         if spent > self._budget:
             raise TooComplexError
 
-    def counting(self, point: Point, waves: int) -> Event:
-        event = self._counting.get((point, waves))
-        if event is None:
-            event = self._counting[point, waves] = Event(events.COUNTS, waves, point)
+    def counting(self, point: Point, place: int, waves: int) -> Event:
+        event = self._latest[place]
+        if event is None or event.waves != waves or event.kind != events.COUNTS:
+            event = self._counting.setdefault((point, waves), Event(events.COUNTS, waves, point))
+            self._latest[place] = event
         return event
 
     def _footprint(self, point: Point, state: State, waves: int) -> Footprint | None:
@@ -123,14 +136,18 @@ class Execution:
         return self._footprints.of_lanes(address, lanes, extent.width, waves)
 
     def access(
-        self, point: Point, state: State, waves: int, node: Node, recent: dict[int, Footprint]
+        self, point: Point, place: int, state: State, waves: int, node: Node, recent: dict[int, Footprint]
     ) -> Event:
-        """`recent` has the footprints since the last assignment, by register and width."""
+        """`recent` has the footprints since an address or EXEC last changed, by register and width."""
         footprint = recent.get(point.use.footprint_key) if point.use.footprint_key else None
-        footprint = footprint or self._footprint(point, state, waves)
         if footprint is None:
-            return self.counting(point, waves)
-        recent[point.use.footprint_key] = footprint
+            footprint = self._footprint(point, state, waves)
+            if footprint is None:
+                return self.counting(point, place, waves)
+            recent[point.use.footprint_key] = footprint
+        latest = self._latest[place]
+        if isinstance(latest, Access) and latest.footprint is footprint and not point.formulas:
+            return latest
         data = [self.machine.evaluate(each, state) for each in point.formulas] if point.formulas else _NO_DATA
         key = (point, footprint, tuple(data))
         access = self._accesses.get(key)
@@ -138,14 +155,16 @@ class Execution:
             access = self._accesses[key] = Access(point, footprint, node)
             access.number, access.data = len(self.accesses), data
             self.accesses.append(access)
+        self._latest[place] = access
         return access
 
     def trim(self, state: State) -> Liveness:
         """Drop what no wave will use, so that more states are alike."""
         lives = [(self.schedule.live[place], waves) for place, waves in state.cohorts]
-        keys, addressing = frozenset[int](), frozenset[int]()
-        for live, _ in lives:
-            keys, addressing = keys | live.keys, addressing | live.addressing
+        union = lives[0][0] if lives else Liveness(frozenset(), frozenset())
+        for live, _ in lives[1:]:
+            union = Liveness(union.keys | live.keys, union.addressing | live.addressing)
+        keys = union.keys
         registers: dict[int, Value] = {}
         is_whole = len(lives) == 1 and lives[0][1] == self.machine.launch.all_waves
         for key, value in state.registers.items():
@@ -159,7 +178,7 @@ class Execution:
                 registers[key] = value
         state.registers = registers
         state.count_symbols()
-        return Liveness(keys, addressing)
+        return union
 
 
 def _is_led(latch: int, trips: Trips, loops: dict[int, Loop]) -> bool:
@@ -319,9 +338,9 @@ class _Search:
             step = steps[place]
             if isinstance(step, Point):
                 if step.roles & uses.ACCESSES:
-                    node.events.append(execution.access(step, state, waves, node, recent))
+                    node.events.append(execution.access(step, place, state, waves, node, recent))
                 elif not step.roles & uses.USES_BARRIER:
-                    node.events.append(execution.counting(step, waves))
+                    node.events.append(execution.counting(step, place, waves))
                 elif not execution.synchroniser.step(node, step, state, waves):
                     return place
             elif isinstance(step, Assignment):
@@ -329,9 +348,11 @@ class _Search:
                 if formulas is None:
                     return place
                 self._machine.assign(step, formulas, place, state, waves)
-                recent.clear()
+                if step.feeds_address or step.sets_exec:
+                    recent.clear()
             elif isinstance(step, Assumed):
                 execution.assumer.apply(step, state, waves)
+                recent.clear()
             else:
                 return place
             place += 1
@@ -348,7 +369,7 @@ class _Search:
 
     def _decided(self, step: Assignment, state: State, waves: int) -> list[Formula] | None:
         decision = self._selection(step, state, waves)
-        if decision is None or step.is_masked:
+        if decision is None or op.units_of(step.keys[0]) & VECTOR_UNITS:
             return step.formulas
         if waves in (decision.holds, decision.fails):
             side = 1 if decision.holds else 2
@@ -376,9 +397,10 @@ class _Search:
 
     def _take(self, node: Node, jump: Jump, state: State, waves: int, taken: int, trips: Trips) -> None:
         moves = [(taken, jump.targets[0]), (waves & ~taken, jump.targets[-1])]
+        moves = [each for each in moves if each[0]]
         for group, target in moves:
             state.move(group, target)
-        self.go_on(node, state, trips, [target for group, target in moves if group])
+        self.go_on(node, state, trips, [target for _, target in moves])
 
     def _branch(self, node: Node, jump: Jump, state: State, waves: int, trips: Trips) -> None:
         if jump.condition is None:

@@ -112,6 +112,8 @@ def explain_lds(function: Function, site: Site) -> list[Remark]:
     if run is None:
         is_alone = is_barrier and (function.is_entry or not function.is_called)
         return [("this barrier separates no LDS accesses: the function has none", [])] * is_alone
+    if run.is_glance or run.is_probe:
+        run = GroupRun(run.function, run.points, set())
     if not run.is_complete:
         return [("the function has too many paths to follow its waves", [])]
     if is_barrier:

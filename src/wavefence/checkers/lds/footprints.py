@@ -112,6 +112,9 @@ class Footprints:
             self._tiles[key] = Footprint(self, address, fields, 0, waves)
         return self._tiles[key]
 
+    def release(self) -> None:
+        self._known, self._tiles = {}, {}
+
     def is_past_free_base(self, address: Term) -> bool:
         return (
             address.base is not None and address.base.upper_bound >= SIGN and address.offset < self.capacity

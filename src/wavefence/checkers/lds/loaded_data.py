@@ -9,7 +9,7 @@ from wavefence.graph.dataflow import Problem, solve
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.registers import VECTOR_UNITS, VGPR, numbered, whole_registers
+from wavefence.isa.registers import VECTOR_UNITS, VGPR, numbered
 
 _IDS: Final = sum([numbered(VGPR, each).units for each in range(3)])
 
@@ -22,9 +22,9 @@ class _Units:
 
 class LoadedData(Problem[_Units]):
     def __init__(self, function: Function) -> None:
-        self.gathers: set[Site] = set()  # the loads whose lanes have addresses of their own
-        self.at_stores: dict[Site, int] = {}  # what may be loaded data at each `ds` store
-        self.on_entry = [0 if each is None else each.loaded for each in solve(function, self)]
+        self.results: set[Site] = set()  # the instructions that load such data, or compute with it
+        self.at_stores: dict[Site, int] = {}  # the VGPRs that may hold some, at each `ds` store
+        solve(function, self)
 
     def initial(self, block: Block) -> _Units:
         return _Units(_IDS, 0)
@@ -47,16 +47,13 @@ class LoadedData(Problem[_Units]):
                 continue
             if kind & kinds.DS and kind & kinds.STORES:
                 self.at_stores[site] = loaded
-            written = instruction.writes & VECTOR_UNITS
-            if not written:
-                continue
-            name = instruction.opcode.name
+            name, written = instruction.opcode.name, instruction.writes & VECTOR_UNITS
             # A VGPR that scalar registers are spilled to is followed lane by lane.
             varies = instruction.reads & varying != 0 and not name.startswith("V_WRITELANE")
-            is_gather = varies and kind & kinds.LOADS != 0
-            if is_gather:
-                self.gathers.add(site)
-            varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
-            is_loaded = is_gather or (varies and instruction.reads & loaded != 0)
-            loaded = loaded | written if is_loaded else loaded & ~written
-        return _Units(varying, whole_registers(loaded))
+            is_loaded = varies and (kind & kinds.LOADS != 0 or instruction.reads & loaded != 0)
+            if is_loaded:
+                self.results.add(site)
+            if written:
+                varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
+                loaded = loaded | written if is_loaded else loaded & ~written
+        return _Units(varying, loaded)

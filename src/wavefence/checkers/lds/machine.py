@@ -1,5 +1,7 @@
 """Runs assignments for several waves at once, each with its own EXEC."""
 
+from typing import Final
+
 from wavefence.checkers.lds import steps
 from wavefence.checkers.lds.launch import EXEC_KEY, InitialValues, Launch
 from wavefence.checkers.lds.state import State, Value, guard_key
@@ -11,6 +13,8 @@ from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.values.lanes import LaneTerms, TruthTable, certain_bits, is_same_in_all_lanes, possible_bits
 from wavefence.values.patterns import Patterns, trailing_zeros
 from wavefence.values.terms import Term
+
+_FIRST_VECTOR_KEY: Final = (VECTOR_UNITS & -VECTOR_UNITS).bit_length() >> 1
 
 
 def _says_nothing(term: Term) -> bool:
@@ -30,6 +34,17 @@ def _is_all_or_none(masks: list[Term]) -> bool:
         and first is masks[-1]
         and set(first.words) == {0, WORD}
     )
+
+
+def _half_of_mask(step: Assignment, key: int) -> int:
+    """What a vector instruction writes to a scalar register is a mask of the active lanes. Otherwise -1."""
+    instruction = step.site.instruction
+    if key >= _FIRST_VECTOR_KEY or not instruction.kind & kinds.VALU or "LANE" in instruction.opcode.name:
+        return -1
+    for each in instruction.operands:
+        if each.is_def and each.units & op.units_of(key):
+            return key - (each.register.first >> 1)
+    return 0
 
 
 class Machine:
@@ -70,7 +85,15 @@ class Machine:
         key = (operation, left, right)
         result = self._results.get(key)
         if result is None:
-            terms = [self.terms.apply(operation, left.in_wave(at), right.in_wave(at)) for at in range(count)]
+            if operation == op.BALLOT and all(
+                each.base and not is_same_in_all_lanes(each) for each in left.terms
+            ):
+                # One atom for all waves lets them share the masks that follow from it.
+                terms = [self.terms.apply(operation, self.terms.by_wave(left.terms), right.terms[0])]
+            else:
+                terms = [
+                    self.terms.apply(operation, left.in_wave(at), right.in_wave(at)) for at in range(count)
+                ]
             result = self._results[key] = self.value(terms)
         return result
 
@@ -172,10 +195,6 @@ class Machine:
             symbol = self._fresh(place, key, state, False)
             terms.imprecise |= symbol.symbols if step.origin == steps.UNTRACED else 0
             return self.same(symbol)
-        if step.origin == steps.GATHERED:
-            symbol = self._fresh(place, key, state, False)
-            self.gathered |= symbol.symbols
-            return self.same(terms.apply(op.AND, symbol, terms.constant(step.upper_bound or -1)))
         if step.origin == steps.ONE_LANE:
             old = self.raw(key, state) if guard_key(key, 0) not in state.registers else self._read(key, state)
             lane, word = [self.evaluate(each, state) for each in step.sources[1:]]
@@ -183,11 +202,13 @@ class Machine:
             return self.value(
                 [terms.with_lane(old.in_wave(at), lane.in_wave(at), word.in_wave(at)) for at in range(count)]
             )
-        sources = [self.evaluate(each, state) for each in step.sources]
-        count, name = max([len(each.terms) for each in sources], default=1), self._name(step, key)
-        results = [terms.opaque(name, [each.in_wave(at) for each in sources]) for at in range(count)]
+        half = _half_of_mask(step, key) if step.origin == steps.COMPUTED else -1
+        if half >= 0:  # both halves have one condition
+            return self._lanes_where(self._opaque(step, key - half, state), half, state)
+        result = self._opaque(step, key, state)
         if step.origin == steps.COMPUTED:
-            return self._computed(step, key, self.value(results), state)
+            return result
+        results = result.terms
         words = dict.fromkeys(results, terms.zero)
         for address in words:
             # Waves that run a load at different times may see different data.
@@ -197,27 +218,29 @@ class Machine:
             words[address] = terms.apply(op.AND, loaded, terms.constant(step.upper_bound or -1))
         return self.value([words[address] for address in results])
 
-    def _computed(self, step: Assignment, key: int, result: Value, state: State) -> Value:
-        """What a vector instruction writes to a scalar register is a mask of the active lanes."""
-        instruction = step.site.instruction
-        if (
-            not instruction.kind & kinds.VALU
-            or op.units_of(key) & VECTOR_UNITS
-            or "LANE" in instruction.opcode.name
-        ):
-            return result
-        masks = [
-            each.register.first >> 1
-            for each in instruction.operands
-            if each.is_def and each.units & op.units_of(key)
-        ]
-        half = key - masks[0] if masks else 0
-        if half:  # both halves have one condition
-            result = self._unknown_condition(step, masks[0], state)
-        ballot = self.apply(op.BALLOT, result, self.same(self.terms.constant(half)))
+    def _gathered(self, step: Assignment, place: int, state: State) -> list[Value]:
+        """The words of a result that loaded data decides. Both halves of a lane mask have one condition."""
+        results: list[Value] = []
+        condition: Value | None = None
+        for key in step.keys:
+            half = _half_of_mask(step, key)
+            if half < 0 or condition is None:
+                symbol = self._fresh(place, key, state, False)
+                self.gathered |= symbol.symbols
+                word = self.same(
+                    self.terms.apply(op.AND, symbol, self.terms.constant(step.upper_bound or -1))
+                )
+                condition = condition if half < 0 else word
+            results.append(
+                word if half < 0 or condition is None else self._lanes_where(condition, half, state)
+            )
+        return results
+
+    def _lanes_where(self, condition: Value, half: int, state: State) -> Value:
+        ballot = self.apply(op.BALLOT, condition, self.same(self.terms.constant(half)))
         return self.apply(op.AND, ballot, self.raw(EXEC_KEY + min(half, self.halves - 1), state))
 
-    def _unknown_condition(self, step: Assignment, key: int, state: State) -> Value:
+    def _opaque(self, step: Assignment, key: int, state: State) -> Value:
         sources = [self.evaluate(each, state) for each in step.sources]
         count, name = max([len(each.terms) for each in sources], default=1), self._name(step, key)
         return self.value(
@@ -225,8 +248,9 @@ class Machine:
         )
 
     def assign(self, step: Assignment, formulas: list[Formula], place: int, state: State, waves: int) -> None:
-        results: list[Value] = []
-        for at, formula in enumerate(formulas):
+        results = self._gathered(step, place, state) if step.origin == steps.GATHERED else []
+        for at in range(len(results), len(formulas)):
+            formula = formulas[at]
             if not formula.is_known:
                 results.append(self._unknown_result(step, place, step.keys[at], state, waves))
             elif step.reads_first_lane:
@@ -235,41 +259,43 @@ class Machine:
                 results.append(self.evaluate(formula, state))
             state.symbols |= results[-1].symbols
         for at, key in enumerate(step.keys):
-            if step.is_masked and op.units_of(key) & VECTOR_UNITS:
-                self._write_lanes(key, results[at], state, waves)
+            if step.is_masked and key >= _FIRST_VECTOR_KEY:
+                active = [self.raw(EXEC_KEY + half, state) for half in range(self.halves)]
+                self._write_lanes(key, results[at], active, state, waves)
             else:
                 self._write(key, results[at], state, waves)
-                if step.origin == steps.GATHERED and waves == self.launch.all_waves:
-                    self._drop_guards(key, state)
-
-    def _drop_guards(self, key: int, state: State) -> None:
-        for half in range(self.halves):
-            state.registers.pop(guard_key(key, half), None)
 
     def _write(self, key: int, value: Value, state: State, waves: int) -> None:
-        state.registers[key] = self.blend(waves, value, state.registers.get(key, value))
-
-    def _write_lanes(self, key: int, value: Value, state: State, waves: int) -> None:
+        """To all lanes."""
         registers = state.registers
-        active = [self.raw(EXEC_KEY + half, state) for half in range(self.halves)]
-        is_guarded = guard_key(key, 0) in registers
-        if active == self.all_lanes and not is_guarded:
-            self._write(key, value, state, waves)
-            return
-        if (
-            waves == self.launch.all_waves
-            and self.zero not in active
-            and all(_says_nothing(each) for each in value.terms)
+        registers[key] = (
+            value if waves == self.launch.all_waves else self.blend(waves, value, registers.get(key, value))
+        )
+        if key >= _FIRST_VECTOR_KEY and guard_key(key, 0) in registers:
+            old = [registers[guard_key(key, half)] for half in range(self.halves)]
+            self._set_guards(key, [self.blend(waves, self.ones, each) for each in old], state)
+
+    def _set_guards(self, key: int, guards: list[Value], state: State) -> None:
+        for half, guard in enumerate(guards):
+            if guards.count(self.ones) == len(guards):
+                state.registers.pop(guard_key(key, half), None)
+            else:
+                state.registers[guard_key(key, half)] = guard
+
+    def _write_lanes(self, key: int, value: Value, active: list[Value], state: State, waves: int) -> None:
+        registers = state.registers
+        if active == self.all_lanes or (
+            self.zero not in active and all(_says_nothing(each) for each in value.terms)
         ):
-            registers[key] = value
-            self._drop_guards(key, state)
+            self._write(key, value, state, waves)
             return
         old = registers.get(key, value)
         unguarded = self.ones if key in registers else self.zero
         guards = [registers.get(guard_key(key, half), unguarded) for half in range(self.halves)]
         words: list[Term] = []
         new_guards: list[list[Term]] = [[] for _ in guards]
-        for wave in range(self.launch.waves):
+        is_alike = all(len(each.terms) == 1 for each in [value, old, *active, *guards, *self.all_lanes])
+        for wave in range(1 if is_alike and waves == self.launch.all_waves else self.launch.waves):
             word, valid = old.in_wave(wave), [each.in_wave(wave) for each in guards]
             if waves >> wave & 1:
                 word, valid = self._written(
@@ -280,12 +306,7 @@ class Machine:
                 unlaunched = self.terms.apply(op.XOR, self.all_lanes[half].in_wave(wave), self.terms.ones)
                 new_guards[half].append(self.terms.apply(op.OR, mask, unlaunched))
         registers[key] = self.value(words)
-        guards = [self.value(each) for each in new_guards]
-        for half, guard in enumerate(guards):
-            if guards.count(self.ones) == len(guards):
-                registers.pop(guard_key(key, half), None)
-            else:
-                registers[guard_key(key, half)] = guard
+        self._set_guards(key, [self.value(each) for each in new_guards], state)
 
     def _written(
         self, new: Term, active: list[Term], old: Term, valid: list[Term]

@@ -29,8 +29,8 @@ class Verdict:
 
 
 def _identity(step: Step) -> object:
-    if isinstance(step, Assignment) and step.origin in (GATHERED, RESTORED):
-        return step.site.instruction, tuple(step.keys), step.is_masked
+    if isinstance(step, Assignment) and (step.is_masked or step.origin in (GATHERED, RESTORED)):
+        return step.site.instruction, step.origin, step.is_masked
     if not isinstance(step, Jump):
         return step.site.instruction
     test = None if step.condition is None else step.site.instruction.opcode
@@ -77,7 +77,13 @@ class GroupRun:
         self._execution: Execution | None = None
         self._is_complete = True
         self._verdict: Verdict | None = None
+        self.is_glance = False  # it is wanted only for how far its accesses reach
         self.is_probe = False  # it runs just two waves of a group whose size is not known
+
+    @property
+    def can_conflict(self) -> bool:
+        """A lone wave's accesses are in order, unless it copies."""
+        return self.launch.waves > 1 or self.roles & uses.COPIES != 0
 
     @property
     def execution(self) -> Execution:
@@ -85,7 +91,8 @@ class GroupRun:
             self._shared.trim()
             machine = Machine(self.launch, self._shared.patterns)
             footprints = Footprints(machine, self._shared.layouts, self.roles & uses.SIGNALS != 0)
-            self._execution = Execution(self.schedule, machine, footprints)
+            self._execution = Execution(self.schedule, machine, footprints, self.is_glance)
+            self.function.context.on_forget(self.function, self._execution.release)
             try:
                 self._execution.run()
             except TooComplexError:
@@ -118,6 +125,7 @@ def _run(function: Function) -> GroupRun | None:
     if not points or (not function.is_entry and function.is_called):
         return None
     run = GroupRun(whole, points, set())
+    run.is_glance = not run.can_conflict
     if run.launch.has_ids and not run.launch.is_sized and len(run.schedule.loops) > 1:
         run.is_probe = True
         run.launch.keep_two_waves()

@@ -1,7 +1,8 @@
-"""Where EXEC is put back as it was saved.
+"""Which lane masks EXEC is known to lie within.
 
-Compilers end a divergent region with `s_or exec, exec, saved`. If EXEC is known to lie within the saved mask,
-that is a plain move, and nothing that happened to EXEC in the region matters after it.
+Compilers end a divergent region with `s_or exec, exec, saved`. If EXEC lies within the saved mask, that is a
+plain move, and nothing that happened to EXEC in the region matters after it. And if EXEC lies within the
+lanes to which a VGPR was last written, what its other lanes hold does not matter.
 """
 
 import re
@@ -23,13 +24,16 @@ _FIRST: Final = 1
 _SECOND: Final = 2
 _EACH: Final = 3
 _UNION: Final = 4
+_ACTIVE: Final = 5  # a comparison's, within EXEC
+_ONE_LANE: Final = -1  # v_writelane, which writes its VGPR whatever EXEC is
 _BOUNDS: Final = {
     "MOV": _FIRST, "ANDN2": _FIRST, "ANDN1": _SECOND, "AND": _EACH, "OR": _UNION, "XOR": _UNION,
     "CSELECT": _UNION,
 }  # fmt: skip
 _EVERY: Final = -1
 
-# For each register that holds a lane mask: the copies of EXEC that have all its lanes, as register units.
+# For each register that holds a lane mask, the units of the registers that have all its lanes: saved copies
+# of EXEC, and VGPRs that were last written in at least those.
 Within = dict[Register, int]
 
 
@@ -41,17 +45,24 @@ class _MaskOperations:
     def bounds(self, opcode: Opcode) -> int:
         if opcode not in self._known:
             found = re.fullmatch(self._pattern, opcode.name)
-            self._known[opcode] = _BOUNDS.get(found[1], _NEITHER) if found else _NEITHER
+            bounds = _BOUNDS.get(found[1], _NEITHER) if found else _NEITHER
+            if opcode.name.startswith(("V_CMP", "V_WRITELANE")):
+                bounds = _ACTIVE if opcode.name.startswith("V_CMP") else _ONE_LANE
+            self._known[opcode] = bounds
         return self._known[opcode]
 
 
-class _Containment(Problem[Within]):
+class Reconvergence(Problem[Within]):
     def __init__(self, function: Function) -> None:
         self._exec = EXEC_LO if function.target.wave32 else EXEC
         self._operations = function.context.get_for(_MaskOperations, function.target)
         self._scalars = ~(VECTOR_UNITS | SCC.units)
         self._masks = self._exec.units  # the units of all registers that have been in a state
-        self.restores: dict[Block, dict[int, Operand]] = {}
+        # For each block, by the position of an instruction that sets EXEC: the saved mask that it restores,
+        # and the VGPRs that were last written in all the lanes that are then on.
+        self.restores: list[dict[int, Operand]] = [{} for _ in function.blocks]
+        self.covered: list[dict[int, int]] = [{} for _ in function.blocks]
+        solve(function, self)
 
     def initial(self, block: Block) -> Within:
         return {}
@@ -68,25 +79,45 @@ class _Containment(Problem[Within]):
         return shrank
 
     def transfer(self, block: Block, state: Within) -> Within:
-        restores = self.restores[block] = {}
+        restores = self.restores[block.index] = {}
+        covered = self.covered[block.index] = {}
+        written = 0  # since the masks last changed
         for position, site in enumerate(block.sites):
             instruction = site.instruction
+            kind = instruction.kind
             bounds = (
-                self._operations.bounds(instruction.opcode) if instruction.kind & kinds.SALU else _NEITHER
+                self._operations.bounds(instruction.opcode) if kind & (kinds.SALU | kinds.VALU) else _NEITHER
             )
-            if bounds:
+            if not bounds and not written_by(instruction) & self._masks:
+                written |= instruction.writes
+                continue
+            self._note_vectors(written, state)
+            written = instruction.writes if kind & kinds.VALU and not bounds else 0
+            if bounds == _ACTIVE:
+                self._compare(instruction, state)
+            elif bounds > _NEITHER:
                 saved = self._combine(instruction, bounds, state)
                 if saved is not None:
                     restores[position] = saved
-            elif instruction.kind & kinds.VALU and instruction.opcode.name.startswith("V_CMP"):
-                active = state.get(self._exec, 0)
-                for each in instruction.operands:
-                    if each.is_def and each.units & self._scalars:
-                        register = self._exec if each.units & self._exec.units else each.register
-                        self._write(register, active, state)
-            elif written_by(instruction) & self._masks:
+            else:
                 self._forget(written_by(instruction), state)
+            if instruction.writes & self._exec.units:
+                covered[position] = state.get(self._exec, 0)
+        self._note_vectors(written, state)
         return state
+
+    def _note_vectors(self, written: int, state: Within) -> None:
+        written &= VECTOR_UNITS
+        if written:
+            active = state.get(self._exec, 0) | written
+            self._forget(written, state)
+            state[self._exec] = active
+
+    def _compare(self, instruction: Instruction, state: Within) -> None:
+        active = state.get(self._exec, 0)
+        for each in instruction.operands:
+            if each.is_def and each.units & self._scalars:
+                self._write(self._exec if each.units & self._exec.units else each.register, active, state)
 
     def _forget(self, units: int, state: Within) -> None:
         for register, copies in list(state.items()):
@@ -134,10 +165,3 @@ class _Containment(Problem[Within]):
         )
         self._write(result, copies, state)
         return saved if is_restore else None
-
-
-def restores_of(function: Function) -> dict[Block, dict[int, Operand]]:
-    """By its position, the saved mask of each instruction that restores EXEC."""
-    containment = _Containment(function)
-    solve(function, containment)
-    return containment.restores

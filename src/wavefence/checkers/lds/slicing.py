@@ -6,7 +6,7 @@ from typing import Final
 from wavefence.checkers.lds import steps, uses
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loaded_data import LoadedData
-from wavefence.checkers.lds.reconvergence import restores_of
+from wavefence.checkers.lds.reconvergence import Reconvergence
 from wavefence.checkers.lds.steps import Assignment, Assumed, Point, Step
 from wavefence.graph.flow import control_dependences
 from wavefence.ir.assumption import Assumption
@@ -57,22 +57,22 @@ class Live:
     """Sets of register units at one place, walking backwards.
 
     A vector instruction writes only the lanes that are on. An earlier value of its result can still matter
-    if EXEC changes between the write and the use, and was set otherwise when that value was written.
+    if other lanes are on at the use, and EXEC was set otherwise when that value was written.
     """
 
     def __init__(self) -> None:
         self.units = 0
         self.addressing = 0  # those that feed addresses
-        self.past_exec = 0  # the VGPRs that are used after EXEC has changed
+        self.exposed = 0  # the VGPRs that are used in lanes to which their last write may not have gone
         self.dormant = 0  # the VGPRs that matter again beyond the previous change of EXEC
 
     def add(self, other: "Live") -> bool:
-        before = (self.units, self.addressing, self.past_exec, self.dormant)
+        before = (self.units, self.addressing, self.exposed, self.dormant)
         self.units |= other.units
         self.addressing |= other.addressing
-        self.past_exec |= other.past_exec
+        self.exposed |= other.exposed
         self.dormant |= other.dormant
-        return before != (self.units, self.addressing, self.past_exec, self.dormant)
+        return before != (self.units, self.addressing, self.exposed, self.dormant)
 
 
 class Slice:
@@ -96,7 +96,7 @@ class Slice:
         self.live_in: list[Live] = []
         self.live_at_wait: dict[Point, Live] = {}
         self.deciding: set[Block] = set()  # the blocks whose branches matter
-        self.loaded: LoadedData | None = None  # worked out once the slice has met a vector load
+        self._loaded: LoadedData | None = None  # worked out once the slice has met a vector load
         self._has_met_load = False
 
         def having(roles: int) -> list[Block]:
@@ -111,7 +111,7 @@ class Slice:
         needed = essential + [block for block in counted if not self._is_optional(block)]
         self._solve(needed)
         if self._has_met_load:
-            self.loaded = function.context.get_for(LoadedData, function)
+            self._loaded = function.context.get_for(LoadedData, function)
             self._solve(needed)
 
     def _is_optional(self, block: Block) -> bool:
@@ -178,8 +178,6 @@ class Slice:
                 last -= 1
         if stated is not None:
             found += self._assumed(block, 0, stated.get(0, []), live)
-        if self.loaded is not None and block.sites:
-            found += _gathered_before(block, self.loaded.on_entry[block.index], live)
         found.reverse()
         self.steps[block.index] = found
         return live
@@ -215,62 +213,66 @@ class Slice:
             live.units |= formula.reads
 
     def _assignment(self, block: Block, position: int, written: int, live: Live) -> Assignment:
-        instruction = block.sites[position].instruction
-        results = self._semantics.of(instruction).results
         needed = written & live.units
         keys = keys_in(needed)
-        step = Assignment(block, position, keys, [results.get(key, NOT_FOLLOWED) for key in keys])
+        step = Assignment(block, position, keys, [NOT_FOLLOWED] * len(keys))
         step.feeds_address = needed & live.addressing != 0
-        step.reads_first_lane = instruction.opcode.name.startswith("V_READFIRSTLANE")
-        if needed & EXEC.units and instruction.opcode.name.startswith("S_OR_B"):
-            self._simplify_restore(step)
+        self._find_formulas(step)
         sources = 0
         for formula in step.formulas:
             sources |= formula.reads
         if step.feeds_address:
-            live.addressing = live.addressing & ~(needed & ~live.past_exec) | sources
-        if any(not formula.is_known for formula in step.formulas):
-            _find_origin(step, instruction)
-            if step.origin == steps.LOADED and self.loaded is None:
-                self._has_met_load = True
-            elif self.loaded is not None and step.site in self.loaded.gathers:
-                step.origin, step.sources = steps.GATHERED, []
-            for formula in step.sources:
-                sources |= formula.reads
-            if step.origin == steps.ONE_LANE and step.feeds_address:
-                live.addressing |= sources
-        step.is_masked = needed & VECTOR_UNITS != 0 and step.origin != steps.ONE_LANE
-        live.dormant |= needed & live.past_exec
-        live.past_exec &= ~needed
-        live.units &= ~needed
+            live.addressing = live.addressing & ~(needed & ~live.exposed) | sources
+        for formula in step.sources:
+            sources |= formula.reads
+        if step.origin == steps.ONE_LANE and step.feeds_address:
+            live.addressing |= sources
+        exposed = needed & live.exposed
+        step.is_masked = exposed != 0 and step.origin != steps.ONE_LANE
+        if exposed:
+            live.dormant |= exposed
+            live.exposed ^= exposed
+        live.units ^= needed
         if needed & EXEC.units:
+            step.sets_exec = True
+            covered = self._reconvergence().covered[block.index].get(position, 0)
             live.units |= live.dormant
-            live.past_exec, live.dormant = live.units & VECTOR_UNITS, 0
-        live.units |= sources | (self._exec if (needed | sources) & VECTOR_UNITS else 0)
+            live.exposed |= live.dormant | whole_registers(live.units & ~covered) & VECTOR_UNITS
+            live.dormant = 0
+        if (needed | sources) & VECTOR_UNITS or step.origin == steps.GATHERED:
+            sources |= self._exec
+            if "LANE_B" in step.site.instruction.opcode.name:  # it may read a lane that is off
+                live.exposed |= sources & VECTOR_UNITS
+        live.units |= sources
         return step
 
-    def _simplify_restore(self, step: Assignment) -> None:
-        restores = self.function.context.get_for(restores_of, self.function)
-        saved = restores[step.block].get(step.position) if step.block in restores else None
-        if saved is not None:
-            step.origin = steps.RESTORED
+    def _reconvergence(self) -> Reconvergence:
+        return self.function.context.get_for(Reconvergence, self.function)
+
+    def _find_formulas(self, step: Assignment) -> None:
+        instruction = step.site.instruction
+        name = instruction.opcode.name
+        is_loaded = self._loaded is not None and step.site in self._loaded.results
+        if is_loaded and (instruction.kind & kinds.LOADS or not step.feeds_address):
+            step.origin, step.upper_bound = steps.GATHERED, _largest_loaded(name)
+            return
+        results = self._semantics.of(instruction).results
+        step.formulas = [results.get(key, NOT_FOLLOWED) for key in step.keys]
+        step.reads_first_lane = name.startswith("V_READFIRSTLANE")
+        if any(not formula.is_known for formula in step.formulas):
+            _find_origin(step, instruction)
+            self._has_met_load |= step.origin == steps.LOADED and self._loaded is None
+        elif name.startswith("S_OR_B") and instruction.writes & EXEC.units:
+            saved = self._reconvergence().restores[step.block.index].get(step.position)
             for at, key in enumerate(step.keys):
-                if op.units_of(key) & EXEC.units:
-                    step.formulas[at] = word_of(saved, key - EXEC_KEY)
+                if saved is not None and op.units_of(key) & EXEC.units:
+                    step.origin, step.formulas[at] = steps.RESTORED, word_of(saved, key - EXEC_KEY)
 
 
-def _gathered_before(block: Block, loaded: int, live: Live) -> list[Step]:
-    """Loaded data that feeds no address starts anew in each block, so that its history is left out."""
-    units = loaded & live.units & ~live.addressing
-    if not units:
-        return []
-    keys = keys_in(units)
-    step = Assignment(block, 0, keys, [NOT_FOLLOWED] * len(keys))
-    step.origin = steps.GATHERED
-    live.units &= ~units
-    live.past_exec &= ~units
-    live.dormant &= ~units
-    return [step]
+def _largest_loaded(name: str) -> int:
+    """0 for a whole word."""
+    narrow = _NARROW_LOAD.search(name) if "LOAD" in name or "READ" in name else None
+    return 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
 
 
 def _register_words(units: int) -> list[Formula]:
@@ -290,8 +292,7 @@ def _find_origin(step: Assignment, instruction: Instruction) -> None:
         step.origin = steps.EXCHANGED
     elif kind & kinds.LOADS:
         step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
-        narrow = _NARROW_LOAD.search(name)
-        step.upper_bound = 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
+        step.upper_bound = _largest_loaded(name)
         step.sources = _register_words(reads)
         if (
             kind & kinds.FLAT_SCRATCH

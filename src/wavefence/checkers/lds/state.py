@@ -80,6 +80,9 @@ class State:
 
     def move(self, waves: int, place: int | None) -> None:
         """None ends them."""
+        if place is not None and len(self.cohorts) == 1 and self.cohorts[0][1] == waves:
+            self.cohorts = ((place, waves),)
+            return
         places = {each: there & ~waves for each, there in self.cohorts}
         if place is not None:
             places[place] = places.get(place, 0) | waves

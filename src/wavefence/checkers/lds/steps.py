@@ -38,9 +38,10 @@ class Assignment(Step):
         self.origin = COMPUTED
         self.sources: list[Formula] = []
         self.upper_bound = 0  # of what is loaded, if that is less than a word
-        self.is_masked = False  # by EXEC
+        self.is_masked = False  # whether it matters that it leaves some lanes of a VGPR as they were
         self.reads_first_lane = False
         self.feeds_address = False
+        self.sets_exec = False
 
 
 class Assumed(Step):

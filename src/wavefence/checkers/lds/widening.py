@@ -25,11 +25,75 @@ _MOST_CASES: Final = 16
 _SMALL_BOUND: Final = 1 << 12
 _MOST_KEPT_ATOMS: Final = 2
 
-_Slot = tuple[int, int]  # a register's key and a wave
+
+class _Slot:
+    """One register in two states, for some waves in which it holds the same."""
+
+    def __init__(self, key: int, waves: list[int], mine: Term, theirs: Term) -> None:
+        self.key = key
+        self.waves = waves  # none for all
+        self.mine = mine
+        self.theirs = theirs
+        self.merged = mine
 
 
-def _is_lane_mask(term: Term) -> bool:
-    return term.kind == TABLE and not term.is_uniform
+def _is_mask(key: int, value: Value) -> bool:
+    if key >= GUARDS or key - EXEC_KEY in (0, 1):
+        return True
+    return value.symbols != 0 and any(term.kind == TABLE and not term.is_uniform for term in value.terms)
+
+
+def _alike_waves(values: list[Value]) -> list[list[int]]:
+    """The sets of waves in which each of these values is one term."""
+    varying = [each for each in values if len(each.terms) > 1]
+    if not varying:
+        return [[]]
+    classes: dict[tuple[Term, ...], list[int]] = {}
+    for wave in range(len(varying[0].terms)):
+        classes.setdefault(tuple([each.terms[wave] for each in varying]), []).append(wave)
+    return list(classes.values())
+
+
+def _slot(key: int, waves: list[int], mine: Value, theirs: Value) -> _Slot:
+    wave = waves[0] if waves else 0
+    return _Slot(key, waves, mine.in_wave(wave), theirs.in_wave(wave))
+
+
+class _Differences:
+    """The registers in which two states differ, or that mention one of some symbols."""
+
+    def __init__(self, machine: Machine, state: State, other: State, symbols: int) -> None:
+        self.words: list[_Slot] = []
+        # For each set of waves, the lane masks that differ, with those that share a condition with them.
+        self.masks: list[list[_Slot]] = []
+        masks: dict[int, tuple[Value, Value]] = {}
+        for key in sorted(state.registers.keys() | other.registers.keys()):
+            mine, theirs = state.registers.get(key), other.registers.get(key)
+            if mine is None or theirs is None:
+                unset = (
+                    machine.ones
+                    if key >= GUARDS
+                    else machine.same(machine.terms.forgotten(machine.terms.zero))
+                )
+                mine, theirs = mine or unset, theirs or unset
+            elif mine is theirs and not mine.symbols:
+                continue
+            if _is_mask(key, mine) or _is_mask(key, theirs):
+                masks[key] = (mine, theirs)
+            elif mine is not theirs or mine.symbols & symbols or key not in state.registers:
+                self.words += [_slot(key, waves, mine, theirs) for waves in _alike_waves([mine, theirs])]
+        for waves in _alike_waves([value for pair in masks.values() for value in pair]):
+            self._add_masks([_slot(key, waves, pair[0], pair[1]) for key, pair in masks.items()])
+
+    def _add_masks(self, slots: list[_Slot]) -> None:
+        changing = [each for each in slots if each.mine is not each.theirs]
+        atoms = set(atoms_of([each.mine for each in changing] + [each.theirs for each in changing]))
+        group: list[_Slot] = []
+        for slot in slots:
+            is_related = slot.mine is not slot.theirs or not atoms.isdisjoint(atoms_of([slot.mine]))
+            (group if is_related else self.words).append(slot)
+        if group:
+            self.masks.append(group)
 
 
 class Summary:
@@ -42,77 +106,43 @@ class Summary:
         self.counter: Term | None = None  # how many periods of a loop have passed
         self.rounds = 0  # how often it has been made more general
         self._free: set[Term] = set()
+        self._bound = 0  # the bits of those and of the counter
         self._stand_ins: dict[tuple[Term | None, Term | None, int], Term] = {}
         self._is_divergent = False
         self._is_pinned = False
 
-    def _word(self, state: State, key: int, wave: int) -> Term:
-        value = state.registers.get(key)
-        if value is None:
-            return self._terms.ones if key >= GUARDS else self._terms.forgotten(self._terms.zero)
-        return value.in_wave(wave)
+    def _differences(self, other: State) -> _Differences:
+        differences = _Differences(self._machine, self.state, other, self._bound)
+        self._terms.work += len(self.state.registers) + 2 * len(differences.words)
+        return differences
 
-    def _keys(self, other: State) -> list[int]:
-        return sorted(self.state.registers.keys() | other.registers.keys())
-
-    def _waves(self, other: State, key: int) -> int:
-        values = (self.state.registers.get(key), other.registers.get(key))
-        is_alike = all(each is None or len(each.terms) == 1 for each in values)
-        return 1 if is_alike and not self._holds_mask(other, key) else self._machine.launch.waves
-
-    def _changing_masks(self, other: State) -> list[list[_Slot]]:
-        """For each wave, the lane masks that differ, with those that share a condition with them."""
-        groups: list[list[_Slot]] = []
-        keys = [key for key in self._keys(other) if self._holds_mask(other, key)]
-        for wave in range(self._machine.launch.waves if keys else 0):
-            pairs = {key: [self._word(self.state, key, wave), self._word(other, key, wave)] for key in keys}
-            changing = [key for key, (mine, theirs) in pairs.items() if mine is not theirs]
-            atoms = set(atoms_of([word for key in changing for word in pairs[key]]))
-            if changing:
-                groups.append(
-                    [
-                        (key, wave)
-                        for key in keys
-                        if key in changing or atoms.intersection(atoms_of(pairs[key]))
-                    ]
-                )
-        return groups
-
-    def _holds_mask(self, other: State, key: int) -> bool:
-        if key >= GUARDS or key - EXEC_KEY in (0, 1):
-            return True
-        values = [each.registers[key] for each in (self.state, other) if key in each.registers]
-        return any(_is_lane_mask(term) for value in values if value.symbols for term in value.terms)
-
-    def _cases(self, state: State, slots: list[_Slot]) -> set[tuple[int, ...]] | None:
+    def _cases(self, words: list[Term]) -> set[tuple[int, ...]] | None:
         """The words that these masks can have together. None if there are too many."""
-        masks = [self._terms.as_table(self._word(state, key, wave)) for key, wave in slots]
+        masks = [self._terms.as_table(each) for each in words]
         atoms = atoms_of(masks)
         if len(atoms) > _MOST_JOINT_ATOMS:
             return None
+        self._terms.work += len(masks) * (2 + (1 << len(atoms)) // 16)
         return set(zip(*[words_over(mask, atoms) for mask in masks], strict=True))
 
-    def _binding(self, other: State, slots: set[_Slot]) -> Substitution:
+    def _binding(self, slots: list[_Slot]) -> Substitution:
         terms = self._terms
         bound: dict[Term, Term] = {}
         if self.counter is not None:
             bound[self.counter] = terms.apply(op.ADD, self.counter, terms.one)
-
-        def bind(mine: Term, theirs: Term) -> None:
-            symbol = mine.base
-            if isinstance(mine, Spills) and isinstance(theirs, Spills):
-                for lane in mine.lanes.keys() & theirs.lanes.keys():
-                    bind(mine.lanes[lane], theirs.lanes[lane])
-            elif symbol is not None and symbol in self._free and symbol not in bound:
-                value = terms.apply(op.SUBTRACT, theirs, terms.known_part(mine))
-                if _can_be(symbol, value):
-                    bound[symbol] = value
-
-        for key in self.state.registers if self._free else {}:
-            for wave in range(self._waves(other, key)):
-                if (key, wave) not in slots:
-                    bind(self._word(self.state, key, wave), self._word(other, key, wave))
+        for slot in slots if self._free else []:
+            self._bind(slot.mine, slot.theirs, bound)
         return Substitution(terms, bound)
+
+    def _bind(self, mine: Term, theirs: Term, bound: dict[Term, Term]) -> None:
+        symbol = mine.base
+        if isinstance(mine, Spills) and isinstance(theirs, Spills):
+            for lane in mine.lanes.keys() & theirs.lanes.keys():
+                self._bind(mine.lanes[lane], theirs.lanes[lane], bound)
+        elif symbol is not None and symbol in self._free and symbol not in bound:
+            value = self._terms.apply(op.SUBTRACT, theirs, self._terms.known_part(mine))
+            if _can_be(symbol, value):
+                bound[symbol] = value
 
     def _matches(self, mine: Term, theirs: Term, binding: Substitution) -> bool:
         if mine in self._free and not mine.is_uniform:  # nothing is ever learnt of it, so it may be anything
@@ -133,34 +163,24 @@ class Summary:
         return kept
 
     def covers(self, other: State) -> bool:
-        groups = self._changing_masks(other)
-        masks = {slot for slots in groups for slot in slots}
-        binding = self._binding(other, masks)
-        for key in self._keys(other):
-            for wave in range(self._waves(other, key)):
-                mine, theirs = self._word(self.state, key, wave), self._word(other, key, wave)
-                if (key, wave) not in masks and not self._matches(mine, theirs, binding):
-                    return False
-        if not all(self._covers_masks(other, slots) for slots in groups):
-            return False
-        return len(self._kept_facts(other, binding)) == len(self.state.facts)
+        differences = self._differences(other)
+        binding = self._binding(differences.words)
+        return (
+            all(self._matches(each.mine, each.theirs, binding) for each in differences.words)
+            and all(self._covers_masks(slots) for slots in differences.masks)
+            and len(self._kept_facts(other, binding)) == len(self.state.facts)
+        )
 
-    def _covers_masks(self, other: State, slots: list[_Slot]) -> bool:
-        mine, theirs = self._cases(self.state, slots), self._cases(other, slots)
-        if mine is not None and theirs is not None and theirs <= mine:
-            return True
-        masks = [self._word(self.state, key, wave) for key, wave in slots]
+    def _covers_masks(self, slots: list[_Slot]) -> bool:
+        masks = [each.mine for each in slots]
         atoms = atoms_of(masks)
-        if len(atoms) != len([mask for mask in masks if mask.kind != op.CONSTANT]) or not self._free >= set(
-            atoms
-        ):
-            return False
-        # The masks have nothing to do with each other, and say no more than which lanes may be on.
-        for mask, (key, wave) in zip(masks, slots, strict=True):
-            word = self._word(other, key, wave)
-            if certain_bits(mask) & ~certain_bits(word) or possible_bits(word) & ~possible_bits(mask):
-                return False
-        return True
+        # They may have nothing to do with each other, and say no more than which lanes may be on.
+        unknown = [mask for mask in masks if mask.kind != op.CONSTANT]
+        if len(atoms) == len(unknown) and self._free >= set(atoms) and all(map(_is_within_bounds, slots)):
+            return True
+        mine = self._cases(masks)
+        theirs = None if mine is None else self._cases([each.theirs for each in slots])
+        return mine is not None and theirs is not None and theirs <= mine
 
     def _symbol(self, is_uniform: bool, is_imprecise: bool = True) -> Term:
         terms = self._terms
@@ -168,37 +188,36 @@ class Summary:
         terms.unstable |= symbol.symbols
         terms.imprecise |= symbol.symbols if is_imprecise else 0
         self._free.add(symbol)
+        self._bound |= symbol.symbols
         return symbol
 
-    def _merged_masks(self, other: State) -> dict[_Slot, Term]:
+    def _merge_masks(self, groups: list[list[_Slot]]) -> None:
         """Between two arms each lane takes one. A loop names its conditions anew, or they pile up."""
-        terms = self._terms
-        words: dict[_Slot, Term] = {}
-        arm = self._symbol(False, False) if self._is_divergent else None
-        for slots in self._changing_masks(other):
+        arm = self._symbol(False, False) if self._is_divergent and groups else None
+        for slots in groups:
             if arm is None:
-                words.update(self._joint_masks(other, slots))
+                self._merge_jointly(slots)
                 continue
-            for key, wave in slots:
-                mine, theirs = self._word(self.state, key, wave), self._word(other, key, wave)
-                if mine is not theirs:
-                    words[key, wave] = terms.either_mask(arm, mine, theirs)
-        return words
+            for slot in slots:
+                if slot.mine is not slot.theirs:
+                    slot.merged = self._terms.either_mask(arm, slot.mine, slot.theirs)
 
-    def _joint_masks(self, other: State, slots: list[_Slot]) -> dict[_Slot, Term]:
+    def _merge_jointly(self, slots: list[_Slot]) -> None:
         terms = self._terms
-        pairs = [(self._word(self.state, key, wave), self._word(other, key, wave)) for key, wave in slots]
-        is_imprecise = any((mine.symbols | theirs.symbols) & terms.imprecise for mine, theirs in pairs)
-        mine, theirs = self._cases(self.state, slots), self._cases(other, slots)
+        is_imprecise = any((each.mine.symbols | each.theirs.symbols) & terms.imprecise for each in slots)
+        mine, theirs = (
+            self._cases([each.mine for each in slots]),
+            self._cases([each.theirs for each in slots]),
+        )
         cases = [] if mine is None or theirs is None else sorted(mine | theirs)
         if not 0 < len(cases) <= _MOST_CASES:
-            bounds = [
-                [certain_bits(first) & certain_bits(second), possible_bits(first) | possible_bits(second)]
-                for first, second in pairs
-            ]
-            return {slot: terms.table([self._symbol(False)], bounds[at]) for at, slot in enumerate(slots)}
+            for slot in slots:
+                certain = certain_bits(slot.mine) & certain_bits(slot.theirs)
+                possible = possible_bits(slot.mine) | possible_bits(slot.theirs)
+                slot.merged = terms.table([self._symbol(False)], [certain, possible])
+            return
         # Masks that do not change keep their conditions, and the others are stated in terms of those.
-        fixed = {at: terms.as_table(first) for at, (first, second) in enumerate(pairs) if first is second}
+        fixed = {at: terms.as_table(each.mine) for at, each in enumerate(slots) if each.mine is each.theirs}
         if len(atoms_of(list(fixed.values()))) > _MOST_KEPT_ATOMS:
             fixed = {}
         kept = atoms_of(list(fixed.values()))
@@ -210,10 +229,9 @@ class Summary:
         bits = (max([len(each) for each in choices]) - 1).bit_length()
         atoms = kept + [self._symbol(False, is_imprecise) for _ in range(bits)]
         rows = [each[min(choice, len(each) - 1)] for choice in range(1 << bits) for each in choices]
-        return {
-            slot: pairs[at][0] if at in fixed else terms.table(atoms, [row[at] for row in rows])
-            for at, slot in enumerate(slots)
-        }
+        for at, slot in enumerate(slots):
+            if at not in fixed:
+                slot.merged = terms.table(atoms, [row[at] for row in rows])
 
     def _either(self, mine: Term, theirs: Term) -> Term:
         """Registers that differ alike get one symbol, and so keep their distances."""
@@ -235,11 +253,19 @@ class Summary:
             self._stand_ins[key] = terms.sum(self._symbol(True), None, -mine.offset)
         return terms.apply(op.ADD, self._stand_ins[key], terms.known_part(mine))
 
-    def _rebuilt(self, other: State, words: dict[_Slot, Term], facts: Facts) -> None:
-        registers: dict[int, Value] = {}
-        for key in self._keys(other):
-            waves = range(self._waves(other, key))
-            registers[key] = self._machine.value([words[key, wave] for wave in waves])
+    def _rebuild(self, other: State, differences: _Differences, facts: Facts) -> None:
+        machine, registers = self._machine, self.state.registers.copy()
+        by_wave: dict[int, list[Term]] = {}
+        for slot in differences.words + [each for slots in differences.masks for each in slots]:
+            if not slot.waves:
+                registers[slot.key] = machine.same(slot.merged)
+                continue
+            if slot.key not in by_wave:
+                by_wave[slot.key] = [slot.merged] * machine.launch.waves
+            for wave in slot.waves:
+                by_wave[slot.key][wave] = slot.merged
+        for key, words in by_wave.items():
+            registers[key] = machine.value(words)
         state = State(registers, facts, other.cohorts, other.barriers)
         state.forgotten = self.state.forgotten | other.forgotten
         state.count_symbols()
@@ -251,7 +277,7 @@ class Summary:
         """One that covers this state too. `is_divergent` says that each wave may be in either."""
         wider = Summary(self._machine, self.state)
         wider.counter, wider.rounds, wider._free = self.counter, self.rounds, self._free.copy()
-        wider._is_divergent = is_divergent
+        wider._bound, wider._is_divergent = self._bound, is_divergent
         wider._absorb(other)
         if self._is_pinned:
             wider._take_facts(other)
@@ -263,18 +289,15 @@ class Summary:
                 self.state.forgotten |= subject.symbols
 
     def _absorb(self, other: State) -> None:
-        words = self._merged_masks(other)
-        binding = self._binding(other, set(words))
-        for key in self._keys(other):
-            for wave in range(self._waves(other, key)):
-                if (key, wave) not in words:
-                    mine, theirs = self._word(self.state, key, wave), self._word(other, key, wave)
-                    words[key, wave] = (
-                        mine if self._matches(mine, theirs, binding) else self._either(mine, theirs)
-                    )
+        differences = self._differences(other)
+        self._merge_masks(differences.masks)
+        binding = self._binding(differences.words)
+        for slot in differences.words:
+            if not self._matches(slot.mine, slot.theirs, binding):
+                slot.merged = self._either(slot.mine, slot.theirs)
         kept = self._kept_facts(other, binding)
         before = self.state
-        self._rebuilt(other, words, kept)
+        self._rebuild(other, differences, kept)
         if self.counter is None:
             self.note_forgotten(before)
             self.note_forgotten(other)
@@ -296,25 +319,25 @@ class Summary:
         ]
         is_guess = is_guess or any(known[-1] < _SMALL_BOUND and known[0] > 1 for known in narrowed)
         terms.imprecise |= counter.symbols if is_guess else 0
+        differences = self._differences(later)
+        self._merge_masks(differences.masks)
+        for slot in differences.words:
+            if slot.mine is not slot.theirs:
+                slot.merged = self._onward(counter, slot.mine, slot.theirs)
+        self._bound |= counter.symbols
+        self._rebuild(later, differences, later.facts)
 
-        def onward(old: Term, new: Term) -> Term:
-            if isinstance(old, Spills) and isinstance(new, Spills):
-                return terms.spills(
-                    {at: onward(old.lanes.get(at, each), each) for at, each in new.lanes.items()}
-                )
-            if old.base is not new.base or old.pattern is not new.pattern:
-                return self._either(new, old)
-            return terms.apply(
-                op.ADD, new, terms.apply(op.MULTIPLY, counter, terms.constant(new.offset - old.offset))
+    def _onward(self, counter: Term, old: Term, new: Term) -> Term:
+        terms = self._terms
+        if isinstance(old, Spills) and isinstance(new, Spills):
+            return terms.spills(
+                {at: self._onward(counter, old.lanes.get(at, each), each) for at, each in new.lanes.items()}
             )
-
-        words = self._merged_masks(later)
-        for key in self._keys(later):
-            for wave in range(self._waves(later, key)):
-                if (key, wave) not in words:
-                    old, new = self._word(self.state, key, wave), self._word(later, key, wave)
-                    words[key, wave] = new if old is new else onward(old, new)
-        self._rebuilt(later, words, later.facts)
+        if old.base is not new.base or old.pattern is not new.pattern:
+            return self._either(new, old)
+        return terms.apply(
+            op.ADD, new, terms.apply(op.MULTIPLY, counter, terms.constant(new.offset - old.offset))
+        )
 
     def pin_counter(self) -> None:
         """Stand for the first of those trips only. What its branches tell is then said of the counter."""
@@ -334,6 +357,11 @@ class Summary:
                 if restated.base is not None and restated.pattern is None:
                     self.state.facts[restated.base] = ranges.moved(known, -restated.offset)
             self.state.count_symbols()
+
+
+def _is_within_bounds(slot: _Slot) -> bool:
+    mine, theirs = slot.mine, slot.theirs
+    return not (certain_bits(mine) & ~certain_bits(theirs) or possible_bits(theirs) & ~possible_bits(mine))
 
 
 def _can_be(symbol: Term, value: Term) -> bool:
