@@ -49,6 +49,12 @@ def _as_product(term: Term) -> tuple[Term, int]:
     return term, 1
 
 
+def _rises(term: Term) -> bool:
+    """Whether it is a loop's counter that goes up from a constant."""
+    counter, step = _as_product(term.base or term)
+    return counter.kind == COUNTER and max(step, term.offset) < SIGN and term.pattern is None
+
+
 class Terms:
     """Makes terms, in their simplest form. Here a lane's number is unknown; see `LaneTerms`."""
 
@@ -158,6 +164,8 @@ class Terms:
             return self.zero
         if operation == op.OR and right.kind == op.AND and left in right.operands:  # as EXEC is restored
             return left
+        if operation == op.BELOW and left.base is right.base and _rises(left) and _rises(right):
+            return self.constant(int(left.offset < right.offset))  # as in the carry of a 64-bit counter
         share_no_bit = left.upper_bound >> right.zeros == 0 or right.upper_bound >> left.zeros == 0
         if operation in (op.OR, op.XOR) and share_no_bit and max(left.upper_bound, right.upper_bound) > 1:
             return self.apply(op.ADD, left, right)
@@ -232,7 +240,7 @@ class Terms:
     def _quotient(self, term: Term, divisor: int) -> Term | None:
         """Of a rising counter whose step is a multiple of the divisor."""
         counter, step = _as_product(term.base or term)
-        if counter.kind != COUNTER or step % divisor or max(step, term.offset) >= SIGN or term.pattern:
+        if not _rises(term) or step % divisor:
             return None
         return self.sum(
             self.apply(op.MULTIPLY, counter, self.constant(step // divisor)), None, term.offset // divisor

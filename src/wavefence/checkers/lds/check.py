@@ -132,12 +132,13 @@ class _Check:
             )
         return findings + self._race_findings(larger)
 
-    def errors_so_far(self) -> list[Finding]:
-        """Those on the paths that were followed. The others may rule out a place for a barrier."""
+    def findings_so_far(self) -> list[Finding]:
+        """The errors on the paths that were followed. The others may rule out a place for a barrier."""
         errors = [each for each in self.findings() if each.severity == ERROR]
         for error in errors:
             error.edits = [] if error.rule.name.startswith("race-") else error.edits
-        return errors
+        doubt = _undecided(self._run.first(-1).site, "this function has too many paths to follow")
+        return errors + [*self._blind_spots(), doubt][:1]
 
     def _race_findings(self, doubts: list[Conflict]) -> list[Finding]:
         analysis, waivers = self._analysis, self._waivers
@@ -213,8 +214,7 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
     if run.verdict.is_clean:
         return []
     if not run.is_complete:
-        doubt = _undecided(run.first(-1).site, "this function has too many paths to follow")
-        return [*_Check(run, waivers).errors_so_far(), doubt]
+        return _Check(run, waivers).findings_so_far()
     check = _Check(run, waivers)
     findings = check.findings()
     run.verdict.is_clean = not findings and not check.has_conflicts()

@@ -65,8 +65,9 @@ class Execution:
         latches = sorted(schedule.loops)
         is_nested = any(schedule.loops[outer].holds(inner) for inner, outer in pairwise(latches))
         self._budget = (_NESTED_ALLOWANCE if is_nested else _ALLOWANCE) + _MOST_GROWTH * len(schedule.steps)
+        self._glance = _GLANCE_ALLOWANCE + _GLANCE_GROWTH * len(schedule.steps)
         if is_glance:
-            self._budget = _GLANCE_ALLOWANCE + _GLANCE_GROWTH * len(schedule.steps)
+            self._budget = self._glance
         self._spent = 0
 
     def run(self) -> None:
@@ -99,6 +100,11 @@ class Execution:
         self.induction.is_hurried = 2 * spent > self._budget
         if spent > self._budget:
             raise TooComplexError
+
+    def lose_track_at(self, jump: Jump) -> None:
+        """The function is undecided now, so what follows gets no more than a glance."""
+        self.unfollowed.append(jump)
+        self._budget = min(self._budget, self._spent + self.machine.terms.work + self._glance)
 
     def counting(self, point: Point, place: int, waves: int) -> Event:
         event = self._latest[place]
@@ -439,7 +445,7 @@ class _Search:
         """Each wave may go either way. With no barrier ahead, running both arms in turn covers that."""
         execution = self._execution
         if jump.guards_barrier and self._schedule.end not in jump.targets and waves & waves - 1:
-            execution.unfollowed.append(jump)
+            execution.lose_track_at(jump)
             node = self._guess(node, state)
         if jump.guards_barrier or jump.rejoin == self._until:
             for taken in (waves, 0):

@@ -24,6 +24,7 @@ class LoadedData(Problem[_Units]):
     def __init__(self, function: Function) -> None:
         self.results: set[Site] = set()  # the instructions that load such data, or compute with it
         self.at_stores: dict[Site, int] = {}  # the VGPRs that may hold some, at each `ds` store
+        self.overwritten: dict[Site, int] = {}  # the same, of those that some other instruction writes
         solve(function, self)
 
     def initial(self, block: Block) -> _Units:
@@ -50,10 +51,15 @@ class LoadedData(Problem[_Units]):
             name, written = instruction.opcode.name, instruction.writes & VECTOR_UNITS
             # A VGPR that scalar registers are spilled to is followed lane by lane.
             varies = instruction.reads & varying != 0 and not name.startswith("V_WRITELANE")
+            varies = (
+                varies or kind & kinds.LOADS != 0 and kind & kinds.STORES != 0
+            )  # as an atomic's result does
             is_loaded = varies and (kind & kinds.LOADS != 0 or instruction.reads & loaded != 0)
             if is_loaded:
                 self.results.add(site)
             if written:
+                if not is_loaded and written & loaded:
+                    self.overwritten[site] = written & loaded
                 varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
                 loaded = loaded | written if is_loaded else loaded & ~written
         return _Units(varying, loaded)

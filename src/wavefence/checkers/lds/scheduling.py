@@ -107,6 +107,9 @@ class _Layout:
             schedule.joins |= entered.intersection(jump.targets)
             entered.update(jump.targets)
         schedule.joins.update(schedule.loops)
+        # Paths that met with different flags often become alike once a branch has tested those.
+        tests = [each for each in jumps if each.condition and self._starts[each.block] in schedule.joins]
+        schedule.joins.update([target for each in tests for target in each.targets])
         for loop in schedule.loops.values():
             schedule.joins.add(loop.head)
             for step in schedule.steps[loop.head : loop.latch]:

@@ -171,7 +171,10 @@ class Slice:
             if stated is not None:
                 found += self._assumed(block, position, stated.get(position + 1, []), live)
             if written[position] & live.units:
-                found.append(self._assignment(block, position, whole_registers(written[position]), live))
+                step = self._assignment(block, position, whole_registers(written[position]), live)
+                found.append(step)
+                if step.is_masked and self._loaded is not None:
+                    found += _loaded_before(step, self._loaded, live)
             while last >= 0 and points[last].position == position:
                 found.append(points[last])
                 self._add_uses(points[last], live)
@@ -217,7 +220,7 @@ class Slice:
         keys = keys_in(needed)
         step = Assignment(block, position, keys, [NOT_FOLLOWED] * len(keys))
         step.feeds_address = needed & live.addressing != 0
-        self._find_formulas(step)
+        self._find_formulas(step, needed & live.exposed != 0)
         sources = 0
         for formula in step.formulas:
             sources |= formula.reads
@@ -228,9 +231,11 @@ class Slice:
         if step.origin == steps.ONE_LANE and step.feeds_address:
             live.addressing |= sources
         exposed = needed & live.exposed
-        step.is_masked = exposed != 0 and step.origin != steps.ONE_LANE
         if exposed:
-            live.dormant |= exposed
+            step.is_masked = step.origin not in (steps.ONE_LANE, steps.GATHERED)
+            live.dormant = (
+                live.dormant & ~exposed if step.origin == steps.GATHERED else live.dormant | exposed
+            )
             live.exposed ^= exposed
         live.units ^= needed
         if needed & EXEC.units:
@@ -249,12 +254,12 @@ class Slice:
     def _reconvergence(self) -> Reconvergence:
         return self.function.context.get_for(Reconvergence, self.function)
 
-    def _find_formulas(self, step: Assignment) -> None:
+    def _find_formulas(self, step: Assignment, is_exposed: bool) -> None:
         instruction = step.site.instruction
         name = instruction.opcode.name
         is_loaded = self._loaded is not None and step.site in self._loaded.results
         if is_loaded and (instruction.kind & kinds.LOADS or not step.feeds_address):
-            step.origin, step.upper_bound = steps.GATHERED, _largest_loaded(name)
+            step.origin, step.upper_bound = steps.GATHERED, 0 if is_exposed else _largest_loaded(name)
             return
         results = self._semantics.of(instruction).results
         step.formulas = [results.get(key, NOT_FOLLOWED) for key in step.keys]
@@ -267,6 +272,18 @@ class Slice:
             for at, key in enumerate(step.keys):
                 if saved is not None and op.units_of(key) & EXEC.units:
                     step.origin, step.formulas[at] = steps.RESTORED, word_of(saved, key - EXEC_KEY)
+
+
+def _loaded_before(step: Assignment, loaded: LoadedData, live: Live) -> list[Step]:
+    """If the lanes that a step leaves alone hold loaded data, no earlier write to them need be followed."""
+    units = whole_registers(loaded.overwritten.get(step.site, 0)) & live.dormant & ~live.units
+    if not units:
+        return []
+    live.dormant ^= units
+    keys = keys_in(units)
+    earlier = Assignment(step.block, step.position, keys, [NOT_FOLLOWED] * len(keys))
+    earlier.origin = steps.GATHERED
+    return [earlier]
 
 
 def _largest_loaded(name: str) -> int:
