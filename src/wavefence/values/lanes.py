@@ -255,6 +255,8 @@ class LaneTerms(Terms):
             return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, condition)
         either = self.apply(OPAQUE, self.apply(OPAQUE, condition, chosen), other)
         either.upper_bound = max(chosen.upper_bound, other.upper_bound)
+        if condition.kind == op.BELOW and condition.operands == [chosen, other]:  # the smaller of the two
+            either.upper_bound = min(chosen.upper_bound, other.upper_bound)
         either.zeros = min(chosen.zeros, other.zeros)
         return either
 

@@ -58,15 +58,17 @@ class Analysis:
             again = self._solved(True, waives, self._assumed).missing_waits()
             self.waits = first + [each for each in again if each.place and each.place.site not in places]
 
-    def _may_be_off(self, part: Part) -> bool:
-        """Whether the data that lets a wave skip a wait may also leave it no lane for this access."""
-        symbols = 0
+    def _may_be_off(self, part: Part, conflict: Conflict, phases: Phases) -> bool:
+        """Whether the data that lets a wave skip what would finish an access may also turn this one off."""
+        symbols, gathered = 0, self.execution.machine.gathered
         for mask in part.access.footprint.lanes:
-            symbols |= mask.symbols
-        if symbols & self.execution.machine.gathered:
-            symbols |= self.execution.machine.gathered
+            symbols |= mask.symbols | (gathered if mask.symbols & gathered else 0)
+        was_too_young = phases.too_young & conflict.earlier.bit != 0
+        queue = conflict.earlier.access.instruction.use.queue
         return any(
-            tested & symbols and part.access not in own for tested, own in self.execution.skipped_waits
+            (skip.has_wait and part.access not in skip.accesses) or (was_too_young and queue in skip.queues)
+            for skip in self.execution.skips
+            if skip.tested & symbols
         )
 
     def find_conflicts(self, waives: Waives) -> None:
@@ -84,7 +86,8 @@ class Analysis:
         self._assume_repaired(_first_barriers(self.waits), waives)
         self._assume_repaired([each for each in self.waits if each.is_at_barrier], waives)
         for conflict in self.waits:
-            conflict.is_certain = not (self._may_be_off(conflict.earlier) or self._may_be_off(conflict.later))
+            sides = (conflict.earlier, conflict.later)
+            conflict.is_certain = not any(self._may_be_off(each, conflict, certain) for each in sides)
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
         reads = [

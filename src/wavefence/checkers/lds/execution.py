@@ -42,6 +42,20 @@ class TooComplexError(Exception):
     """The paths of a function are too many to follow."""
 
 
+class Skip:
+    """A branch on data that lets some waves leave out waits, or operations that take places on counters."""
+
+    def __init__(self, tested: int, inside: list[Event]) -> None:
+        self.tested = tested  # the symbols of its condition
+        self.accesses = {each for each in inside if isinstance(each, Access)}
+        self.has_wait = False
+        self.queues: set[int] = set()
+        for each in inside:
+            if each.point is not None:
+                self.has_wait |= bool(each.point.use.counts)
+                self.queues.update(each.point.use.queues)
+
+
 class Execution:
     def __init__(self, schedule: Schedule, machine: Machine, footprints: Footprints, is_glance: bool) -> None:
         """A glance goes through the steps only a few times."""
@@ -54,8 +68,7 @@ class Execution:
         self.induction = Induction(machine)
         self.splitting: set[Jump] = set()  # the branches at which waves may part
         self.unfollowed: list[Jump] = []  # those at which any waves may, with a barrier before they meet
-        # For each branch on data that may skip a wait in some waves: what it tests, and its own accesses.
-        self.skipped_waits: list[tuple[int, set[Access]]] = []
+        self.skips: list[Skip] = []
         self.ends: list[Node] = []
         self._footprints = footprints
         self._large_launch = LargeLaunch(machine)
@@ -461,9 +474,8 @@ class _Search:
         if arms.arrivals:
             inside = [each for inner in execution.nodes[first:] for each in inner.events]
             region = [each for each in inside if isinstance(each, Access)]
-            if jump.condition is not None and any(each.point and each.point.use.counts for each in inside):
-                tested = self._machine.evaluate(jump.condition, state).symbols
-                execution.skipped_waits.append((tested, set(region)))
+            if jump.condition is not None and inside:
+                execution.skips.append(Skip(self._machine.evaluate(jump.condition, state).symbols, inside))
             self._rejoin(arms.arrivals, list(dict.fromkeys(region)), waves, jump.rejoin, trips, node)
 
     def _rejoin(

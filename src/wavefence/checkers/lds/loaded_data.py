@@ -51,8 +51,8 @@ class LoadedData(Problem[_Units]):
             name, written = instruction.opcode.name, instruction.writes & VECTOR_UNITS
             # A VGPR that scalar registers are spilled to is followed lane by lane.
             varies = instruction.reads & varying != 0 and not name.startswith("V_WRITELANE")
-            varies = (
-                varies or kind & kinds.LOADS != 0 and kind & kinds.STORES != 0
+            varies = varies or (
+                kind & kinds.LOADS != 0 and kind & kinds.STORES != 0
             )  # as an atomic's result does
             is_loaded = varies and (kind & kinds.LOADS != 0 or instruction.reads & loaded != 0)
             if is_loaded:

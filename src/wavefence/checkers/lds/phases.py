@@ -125,6 +125,8 @@ class Phases(GraphProblem[Phase]):
         self._signals: dict[tuple[Event, int], Signal] = {}
         self._members: dict[int, list[int]] = {}
         self._recent = 0  # the accesses that the views do not have yet
+        self._has_skips = bool(execution.skips)
+        self.too_young = 0  # with skips, the accesses that some wait has let stay in flight
         self.repairs: dict[Site, list[int]] = {}
         self.races: dict[Part, int] = {}  # for each access, the earlier ones
         self.late: dict[tuple[Signal, Part], int] = {}
@@ -207,6 +209,9 @@ class Phases(GraphProblem[Phase]):
         use = point.use
         if use.counts:
             _wait(queues, use.counts)
+            for queue in range(QUEUES if self._has_skips else 0):
+                if use.counts[queue] != NO_WAIT:
+                    self.too_young |= queues.units[queue]
         for queue in use.queues:
             mine = bit if queue == use.queue else 0
             if mine or queues.units[queue]:

@@ -1,0 +1,98 @@
+"""Divergent regions and loaded data, most of which the race check leaves out."""
+
+import pytest
+from marked_kernels import faults, kernel
+
+START = """v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 0x100, v1 | global_load_dword v5, v1, s[0:1]
+    s_waitcnt vmcnt(0) | v_mov_b32 v7, v1 | """
+WAIT = "s_waitcnt lgkmcnt(0)"
+WRITE = "ds_write_b32 v1, v0"
+READ = f"ds_read_b32 v3, v2 | {WAIT}"
+FIRST_WAVE = "v_cmp_gt_u32 vcc, 64, v0 | s_and_saveexec_b64 s[10:11], vcc"
+ON_DATA = "v_cmp_ne_u32 vcc, 0, v5 | s_and_saveexec_b64 s[10:11], vcc"
+RESTORE = "s_or_b64 exec, exec, s[10:11]"
+RACE = [("race-raw", "error")]
+
+
+def verdicts(body, size=256):
+    return [(each.rule, each.severity) for each in faults(kernel(START + body, size), "gfx942")]
+
+
+def divergent_loop(number, body=""):
+    done = f"s[{20 + 2 * number}:{21 + 2 * number}]"
+    return f"""s_mov_b64 {done}, 0 | .L{number}: | {body} | v_add_u32 v7, 0x400, v7
+        global_load_dword v5, v7, s[0:1] | s_waitcnt vmcnt(0)
+        v_cmp_eq_u32 vcc, 0, v5 | s_or_b64 {done}, vcc, {done}
+        s_andn2_b64 exec, exec, {done} | s_cbranch_execnz .L{number} | s_or_b64 exec, exec, {done}"""
+
+
+def test_all_lanes_are_on_again_after_any_nest_of_divergent_loops():
+    nest = ""
+    for number in range(6):
+        nest = divergent_loop(number, nest)
+    region = f"{ON_DATA} | s_cbranch_execz .La | {nest} | .La: | {RESTORE}"
+    assert verdicts(f"{region} | {WRITE} | {READ}") == RACE
+    assert verdicts(f"{region} | {WRITE} | {WAIT} | s_barrier | {READ}") == []
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("s_nop 0", []),
+        ("s_mov_b64 exec, -1", RACE),
+        ("s_not_b64 exec, exec", RACE),
+        ("s_or_b64 exec, exec, s[10:11]", RACE),
+        ("s_or_saveexec_b64 s[16:17], -1", RACE),
+        ("s_mov_b32 s14, -1", RACE),
+    ],
+)
+def test_an_or_restores_exec_only_if_nothing_has_widened_it(inside, expected):
+    body = f"{FIRST_WAVE} | s_mov_b64 s[14:15], exec | {inside} | s_or_b64 exec, exec, s[14:15]"
+    assert verdicts(f"{body} | {WRITE} | {READ}", 128) == expected
+
+
+@pytest.mark.parametrize(("outside", "expected"), [("v1", []), ("v2", RACE)])
+def test_lanes_that_were_off_keep_their_address(outside, expected):
+    body = f"v_mov_b32 v4, {outside} | {FIRST_WAVE} | v_mov_b32 v4, v1 | {RESTORE}"
+    assert verdicts(f"{body} | {WRITE} | ds_read_b32 v3, v4") == expected
+
+
+def test_an_address_made_in_a_divergent_region_is_known_in_the_loops_within():
+    nest = divergent_loop(0, divergent_loop(1, divergent_loop(2, "ds_write_b32 v4, v0 | ds_read_b32 v3, v4")))
+    assert verdicts(f"{ON_DATA} | v_add_u32 v4, 0x400, v1 | {nest} | {RESTORE} | {WAIT}") == []
+
+
+def test_an_address_from_a_load_of_some_lanes_is_not_bounded_by_that_load():
+    body = (
+        f"v_mov_b32 v4, 0x400 | {ON_DATA} | global_load_ubyte v4, v1, s[0:1] | {RESTORE} | s_waitcnt vmcnt(0)"
+    )
+    assert verdicts(f"{body} | ds_write_b32 v1, v0 offset:1024 | ds_read_b32 v3, v4")
+
+
+def test_a_count_that_the_same_data_may_make_up_is_no_error():
+    body = f"""v_readfirstlane_b32 s8, v1 | s_nop 4 | s_mov_b32 m0, s8 | s_nop 0
+        buffer_load_dword v1, s[4:7], 0 offen lds | {ON_DATA} | s_cbranch_execz .La
+        global_load_dword v6, v1, s[0:1] | .La: | {RESTORE} | WAIT | {ON_DATA} | ds_read_b32 v3, v1"""
+    assert verdicts(body.replace("WAIT", "s_waitcnt vmcnt(1)")) == [("lds-undecided", "warning")]
+    assert verdicts(body.replace("WAIT", "s_nop 0")) == [("lds-dma", "error")]
+
+
+@pytest.mark.parametrize(("most", "expected"), [(3, []), (9, [("race-war", "error")])])
+def test_a_minimum_bounds_the_trips_of_a_loop(most, expected):
+    body = f"""s_min_u32 s9, s9, {most} | s_mov_b32 s12, 0 | s_mov_b32 s13, 0
+        .Lloop: | s_cmp_lt_i32 s12, s9 | s_cbranch_scc0 .La | v_add_u32 v4, s13, v2
+        ds_read_b32 v3, v4 | {WAIT}
+        s_add_u32 s13, s13, 0x400 | s_and_b32 s13, s13, 0xc00 | s_add_u32 s12, s12, 1 | s_branch .Lloop
+        .La: | v_add_u32 v4, s13, v1 | ds_write_b32 v4, v0"""
+    assert verdicts(body) == expected
+
+
+def test_errors_are_reported_although_there_are_too_many_paths():
+    loops = ""
+    for number in range(10):
+        loops = f"""s_mov_b32 s{20 + number}, 0 | .L{number}: | {loops} | v_add_u32 v4, s{20 + number}, v1
+            ds_read_b32 v6, v4 | {WAIT} | s_add_u32 s{20 + number}, s{20 + number}, 4
+            s_cmp_lt_u32 s{20 + number}, s{number + 2} | s_cbranch_scc1 .L{number}"""
+    found = faults(kernel(f"{START}{WRITE} | {READ} | s_barrier | {loops}", 256), "gfx942")
+    assert sorted(each.rule for each in found) == ["race-raw", "race-undecided"]
+    assert any("too many paths" in each.message for each in found)
