@@ -86,6 +86,16 @@ def test_safe_code_is_quiet(name):
     assert verdicts(SAFE[name]) == []
 
 
+def test_a_barrier_after_a_loop_takes_the_wait_that_would_otherwise_stall_each_trip():
+    body = f"""s_mov_b32 m0, s8 | .Lloop: | s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen offset:2048 lds
+        s_barrier | {READ} | {NEXT_TRIP} | {WRITE} | ds_write_b32 v2, v0 offset:2048"""
+    assert verdicts(body) == [("race-war", "error")]
+    loop, epilogue = wavefence.fix(kernel(START + body, 256), "gfx942").text.split("s_cbranch_scc1")
+    assert "vmcnt" not in loop
+    assert epilogue.split()[1:4] == ["s_waitcnt", "vmcnt(0)", "s_barrier"]
+    assert verdicts(body, ignore=["race"]) == [("lds-barrier", "error")]
+
+
 def test_the_witness_names_waves_lanes_and_byte():
     (finding,) = faults(kernel(f"{START}{BARRIER} | {WRITE} | {READ}", 128), "gfx942")
     writer, reader = finding.race.sides

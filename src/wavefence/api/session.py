@@ -17,12 +17,11 @@ from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
 
 # Work is counted in instructions read. A context is replaced after this much, at some 500 MiB.
-WORK_PER_CONTEXT = 32_000_000
+WORK_PER_CONTEXT = 24_000_000
 _DISTINCT_INSTRUCTION_WORK: Final = 128  # it is decoded and analysed, and that takes about 1.5 KiB of cache
 _UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
 
 LOADED_AT: Final = time.time_ns()  # a file of ours that changed later may not be the code that runs
-_MOST_NEW_OBJECTS: Final = 1_500_000
 
 _thread: Final = threading.local()
 
@@ -69,8 +68,6 @@ class Session:
         self._seen.update(instructions)
         self._work += len(instructions) + (len(self._seen) - known) * _DISTINCT_INSTRUCTION_WORK
         self.context.forget_instances(Function)  # or copies that nobody released would stay alive
-        if not gc.isenabled() and gc.get_count()[0] > _MOST_NEW_OBJECTS:
-            gc.collect(0)  # in case some analysis has left cyclic garbage
         if self._work >= self._work_limit_of_unit:  # it alone is that large, and still needs its decoder
             self._drop_caches()
             self._work_limit_of_unit = self._work + WORK_PER_CONTEXT

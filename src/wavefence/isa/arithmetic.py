@@ -6,6 +6,7 @@ from wavefence.isa.constants import signed
 
 WORD: Final = 0xFFFF_FFFF
 SIGN: Final = 0x8000_0000
+_KEYS_IN_A_WORD: Final = 30
 
 # Leaves.
 CONSTANT: Final = 0
@@ -75,11 +76,15 @@ def units_of(key: int) -> int:
 
 
 def keys_in(units: int) -> list[int]:
+    """Highest first. It takes off a machine word at a time, since each step on a long integer is slow."""
     keys: list[int] = []
     while units:
-        key = units.bit_length() - 1 >> 1
-        keys.append(key)
-        units &= (1 << 2 * key) - 1
+        first = max(units.bit_length() - _KEYS_IN_A_WORD * 2 + 1 >> 1, 0)
+        word = units >> 2 * first
+        units = units ^ word << 2 * first if first else 0
+        for key in range(_KEYS_IN_A_WORD - 1, -1, -1):
+            if word >> 2 * key & 3:
+                keys.append(first + key)
     return keys
 
 

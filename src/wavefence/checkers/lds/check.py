@@ -121,16 +121,16 @@ class _Check:
                 if each.rule is rules.DMA
             ]
         larger = [each for each in analysis.waits if self._is_for_larger_groups(each)]
-        findings = wait_findings(
-            self._function, [each for each in analysis.waits if each not in larger], self._waivers
-        )
+        waits = [each for each in analysis.waits if each not in larger]
+        races = self._race_findings(larger, waits)
+        findings = wait_findings(self._function, waits, self._waivers)
         for misuse in synchroniser.misuses:
             findings.append(
                 Finding(
                     misuse.rule, ERROR if misuse.is_certain else WARNING, misuse.step.site, misuse.message
                 )
             )
-        return findings + self._race_findings(larger)
+        return findings + races
 
     def findings_so_far(self) -> list[Finding]:
         """The errors on the paths that were followed. The others may rule out a place for a barrier."""
@@ -140,7 +140,7 @@ class _Check:
         doubt = _undecided(self._run.first(-1).site, "this function has too many paths to follow")
         return errors + [*self._blind_spots(), doubt][:1]
 
-    def _race_findings(self, doubts: list[Conflict]) -> list[Finding]:
+    def _race_findings(self, doubts: list[Conflict], waits: list[Conflict]) -> list[Finding]:
         analysis, waivers = self._analysis, self._waivers
         one_store = [race for race in analysis.races if _is_one_store(race)]
         differing = self._differing_stores(one_store)
@@ -151,7 +151,7 @@ class _Check:
         findings = [] if shift is None else [describe_shift(shift, bool(certain))]
         if certain:
             reporter = RaceReporter(analysis, waivers)
-            findings += reporter.errors(certain, shift)
+            findings += reporter.errors(certain, shift, waits)
             doubts = [race for race in doubts if waivers.lists_all or not reporter.is_covered(race)]
         errors = {race.later.access.instruction for race in differing}
         one_store = [race for race in one_store if race.later.access.instruction not in errors]

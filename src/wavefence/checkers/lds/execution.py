@@ -186,7 +186,8 @@ class Execution:
         keys = union.keys
         registers: dict[int, Value] = {}
         is_whole = len(lives) == 1 and lives[0][1] == self.machine.launch.all_waves
-        for key, value in state.registers.items():
+        for key in sorted(state.registers):  # so that equal states list their registers alike
+            value = state.registers[key]
             register = key if key < GUARDS else register_of(key)
             if register in keys:
                 if not is_whole and len(value.terms) > 1:
@@ -216,6 +217,7 @@ class _Merger:
         self.count = 0
         self.summary: Summary | None = None
         self.node: Node | None = None
+        self.by_addresses: dict[tuple[Value | None, ...], _Merger] = {}  # of those that are alike in these
 
 
 class _Search:
@@ -257,7 +259,8 @@ class _Search:
         key = (
             state.cohorts,
             state.barriers,
-            frozenset(state.registers.items()),
+            tuple(state.registers),
+            tuple(state.registers.values()),
             frozenset(state.facts.items()),
         )
         node = self._known.get(key)
@@ -294,9 +297,13 @@ class _Search:
         place = (state.cohorts, state.barriers, tuple([(at, trip.number) for at, trip in trips.items()]))
         addresses = tuple([state.registers.get(key) for key in live.addressing])
         is_hurried = self._execution.induction.is_hurried
-        merger = self._mergers.setdefault((place, addresses), _Merger())
+        overall = self._mergers.get(place)
+        if overall is None:
+            overall = self._mergers[place] = _Merger()
+        merger = overall.by_addresses.get(addresses)
+        if merger is None:
+            merger = overall.by_addresses[addresses] = _Merger()
         if not merger.count:
-            overall = self._mergers.setdefault((place,), _Merger())
             overall.count += 1
             merger = overall if overall.count > (2 if is_hurried else _MOST_STATES) else merger
         merger.count += 1

@@ -76,6 +76,7 @@ class Conflict:
         self.is_at_barrier = place is not None and place is not later.access.instruction
         self.is_certain = is_certain
         self.counts: list[int] = []  # for each queue, the loosest wait that would do
+        self.needed_by: list[tuple[Point, int]] = []  # each access that needs that wait, and for which parts
 
 
 def counts_for(queues: Queues, bits: int) -> list[int]:
@@ -310,18 +311,20 @@ class Phases(GraphProblem[Phase]):
         needs = [(signal.point, part, bits, signal.queues) for (signal, part), bits in self.late.items()]
         needs += [(part.access.instruction, part, bits, queues) for part, (bits, queues) in self.own.items()]
         found: dict[Site, Conflict] = {}
+        needed_by: dict[Site, list[tuple[Point, int]]] = {}
         for place, later, bits, queues in needs:
             counts = counts_for(queues, bits)
             known = found.get(place.site)
             if min(counts) == NO_WAIT:
                 continue
+            needed_by.setdefault(place.site, []).append((later.access.instruction, bits))
             if known is not None:
                 counts = [min(pair) for pair in zip(counts, known.counts, strict=True)]
             if known is None or counts != known.counts:
                 queue = next(each for each in range(QUEUES) if queues.units[each] & bits)
                 youngest = queues.entries[queue][-1 - queues.age(queue, bits)] & bits
                 found[place.site] = Conflict(self._overlaps.part_at(youngest), later, place, self._is_certain)
-                found[place.site].counts = counts
+                found[place.site].counts, found[place.site].needed_by = counts, needed_by[place.site]
         return list(found.values())
 
     def in_flight_before(self, block: Block, position: int) -> list[Queues]:

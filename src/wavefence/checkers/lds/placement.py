@@ -21,6 +21,7 @@ class Cut:
         self.places = places  # none, if no one place lies on all paths between the accesses
         self.is_legal = is_legal  # whether all waves pass them equally often
         self.races = [race]
+        self.late = 0  # the parts that it orders too, and that were in flight at an earlier barrier
 
 
 class Placement:
@@ -101,23 +102,30 @@ class Placement:
         return self._passed[source, target]
 
     def places_between(self, race: Conflict) -> int:
-        first, last = race.earlier.access.instruction, race.later.access.instruction
-        source, target = first.block, last.block
+        if race.earlier.access is race.later.access:
+            return 0
+        return self._places_from(race.earlier.access.instruction, race.later.access.instruction)
+
+    def _places_from(self, first: Point, last: Point) -> int:
+        source, target, start = first.block, last.block, first.position + 1
         is_direct = source is target and first.position < last.position
-        if is_direct and not self._has_barrier(source, first.position, last.position):
-            return self._span(source, first.position + 1, last.position + 1)
-        is_barred = self._has_barrier(source, first.position, len(source.sites))
-        if (
-            is_barred
-            or self._has_barrier(target, 0, last.position)
-            or race.earlier.access is race.later.access
-        ):
+        if is_direct and not self._has_barrier(source, start, last.position):
+            return self._span(source, start, last.position + 1)
+        if self._has_barrier(source, start, len(source.sites)) or self._has_barrier(target, 0, last.position):
             return 0
         between = self._always_passed(source, target)
-        ends = self._span(source, first.position + 1, len(source.sites)) | self._span(
-            target, 0, last.position + 1
-        )
+        ends = self._span(source, start, len(source.sites)) | self._span(target, 0, last.position + 1)
         return 0 if between < 0 else between | ends
+
+    def absorbs(self, cut: Cut, late: Conflict) -> bool:
+        """Whether a wait that is missing at a barrier can be made at the cut instead. If so, it will be."""
+        places, bits = cut.places if late.is_at_barrier else 0, 0
+        for later, earlier in late.needed_by:
+            places &= self._places_from(late.place, later) if places and late.place else 0
+            bits |= earlier
+        if places:
+            cut.places, cut.late = places, cut.late | bits
+        return places != 0
 
     def _stretch_of(self, race: Conflict) -> tuple[Block, int]:
         """The later access's block, and the barrier there that follows it."""

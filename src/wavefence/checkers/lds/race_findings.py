@@ -88,7 +88,7 @@ class RaceReporter:
     def _edits(self, cut: Cut) -> list[Edit]:
         """A barrier, after a wait for whatever it is to order."""
         block, position = self._placement.best_place(cut)
-        bits = 0
+        bits = cut.late
         for race in cut.races:
             bits |= sum([part.bit for part in self._analysis.overlaps.parts[race.earlier.access.number]])
         counts = [NO_WAIT] * uses.QUEUES
@@ -111,7 +111,8 @@ class RaceReporter:
             finding.message += "; there is no place between them that all waves pass equally often"
         return finding
 
-    def errors(self, races: list[Conflict], shift: Shift | None) -> list[Finding]:
+    def errors(self, races: list[Conflict], shift: Shift | None, waits: list[Conflict]) -> list[Finding]:
+        """It takes out of `waits` those that the missing barriers would make needless."""
         wanted = [
             each
             for each in races
@@ -120,6 +121,9 @@ class RaceReporter:
         if self._waivers.lists_all:
             return [describe_race(race) for race in wanted]
         self._cuts = self._placement.cuts(wanted)
+        waits[:] = [
+            each for each in waits if not any(self._placement.absorbs(cut, each) for cut in self._cuts)
+        ]
         return [self._finding(cut, shift) for cut in self._cuts]
 
     def edits_for_doubts(self, races: list[Conflict]) -> list[Edit]:

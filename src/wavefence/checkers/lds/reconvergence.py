@@ -25,7 +25,6 @@ _SECOND: Final = 2
 _EACH: Final = 3
 _UNION: Final = 4
 _ACTIVE: Final = 5  # a comparison's, within EXEC
-_ONE_LANE: Final = -1  # v_writelane, which writes its VGPR whatever EXEC is
 _BOUNDS: Final = {
     "MOV": _FIRST, "ANDN2": _FIRST, "ANDN1": _SECOND, "AND": _EACH, "OR": _UNION, "XOR": _UNION,
     "CSELECT": _UNION,
@@ -46,9 +45,7 @@ class _MaskOperations:
         if opcode not in self._known:
             found = re.fullmatch(self._pattern, opcode.name)
             bounds = _BOUNDS.get(found[1], _NEITHER) if found else _NEITHER
-            if opcode.name.startswith(("V_CMP", "V_WRITELANE")):
-                bounds = _ACTIVE if opcode.name.startswith("V_CMP") else _ONE_LANE
-            self._known[opcode] = bounds
+            self._known[opcode] = _ACTIVE if opcode.name.startswith("V_CMP") else bounds
         return self._known[opcode]
 
 
@@ -57,7 +54,8 @@ class Reconvergence(Problem[Within]):
         self._exec = EXEC_LO if function.target.wave32 else EXEC
         self._operations = function.context.get_for(_MaskOperations, function.target)
         self._scalars = ~(VECTOR_UNITS | SCC.units)
-        self._masks = self._exec.units  # the units of all registers that have been in a state
+        self._masks = self._find_masks(function)
+        self._changes = [self._changes_in(block) for block in function.blocks]
         # For each block, by the position of an instruction that sets EXEC: the saved mask that it restores,
         # and the VGPRs that were last written in all the lanes that are then on.
         self.restores: list[dict[int, Operand]] = [{} for _ in function.blocks]
@@ -81,21 +79,15 @@ class Reconvergence(Problem[Within]):
     def transfer(self, block: Block, state: Within) -> Within:
         restores = self.restores[block.index] = {}
         covered = self.covered[block.index] = {}
-        written = 0  # since the masks last changed
-        for position, site in enumerate(block.sites):
-            instruction = site.instruction
-            kind = instruction.kind
-            bounds = (
-                self._operations.bounds(instruction.opcode) if kind & (kinds.SALU | kinds.VALU) else _NEITHER
-            )
-            if not bounds and not written_by(instruction) & self._masks:
-                written |= instruction.writes
-                continue
+        for position, written in self._changes[block.index].items():
             self._note_vectors(written, state)
-            written = instruction.writes if kind & kinds.VALU and not bounds else 0
+            if position == len(block.sites):
+                break
+            instruction = block.sites[position].instruction
+            bounds = self._operations.bounds(instruction.opcode)
             if bounds == _ACTIVE:
                 self._compare(instruction, state)
-            elif bounds > _NEITHER:
+            elif bounds:
                 saved = self._combine(instruction, bounds, state)
                 if saved is not None:
                     restores[position] = saved
@@ -103,8 +95,40 @@ class Reconvergence(Problem[Within]):
                 self._forget(written_by(instruction), state)
             if instruction.writes & self._exec.units:
                 covered[position] = state.get(self._exec, 0)
-        self._note_vectors(written, state)
         return state
+
+    def _find_masks(self, function: Function) -> int:
+        """The registers that may hold lane masks which lead to EXEC."""
+        moves = {
+            site.instruction
+            for block in function.blocks
+            for site in block.sites
+            if site.instruction.kind & (kinds.SOP1 | kinds.SOP2)
+            and self._operations.bounds(site.instruction.opcode)
+        }
+        masks, before = self._exec.units, 0
+        while masks != before:
+            before = masks
+            for each in moves:
+                if each.writes & masks:
+                    masks |= each.reads & self._scalars
+        return masks
+
+    def _changes_in(self, block: Block) -> dict[int, int]:
+        """Where masks change, and the block's end, each with what was written since the last such place."""
+        changes: dict[int, int] = {}
+        written = 0
+        for position, site in enumerate(block.sites):
+            instruction = site.instruction
+            is_one_lane = instruction.kind & kinds.VALU != 0 and instruction.opcode.name.startswith(
+                "V_WRITELANE"
+            )
+            if is_one_lane or written_by(instruction) & self._masks:
+                changes[position], written = written, 0
+            if not is_one_lane and not instruction.kind & (kinds.SALU | kinds.SMEM):
+                written |= instruction.writes
+        changes[len(block.sites)] = written
+        return changes
 
     def _note_vectors(self, written: int, state: Within) -> None:
         written &= VECTOR_UNITS
@@ -127,10 +151,8 @@ class Reconvergence(Problem[Within]):
                 state[register] = copies & ~units
 
     def _write(self, register: Register, copies: int, state: Within) -> None:
-        if register.units & self._masks:
-            self._forget(register.units, state)
-        if copies and register.count == self._exec.count:
-            self._masks |= register.units
+        self._forget(register.units, state)
+        if copies and register.count == self._exec.count and register.units & self._masks == register.units:
             state[register] = copies & ~register.units
 
     def _within(self, source: Operand, state: Within) -> int:
@@ -148,8 +170,11 @@ class Reconvergence(Problem[Within]):
         copies = left & right if bounds == _UNION else left * (bounds & _FIRST) | right * (bounds >> 1)
         if saves or (instruction.opcode.name.startswith("S_MOV") and first.register is self._exec):
             self._write(result, active, state)
-            if result is not self._exec and result.count == self._exec.count:
-                self._masks |= result.units
+            if (
+                result is not self._exec
+                and result.count == self._exec.count
+                and result.units & self._masks == result.units
+            ):
                 state[result] = active | result.units
                 is_narrower = not saves or bounds & _SECOND
                 copies = copies | result.units if is_narrower else copies & ~result.units

@@ -1,31 +1,20 @@
 """Cuts a function down to its LDS accesses, barriers and waits, and all that these depend on."""
 
-import re
-from typing import Final
-
 from wavefence.checkers.lds import steps, uses
-from wavefence.checkers.lds.launch import EXEC_KEY
+from wavefence.checkers.lds.assignments import Assignments
 from wavefence.checkers.lds.loaded_data import LoadedData
-from wavefence.checkers.lds.reconvergence import Reconvergence
 from wavefence.checkers.lds.steps import Assignment, Assumed, Point, Step
+from wavefence.graph.dataflow import NO_NODE, Worklist
 from wavefence.graph.flow import control_dependences
 from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Block, Function
-from wavefence.ir.instruction import Instruction, Site
-from wavefence.isa import arithmetic as op
+from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in
-from wavefence.isa.registers import EXEC, EXEC_LO, MODE, VECTOR_UNITS, whole_registers
-from wavefence.values.formulas import SemanticsCache, word_of
+from wavefence.isa.arithmetic import NOT_FOLLOWED, keys_in
+from wavefence.isa.registers import EXEC, EXEC_LO, VECTOR_UNITS, whole_registers
 from wavefence.values.slices import Writes, branches_of
 
 Stated = tuple[Site, Assumption]
-
-_NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
-_ACROSS_LANES: Final = re.compile(
-    "PERMLANE|PERMUTE|SWIZZLE|MOVREL|S_GETREG|S_MEMTIME|S_SENDMSG|S_BARRIER|S_GET_"
-)
-_NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
 
 
 def _closure(blocks: list[Block], edges: list[list[Block]]) -> set[Block]:
@@ -53,6 +42,11 @@ def _by_place(function: Function, stated: list[Stated]) -> dict[Block, dict[int,
     return places
 
 
+def _union(first: int, second: int) -> int:
+    """These are long integers, of which a new one costs far more than a comparison."""
+    return second if not first or first == second else first | second
+
+
 class Live:
     """Sets of register units at one place, walking backwards.
 
@@ -67,12 +61,17 @@ class Live:
         self.dormant = 0  # the VGPRs that matter again beyond the previous change of EXEC
 
     def add(self, other: "Live") -> bool:
-        before = (self.units, self.addressing, self.exposed, self.dormant)
-        self.units |= other.units
-        self.addressing |= other.addressing
-        self.exposed |= other.exposed
-        self.dormant |= other.dormant
-        return before != (self.units, self.addressing, self.exposed, self.dormant)
+        units, addressing, exposed, dormant = self.units, self.addressing, self.exposed, self.dormant
+        self.units = _union(units, other.units)
+        self.addressing = _union(addressing, other.addressing)
+        self.exposed = _union(exposed, other.exposed)
+        self.dormant = _union(dormant, other.dormant)
+        return (
+            units != self.units
+            or addressing != self.addressing
+            or exposed != self.exposed
+            or dormant != self.dormant
+        )
 
 
 class Slice:
@@ -87,7 +86,6 @@ class Slice:
         self.function = function
         self.branches = branches_of(function)
         self._writes = Writes(function, exec_spoils_vectors=False).of_block
-        self._semantics = function.context.get_for(SemanticsCache, function.target)
         self._exec = (EXEC_LO if function.target.wave32 else EXEC).units
         self._points = points
         self._watched = watched
@@ -96,8 +94,7 @@ class Slice:
         self.live_in: list[Live] = []
         self.live_at_wait: dict[Point, Live] = {}
         self.deciding: set[Block] = set()  # the blocks whose branches matter
-        self._loaded: LoadedData | None = None  # worked out once the slice has met a vector load
-        self._has_met_load = False
+        self._assignments = Assignments(function, None)
 
         def having(roles: int) -> list[Block]:
             return [block for block in blocks if any(point.roles & roles for point in points[block.index])]
@@ -110,8 +107,8 @@ class Slice:
         counted = [block for block in blocks if points[block.index] and block in counting]
         needed = essential + [block for block in counted if not self._is_optional(block)]
         self._solve(needed)
-        if self._has_met_load:
-            self._loaded = function.context.get_for(LoadedData, function)
+        if self._assignments.needs_loaded_data:
+            self._assignments = Assignments(function, function.context.get_for(LoadedData, function))
             self._solve(needed)
 
     def _is_optional(self, block: Block) -> bool:
@@ -134,23 +131,19 @@ class Slice:
     def _solve(self, needed: list[Block]) -> None:
         self.steps = [[] for _ in self.function.blocks]
         self.live_in = [Live() for _ in self.function.blocks]
-        self.live_at_wait, self.deciding, self.used, self._has_met_load = {}, set(), {}, False
-        kept = set(needed)
-        pending = sorted(kept, key=lambda block: block.index)
-        queued = set(pending)
-        while pending and not self._has_met_load:
-            block = pending.pop()
-            queued.remove(block)
-            grew = self.live_in[block.index].add(self._walk(block, block in kept))
-            stale = block.predecessors.copy() if grew else []
-            if self.steps[block.index] or block in self.deciding:
-                new = [each for each in self._controllers[block.index] if each not in self.deciding]
-                self.deciding.update(new)
-                stale += new
-            for each in stale:
-                if each not in queued:
-                    queued.add(each)
-                    pending.append(each)
+        self.live_at_wait, self.deciding, self.used = {}, set(), {}
+        blocks, kept = self.function.blocks, set(needed)
+        pending = Worklist([block.index for block in reversed(blocks) if block in self.useful], len(blocks))
+        while (index := pending.take()) != NO_NODE and not self._assignments.needs_loaded_data:
+            block = blocks[index]
+            if self.live_in[index].add(self._walk(block, block in kept)):
+                for each in block.predecessors:
+                    pending.add(each.index)
+            if self.steps[index] or block in self.deciding:
+                for each in self._controllers[index]:
+                    if each not in self.deciding:
+                        self.deciding.add(each)
+                        pending.add(each.index)
 
     def _live_out(self, block: Block) -> Live:
         live = Live()
@@ -171,10 +164,10 @@ class Slice:
             if stated is not None:
                 found += self._assumed(block, position, stated.get(position + 1, []), live)
             if written[position] & live.units:
-                step = self._assignment(block, position, whole_registers(written[position]), live)
+                step = self._assignment(block, position, written[position], live)
                 found.append(step)
-                if step.is_masked and self._loaded is not None:
-                    found += _loaded_before(step, self._loaded, live)
+                if step.is_masked and self._assignments.loaded is not None:
+                    found += _loaded_before(step, self._assignments.loaded, live)
             while last >= 0 and points[last].position == position:
                 found.append(points[last])
                 self._add_uses(points[last], live)
@@ -216,62 +209,24 @@ class Slice:
             live.units |= formula.reads
 
     def _assignment(self, block: Block, position: int, written: int, live: Live) -> Assignment:
-        needed = written & live.units
-        keys = keys_in(needed)
-        step = Assignment(block, position, keys, [NOT_FOLLOWED] * len(keys))
-        step.feeds_address = needed & live.addressing != 0
-        self._find_formulas(step, needed & live.exposed != 0)
-        sources = 0
-        for formula in step.formulas:
-            sources |= formula.reads
-        if step.feeds_address:
-            live.addressing = live.addressing & ~(needed & ~live.exposed) | sources
-        for formula in step.sources:
-            sources |= formula.reads
-        if step.origin == steps.ONE_LANE and step.feeds_address:
-            live.addressing |= sources
-        exposed = needed & live.exposed
+        needed = whole_registers(written) & live.units
+        feeds_address, exposed = needed & live.addressing != 0, needed & live.exposed
+        step = self._assignments.at(block, position, needed, feeds_address, exposed != 0)
+        if feeds_address:
+            live.addressing = live.addressing & ~(needed ^ exposed) | step.address_reads
         if exposed:
-            step.is_masked = step.origin not in (steps.ONE_LANE, steps.GATHERED)
-            live.dormant = (
-                live.dormant & ~exposed if step.origin == steps.GATHERED else live.dormant | exposed
-            )
+            is_whole = step.origin == steps.GATHERED
+            live.dormant = live.dormant & ~exposed if is_whole else live.dormant | exposed
             live.exposed ^= exposed
         live.units ^= needed
-        if needed & EXEC.units:
-            step.sets_exec = True
-            covered = self._reconvergence().covered[block.index].get(position, 0)
+        if step.sets_exec:
             live.units |= live.dormant
-            live.exposed |= live.dormant | whole_registers(live.units & ~covered) & VECTOR_UNITS
+            live.exposed |= live.dormant | whole_registers(live.units & ~step.covered) & VECTOR_UNITS
             live.dormant = 0
-        if (needed | sources) & VECTOR_UNITS or step.origin == steps.GATHERED:
-            sources |= self._exec
-            if "LANE_B" in step.site.instruction.opcode.name:  # it may read a lane that is off
-                live.exposed |= sources & VECTOR_UNITS
-        live.units |= sources
+        if step.reads_idle_lanes:
+            live.exposed |= step.reads & VECTOR_UNITS
+        live.units |= step.reads
         return step
-
-    def _reconvergence(self) -> Reconvergence:
-        return self.function.context.get_for(Reconvergence, self.function)
-
-    def _find_formulas(self, step: Assignment, is_exposed: bool) -> None:
-        instruction = step.site.instruction
-        name = instruction.opcode.name
-        is_loaded = self._loaded is not None and step.site in self._loaded.results
-        if is_loaded and (instruction.kind & kinds.LOADS or not step.feeds_address):
-            step.origin, step.upper_bound = steps.GATHERED, 0 if is_exposed else _largest_loaded(name)
-            return
-        results = self._semantics.of(instruction).results
-        step.formulas = [results.get(key, NOT_FOLLOWED) for key in step.keys]
-        step.reads_first_lane = name.startswith("V_READFIRSTLANE")
-        if any(not formula.is_known for formula in step.formulas):
-            _find_origin(step, instruction)
-            self._has_met_load |= step.origin == steps.LOADED and self._loaded is None
-        elif name.startswith("S_OR_B") and instruction.writes & EXEC.units:
-            saved = self._reconvergence().restores[step.block.index].get(step.position)
-            for at, key in enumerate(step.keys):
-                if saved is not None and op.units_of(key) & EXEC.units:
-                    step.origin, step.formulas[at] = steps.RESTORED, word_of(saved, key - EXEC_KEY)
 
 
 def _loaded_before(step: Assignment, loaded: LoadedData, live: Live) -> list[Step]:
@@ -284,42 +239,3 @@ def _loaded_before(step: Assignment, loaded: LoadedData, live: Live) -> list[Ste
     earlier = Assignment(step.block, step.position, keys, [NOT_FOLLOWED] * len(keys))
     earlier.origin = steps.GATHERED
     return [earlier]
-
-
-def _largest_loaded(name: str) -> int:
-    """0 for a whole word."""
-    narrow = _NARROW_LOAD.search(name) if "LOAD" in name or "READ" in name else None
-    return 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
-
-
-def _register_words(units: int) -> list[Formula]:
-    return [Formula(op.REGISTER, key, []) for key in keys_in(whole_registers(units))]
-
-
-def _find_origin(step: Assignment, instruction: Instruction) -> None:
-    kind, name = instruction.kind, instruction.opcode.name
-    reads = instruction.reads & ~(EXEC.units | MODE.units)
-    if name.startswith("V_WRITELANE"):
-        step.origin = steps.ONE_LANE
-        step.sources = _register_words(instruction.writes)
-        step.sources += [word_of(instruction.operand("src1")), word_of(instruction.operand("src0"))]
-    elif kind & _NOT_TRACED or _ACROSS_LANES.search(name) or not instruction.writes:
-        step.origin = steps.UNTRACED
-    elif kind & kinds.LOADS and kind & kinds.STORES:
-        step.origin = steps.EXCHANGED
-    elif kind & kinds.LOADS:
-        step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
-        step.upper_bound = _largest_loaded(name)
-        step.sources = _register_words(reads)
-        if (
-            kind & kinds.FLAT_SCRATCH
-            or "ADDTID" in name
-            or (kind & kinds.BUFFER and not reads & VECTOR_UNITS)
-        ):
-            step.sources.append(Formula(op.LANE, 0, []))  # each lane may have memory of its own
-    else:
-        step.sources = _register_words(
-            reads | (instruction.reads & EXEC_LO.units if kind & kinds.SALU else 0)
-        )
-        if instruction.writes != whole_registers(instruction.writes):
-            step.sources += _register_words(instruction.writes)

@@ -38,10 +38,20 @@ class Assignment(Step):
         self.origin = COMPUTED
         self.sources: list[Formula] = []
         self.upper_bound = 0  # of what is loaded, if that is less than a word
-        self.is_masked = False  # whether it matters that it leaves some lanes of a VGPR as they were
         self.reads_first_lane = False
         self.feeds_address = False
+        self.is_exposed = False  # whether lanes that are off may have their old values read
+        # These are for slicing. Sets of registers are register units.
+        self.writes = 0
+        self.reads = 0
+        self.address_reads = 0  # those that feed an address if it does
+        self.reads_idle_lanes = False
         self.sets_exec = False
+        self.covered = 0  # if it does, the VGPRs that were last written in all lanes that are then on
+
+    @property
+    def is_masked(self) -> bool:
+        return self.is_exposed and self.origin not in (ONE_LANE, GATHERED)
 
 
 class Assumed(Step):

@@ -139,6 +139,7 @@ def _covered(listing: Listing, symbol: FunctionSymbol, coverage: Coverage) -> Wa
 def _built(walk: Walk) -> Function:
     listing, symbol = walk.listing, walk.symbol
     function = BlockBuilder(walk).build()
+    walk.release()
     function.is_unreached = symbol.is_unreached
     function.kernel = symbol.kernel
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):

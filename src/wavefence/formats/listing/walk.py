@@ -91,6 +91,17 @@ class Walk:
                 self._jump_registers = liveness.live
                 self._walk()
 
+    def release(self) -> None:
+        """Free its graph, which has cycles."""
+        for context in self.contexts:
+            context.nodes, context.exits, context.callees, context.variants, context.frame = (
+                {},
+                {},
+                {},
+                {},
+                None,
+            )
+
     def spans(self) -> list[tuple[int, int]]:
         """The ranges of places that it runs, or stops at with a gap."""
         listing = self.listing

@@ -1,0 +1,133 @@
+"""What an instruction of the slice computes, and from which registers."""
+
+import re
+from typing import Final
+
+from wavefence.checkers.lds import steps
+from wavefence.checkers.lds.launch import EXEC_KEY
+from wavefence.checkers.lds.loaded_data import LoadedData
+from wavefence.checkers.lds.reconvergence import Reconvergence
+from wavefence.checkers.lds.steps import Assignment
+from wavefence.ir.function import Block, Function
+from wavefence.ir.instruction import Instruction
+from wavefence.isa import arithmetic as op
+from wavefence.isa import kinds
+from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in
+from wavefence.isa.registers import EXEC, EXEC_LO, MODE, VECTOR_UNITS, whole_registers
+from wavefence.values.formulas import SemanticsCache, word_of
+
+_NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
+_ACROSS_LANES: Final = re.compile(
+    "PERMLANE|PERMUTE|SWIZZLE|MOVREL|S_GETREG|S_MEMTIME|S_SENDMSG|S_BARRIER|S_GET_"
+)
+_NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
+
+
+class Assignments:
+    """Those of one function. Without `loaded`, it only notes whether that would be of use."""
+
+    def __init__(self, function: Function, loaded: LoadedData | None) -> None:
+        self.loaded = loaded
+        self.needs_loaded_data = False
+        self._function = function
+        self._semantics = function.context.get_for(SemanticsCache, function.target)
+        self._exec = (EXEC_LO if function.target.wave32 else EXEC).units
+        self._latest: list[dict[int, Assignment]] = [{} for _ in function.blocks]
+
+    def at(
+        self, block: Block, position: int, needed: int, feeds_address: bool, is_exposed: bool
+    ) -> Assignment:
+        """`is_exposed` says that lanes which it leaves alone may be read."""
+        step = self._latest[block.index].get(position)
+        if (
+            step
+            and step.writes == needed
+            and step.feeds_address == feeds_address
+            and step.is_exposed == is_exposed
+        ):
+            return step
+        keys = keys_in(needed)
+        step = self._latest[block.index][position] = Assignment(
+            block, position, keys, [NOT_FOLLOWED] * len(keys)
+        )
+        step.writes, step.feeds_address, step.is_exposed = needed, feeds_address, is_exposed
+        instruction = step.site.instruction
+        is_loaded = self.loaded is not None and step.site in self.loaded.results
+        if is_loaded and (instruction.kind & kinds.LOADS or not feeds_address):
+            step.origin = steps.GATHERED
+            step.upper_bound = 0 if is_exposed else _largest_loaded(instruction.opcode.name)
+        else:
+            self._find_formulas(step, instruction)
+        if needed & EXEC.units:
+            self._find_exec(step)
+        self._find_reads(step, instruction)
+        return step
+
+    def _find_formulas(self, step: Assignment, instruction: Instruction) -> None:
+        results = self._semantics.of(instruction).results
+        step.formulas = [results.get(key, NOT_FOLLOWED) for key in step.keys]
+        if NOT_FOLLOWED in step.formulas:
+            _find_origin(step, instruction)
+            self.needs_loaded_data |= step.origin in (steps.LOADED, steps.EXCHANGED) and self.loaded is None
+
+    def _find_exec(self, step: Assignment) -> None:
+        known = self._function.context.get_for(Reconvergence, self._function)
+        step.sets_exec, step.covered = True, known.covered[step.block.index].get(step.position, 0)
+        saved = known.restores[step.block.index].get(step.position)
+        for at, key in enumerate(step.keys):
+            if saved is not None and key - EXEC_KEY in (0, 1):
+                step.origin, step.formulas[at] = steps.RESTORED, word_of(saved, key - EXEC_KEY)
+
+    def _find_reads(self, step: Assignment, instruction: Instruction) -> None:
+        reads = 0
+        for formula in step.formulas:
+            reads = reads | formula.reads if reads else formula.reads
+        step.address_reads = reads
+        for formula in step.sources:
+            reads |= formula.reads
+        if step.origin == steps.ONE_LANE:
+            step.address_reads = reads
+        if not instruction.kind & (kinds.SALU | kinds.SMEM) or step.writes & VECTOR_UNITS:
+            reads |= self._exec
+            step.reads_idle_lanes = "LANE_B" in instruction.opcode.name
+            step.reads_first_lane = instruction.opcode.name.startswith("V_READFIRSTLANE")
+        step.reads = reads
+
+
+def _largest_loaded(name: str) -> int:
+    """0 for a whole word."""
+    narrow = _NARROW_LOAD.search(name) if "LOAD" in name or "READ" in name else None
+    return 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
+
+
+def _register_words(units: int) -> list[Formula]:
+    return [Formula(op.REGISTER, key, []) for key in keys_in(whole_registers(units))]
+
+
+def _find_origin(step: Assignment, instruction: Instruction) -> None:
+    kind, name = instruction.kind, instruction.opcode.name
+    reads = instruction.reads & ~(EXEC.units | MODE.units)
+    if name.startswith("V_WRITELANE"):
+        step.origin = steps.ONE_LANE
+        step.sources = _register_words(instruction.writes)
+        step.sources += [word_of(instruction.operand("src1")), word_of(instruction.operand("src0"))]
+    elif kind & _NOT_TRACED or _ACROSS_LANES.search(name) or not instruction.writes:
+        step.origin = steps.UNTRACED
+    elif kind & kinds.LOADS and kind & kinds.STORES:
+        step.origin = steps.EXCHANGED
+    elif kind & kinds.LOADS:
+        step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
+        step.upper_bound = _largest_loaded(name)
+        step.sources = _register_words(reads)
+        if (
+            kind & kinds.FLAT_SCRATCH
+            or "ADDTID" in name
+            or (kind & kinds.BUFFER and not reads & VECTOR_UNITS)
+        ):
+            step.sources.append(Formula(op.LANE, 0, []))  # each lane may have memory of its own
+    else:
+        step.sources = _register_words(
+            reads | (instruction.reads & EXEC_LO.units if kind & kinds.SALU else 0)
+        )
+        if instruction.writes != whole_registers(instruction.writes):
+            step.sources += _register_words(instruction.writes)
