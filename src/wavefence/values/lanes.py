@@ -123,6 +123,11 @@ def atoms_of(masks: list[Term]) -> list[Term]:
     return atoms
 
 
+def _is_listed(term: Term) -> bool:
+    """Whether it is one of a few constants, and the same in all lanes."""
+    return term.kind in (op.CONSTANT, TABLE) and term.is_uniform
+
+
 def _is_beyond_lds(term: Term) -> bool:
     return term.kind == op.CONSTANT and not 0 <= signed(term.offset, 32) < BEYOND_LDS
 
@@ -245,12 +250,14 @@ class LaneTerms(Terms):
             return chosen if condition.offset else other
         if condition.base is None:
             return self._blend(lane_words(condition.pattern, condition.offset, self.wave_size), chosen, other)
-        if chosen.kind == other.kind == op.CONSTANT and is_same_in_all_lanes(condition):
-            flags = self._as_flags(condition)
-            atoms = atoms_of([flags])
-            return self.table(
-                atoms, [(chosen if flag else other).offset for flag in words_over(flags, atoms)]
-            )
+        if _is_listed(chosen) and _is_listed(other) and is_same_in_all_lanes(condition):
+            tables = [self._as_flags(condition), chosen, other]
+            atoms = atoms_of(tables)
+            if len(atoms) <= MOST_ATOMS:
+                flags, firsts, seconds = [words_over(each, atoms) for each in tables]
+                return self.table(
+                    atoms, [firsts[at] if flag else seconds[at] for at, flag in enumerate(flags)]
+                )
         if _is_beyond_lds(chosen) != _is_beyond_lds(other) and not is_same_in_all_lanes(condition):
             return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, condition)
         either = self.apply(OPAQUE, self.apply(OPAQUE, condition, chosen), other)

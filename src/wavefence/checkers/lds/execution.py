@@ -449,13 +449,14 @@ class _Search:
         # Waves that leave early take no part in what follows, so it is enough to try all and none of them.
         shifts_phases = jump.guards_barrier and self._schedule.end not in jump.targets
         outcomes = decision.outcomes() if decision.is_uniform or shifts_phases else []
+        is_lost = decision.is_imprecise(state)
         for outcome in outcomes:
-            after = state.copy()
+            after, origin = state.copy(), node
             after.facts = outcome.facts
-            is_guess = decision.is_imprecise(state) or (not jump.leaves_loop and decision.is_related(outcome))
-            self._take(
-                self._guess(node, after) if is_guess else node, jump, after, waves, outcome.taken, trips
-            )
+            if is_lost or (not jump.leaves_loop and decision.is_related(outcome)):
+                origin = self._guess(node, after)
+                origin.is_astray |= is_lost and jump.guards_barrier and len(state.cohorts) > 1
+            self._take(origin, jump, after, waves, outcome.taken, trips)
         if not outcomes:
             state.move(decision.holds, jump.targets[0])
             state.move(decision.fails, jump.targets[1])

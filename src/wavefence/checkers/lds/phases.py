@@ -171,6 +171,8 @@ class Phases(GraphProblem[Phase]):
 
     def transfer(self, node: int, state: Phase) -> Phase | None:
         if node < len(self._nodes):
+            if self._is_certain and self._nodes[node].is_astray:
+                return self.initial(0)
             state.repeated, self._dead = 0, self._dead_in.get(node, 0)
             return self.run(self._nodes[node].events, state)
         kept = ~self._wasted[node - len(self._nodes)] | state.repeated
