@@ -96,3 +96,20 @@ def test_errors_are_reported_although_there_are_too_many_paths():
     found = faults(kernel(f"{START}{WRITE} | {READ} | s_barrier | {loops}", 256), "gfx942")
     assert sorted(each.rule for each in found) == ["race-raw", "race-undecided"]
     assert any("too many paths" in each.message for each in found)
+
+
+@pytest.mark.parametrize(("filled", "expected"), [("s4", []), ("s5", ["lds-undecided"])])
+def test_a_copy_and_the_store_that_fills_its_gaps_do_not_meet(filled, expected):
+    body = f"""v_lshlrev_b32 v1, 4, v0 | v_cmp_gt_i32 s4, s2, v0 | v_cmp_gt_i32 s5, s3, v0
+        v_cndmask_b32 v2, 0x7fffffff, v1, s4 | v_cndmask_b32 v3, v1, 0x7fffffff, {filled}
+        global_load_async_to_lds_b128 v2, v1, s[0:1] | ds_store_b128 v3, v[8:11]"""
+    found = faults(kernel(body), "gfx1250", workgroup_size=128, select=["lds", "race"])
+    assert [each.rule for each in found] == expected
+
+
+def test_a_loop_whose_counter_takes_a_few_constants_runs_exactly():
+    body = f"""s_mov_b32 s12, 0 | .Lloop: | s_lshl_b32 s13, s12, 10 | v_add_u32 v4, s13, v1 | ds_write_b32 v4, v0
+        {WAIT} | s_add_u32 s12, s12, 1 | s_cmp_lt_u32 s9, 2 | s_cselect_b32 s12, 2, s12
+        s_cmp_lt_u32 s12, 2 | s_cbranch_scc1 .Lloop | ds_read_b32 v3, v2 offset:OFFSET"""
+    assert verdicts(body.replace("OFFSET", "2048")) == []
+    assert verdicts(body.replace("OFFSET", "0")) == RACE

@@ -13,7 +13,9 @@ from wavefence.values.patterns import Patterns, lane_words
 from wavefence.values.terms import OPAQUE, SUM, Term, Terms
 
 TABLE: Final = 40
-SWITCHED: Final = 41  # its first operand in some lanes, and in the others an address beyond LDS
+SWITCHED: Final = (
+    41  # its first operand in the lanes where the second is not 0, and else an address beyond LDS
+)
 SPILLS: Final = 42
 BY_WAVE: Final = 43
 
@@ -259,13 +261,18 @@ class LaneTerms(Terms):
                     atoms, [firsts[at] if flag else seconds[at] for at, flag in enumerate(flags)]
                 )
         if _is_beyond_lds(chosen) != _is_beyond_lds(other) and not is_same_in_all_lanes(condition):
-            return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, condition)
+            return self._switched(condition, chosen, other)
         either = self.apply(OPAQUE, self.apply(OPAQUE, condition, chosen), other)
         either.upper_bound = max(chosen.upper_bound, other.upper_bound)
         if condition.kind == op.BELOW and condition.operands == [chosen, other]:  # the smaller of the two
             either.upper_bound = min(chosen.upper_bound, other.upper_bound)
         either.zeros = min(chosen.zeros, other.zeros)
         return either
+
+    def _switched(self, condition: Term, chosen: Term, other: Term) -> Term:
+        if _is_beyond_lds(chosen):
+            return self.apply(SWITCHED, other, self.apply(op.EQUAL, condition, self.zero))
+        return self.apply(SWITCHED, chosen, condition)
 
     def _as_flags(self, condition: Term) -> Term:
         return condition if condition.kind == TABLE else self.table([condition], [0, 1])
@@ -278,7 +285,7 @@ class LaneTerms(Terms):
             known = self.known([firsts[at] if flag else seconds[at] for at, flag in enumerate(flags)])
             return self.sum(chosen.base, known.pattern, known.offset)
         if _is_beyond_lds(chosen) or _is_beyond_lds(other):
-            return self.apply(SWITCHED, other if _is_beyond_lds(chosen) else chosen, self.known(flags))
+            return self._switched(self.known(flags), chosen, other)
         return super().select(self.known(flags), chosen, other)
 
     def _lanes_of(self, term: Term) -> list[int]:

@@ -45,7 +45,10 @@ class LargeLaunch:
         if (mask, half) not in self._results:
             words: list[Term] = []
             for wave in range(machine.launch.waves):
-                decided = self._substitution(half, wave).of(mask.in_wave(wave))
-                words.append(decided if decided.kind == op.CONSTANT else mask.in_wave(wave))
+                word = mask.in_wave(wave)
+                decided = (
+                    word if word.symbols & machine.terms.unstable else self._substitution(half, wave).of(word)
+                )
+                words.append(decided if decided.kind == op.CONSTANT else word)
             self._results[mask, half] = machine.value(words)
         return self._results[mask, half]

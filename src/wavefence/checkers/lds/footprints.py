@@ -69,9 +69,24 @@ class Footprint:
             found.append("lanes" if self.width else "tile")
         return found
 
+    def switched(self, wave: int) -> tuple[Term, Term | None]:
+        """The address where it lies in LDS, and the condition that sends it beyond in the other lanes."""
+        address, terms = self.address.in_wave(wave), self._maker.terms
+        base = address.base
+        if base is None or base.kind != SWITCHED:
+            return address, None
+        return terms.apply(op.ADD, base.operands[0], terms.known_part(address)), base.operands[1]
+
     def excludes(self, other: "Footprint", wave: int) -> bool:
-        """Whether no lane can be on in both."""
+        """Whether no lane can access LDS in both."""
         terms = self._maker.terms
+        first, second = self.switched(wave)[1], other.switched(wave)[1]
+        if (
+            first
+            and second
+            and any(terms.apply(op.EQUAL, a, terms.zero) is b for a, b in [(first, second), (second, first)])
+        ):
+            return True
         pairs = zip(self.lanes[:2], other.lanes[:2], strict=True)
         return all(
             terms.apply(op.AND, mine.in_wave(wave), theirs.in_wave(wave)) is terms.zero

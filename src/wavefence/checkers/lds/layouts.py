@@ -109,12 +109,20 @@ class Layout:
         """A range whose every byte is surely accessed by the other meets that, whichever byte is chosen."""
         other._fill_others()
         ways = 0
+        is_any_certain = any(other.certain)
         for wave, possible in enumerate(self.possible):
+            can_be_sure = is_any_certain and (self.certain[wave] != 0 or self.ranges[wave][5] == SOMEWHERE)
+            if ways & MAYBE_OWN and ways & MAYBE_OTHER and not can_be_sure:
+                continue
             moved = _moved(possible, shift)
             if not moved & other._together:
                 continue
             certain = moved if self.certain[wave] is possible else _moved(self.certain[wave], shift)
-            is_chosen = self.ranges[wave][5] == SOMEWHERE and moved.bit_count() == possible.bit_count()
+            is_chosen = (
+                can_be_sure
+                and self.ranges[wave][5] == SOMEWHERE
+                and moved.bit_count() == possible.bit_count()
+            )
             if moved & other.possible[wave]:
                 theirs = other.certain[wave]
                 ways |= OWN_WAVE if certain & theirs or (is_chosen and moved & theirs == moved) else MAYBE_OWN

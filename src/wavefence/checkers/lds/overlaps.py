@@ -61,7 +61,7 @@ def _share_out_lanes(first: Part, second: Part) -> bool:
     if len(first.bytes) > 1 or len(second.bytes) > 1 or not 0 < mine.width == theirs.width:
         return False
     for wave in waves_in(first.waves & second.waves):
-        address, other = mine.address.in_wave(wave), theirs.address.in_wave(wave)
+        address, other = mine.switched(wave)[0], theirs.switched(wave)[0]
         distance = address.offset + first.offsets[0] - other.offset - second.offsets[0] & WORD
         pattern = address.pattern
         if pattern is None or pattern is not other.pattern or distance or not mine.excludes(theirs, wave):
