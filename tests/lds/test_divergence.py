@@ -108,8 +108,8 @@ def test_a_copy_and_the_store_that_fills_its_gaps_do_not_meet(filled, expected):
 
 
 def test_a_loop_whose_counter_takes_a_few_constants_runs_exactly():
-    body = f"""s_mov_b32 s12, 0 | .Lloop: | s_lshl_b32 s13, s12, 10 | v_add_u32 v4, s13, v1 | ds_write_b32 v4, v0
-        {WAIT} | s_add_u32 s12, s12, 1 | s_cmp_lt_u32 s9, 2 | s_cselect_b32 s12, 2, s12
+    body = f"""s_mov_b32 s12, 0 | .Lloop: | s_lshl_b32 s13, s12, 10 | v_add_u32 v4, s13, v1
+        ds_write_b32 v4, v0 | {WAIT} | s_add_u32 s12, s12, 1 | s_cmp_lt_u32 s9, 2 | s_cselect_b32 s12, 2, s12
         s_cmp_lt_u32 s12, 2 | s_cbranch_scc1 .Lloop | ds_read_b32 v3, v2 offset:OFFSET"""
     assert verdicts(body.replace("OFFSET", "2048")) == []
     assert verdicts(body.replace("OFFSET", "0")) == RACE

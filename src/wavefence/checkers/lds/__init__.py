@@ -5,7 +5,7 @@ phases, and an access has the phases from its issue to the wait that finishes it
 they are of different waves, share a byte, one writes, they are not both atomic, and their phases overlap.
 If both issue in one phase, a barrier is missing (`race-*`). Otherwise a wait is (`lds-*`).
 
-    slicing, scheduling     keep what bears on LDS, as a list of steps
+    points, slicing         keep what bears on LDS, which `scheduling` lays out as a list of steps
     execution, loops        run the waves on symbolic values, settling each loop by induction
     footprints, overlaps    the bytes of each access, and which accesses share some
     phases                  which of those no barrier orders

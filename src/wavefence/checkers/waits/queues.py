@@ -53,7 +53,9 @@ class Queues:
     def keep(self, queue: int, count: int) -> None:
         """Retire all but the youngest `count` entries."""
         entries = self.entries[queue]
-        if count < len(entries):
+        if count == len(entries) - 1 and not entries[0]:  # as when a counter stays full
+            self._own(queue).pop(0)
+        elif count < len(entries):
             self.replace(queue, entries[len(entries) - count :])
 
     def release(self, queue: int, units: int, age: int) -> None:
