@@ -162,6 +162,17 @@ def test_llvm_mc_stands_in_for_a_library_that_does_not_load(llvm, tmp_path, monk
     assert texts(functions(assemble("s_movk_i32 s9, 0x4321"))[0]) == ["s_movk_i32 s9, 0x4321"]
 
 
+def test_llvm_mc_decodes_all_functions_of_an_object_in_one_run(llvm, tmp_path, monkeypatch):
+    code = assemble(
+        "".join(f".type f{n},@function\nf{n}:\ns_movk_i32 s9, {n}\ns_endpgm\n" for n in range(20))
+    )
+    (tmp_path / "llvm-mc").write_text(f'#!/bin/sh\necho >> {tmp_path}/runs\nexec {llvm}/llvm-mc "$@"\n')
+    (tmp_path / "llvm-mc").chmod(0o755)
+    monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path))
+    assert wavefence.check(code).instructions == 40
+    assert (tmp_path / "runs").read_text() == "\n" * 2  # the first asks whether it knows the GPU
+
+
 def test_without_llvm_the_error_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path))
     with pytest.raises(LlvmError, match="install LLVM 22"):

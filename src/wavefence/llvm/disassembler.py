@@ -31,6 +31,9 @@ def _nop(count: int) -> bytes:
 
 
 class Disassembler(ABC):
+    def starts_a_process_each_time(self) -> bool:
+        return False
+
     @abstractmethod
     def disassemble(self, gpu: str, features: str, encodings: list[bytes]) -> list[str]:
         """The text of each encoding, or "" if its bytes are not exactly one instruction."""
@@ -126,6 +129,9 @@ class ToolDisassembler(Disassembler):
 
     def __init__(self, tool: Tool) -> None:
         self._tool = tool
+
+    def starts_a_process_each_time(self) -> bool:
+        return True
 
     def _ask(self, gpu: str, features: str, encodings: list[bytes]) -> list[str] | None:
         """None if llvm-mc crashed."""

@@ -28,6 +28,7 @@ Locator = Callable[[Site, str], None]
 
 # What a linker or an assembler fills the space after a function with: zeros, s_nop and s_code_end.
 _PADDING_WORDS: Final = frozenset([word.to_bytes(4, "little") for word in (0, 0xBF80_0000, 0xBF9F_0000)])
+_BATCH_SIZE: Final = 1 << 20  # bytes of code for one run of llvm-mc
 _BRANCH_RELOCATION: Final = 14
 # How assembly spells what each R_AMDGPU relocation puts in a literal.
 _VARIANTS: Final = {
@@ -51,13 +52,11 @@ class LinearSweep:
         self.first = first
         self._offsets: list[int] = []  # of each chunk, and of the end
         self._positions: list[int] = []
-        pieces: list[bytes] = []
-        offset, end = span.start, span.stop
-        while offset < end:
-            following = decoder.lengths.chunk_end(padded, offset, end)
+        pieces = decoder.lengths.chunks(code, padded, span.start, span.stop)
+        offset = span.start
+        for piece in pieces:
             self._offsets.append(offset)
-            pieces.append(code[offset:following])
-            offset = following
+            offset += len(piece)
         self._offsets.append(min(offset, len(code)))
         self.chunks = decoder.decode(pieces)
         self.end = first
@@ -93,6 +92,11 @@ def _is_all_padding(code: bytes) -> bool:
     return True
 
 
+def _end_of_code(region: Region, code: bytes) -> int:
+    declared = (region.declared_size + 3) & ~3
+    return declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
+
+
 def _relocated(instruction: Instruction, relocation: elf.Relocation, held: int) -> Instruction:
     """The instruction with a symbol in place of the number that the linker will overwrite."""
     target = relocation.symbol
@@ -119,6 +123,7 @@ class BinaryListing(Listing):
         self._object = layout
         self._locator = locator
         self._own_decoder = decoder
+        self._decoded_ahead: set[Region] = set()
         self._sweeps: list[LinearSweep] = []
         self._firsts: list[int] = []
         self._whole: dict[Region, LinearSweep] = {}
@@ -216,10 +221,24 @@ class BinaryListing(Listing):
     def _bytes_of(self, region: Region) -> bytes:
         return self._object.file.content(region.section).fetch(region.offset, region.size & ~3)
 
+    def _decode_ahead(self, region: Region) -> None:
+        """This region and the next few in one request, so that the decoder then has them all at hand."""
+        decoder, size = self._decoder(), 0
+        pieces: list[bytes] = []
+        for each in self._object.regions_from(region):
+            if size > _BATCH_SIZE:
+                break
+            code = self._bytes_of(each)
+            pieces += decoder.lengths.chunks(code, code + PADDING, 0, _end_of_code(each, code))
+            size += len(code)
+            self._decoded_ahead.add(each)
+        decoder.decode(pieces)
+
     def _sweep_whole(self, region: Region) -> LinearSweep:
+        if self._decoder().wants_batches and region not in self._decoded_ahead:
+            self._decode_ahead(region)
         code = self._bytes_of(region)
-        declared = (region.declared_size + 3) & ~3
-        end = declared if 0 < declared < len(code) and _is_all_padding(code[declared:]) else len(code)
+        end = _end_of_code(region, code)
         sweep = LinearSweep(self._decoder(), region, code, code + PADDING, range(end), len(self.sites))
         self._add(sweep, NOWHERE)
         self.stops[sweep.end].next_function = self._object.function_after(region)

@@ -61,6 +61,7 @@ class Chunk:
 class Decoder:
     def __init__(self, target: Target, disassembler: Disassembler, context: Context) -> None:
         self.lengths = Lengths(target)
+        self.wants_batches = disassembler.starts_a_process_each_time()
         self._disassembler = disassembler
         self._instructions: dict[bytes, Instruction] = {}
         self._chunks: dict[bytes, Chunk] = {}

@@ -1,6 +1,7 @@
 """Where the functions and labels of a code object are, from its symbols alone."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Final
 
 from wavefence.errors import InputError
@@ -186,6 +187,12 @@ class Layout:
                 found.append((start, data.first_covered(start, last)))
                 start = data.first_uncovered(found[-1][1])
         return found
+
+    def regions_from(self, region: Region) -> Iterator[Region]:
+        """This one, and the later ones that may hold code."""
+        for index in range(bisect_right(self._starts, region.address) - 1, len(self._starts)):
+            if self._starts[index] not in self._headers:
+                yield self._regions[self._starts[index]]
 
     def function_after(self, region: Region) -> int:
         """The address of the function that a region falls through into, or NOWHERE if its size ends it."""

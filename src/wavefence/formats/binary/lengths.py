@@ -136,7 +136,16 @@ class Lengths:
                 return 4 * rule.length
         return 4 * form.length
 
-    def chunk_end(self, code: bytes, offset: int, end: int) -> int:
+    def chunks(self, code: bytes, padded: bytes, offset: int, end: int) -> list[bytes]:
+        """The last is short if the code ends inside an instruction."""
+        pieces: list[bytes] = []
+        while offset < end:
+            following = self._chunk_end(padded, offset, end)
+            pieces.append(code[offset:following])
+            offset = following
+        return pieces
+
+    def _chunk_end(self, code: bytes, offset: int, end: int) -> int:
         """A chunk ends after a branch, wait or nop, so equal code is cut alike at any address."""
         end = min(end, offset + _LONGEST_CHUNK)
         while offset < end:
