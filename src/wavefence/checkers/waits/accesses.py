@@ -57,7 +57,9 @@ def reaches_vmem(instruction: Instruction) -> bool:
 
 def flat_reaches_lds(instruction: Instruction, setting: Setting) -> bool:
     target = setting.target
-    counts = target.has("llvm22-dma-on-lgkmcnt") if is_dma(instruction) else instruction.kind & kinds.LGKM_CNT
+    counts = (
+        target.has("llvm22-dma-on-lgkmcnt") if is_dma(instruction) else instruction.kind & kinds.LGKM_CNT != 0
+    )
     if not counts or target.has("tgsplit"):
         return False
     if not instruction.memory:

@@ -112,7 +112,8 @@ class _Resolver(HazardSweep):
         if row.hazard.rule.name not in AFTER_WMMA:
             return False
         self._loops = self._loops or innermost_loops(self.function)
-        loop, outermost = self._loops[self.block.index], None
+        loop = self._loops[self.block.index]
+        outermost: Loop | None = None
         while loop is not None and not self._has_conflicting_wmma(loop):
             loop, outermost = loop.parent, loop
         preheader = None if outermost is None else outermost.preheader()
