@@ -169,7 +169,7 @@ def test_llvm_mc_decodes_all_functions_of_an_object_in_one_run(llvm, tmp_path, m
     (tmp_path / "llvm-mc").write_text(f'#!/bin/sh\necho >> {tmp_path}/runs\nexec {llvm}/llvm-mc "$@"\n')
     (tmp_path / "llvm-mc").chmod(0o755)
     monkeypatch.setenv("WAVEFENCE_LLVM", str(tmp_path))
-    assert wavefence.check(code).instructions == 40
+    assert wavefence.check(code).files[0].instructions == 40
     assert (tmp_path / "runs").read_text() == "\n" * 2  # the first asks whether it knows the GPU
 
 
