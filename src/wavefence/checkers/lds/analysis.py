@@ -38,7 +38,7 @@ class Analysis:
 
     def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
         phases = Phases(self.execution, self.overlaps, self._limits, is_certain, waives)
-        phases.repairs = repairs
+        phases.repairs, phases.is_cut_short = repairs, not self._is_complete
         phases.solve(self._prefetches)
         return phases
 

@@ -54,7 +54,7 @@ class Node:
         self.guessed: Jump | None = None  # the branch that ends it, if that tests an unknown
         self.is_doubtful: bool = parent is not None and parent.is_doubtful  # reached after a guess
         # Some waves took a branch whose condition was lost while others were elsewhere. They may now be out
-        # of step as they never really are, so nothing is certain until they meet again.
+        # of step as they never really are, so no conflict between them is certain until they meet again.
         self.is_astray: bool = parent is not None and parent.is_astray and len(state.cohorts) > 1
         self.trip = 0  # of the innermost loop, counted from 1; 0 outside loops
 

@@ -116,6 +116,7 @@ class Phases(GraphProblem[Phase]):
         self._wasted: list[int] = []  # for each detour on an edge, the reads that no longer count
         self._dead_in: dict[int, int] = {}  # for a node, the reads that no way on from it uses
         self._dead = 0
+        self._is_astray = False  # so only waves that run together surely meet
         self._overlaps = overlaps
         self._classes = overlaps.classes
         self._limits = limits
@@ -128,6 +129,7 @@ class Phases(GraphProblem[Phase]):
         self._recent = 0  # the accesses that the views do not have yet
         self._has_skips = bool(execution.skips)
         self.too_young = 0  # with skips, the accesses that some wait has let stay in flight
+        self.is_cut_short = False
         self.repairs: dict[Site, list[int]] = {}
         self.races: dict[Part, int] = {}  # for each access, the earlier ones
         self.late: dict[tuple[Signal, Part], int] = {}
@@ -171,8 +173,9 @@ class Phases(GraphProblem[Phase]):
 
     def transfer(self, node: int, state: Phase) -> Phase | None:
         if node < len(self._nodes):
-            if self._is_certain and self._nodes[node].is_astray:
-                return self.initial(0)
+            # Waves that drift apart as they never really do are what most often cuts a run short.
+            is_suspect = self.is_cut_short and len(self._nodes[node].state.cohorts) > 1
+            self._is_astray = self._is_certain and (is_suspect or self._nodes[node].is_astray)
             state.repeated, self._dead = 0, self._dead_in.get(node, 0)
             return self.run(self._nodes[node].events, state)
         kept = ~self._wasted[node - len(self._nodes)] | state.repeated
@@ -258,7 +261,8 @@ class Phases(GraphProblem[Phase]):
 
     def _meet_others(self, part: Part, view: Unordered, state: Phase) -> None:
         ways = OTHER_WAVE if self._is_certain else OTHER_WAVE | MAYBE_OTHER
-        bits = self._overlaps.meeting(part, (view.bits | self._recent) & part.near, ways)
+        near = part.near & self._overlaps.bits_of_class[part.member] if self._is_astray else part.near
+        bits = self._overlaps.meeting(part, (view.bits | self._recent) & near, ways)
         racing = bits & (view.racing | self._recent)
         if racing and not part.bit & self._dead:
             self.races[part] = self.races.get(part, 0) | racing
