@@ -1,11 +1,14 @@
 """The race check agrees with the reference machine on a sample of its random programs."""
 
+import pytest
 from reference.group.agreement import CAUGHT, CLEAN, compare, compare_fixed
+from reference.group.divergence import divergent_program
 from reference.group.programs import random_program
 
 
-def test_no_race_is_missed_and_no_error_is_false():
-    comparisons = [compare(random_program(number, 0)) for number in range(96)]
+@pytest.mark.parametrize("program", [random_program, divergent_program])
+def test_no_race_is_missed_and_no_error_is_false(program):
+    comparisons = [compare(program(number, 0)) for number in range(96)]
     assert [str(each) for each in comparisons if each.disagrees] == []
     assert {CAUGHT, CLEAN} <= {each.outcome for each in comparisons}
 

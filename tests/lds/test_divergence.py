@@ -15,7 +15,8 @@ RACE = [("race-raw", "error")]
 
 
 def verdicts(body, size=256):
-    return [(each.rule, each.severity) for each in faults(kernel(START + body, size), "gfx942")]
+    found = faults(kernel(START + body, size), "gfx942", select=["lds", "race", "barrier"])
+    return [(each.rule, each.severity) for each in found]
 
 
 def divergent_loop(number, body=""):
@@ -113,3 +114,70 @@ def test_a_loop_whose_counter_takes_a_few_constants_runs_exactly():
         s_cmp_lt_u32 s12, 2 | s_cbranch_scc1 .Lloop | ds_read_b32 v3, v2 offset:OFFSET"""
     assert verdicts(body.replace("OFFSET", "2048")) == []
     assert verdicts(body.replace("OFFSET", "0")) == RACE
+
+
+HALF = "v_and_b32 v6, 32, v0 | v_cmp_eq_u32 vcc, 0, v6 | s_and_saveexec_b64 s[10:11], vcc"  # of each wave
+USE = f"{WRITE} | ds_read_b32 v3, v4"
+
+
+@pytest.mark.parametrize(("outside", "inside", "expected"), [("v2", "v1", RACE), ("v1", "v2", [])])
+def test_idle_lanes_keep_their_address_through_several_writes(outside, inside, expected):
+    writes = f"v_mov_b32 v4, {inside} | v_add_u32 v4, 0x400, v4"
+    assert verdicts(f"v_mov_b32 v4, {outside} | {HALF} | {writes} | {RESTORE} | {USE}") == expected
+
+
+def test_a_narrow_load_does_not_bound_the_idle_lanes_of_a_sum():
+    writes = "global_load_ubyte v4, v1, s[0:1] | s_waitcnt vmcnt(0) | v_add_u32 v4, 0x400, v4"
+    assert verdicts(f"v_mov_b32 v4, v2 | {HALF} | {writes} | {RESTORE} | {USE}")
+
+
+@pytest.mark.parametrize(("lane", "expected"), [(40, RACE), (8, [])])
+def test_writelane_reaches_a_lane_that_is_off(lane, expected):
+    writes = f"v_writelane_b32 v4, 0, {lane} | v_mov_b32 v4, v1"
+    assert verdicts(f"v_mov_b32 v4, v1 | {HALF} | {writes} | {RESTORE} | {USE}") == expected
+
+
+@pytest.mark.parametrize(
+    ("lane", "between", "is_safe"),
+    [(8, "s_nop 0", True), (40, "s_nop 0", False), (40, "v_writelane_b32 v4, s9, 0", False)],
+)
+def test_readlane_sees_what_an_idle_lane_held(lane, is_safe, between):
+    body = f"""v_mov_b32 v4, s9 | {HALF} | v_mov_b32 v4, 0x400 | {between} | v_readlane_b32 s8, v4, {lane}
+        {RESTORE} | v_mov_b32 v4, s8 | {USE}"""
+    assert (verdicts(body) == []) == is_safe
+
+
+def test_a_copy_of_unknown_data_to_some_lanes_leaves_the_others_different():
+    body = f"""v_mov_b32_dpp v8, v1 row_shr:1 | v_mov_b32_dpp v9, v1 row_shr:2 | {HALF} | v_mov_b32 v9, v8
+        {RESTORE} | v_sub_u32 v4, v9, v8 | v_add_u32 v4, v4, v1 | {USE}"""
+    assert verdicts(body)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "v_mov_b32_dpp v4, v1 quad_perm:[0,1,2,3] row_mask:1",
+        "v_mov_b32_sdwa v4, v1 dst_sel:BYTE_0 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_0",
+        "global_load_ubyte_d16_hi v4, v1, s[0:1] | s_waitcnt vmcnt(0)",
+        f"{HALF} | v_mov_b32 v4, v1 | s_wqm_b64 exec, exec | s_not_b64 exec, exec",
+        f"{HALF} | v_mov_b32 v4, v1 | s_mov_b32 exec_hi, -1",
+        f"{HALF} | v_mov_b32 v4, v1 | s_or_saveexec_b64 s[12:13], -1",
+        f"{HALF} | v_mov_b32 v4, v1 | s_andn2_wrexec_b64 s[12:13], s[10:11]",
+        f"{HALF} | v_mov_b32 v8, v1 | s_nop 1 | v_mov_b32_dpp v4, v8 wave_shl:1",
+        "s_cmp_eq_u32 s9, 0 | s_cbranch_scc1 .La | v_mov_b32 v4, v1 | .La: | " + HALF,
+    ],
+)
+def test_a_write_to_a_part_of_a_register_hides_no_race(write):
+    assert verdicts(f"v_mov_b32 v4, v2 | {WRITE} | {write} | ds_read_b32 v3, v4")
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        ("v_mov_b32 v6, v5", [("race-undecided", "warning")]),
+        ("global_load_dword v6, v1, s[2:3] | s_waitcnt vmcnt(0)", RACE),
+    ],
+)
+def test_two_conditions_on_one_loaded_value_may_rule_each_other_out(second, expected):
+    inner = f"{second} | v_cmp_eq_u32 vcc, 0, v6 | s_and_saveexec_b64 s[12:13], vcc"
+    assert verdicts(f"{WRITE} | {ON_DATA} | {inner} | {READ}") == expected

@@ -47,6 +47,7 @@ for _bits in ("b32", "b64"):
     SCALAR[f"s_and_{_bits}"] = lambda a, b, _: _with_nonzero(a & b)
     SCALAR[f"s_or_{_bits}"] = lambda a, b, _: _with_nonzero(a | b)
     SCALAR[f"s_xor_{_bits}"] = lambda a, b, _: _with_nonzero(a ^ b)
+    SCALAR[f"s_andn2_{_bits}"] = lambda a, b, _: _with_nonzero(a & ~b)
 
 RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 RELATIONS["lg"] = operator.ne

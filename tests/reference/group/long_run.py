@@ -10,13 +10,16 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from .agreement import CAUGHT, DISAGREEMENTS, OUTCOMES, compare, compare_fixed, shrink
 from .dialect import GPUS
+from .divergence import divergent_program
 from .programs import random_program
 
 DISAGREES = 4  # an exit status that no crash has
+KINDS = {"idioms": random_program, "divergent": divergent_program}
 FIXED, REFUSED = "fixed: ", "fix refuses"
 
 
@@ -25,6 +28,7 @@ def _parse(arguments):
     parser.add_argument("count", type=int)
     parser.add_argument("seed", type=int)
     parser.add_argument("--gpu", choices=GPUS, help="take only this GPU's programs")
+    parser.add_argument("--kind", choices=KINDS, help="take only this kind (default: COUNT of each)")
     parser.add_argument("--fix", action="store_true", help="also compare what fix makes of each caught race")
     parser.add_argument(
         "--keep", type=Path, help="the folder for kept programs (default: a new temporary one)"
@@ -35,7 +39,7 @@ def _parse(arguments):
     return parser.parse_args(arguments)
 
 
-def _keep(given, number, program, judge, outcome):
+def _keep(given, name, program, judge, outcome):
     def keeps(smaller):
         comparison = judge(smaller)
         return comparison is not None and comparison.outcome == outcome
@@ -43,7 +47,7 @@ def _keep(given, number, program, judge, outcome):
     given.keep = given.keep or Path(tempfile.mkdtemp(prefix="wavefence-races-"))
     given.keep.mkdir(parents=True, exist_ok=True)
     words = ["fixed"] * (judge is compare_fixed) + outcome.replace(",", "").split()
-    path = given.keep / f"{'-'.join(words)}-{given.seed}-{number}-{program.dialect.gpu}.s"
+    path = given.keep / f"{'-'.join(words)}-{given.seed}-{name}-{program.dialect.gpu}.s"
     path.write_text(str(judge(shrink(program, keeps))))
     print(path, flush=True)
 
@@ -56,10 +60,10 @@ def _comparisons(given, program):
 
 
 def _run(given, table):
-    for number in range(given.count):
+    for number, kind in product(range(given.count), [given.kind] if given.kind else KINDS):
         if given.gpu not in (None, GPUS[number % len(GPUS)]):
             continue
-        program = random_program(number, given.seed)
+        program = KINDS[kind](number, given.seed)
         for prefix, judge, comparison in _comparisons(given, program):
             row = table.setdefault(prefix + comparison.outcome if comparison else REFUSED, Counter())
             row[program.dialect.gpu] += 1
@@ -68,7 +72,7 @@ def _run(given, table):
                 and comparison.outcome in (*DISAGREEMENTS, *given.also)
                 and row.total() <= given.most
             ):
-                _keep(given, number, program, judge, comparison.outcome)
+                _keep(given, f"{kind}-{number}", program, judge, comparison.outcome)
             if comparison and comparison.disagrees and given.stop:
                 return
 

@@ -9,6 +9,7 @@ import pytest
 
 from . import agreement
 from .dialect import GPUS
+from .divergence import divergent_program
 from .machine import BETWEEN_WAVES, DIFFERENT_VALUES, WITHIN_A_WAVE, races
 from .programs import random_program
 from .tree import ACCESS, walk
@@ -29,7 +30,7 @@ def test_a_number_and_a_seed_fix_the_program():
 
 
 def test_llvm_assembles_them(programs, llvm):
-    for program in programs[: 4 * len(GPUS)]:
+    for program in programs[: 4 * len(GPUS)] + [divergent_program(n) for n in range(2 * len(GPUS))]:
         dialect = program.dialect
         command = [llvm / "llvm-mc", "-triple=amdgcn-amd-amdhsa", f"-mcpu={dialect.gpu}", "-filetype=null"]
         command += [f"-mattr={dialect.mattr}"] * bool(dialect.mattr)

@@ -141,7 +141,10 @@ def _scalar_move(_, operands, __):
     def step(wave):
         wave.registers[operands[0]] = wave.registers[operands[1]]
 
-    return step
+    def to_upper_lanes(wave):
+        wave.registers["exec"] = wave.registers["exec"] & alu.DWORD | wave.registers[operands[1]] << 32
+
+    return to_upper_lanes if operands[0] == "exec_hi" else step
 
 
 def _scalar_compare(mnemonic, operands, _):
@@ -156,12 +159,14 @@ def _scalar_compare(mnemonic, operands, _):
     return compare if name == "cmp" else test_bit
 
 
-def _save_exec(_, operands, __):
+def _save_exec(mnemonic, operands, _):
+    function = alu.SCALAR[mnemonic.replace("_saveexec", "")]
+
     def step(wave):
         registers = wave.registers
         before = registers["exec"]
-        registers["exec"] = before & registers[operands[1]]
-        registers[operands[0]], wave.scc = before, registers["exec"] != 0
+        registers["exec"], wave.scc = function(registers[operands[1]], before, None)
+        registers[operands[0]] = before
 
     return step
 
@@ -217,11 +222,23 @@ def _vector_compare(mnemonic, operands, _):
     return step
 
 
-def _read_first_lane(_, operands, __):
+def _read_lane(_, operands, __):
+    """The lane that is named, whether it is on or not; or else the first that is on."""
+
     def step(wave):
-        lanes = wave.registers["exec"] or 1
+        lanes = 1 << wave.registers[operands[2]] if operands[2:] else wave.registers["exec"] or 1
         start = 4 * ((lanes & -lanes).bit_length() - 1)
         wave.registers[operands[0]] = int.from_bytes(wave.registers[operands[1]][start : start + 4], "little")
+
+    return step
+
+
+def _write_lane(_, operands, __):
+    result, word, lane = operands
+
+    def step(wave):
+        registers = wave.registers
+        registers[result] = alu.select(1 << registers[lane], registers[word], registers[result])
 
     return step
 
@@ -297,12 +314,13 @@ _DECODERS = [
     (r"s_wait.*", _wait),
     (r"s_c?branch.*", _branch),
     (r"s_(bit)?cmp.*", _scalar_compare),
-    (r"s_and_saveexec_b(32|64)", _save_exec),
+    (r"s_\w+_saveexec_b(32|64)", _save_exec),
     (r"s_mov_b(32|64)", _scalar_move),
     (r"s_load_.*", _scalar_load),
     (r"s_.*", _scalar),
     (r"v_cmpx?_.*", _vector_compare),
-    (r"v_readfirstlane_b32", _read_first_lane),
+    (r"v_read(first)?lane_b32", _read_lane),
+    (r"v_writelane_b32", _write_lane),
     (r"v_.*", _vector),
     (r"ds_.*", _ds),
     (r"global_\w+_async_.*", _asynchronous_copy),

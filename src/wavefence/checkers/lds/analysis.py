@@ -1,6 +1,7 @@
 """The conflicts in a work-group's run."""
 
 from wavefence.checkers.lds import events, uses
+from wavefence.checkers.lds.loaded_data import LoadedData
 from wavefence.checkers.lds.model import GroupRun
 from wavefence.checkers.lds.overlaps import Overlaps, Part
 from wavefence.checkers.lds.phases import Conflict, Phases, Waives, missing_wait_rule
@@ -34,6 +35,7 @@ class Analysis:
         self.harmless: list[Conflict] = []  # with reads whose results are not used
         self._prefetches: Prefetches | None = None
         self._assumed: dict[Site, list[int]] = {}
+        self._loads: dict[Site, set[Site]] = {}  # behind each condition on loaded data
         self.phases: Phases | None = None
 
     def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
@@ -71,6 +73,25 @@ class Analysis:
             if skip.tested & symbols
         )
 
+    def _tests_data_twice(self, part: Part) -> bool:
+        """Whether its mask has two conditions on one loaded value, which may rule each other out."""
+        machine, function = self.execution.machine, self.code.function
+        symbols = 0
+        for mask in part.access.footprint.lanes:
+            symbols |= mask.symbols & machine.gathered
+        if not symbols & symbols - 1:
+            return False
+        tests = {step.site: step for bit, step in machine.gathered_by.items() if bit & symbols}
+        seen: set[Site] = set()
+        for site, step in tests.items():
+            if site not in self._loads:
+                loaded = function.context.get_for(LoadedData, function)
+                self._loads[site] = loaded.loads_behind(step.block, step.position)
+            if seen & self._loads[site]:
+                return True
+            seen |= self._loads[site]
+        return False
+
     def find_conflicts(self, waives: Waives) -> None:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
         kinds = {event.kind for node in self.execution.nodes if node.has_run for event in node.events[:1]}
@@ -87,7 +108,9 @@ class Analysis:
         self._assume_repaired([each for each in self.waits if each.is_at_barrier], waives)
         for conflict in self.waits:
             sides = (conflict.earlier, conflict.later)
-            conflict.is_certain = not any(self._may_be_off(each, conflict, certain) for each in sides)
+            conflict.is_certain = not any(
+                self._may_be_off(each, conflict, certain) or self._tests_data_twice(each) for each in sides
+            )
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
         reads = [
@@ -128,4 +151,5 @@ class Analysis:
                 pair = (earlier.access.instruction, later.access.instruction)
                 if pair not in pairs:
                     pairs.add(pair)
-                    self.races.append(Conflict(earlier, later, None, is_certain))
+                    is_real = is_certain and not any(map(self._tests_data_twice, (earlier, later)))
+                    self.races.append(Conflict(earlier, later, None, is_real))

@@ -51,9 +51,8 @@ class LoadedData(Problem[_Units]):
             name, written = instruction.opcode.name, instruction.writes & VECTOR_UNITS
             # A VGPR that scalar registers are spilled to is followed lane by lane.
             varies = instruction.reads & varying != 0 and not name.startswith("V_WRITELANE")
-            varies = varies or (
-                kind & kinds.LOADS != 0 and kind & kinds.STORES != 0
-            )  # as an atomic's result does
+            is_atomic = kind & kinds.LOADS != 0 and kind & kinds.STORES != 0
+            varies = varies or is_atomic
             is_loaded = varies and (kind & kinds.LOADS != 0 or instruction.reads & loaded != 0)
             if is_loaded:
                 self.results.add(site)
@@ -63,3 +62,28 @@ class LoadedData(Problem[_Units]):
                 varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
                 loaded = loaded | written if is_loaded else loaded & ~written
         return _Units(varying, loaded)
+
+    def loads_behind(self, block: Block, position: int) -> set[Site]:
+        """The loads whose data an instruction computes with, or overwrites."""
+        site = block.sites[position]
+        loads: set[Site] = set()
+        sought: dict[Block, int] = {}  # at the end of each
+        pending = [(block, position + 1, 0)]
+        while pending:
+            block, end, units = pending.pop()
+            for each in reversed(block.sites[:end]):
+                instruction = each.instruction
+                if each is site or instruction.writes & units:
+                    units &= ~instruction.writes
+                    if each not in self.results:
+                        units |= self.overwritten.get(each, 0)
+                    elif instruction.kind & kinds.LOADS:
+                        loads.add(each)
+                    else:
+                        units |= instruction.reads & VECTOR_UNITS
+            for earlier in block.predecessors:
+                known = sought.get(earlier, 0)
+                if units & ~known:
+                    sought[earlier] = known | units
+                    pending.append((earlier, len(earlier.sites), units & ~known))
+        return loads

@@ -58,6 +58,7 @@ class Machine:
         self._results: dict[tuple[int, Value, Value], Value] = {}
         self.arguments: dict[Term, Term] = {}  # what is loaded from constant memory, by its address
         self.gathered = 0  # the symbols for loaded data, of which several may stand for the same
+        self.gathered_by: dict[int, Assignment] = {}  # by the bit of each of those
         self._names: dict[tuple[str, tuple[int, ...], int], int] = {}
         self.zero = self.same(self.terms.zero)
         self.ones = self.same(self.terms.ones)
@@ -109,17 +110,16 @@ class Machine:
             value = state.registers[key] = self.same(self.terms.forgotten(self.terms.constant(key)))
         return value
 
-    def _read(self, key: int, state: State) -> Value:
-        """A VGPR is known only in the waves whose active lanes have all been written."""
+    def _read(self, key: int, state: State, lanes: list[Value] | None = None) -> Value:
+        """A VGPR is known only in the waves in which it was written to these lanes, or else to the active."""
         value = self.raw(key, state)
         if guard_key(key, 0) not in state.registers:
             return value
         unwritten = self.zero
         for half in range(self.halves):
             outside = self.apply(op.XOR, state.registers[guard_key(key, half)], self.ones)
-            unwritten = self.apply(
-                op.OR, unwritten, self.apply(op.AND, self.raw(EXEC_KEY + half, state), outside)
-            )
+            wanted = self.raw(EXEC_KEY + half, state) if lanes is None else lanes[half]
+            unwritten = self.apply(op.OR, unwritten, self.apply(op.AND, wanted, outside))
         if unwritten is self.zero:
             return value
         terms = self.terms
@@ -161,9 +161,31 @@ class Machine:
                 return self.terms.constant(32 * half + lowest) if is_on else self.terms.forgotten(mask)
         return self.terms.zero
 
-    def _read_first_lane(self, source: Formula, state: State) -> Value:
-        lanes = self.value([self._first_lane(wave, state) for wave in range(self.launch.waves)])
-        return self.apply(op.READ_LANE, self.evaluate(source, state), lanes)
+    def _read_lane(self, step: Assignment, formula: Formula, state: State) -> Value:
+        source, waves = formula.operands[0], range(self.launch.waves)
+        if step.reads_first_lane:
+            lanes = self.value([self._first_lane(wave, state) for wave in waves])
+        else:
+            lanes = self.evaluate(formula.operands[1], state)
+        vector = self.evaluate(source, state)
+        if source.operation == op.REGISTER and guard_key(source.value, 0) in state.registers:
+            words: list[Term] = []
+            for wave in waves:
+                lane, word = lanes.in_wave(wave), self.raw(source.value, state).in_wave(wave)
+                if step.reads_first_lane and lane.kind != op.CONSTANT:
+                    word = vector.in_wave(wave)  # whichever lane it is, it is on
+                elif not self._is_written(source.value, lane, wave, state):
+                    word = self.terms.forgotten(word)
+                words.append(word)
+            vector = self.value(words)
+        return self.apply(op.READ_LANE, vector, lanes)
+
+    def _is_written(self, key: int, lane: Term, wave: int, state: State) -> bool:
+        """Whether the term of a VGPR that has guards holds for this lane."""
+        if lane.kind != op.CONSTANT:
+            return False
+        half, bit = divmod(lane.offset % self.launch.wave_size, 32)
+        return certain_bits(state.registers[guard_key(key, half)].in_wave(wave)) >> bit & 1 != 0
 
     def _name(self, step: Assignment, key: int) -> int:
         """The same number for the same word of the same operation, in whichever registers."""
@@ -196,7 +218,7 @@ class Machine:
             terms.imprecise |= symbol.symbols if step.origin == steps.UNTRACED else 0
             return self.same(symbol)
         if step.origin == steps.ONE_LANE:
-            old = self.raw(key, state) if guard_key(key, 0) not in state.registers else self._read(key, state)
+            old = self._read(key, state, self.all_lanes)
             lane, word = [self.evaluate(each, state) for each in step.sources[1:]]
             count = max(len(old.terms), len(lane.terms), len(word.terms))
             return self.value(
@@ -227,6 +249,7 @@ class Machine:
             if half < 0 or condition is None:
                 symbol = self._fresh(place, key, state, False)
                 self.gathered |= symbol.symbols
+                self.gathered_by[symbol.symbols] = step
                 word = self.same(
                     self.terms.apply(op.AND, symbol, self.terms.constant(step.upper_bound or -1))
                 )
@@ -253,8 +276,8 @@ class Machine:
             formula = formulas[at]
             if not formula.is_known:
                 results.append(self._unknown_result(step, place, step.keys[at], state, waves))
-            elif step.reads_first_lane:
-                results.append(self._read_first_lane(formula.operands[0], state))
+            elif step.reads_first_lane or formula.operation == op.READ_LANE:
+                results.append(self._read_lane(step, formula, state))
             else:
                 results.append(self.evaluate(formula, state))
             state.symbols |= results[-1].symbols

@@ -10,6 +10,7 @@ from wavefence.checkers.lds.layouts import Layouts
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.points import points_of
 from wavefence.checkers.lds.scheduling import schedule_of
+from wavefence.checkers.lds.search import run_waves
 from wavefence.checkers.lds.slicing import Slice, Stated
 from wavefence.checkers.lds.steps import GATHERED, RESTORED, Assignment, Jump, Point, Step
 from wavefence.ir.function import Function
@@ -29,8 +30,9 @@ class Verdict:
 
 
 def _identity(step: Step) -> object:
-    if isinstance(step, Assignment) and (step.is_masked or step.origin in (GATHERED, RESTORED)):
-        return step.site.instruction, step.origin, step.is_masked
+    """All that decides what a step does, some of which depends on instructions outside the slice."""
+    if isinstance(step, Assignment) and (step.is_exposed or step.origin in (GATHERED, RESTORED)):
+        return step.site.instruction, step.origin, step.is_exposed, tuple(step.keys)
     if not isinstance(step, Jump):
         return step.site.instruction
     test = None if step.condition is None else step.site.instruction.opcode
@@ -94,7 +96,7 @@ class GroupRun:
             self._execution = Execution(self.schedule, machine, footprints, self.is_glance)
             self.function.context.on_forget(self.function, self._execution.release)
             try:
-                self._execution.run()
+                run_waves(self._execution)
             except TooComplexError:
                 self._is_complete = False
         return self._execution

@@ -18,21 +18,22 @@ from wavefence.isa.registers import EXEC, EXEC_LO, SCC, VECTOR_UNITS, Register
 from wavefence.isa.target import Target
 from wavefence.values.formulas import written_by
 
-# The sources within which a result lies.
+# The sources within which a result lies. `_FIRST` and `_SECOND` are bits, and `_EACH` has both.
 _NEITHER: Final = 0
 _FIRST: Final = 1
 _SECOND: Final = 2
 _EACH: Final = 3
-_UNION: Final = 4
+_UNION: Final = 4  # within the two together, and so within whatever holds both
 _ACTIVE: Final = 5  # a comparison's, within EXEC
 _BOUNDS: Final = {
     "MOV": _FIRST, "ANDN2": _FIRST, "ANDN1": _SECOND, "AND": _EACH, "OR": _UNION, "XOR": _UNION,
     "CSELECT": _UNION,
 }  # fmt: skip
-_EVERY: Final = -1
+_EVERY: Final = -1  # an empty mask lies within all registers
 
 # For each register that holds a lane mask, the units of the registers that have all its lanes: saved copies
-# of EXEC, and VGPRs that were last written in at least those.
+# of EXEC, and VGPRs that were last written in at least those. A saved copy lists itself, so that the masks
+# that are made from it inherit it.
 Within = dict[Register, int]
 
 
@@ -167,7 +168,10 @@ class Reconvergence(Problem[Within]):
         active = state.get(self._exec, 0)
         saves = "SAVEEXEC" in instruction.opcode.name
         left, right = self._within(first, state), active if saves else self._within(second, state)
-        copies = left & right if bounds == _UNION else left * (bounds & _FIRST) | right * (bounds >> 1)
+        if bounds == _UNION:
+            copies = left & right
+        else:
+            copies = (left if bounds & _FIRST else 0) | (right if bounds & _SECOND else 0)
         if saves or (instruction.opcode.name.startswith("S_MOV") and first.register is self._exec):
             self._write(result, active, state)
             if (

@@ -1,5 +1,7 @@
 """Cuts a function down to its LDS accesses, barriers and waits, and all that these depend on."""
 
+from typing import Final
+
 from wavefence.checkers.lds import steps, uses
 from wavefence.checkers.lds.assignments import Assignments
 from wavefence.checkers.lds.loaded_data import LoadedData
@@ -13,6 +15,8 @@ from wavefence.isa import kinds
 from wavefence.isa.arithmetic import NOT_FOLLOWED, keys_in
 from wavefence.isa.registers import EXEC, EXEC_LO, VECTOR_UNITS, whole_registers
 from wavefence.values.slices import Writes, branches_of
+
+_WHOLE_WAVE: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.CALL
 
 Stated = tuple[Site, Assumption]
 
@@ -42,6 +46,12 @@ def _by_place(function: Function, stated: list[Stated]) -> dict[Block, dict[int,
     return places
 
 
+def _ignores_exec(site: Site) -> bool:
+    """Whether it may write lanes that are off."""
+    instruction = site.instruction
+    return instruction.kind & _WHOLE_WAVE != 0 or instruction.opcode.name.startswith("V_WRITELANE")
+
+
 def _union(first: int, second: int) -> int:
     """These are long integers, of which a new one costs far more than a comparison."""
     return second if not first or first == second else first | second
@@ -50,15 +60,17 @@ def _union(first: int, second: int) -> int:
 class Live:
     """Sets of register units at one place, walking backwards.
 
-    A vector instruction writes only the lanes that are on. An earlier value of its result can still matter
-    if other lanes are on at the use, and EXEC was set otherwise when that value was written.
+    A vector instruction writes only the lanes that are on. If a use may read others, the write is *exposed*,
+    and is run with its mask; otherwise it is run as if it wrote all lanes. Before an exposed write, the VGPR
+    is *dormant*: only its idle lanes matter, so that earlier writes under the same EXEC can be left out,
+    unless something else reads them. Before the previous change of EXEC it is live and exposed again.
     """
 
     def __init__(self) -> None:
         self.units = 0
         self.addressing = 0  # those that feed addresses
         self.exposed = 0  # the VGPRs that are used in lanes to which their last write may not have gone
-        self.dormant = 0  # the VGPRs that matter again beyond the previous change of EXEC
+        self.dormant = 0  # the VGPRs whose idle lanes are used later
 
     def add(self, other: "Live") -> bool:
         units, addressing, exposed, dormant = self.units, self.addressing, self.exposed, self.dormant
@@ -163,6 +175,8 @@ class Slice:
         for position in range(len(written) - 1, -1, -1):
             if stated is not None:
                 found += self._assumed(block, position, stated.get(position + 1, []), live)
+            if live.dormant and written[position] & live.dormant and _ignores_exec(block.sites[position]):
+                live.units |= whole_registers(written[position]) & live.dormant
             if written[position] & live.units:
                 step = self._assignment(block, position, written[position], live)
                 found.append(step)
@@ -211,13 +225,15 @@ class Slice:
     def _assignment(self, block: Block, position: int, written: int, live: Live) -> Assignment:
         needed = whole_registers(written) & live.units
         feeds_address, exposed = needed & live.addressing != 0, needed & live.exposed
+        if live.dormant:
+            exposed |= needed & live.dormant
         step = self._assignments.at(block, position, needed, feeds_address, exposed != 0)
         if feeds_address:
             live.addressing = live.addressing & ~(needed ^ exposed) | step.address_reads
         if exposed:
             is_whole = step.origin == steps.GATHERED
             live.dormant = live.dormant & ~exposed if is_whole else live.dormant | exposed
-            live.exposed ^= exposed
+            live.exposed &= ~exposed
         live.units ^= needed
         if step.sets_exec:
             live.units |= live.dormant
