@@ -180,8 +180,10 @@ class WaitState(ABC):
         self.any_typed |= results
 
     def keep_load_types(self, units: int) -> None:
-        self._typed = [typed & units for typed in self._typed]
-        self.any_typed &= units
+        kept = self.any_typed & units
+        if kept != self.any_typed:
+            self._typed = [typed & kept if typed else 0 for typed in self._typed]
+            self.any_typed = kept
 
     def copy_load_types(self, other: "WaitState") -> None:
         self._typed = other._typed
