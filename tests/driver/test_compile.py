@@ -12,6 +12,7 @@ from wavefence.cli.main import main
 from wavefence.errors import LlvmError
 from wavefence.llc.driver.lost_facts import add_to_each
 from wavefence.llc.passes.base import PASS_NAMES
+from wavefence.llvm.tools import Tool
 
 IR = Path(__file__).parent / "ir"
 ATOMICS = IR / "atomics.ll"
@@ -62,12 +63,29 @@ def statements(assembly):
         ("spills", "-mtriple=amdgcn -mcpu=gfx803 -amdgpu-spill-sgpr-to-vgpr=0"),
         ("long_branch", f"{HSA} -mcpu=gfx900 -amdgpu-s-branch-bits=6 -amdgpu-long-branch-factor=0"),
         ("barriers", f"{HSA} -mcpu=gfx1250"),
+        ("late_changes", "-mtriple=amdgcn -mcpu=gfx900"),
+        ("late_changes", "-mtriple=amdgcn -mcpu=gfx1201"),
         ("shaders", "-mtriple=amdgcn-amd-amdpal -mcpu=gfx1201"),
     ],
 )
 def test_the_assembly_is_llcs(ours, theirs, name, flags):
     flags += " -enable-ipra=0 -o -"
     assert statements(ours(flags, IR / f"{name}.ll")) == statements(theirs(flags, IR / f"{name}.ll"))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("late_changes", [2]), ("aliasing", [])])
+def test_only_functions_that_may_change_go_to_the_late_passes(ours, monkeypatch, name, expected):
+    sent = []
+    run = Tool.run
+
+    def counting(tool, flags, stdin=b"", **options):
+        if any("si-pre-emit-peephole" in flag for flag in flags):
+            sent.append(stdin.count(b"\nmachineFunctionInfo:"))
+        return run(tool, flags, stdin, **options)
+
+    monkeypatch.setattr(Tool, "run", counting)
+    ours("-mtriple=amdgcn -mcpu=gfx900 -o -", IR / f"{name}.ll")
+    assert sent == expected
 
 
 def test_callees_come_first_at_o0_too(ours, theirs, tmp_path):
@@ -94,7 +112,7 @@ def test_the_object_is_llcs(ours, theirs, tmp_path, name, gpu):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "flags", "runs"), [("gfx942", "", 4), ("gfx942", "-O0", 3), ("gfx1250", "", 6)]
+    ("gpu", "flags", "runs"), [("gfx942", "", 3), ("gfx942", "-O0", 3), ("gfx1250", "", 5)]
 )
 def test_llc_never_runs_a_pass_of_ours(ours, llvm, tmp_path, monkeypatch, gpu, flags, runs):
     """A spy stands in for llc, and logs the passes that each run really schedules."""
@@ -105,7 +123,7 @@ def test_llc_never_runs_a_pass_of_ours(ours, llvm, tmp_path, monkeypatch, gpu, f
     assembly = ours(f"-mcpu={gpu} {flags} -o -", ATOMICS)
     log = (tmp_path / "log").read_text()
     assert b"s_wait" in assembly
-    assert " -si-late-branch-lowering" in log
+    assert " -branch-relaxation" in log
     assert not {f"-{name}" for name in PASS_NAMES} & set(log.split())
     assert log.count(" -targetpassconfig") == runs
 

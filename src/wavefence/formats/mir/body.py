@@ -131,16 +131,15 @@ class BodyReader:
             self._in_bundle = False
             return True
         if not text or text.startswith(("bb.", "liveins:", "successors:")):
-            return False
+            return not text
         opens = text.endswith(" {") and not self._in_bundle
-        instruction = self._lines.read_fast(text[:-2] if opens else text)
+        text = text[:-2] if opens else text
+        instruction = (self._lines.known.get(text) if opens else None) or self._lines.read_fast(text)
         if instruction is None:
             return False
         self._sites.append(Site(instruction, self._line, self._in_bundle))
-        if opens:
-            self._in_bundle = True
-        else:
-            self._lines.known[text] = instruction
+        self._in_bundle |= opens
+        self._lines.known[text] = instruction
         return True
 
     def _read_line(self, line: str) -> None:

@@ -15,6 +15,8 @@ from wavefence.isa.target import HSA_TRIPLE, Target, get_target, gpu_of_triple, 
 
 # Only llc writes all of these.
 _PRINTED_BY_LLC: Final = ("\nhasEHContTarget:", "\ntracksDebugUserValues:", "\nmachineFunctionInfo:")
+# YAML needs no quotes for a name with spaces.
+_NAME: Final = re.compile(r"""^name:[ \t]*('(?:[^']|'')*'|"[^"]*"|(?:[ \t]*[^\s#]\S*)*)""", re.MULTILINE)
 _LONGEST_MESSAGE: Final = 200
 _SPACE: Final = 32
 
@@ -31,6 +33,8 @@ class MirOptions:
         self.llvm_version = llvm_version
         self.optimized = optimized
         self.skips_newer = False  # whether an instruction that our tables lack is a gap, or an error
+        # For code that llc printed. Given the same readers, a later file parses only the lines that are new.
+        self.line_readers: dict[Target, LineReader] | None = None
 
 
 class MirFunction:
@@ -97,7 +101,7 @@ class _FileReader:
         self._headers = HeaderReader()
         self._scopes = SyncScopes(text)
         self._module = IrModule([], self._scopes)
-        self._printed_lines: dict[Target, LineReader] = {}
+        self._printed_lines = {} if options.line_readers is None else options.line_readers
         self._printed_by_llc = False
 
     def read(self) -> MirFile:
@@ -197,7 +201,7 @@ class _FileReader:
         self._file.functions.append(MirFunction(function, reader.heads, self._lines_before + start + 1))
 
     def _new_function(self, header: str) -> tuple[Function, IrFunction]:
-        match = re.search(r"^name:[ \t]*('(?:[^']|'')*'|\"[^\"]*\"|[^\s#]*)", header, re.MULTILINE)
+        match = _NAME.search(header)
         if match is None:
             raise InputError("expected a machine function with a name: is this MIR?")
         name = match[1][1:-1].replace("''", "'") if match[1].startswith("'") else match[1].strip('"')

@@ -28,7 +28,7 @@ _IR_LINE: Final = (
     r'| +(?P<label>"[^"]*"|[-\w$.]+):'
     r'| +fence (?:syncscope\("(?P<scope>[^"]*)"\) )?(?P<ordering>\w+)'
 )
-_FUNCTION: Final = r'name: +("[^"]*"|[^\s(]*)'
+_FUNCTION: Final = r"name: +(.*)"
 _BLOCK: Final = r"  bb\.\d+(?:\.([^\s:]+)| \(%ir-block\.([^,)]+))?"
 _FENCE: Final = r"ATOMIC_FENCE (\d+), (\d+)"
 

@@ -14,15 +14,16 @@ from typing import Final
 from wavefence.context import Context
 from wavefence.errors import InputError, InputErrors, LlvmError, UsageError, did_you_mean
 from wavefence.formats import files
-from wavefence.formats.mir.reader import MirFile, MirOptions, read_mir
+from wavefence.formats.mir.instructions import LineReader
+from wavefence.formats.mir.reader import MirFile, MirFunction, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.ir.function import Function
-from wavefence.isa.target import HSA_TRIPLE, STRICT_GPU, get_target, is_gpu_triple, is_in_llvm22
+from wavefence.isa.target import HSA_TRIPLE, STRICT_GPU, Target, get_target, is_gpu_triple, is_in_llvm22
 from wavefence.llc.driver import dumps, lost_facts, round_trip
 from wavefence.llc.driver.arguments import LlcArguments, LlcFailure
 from wavefence.llc.driver.lost_facts import Correction
-from wavefence.llc.driver.mir_text import MirText, ir_name
-from wavefence.llc.driver.pipeline import alias_analyses, make_plan
+from wavefence.llc.driver.mir_text import FunctionText, MirText, ir_name
+from wavefence.llc.driver.pipeline import PipelinePass, alias_analyses, make_plan
 from wavefence.llc.driver.run_passes import apply_passes, mir_options
 from wavefence.llc.passes.base import PASS_NAMES
 from wavefence.llvm.tools import Result, Tool, complaint, file_argument, find_tool
@@ -32,6 +33,7 @@ _NOT_PASSED_ON: Final = frozenset({
     "o", "x", "filetype", "compat", "tighten", "enable-ipra", "run-pass", "passes",
     "start-before", "start-after", "stop-before", "stop-after",
 })  # fmt: skip
+_STUB: Final = "body: |\n  bb.0:\n...\n"
 _PASS_LIST: Final = "Pass Arguments: "
 _UNKNOWN_PASS: Final = r"run-pass (\S+) is not registered|unknown (?:\w+ )*?pass(?: name)? '(.*?)'"
 
@@ -132,8 +134,10 @@ class _Compilation:
         self._context = Context()
         self._name = files.display_name(arguments.input)
         self._source = files.read_bytes(arguments.input)
-        self._mir = MirText("")
+        self._text: MirText | None = None  # None from a run of our passes until somebody needs it
         self._parsed: MirFile | None = None  # the same code, for as long as llc has not changed it
+        self._line_readers: dict[Target, LineReader] = {}  # most lines come back from llc unchanged
+        self._was_handed_off = False
         self._has_source_lines = False  # whether line numbers in errors refer to the user's file
         self._code: dict[str, Function] = {}  # for targets and attributes, which never change
         self._is_from_head = False  # whether llc made the code, and so need not verify it
@@ -143,6 +147,12 @@ class _Compilation:
     def _llc(self) -> _LlcRunner:
         """Found on first use, since a part of the pipeline that has only our passes needs no LLVM."""
         return _LlcRunner(self._arguments)
+
+    @property
+    def _mir(self) -> MirText:
+        if self._text is None:
+            self._text = MirText(write_mir(self._parse()))
+        return self._text
 
     def run(self) -> bytes:
         plan = self._plan
@@ -173,7 +183,7 @@ class _Compilation:
             output = self._llc.run(*self._on_source([f"-{option}={listed}"]))
             if not any(name in PASS_NAMES for name in names):
                 return output
-            self._mir = MirText(_decode(output))
+            self._text = MirText(_decode(output))
             round_trip.drop_unnumbered_metadata(self._mir)
         self._index_functions()
         for group in groups:
@@ -193,7 +203,6 @@ class _Compilation:
             raise UsageError("a start this late in the pipeline needs MIR: name it *.mir, or give -x mir")
         text = files.decode_text(self._source, self._name).removeprefix("\ufeff")
         self._parsed = read_mir(text, self._name, mir_options(self._arguments), self._context)
-        self._mir = MirText(write_mir(self._parsed))
         self._has_source_lines = True
 
     def _on_source(self, flags: list[str]) -> tuple[list[str], bytes]:
@@ -222,7 +231,7 @@ class _Compilation:
         return mir, round_trip.name_unnamed_globals(mir, self._arguments.level > 0)
 
     def _run_head(self, flags: list[str]) -> None:
-        self._mir, self._unnamed = self._head_output(flags)
+        self._text, self._unnamed = self._head_output(flags)
         self._is_from_head = True
         self._mir.hide_definitions_without_code()  # llc emits no code for unused local functions
         arguments = self._arguments
@@ -232,16 +241,23 @@ class _Compilation:
 
     def _parse(self) -> MirFile:
         if self._parsed is None:
-            given = self._arguments
-            triple = self._mir.triple or given.triple
-            options = MirOptions(
-                given.get("mcpu"), given.get("mattr"), triple, given.llvm_version, given.level > 0
-            )
-            try:
-                self._parsed = read_mir(str(self._mir), self._name, options, self._context)
-            except InputError as error:
-                raise InputError(f"cannot read what llc made of it: {error.message}", self._name) from None
+            self._parsed = self._read_back(self._mir)
         return self._parsed
+
+    def _read_back(self, mir: MirText) -> MirFile:
+        given = self._arguments
+        options = MirOptions(
+            given.get("mcpu"),
+            given.get("mattr"),
+            mir.triple or given.triple,
+            given.llvm_version,
+            given.level > 0,
+        )
+        options.line_readers = self._line_readers
+        try:
+            return read_mir(str(mir), self._name, options, self._context)
+        except InputError as error:
+            raise InputError(f"cannot read what llc made of it: {error.message}", self._name) from None
 
     def _run_steps(self) -> None:
         functions = self._code.values()
@@ -251,12 +267,30 @@ class _Compilation:
             if dumps.is_printed(step.name, self._arguments) or any(step.is_needed(code) for code in functions)
         ]
         for is_ours, group in groupby(needed, lambda step: step.is_ours):
-            names = [step.name for step in group]
             if is_ours:
-                self._run_ours(names)
+                self._run_ours([step.name for step in group])
             else:
-                analyses = alias_analyses(self._arguments) if "postmisched" in names else []
-                self._hand_off([f"-run-pass={','.join(analyses + names)}"])
+                self._run_llvms(list(group))
+
+    def _run_llvms(self, steps: list[PipelinePass]) -> None:
+        names = [step.name for step in steps]
+        analyses = alias_analyses(self._arguments) if "postmisched" in names else []
+        flags = [f"-run-pass={','.join(analyses + names)}"]
+        if self._may_withhold_functions():
+            functions = self._parse().functions
+            chosen = [
+                each
+                for each in functions
+                if any(step.is_needed(each.code) and step.may_change(each.code) for step in steps)
+            ]
+            if not chosen or (len(chosen) < len(functions) and self._hand_off_only(chosen, flags)):
+                return
+        self._hand_off(flags)
+
+    def _may_withhold_functions(self) -> bool:
+        """A run of llc also renumbers blocks and fills in headers, which shows wherever MIR is printed."""
+        prints = self._plan.ends_in_mir or any(name.startswith("print-") for name in self._arguments.options)
+        return self._is_from_head and self._was_handed_off and not prints and self._llc.major == 22
 
     def _run_ours(self, names: list[str]) -> None:
         parsed = self._parse()
@@ -266,23 +300,49 @@ class _Compilation:
             if self._has_source_lines:
                 raise
             raise InputErrors([InputError(each.message, self._name) for each in error.errors]) from None
-        self._mir = MirText(write_mir(parsed))
+        self._text = None
 
-    def _run_llc(self, flags: list[str]) -> bytes:
-        for text, code in self._mir.paired(self._code):
+    def _run_llc(self, flags: list[str], mir: MirText, stubs: str = "") -> bytes:
+        for text, code in mir.paired(self._code):
             round_trip.make_readable(text, code)
         if self._is_from_head and not self._arguments.is_on("verify-machineinstrs"):
-            round_trip.skip_verifier(self._mir)
-        if not self._arguments.triple and not self._mir.triple:
+            round_trip.skip_verifier(mir)
+        if not self._arguments.triple and not mir.triple:
             flags = flags + [f"-mtriple={HSA_TRIPLE}"]
-        return self._llc.run_on_our_mir(flags, files.encode_text(str(self._mir)))
+        return self._llc.run_on_our_mir(flags, files.encode_text(str(mir) + stubs))
+
+    def _through_llc(self, flags: list[str], mir: MirText, stubs: str = "") -> MirText:
+        unread = {function.name: round_trip.unread_fields(function) for function in mir.functions}
+        result = MirText(_decode(self._run_llc(flags, mir, stubs)))
+        round_trip.restore(result, unread)
+        return result
 
     def _hand_off(self, flags: list[str]) -> None:
-        unread = {function.name: round_trip.unread_fields(function) for function in self._mir.functions}
-        self._mir = MirText(_decode(self._run_llc(flags)))
+        self._text = self._through_llc(flags, self._mir)
         self._parsed = None
         self._has_source_lines = False
-        round_trip.restore(self._mir, unread)
+        self._was_handed_off = True
+
+    def _hand_off_only(self, chosen: list[MirFunction], flags: list[str]) -> bool:
+        """Sends empty stubs for the other functions. False if the result does not fit in with those."""
+        parsed = self._parse()
+        part = MirFile()
+        part.ir_lines, part.names_waits, part.functions = parsed.ir_lines, parsed.names_waits, chosen
+        sent = MirText(write_mir(part))
+        others = set(parsed.functions).difference(chosen)
+        names = [
+            FunctionText("\n" + each.code.mir.header).get("name")
+            for each in parsed.functions
+            if each in others
+        ]
+        result = self._through_llc(flags, sent, "".join([f"---\nname: {name}\n{_STUB}" for name in names]))
+        if result.metadata != sent.metadata:  # instructions refer to it by number
+            return False
+        del result.functions[len(chosen) :]
+        changed = dict(zip(chosen, self._read_back(result).functions, strict=True))
+        parsed.functions = [changed.get(each, each) for each in parsed.functions]
+        self._text = None
+        return True
 
     def _corrections_from_head(self) -> list[Correction]:
         pairs = self._mir.paired(self._code)
@@ -303,8 +363,8 @@ class _Compilation:
         corrections = corrections + lost_facts.restore(self._mir, self._mir.paired(self._code))
         filetype = self._arguments.filetype
         if filetype == "null" or not corrections:
-            return self._run_llc([*flags, f"-filetype={filetype}"])
-        assembly = _decode(self._run_llc(flags))
+            return self._run_llc([*flags, f"-filetype={filetype}"], self._mir)
+        assembly = _decode(self._run_llc(flags, self._mir))
         for correction in corrections:
             assembly = correction(assembly)
         return files.encode_text(assembly) if filetype == "asm" else self._assemble(assembly)

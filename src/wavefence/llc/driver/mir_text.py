@@ -5,7 +5,7 @@ from typing import Final
 
 from wavefence.ir.function import Function
 
-_DOCUMENT: Final = re.compile(r"^---", re.MULTILINE)
+_DOCUMENT: Final = re.compile(r"---(?<![^\n]---)")  # a search for `^---` is many times slower
 NAME: Final = r'(?:"[^"]*"|[-\w$.]+)'  # of an IR global, after its `@`
 _DEFINITION: Final = re.compile(rf"^  define .*?@({NAME})\(.*\n(?:.*\n)*?  }}\n", re.MULTILINE)
 
@@ -41,7 +41,7 @@ class FunctionText:
 
     def get(self, key: str) -> str:
         """The rest of the header's first line that starts with this key."""
-        match = re.search(rf"^ *{key}: *(.*)", self.header, re.MULTILINE)
+        match = re.search(rf"\n *{key}: *(.*)", self.header)
         return match[1].strip() if match else ""
 
     def number(self, key: str) -> int:
@@ -71,6 +71,11 @@ class MirText:
     def triple(self) -> str:
         match = re.search(r'^\s*target triple *= *"(.*)"', self.ir, re.MULTILINE)
         return match[1] if match else ""
+
+    @property
+    def metadata(self) -> str:
+        """The end of the IR, where llc prints the metadata nodes."""
+        return self.ir.partition("\n  !")[2]
 
     def paired(self, code: dict[str, Function]) -> list[tuple[FunctionText, Function]]:
         return [(each, code[each.name]) for each in self.functions]

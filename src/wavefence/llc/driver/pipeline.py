@@ -10,6 +10,7 @@ from typing import Final
 from wavefence.errors import UsageError
 from wavefence.ir.function import Function
 from wavefence.llc.driver.arguments import LlcArguments
+from wavefence.llc.driver.late_changes import may_apply_peepholes, may_lower_branches, opcode_names
 from wavefence.llc.passes.base import PASS_NAMES
 
 
@@ -30,7 +31,7 @@ def _has_high_vgprs(function: Function) -> bool:
 
 
 def _leaves_default_rounding(function: Function) -> bool:
-    names = {site.instruction.opcode.name for block in function.blocks for site in block.sites}
+    names = opcode_names(function)
     return any(name.startswith(("FPTRUNC_ROUND_", "V_INTERP_P", "S_SETREG_")) for name in names)
 
 
@@ -42,6 +43,8 @@ class PipelinePass:
     veto: str = ""  # a flag that leaves it out
     # False for a function that the pass cannot change. Skipping it can save a run of llc.
     is_needed: Callable[[Function], bool] = _always
+    # The same, but known only from the code as the passes before it leave it.
+    may_change: Callable[[Function], bool] = _always
 
     @property
     def is_ours(self) -> bool:
@@ -68,9 +71,9 @@ _LATE_PASSES: Final = (
     PipelinePass("si-insert-waitcnts"),
     PipelinePass("si-mode-register", is_needed=_leaves_default_rounding),
     PipelinePass("si-insert-hard-clauses", 1, is_needed=_since(10)),
-    PipelinePass("si-late-branch-lowering"),
+    PipelinePass("si-late-branch-lowering", may_change=may_lower_branches),
     PipelinePass("amdgpu-set-wave-priority", _NEVER, switch="amdgpu-set-wave-priority"),
-    PipelinePass("si-pre-emit-peephole", 1),
+    PipelinePass("si-pre-emit-peephole", 1, may_change=may_apply_peepholes),
     PipelinePass("post-RA-hazard-rec"),
     PipelinePass("amdgpu-wait-sgpr-hazards"),
     PipelinePass("amdgpu-lower-vgpr-encoding", is_needed=_has_high_vgprs),
