@@ -86,6 +86,18 @@ class Inputs:
         flags = f"-mcpu={gpu}", f"-stop-before={first_pass}"
         return self._compiled(f"{gpu}.{first_pass}.mir", lambda: random_module(320), *flags)
 
+    def _written(self, name: str, make_text: Callable[[], str]) -> Path:
+        path = self._folder / name
+        if not path.exists():
+            path.write_text(make_text())
+        return path
+
+    def library_ir(self) -> Path:
+        return self._written("libclc.ll", self._library_ir)
+
+    def random_ir(self, kernels: int) -> Path:
+        return self._written(f"random.{kernels}.ll", lambda: random_module(kernels))
+
     def compiled_source(self) -> Path:
         return self._compiled("compiled.s", lambda: random_module(140), "-mcpu=gfx942")
 

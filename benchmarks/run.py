@@ -30,12 +30,12 @@ def _table(*columns: str) -> None:
     _row(*["---"] * len(columns))
 
 
-def _compare(work: str, ours: Command, peer: Command, bar: float, rounds: int) -> None:
+def _compare(work: str, ours: Command, peer: Command, bar: float | None, rounds: int) -> None:
     sides = take_turns([[WAVEFENCE, *ours], peer], rounds)
     ratio = Ratio(*sides, "cpu")
     times = [f"{median_of(costs, 'cpu'):.3f}" for costs in sides]
     peaks = [round(median_of(costs, "peak_mib")) for costs in sides]
-    verdict = f"{bar:g}" if ratio.median <= bar else f"{bar:g}, missed"
+    verdict = "none" if bar is None else f"{bar:g}" + ("" if ratio.median <= bar else ", missed")
     _row(work, Path(peer[0]).name, *times, ratio, verdict, *peaks)
 
 
@@ -49,8 +49,20 @@ def _compare_passes(work: str, mir_for: Callable[[str, str], Path], passes: list
 
 def passes(inputs: Inputs) -> None:
     _compare_passes("waits on random kernels", inputs.random_mir, ["si-insert-waitcnts"], 1.5)
-    _compare_passes("four passes on libclc", inputs.library_mir, _LATE_PASSES, 0.75)
-    _compare_passes("four passes on random kernels", inputs.random_mir, _LATE_PASSES, 0.75)
+    _compare_passes("four passes on libclc", inputs.library_mir, _LATE_PASSES, 0.5)
+    _compare_passes("four passes on random kernels", inputs.random_mir, _LATE_PASSES, 0.5)
+
+
+def compile(inputs: Inputs) -> None:
+    for work, path, bar, rounds in (
+        ("one random kernel", inputs.random_ir(1), None, 15),
+        ("160 random kernels", inputs.random_ir(160), 1.8, 3),
+        ("libclc", inputs.library_ir(), 1.8, 3),
+    ):
+        for gpu in ("gfx942", "gfx1201"):
+            flags: Command = [f"-mcpu={gpu}", "-enable-ipra=0", path, "-o", "-"]
+            title = f"compiling {work}, {gpu}, {path.stat().st_size / 1e3:,.0f} kB of IR"
+            _compare(title, ["llc", *flags], [llvm("llc"), *flags], bar, rounds)
 
 
 def sources(inputs: Inputs) -> None:
@@ -121,7 +133,7 @@ def library(inputs: Inputs) -> None:
     _row(title, round(cost.cpu), round(cost.wall), round(cost.peak_mib))
 
 
-_AGAINST_PEERS = [passes, sources, start, sample, binaries]
+_AGAINST_PEERS = [passes, compile, sources, start, sample, binaries]
 _PARTS: dict[str, Callable[[Inputs], None]] = {
     part.__name__: part for part in [*_AGAINST_PEERS, scaling, cores, library]
 }
