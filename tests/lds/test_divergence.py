@@ -181,3 +181,19 @@ def test_a_write_to_a_part_of_a_register_hides_no_race(write):
 def test_two_conditions_on_one_loaded_value_may_rule_each_other_out(second, expected):
     inner = f"{second} | v_cmp_eq_u32 vcc, 0, v6 | s_and_saveexec_b64 s[12:13], vcc"
     assert verdicts(f"{WRITE} | {ON_DATA} | {inner} | {READ}") == expected
+
+
+LOAD = "global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0)"
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        f"v_mov_b32 v5, 0 | {FIRST_WAVE} | {LOAD} | {RESTORE}",
+        f"v_mov_b32 v5, 0 | v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccz .La | {LOAD} | .La:",
+        "v_cmp_gt_u32 vcc, 64, v0 | v_cndmask_b32 v5, 0, v5, vcc",
+    ],
+)
+def test_a_flag_that_only_some_lanes_load_may_be_off_in_the_others(flag):
+    body = f"{WRITE} | {flag} | {ON_DATA} | v_mov_b32 v4, 0 | ds_read_b32 v3, v4"
+    assert verdicts(body) == [("race-undecided", "warning")]

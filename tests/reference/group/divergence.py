@@ -6,12 +6,13 @@ values keep a wave to its own slots, so that a race often hangs on what a single
 
 import random
 
-from .accesses import ADDRESS, FLAG, INDEX, ITEM, LANE, LOADED, RESULT, SCRATCH, Accesses
+from .accesses import ADDRESS, FLAG, INDEX, ITEM, LANE, LOADED, POINTER, RECORD, RESULT, SCRATCH, Accesses
 from .control import Control
 from .dialect import GPUS, Dialect
 from .tree import ACCESS, BARRIER, MASK, OTHER, Program, Statement
 
 SLOTS = ("v32", "v33", "v34")
+SOME_FLAGS = "v35"  # 0 in the lanes that have not loaded theirs
 FIRST_COUNTER, SPILL = 36, "v44"  # a VGPR for each depth counts trips
 LAUNCHED, SPARE, FIRST_SAVED = 40, 42, 44  # masks; there are two saved ones for each depth
 DEEPEST = 3
@@ -43,7 +44,7 @@ class DivergentGenerator:
         choose, lanes = self.choices.choice, self.lanes
         if self.has_data and self.chance(0.4):
             self.control.uses_flags = True
-            return choose(("ne", "eq")), f"0, {FLAG}"
+            return choose(("ne", "eq")), f"0, {choose((FLAG, SOME_FLAGS))}"
         if self.chance(0.1):
             return choose(("gt", "le")), f"{lanes}, {choose(SLOTS)}"
         register, bounds = choose(((LANE, (1, 5, 16, lanes // 2)), (ITEM, (1, 16, lanes, lanes + 8))))
@@ -86,6 +87,11 @@ class DivergentGenerator:
         target = self.choices.choice(SLOTS)
         lines = [line for _ in range(self.choices.choice((1, 1, 2))) for line in self.new_slot(target)]
         return Statement(OTHER, lines)
+
+    def load_flags(self):
+        load = f"{self.dialect.load('global', 1)} {SOME_FLAGS}, {RECORD}, {POINTER}"
+        select = [self.compare(), f"v_cndmask_b32 {SOME_FLAGS}, 0, {FLAG}, {self.vcc}"]
+        return Statement(OTHER, self.choices.choice(([load, self.dialect.wait("load", 0)], select)))
 
     def access(self):
         writes = self.chance(0.3)
@@ -204,6 +210,7 @@ class DivergentGenerator:
         weights = {
             lambda _: self.assignment(): 5,
             lambda _: self.access(): 1,
+            lambda _: self.load_flags(): 3 * self.has_data,
             lambda _: self.barrier(): 0.3 * (depth == 0),
             self.if_then: 3 * room,
             self.if_else: 1.5 * room,
@@ -219,7 +226,10 @@ class DivergentGenerator:
         return statements
 
     def program(self):
-        start = [self.on_masks("mov", self.launched, self.exec), f"v_mov_b32 {SPILL}, 0"]
+        start = [
+            self.on_masks("mov", self.launched, self.exec),
+            *(f"v_mov_b32 {each}, 0" for each in (SPILL, SOME_FLAGS)),
+        ]
         start += [self.on_masks("mov", self.saved(depth)[0], self.exec) for depth in range(DEEPEST)]
         start += [f"v_xor_b32 {each}, {self.lanes * self.chance(0.2)}, {ITEM}" for each in SLOTS]
         statements = [self.own_write(), *self.block(0), self.access()]

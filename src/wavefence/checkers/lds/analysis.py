@@ -1,7 +1,7 @@
 """The conflicts in a work-group's run."""
 
 from wavefence.checkers.lds import events, uses
-from wavefence.checkers.lds.loaded_data import LoadedData
+from wavefence.checkers.lds.data_conditions import DataConditions
 from wavefence.checkers.lds.model import GroupRun
 from wavefence.checkers.lds.overlaps import Overlaps, Part
 from wavefence.checkers.lds.phases import Conflict, Phases, Waives, missing_wait_rule
@@ -35,7 +35,7 @@ class Analysis:
         self.harmless: list[Conflict] = []  # with reads whose results are not used
         self._prefetches: Prefetches | None = None
         self._assumed: dict[Site, list[int]] = {}
-        self._loads: dict[Site, set[Site]] = {}  # behind each condition on loaded data
+        self._conditions = DataConditions(run.execution.machine)
         self.phases: Phases | None = None
 
     def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
@@ -73,24 +73,8 @@ class Analysis:
             if skip.tested & symbols
         )
 
-    def _tests_data_twice(self, part: Part) -> bool:
-        """Whether its mask has two conditions on one loaded value, which may rule each other out."""
-        machine, function = self.execution.machine, self.code.function
-        symbols = 0
-        for mask in part.access.footprint.lanes:
-            symbols |= mask.symbols & machine.gathered
-        if not symbols & symbols - 1:
-            return False
-        tests = {step.site: step for bit, step in machine.gathered_by.items() if bit & symbols}
-        seen: set[Site] = set()
-        for site, step in tests.items():
-            if site not in self._loads:
-                loaded = function.context.get_for(LoadedData, function)
-                self._loads[site] = loaded.loads_behind(step.block, step.position)
-            if seen & self._loads[site]:
-                return True
-            seen |= self._loads[site]
-        return False
+    def _may_never_run(self, part: Part) -> bool:
+        return self._conditions.may_be_impossible(part.access.footprint)
 
     def find_conflicts(self, waives: Waives) -> None:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
@@ -109,7 +93,7 @@ class Analysis:
         for conflict in self.waits:
             sides = (conflict.earlier, conflict.later)
             conflict.is_certain = not any(
-                self._may_be_off(each, conflict, certain) or self._tests_data_twice(each) for each in sides
+                self._may_be_off(each, conflict, certain) or self._may_never_run(each) for each in sides
             )
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
@@ -151,5 +135,5 @@ class Analysis:
                 pair = (earlier.access.instruction, later.access.instruction)
                 if pair not in pairs:
                     pairs.add(pair)
-                    is_real = is_certain and not any(map(self._tests_data_twice, (earlier, later)))
+                    is_real = is_certain and not any(map(self._may_never_run, (earlier, later)))
                     self.races.append(Conflict(earlier, later, None, is_real))

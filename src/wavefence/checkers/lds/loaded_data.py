@@ -22,7 +22,8 @@ class _Units:
 
 class LoadedData(Problem[_Units]):
     def __init__(self, function: Function) -> None:
-        self.results: set[Site] = set()  # the instructions that load such data, or compute with it
+        # The instructions that load such data or compute with it, and the VGPRs in which they may find some.
+        self.results: dict[Site, int] = {}
         self.at_stores: dict[Site, int] = {}  # the VGPRs that may hold some, at each `ds` store
         self.overwritten: dict[Site, int] = {}  # the same, of those that some other instruction writes
         solve(function, self)
@@ -55,35 +56,10 @@ class LoadedData(Problem[_Units]):
             varies = varies or is_atomic
             is_loaded = varies and (kind & kinds.LOADS != 0 or instruction.reads & loaded != 0)
             if is_loaded:
-                self.results.add(site)
+                self.results[site] = instruction.reads & loaded
             if written:
                 if not is_loaded and written & loaded:
                     self.overwritten[site] = written & loaded
                 varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
                 loaded = loaded | written if is_loaded else loaded & ~written
         return _Units(varying, loaded)
-
-    def loads_behind(self, block: Block, position: int) -> set[Site]:
-        """The loads whose data an instruction computes with, or overwrites."""
-        site = block.sites[position]
-        loads: set[Site] = set()
-        sought: dict[Block, int] = {}  # at the end of each
-        pending = [(block, position + 1, 0)]
-        while pending:
-            block, end, units = pending.pop()
-            for each in reversed(block.sites[:end]):
-                instruction = each.instruction
-                if each is site or instruction.writes & units:
-                    units &= ~instruction.writes
-                    if each not in self.results:
-                        units |= self.overwritten.get(each, 0)
-                    elif instruction.kind & kinds.LOADS:
-                        loads.add(each)
-                    else:
-                        units |= instruction.reads & VECTOR_UNITS
-            for earlier in block.predecessors:
-                known = sought.get(earlier, 0)
-                if units & ~known:
-                    sought[earlier] = known | units
-                    pending.append((earlier, len(earlier.sites), units & ~known))
-        return loads
