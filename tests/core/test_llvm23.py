@@ -130,6 +130,30 @@ def test_llvm22_reads_what_it_can_and_says_what_the_rest_needs(llvm, monkeypatch
 
 
 @pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('define void @f() "target-cpu"="gfx1170" { ret void }', "needs llc from LLVM 23"),
+        ('define void @f() "target-cpu"="gfx1250-strict" { ret void }', "neither llc 22 nor llc 23"),
+        ('define void @f() "target-cpu"="gfx924" { ret void }', "unknown GPU 'gfx924'"),
+        ('target triple = "amdgpu9.42-amd-amdhsa"', "needs llc from LLVM 23"),
+    ],
+)
+def test_the_gpu_and_the_triple_in_the_ir_choose_the_llc(llvm, monkeypatch, tmp_path, text, problem):
+    monkeypatch.setenv("WAVEFENCE_LLVM", str(llvm))
+    (tmp_path / "a.ll").write_text(text)
+    with pytest.raises(wavefence.WavefenceError, match=problem):
+        compile_input(LlcArguments([str(tmp_path / "a.ll")]))
+    (tmp_path / "a.ll").write_text(f"; {text}\ndefine void @f() {{ ret void }}")
+    assert b"s_setpc_b64" in compile_input(LlcArguments(["-mcpu=gfx942", str(tmp_path / "a.ll")]))
+
+
+def test_a_clang_that_lacks_the_gpu_is_named(llvm, monkeypatch):
+    monkeypatch.setenv("WAVEFENCE_LLVM", str(llvm))
+    [gap] = wavefence.check("#define N 1\ns_nop 1\ns_endpgm\n", "gfx1154", define=["M"]).unchecked
+    assert gap.reason.endswith("does not know gfx1154, so a later Clang is needed")
+
+
+@pytest.mark.parametrize(
     "line",
     [
         COPY,

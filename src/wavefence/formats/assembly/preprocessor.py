@@ -90,6 +90,8 @@ def _run(clang: Tool, source: Source, target: Target | None, options: ReadOption
         result = clang.run_bounded([*arguments, "-o", output, copy], LONGEST_RUN, MAX_MEMORY, LARGEST_INCLUDE)
         if not result.status:
             return _split(decode_text(read_bytes(output), source.name), source.name)
+    if target is not None and "invalid target ID" in result.stderr:
+        raise LlvmError(f"{clang.path} does not know {target.gpu}, so a later Clang is needed")
     error = re.search(_ERROR, result.stderr)
     if error is None:
         raise LlvmError(f"clang failed: {complaint(result)}")

@@ -6,9 +6,8 @@ as MIR, and a last run, the tail, prints it.
 
 import os
 import re
-import sys
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import Final
 
 from wavefence.context import Context
@@ -18,95 +17,24 @@ from wavefence.formats.mir.instructions import LineReader
 from wavefence.formats.mir.reader import MirFile, MirFunction, MirOptions, read_mir
 from wavefence.formats.mir.writer import write_mir
 from wavefence.ir.function import Function
-from wavefence.isa.target import HSA_TRIPLE, STRICT_GPU, Target, get_target, is_gpu_triple, is_in_llvm22
+from wavefence.isa.target import HSA_TRIPLE, Target, get_target, is_gpu_triple
 from wavefence.llc.driver import dumps, lost_facts, round_trip
-from wavefence.llc.driver.arguments import LlcArguments, LlcFailure
+from wavefence.llc.driver.arguments import LlcArguments
 from wavefence.llc.driver.lost_facts import Correction
 from wavefence.llc.driver.mir_text import FunctionText, MirText, ir_name
 from wavefence.llc.driver.pipeline import PipelinePass, alias_analyses, make_plan
 from wavefence.llc.driver.run_passes import apply_passes, mir_options
+from wavefence.llc.driver.runner import LlcRunner, find_llc
 from wavefence.llc.passes.base import PASS_NAMES
-from wavefence.llvm.tools import Result, Tool, complaint, file_argument, find_tool
+from wavefence.llvm.tools import file_argument, find_tool
 
-_LLVM_MAJORS: Final = (22, 23)  # MIR is not stable between versions
-_NOT_PASSED_ON: Final = frozenset({
-    "o", "x", "filetype", "compat", "tighten", "enable-ipra", "run-pass", "passes",
-    "start-before", "start-after", "stop-before", "stop-after",
-})  # fmt: skip
 _STUB: Final = "body: |\n  bb.0:\n...\n"
-_PASS_LIST: Final = "Pass Arguments: "
-_UNKNOWN_PASS: Final = r"run-pass (\S+) is not registered|unknown (?:\w+ )*?pass(?: name)? '(.*?)'"
-
-
-def _find_llc(arguments: LlcArguments) -> Tool:
-    """That of `--compat` if it is there, or else the oldest that knows the GPU and the triple."""
-    gpu = arguments.get("mcpu")
-    if gpu == STRICT_GPU:  # llc would only warn, and use another GPU
-        raise UsageError(
-            f"neither llc 22 nor llc 23 has {gpu}, so only wavefence's own passes can run for it"
-        )
-    needs_llvm23 = arguments.triple.startswith("amdgpu") or (gpu != "" and not is_in_llvm22(gpu))
-    majors = _LLVM_MAJORS[int(needs_llvm23) :]
-    return find_tool("llc", *sorted(majors, key=lambda major: major != arguments.llvm_version))
-
-
-class _LlcRunner:
-    """Runs llc several times with the user's flags, and prints its messages as if it had run once."""
-
-    def __init__(self, arguments: LlcArguments) -> None:
-        self._tool = _find_llc(arguments)
-        self.major = self._tool.major
-        self._flags = [word for name, word in arguments.spellings if name not in _NOT_PASSED_ON]
-        # Interprocedural allocation needs each callee finished before its caller, which a split prevents.
-        self._flags.append("-enable-ipra=0")
-        self._printed: set[str] = set()
-
-    def run(self, flags: list[str], stdin: bytes, is_repeat: bool = False) -> bytes:
-        result = self._start(flags, stdin)
-        return result.stdout if is_repeat and not result.status else self._output(result)
-
-    def run_on_our_mir(self, flags: list[str], mir: bytes) -> bytes:
-        result = self._start(["-x=mir", *flags], mir)
-        if result.status and re.search(r"^error: <stdin>:\d+:\d+: ", result.stderr, re.MULTILINE):
-            reason = complaint(result).split(": ", 2)[2]
-            raise LlvmError(f"llc {self.major} cannot read this code back as MIR: {reason}")
-        return self._output(result)
-
-    def run_to_early_stop(self, flags: list[str], stdin: bytes) -> bytes:
-        """Run to a stop before our first pass. If llc has no such stop it runs our passes: an error."""
-        result = self._start([*flags, "-debug-pass=Arguments"], stdin)
-        lines = result.stderr.splitlines(keepends=True)
-        ran = " ".join([line for line in lines if line.startswith(_PASS_LIST)]).split()
-        if any(f"-{name}" in ran for name in PASS_NAMES):
-            stop = next(flag for flag in flags if flag.startswith("-stop-"))
-            raise UsageError(f"{stop}: llc's pipeline has no such place")
-        result.stderr = "".join([line for line in lines if not line.startswith(_PASS_LIST)])
-        return self._output(result)
-
-    def _start(self, flags: list[str], stdin: bytes) -> Result:
-        return self._tool.run([*self._flags, *flags, "-o", "-"], stdin, timeout=None)
-
-    def _output(self, result: Result) -> bytes:
-        if result.status and (unknown := re.search(_UNKNOWN_PASS, result.stderr)):
-            name = unknown[1] or unknown[2]
-            raise UsageError(f"neither wavefence nor llc has a pass '{name}'{did_you_mean(name, PASS_NAMES)}")
-        # Each run repeats the warnings about the command line, which come before any dump.
-        lines = result.stderr.splitlines(keepends=True)
-        messages = list(takewhile(lambda line: dumps.BANNER not in line, lines))
-        sys.stderr.writelines([line for line in messages if result.status or line not in self._printed])
-        sys.stderr.writelines(lines[len(messages) :])
-        self._printed.update(messages)
-        if result.status and not lines:  # a silent failure may be the memory limit
-            result.require_memory(self._tool.name)
-        if result.status:
-            raise LlcFailure(result.status)
-        return result.stdout
 
 
 def compile_input(arguments: LlcArguments) -> bytes:
     """What llc would write for this command line."""
     if arguments.get("mcpu"):
-        get_target(arguments.get("mcpu")).require_known()  # llc would only warn, and use another GPU
+        get_target(arguments.get("mcpu")).require_known()
     return _Compilation(arguments).run()
 
 
@@ -115,7 +43,7 @@ def run_mixed_passes(arguments: LlcArguments, names: list[str]) -> bytes:
     if arguments.get("mcpu"):
         get_target(arguments.get("mcpu")).require_known()
     try:
-        _find_llc(arguments)
+        find_llc(arguments, b"")
     except LlvmError as error:
         name = next(each for each in names if each not in PASS_NAMES)
         hint = did_you_mean(name, PASS_NAMES) or "."
@@ -144,9 +72,9 @@ class _Compilation:
         self._unnamed: list[str] = []  # the symbols that we gave to unnamed globals
 
     @cached_property
-    def _llc(self) -> _LlcRunner:
+    def _llc(self) -> LlcRunner:
         """Found on first use, since a part of the pipeline that has only our passes needs no LLVM."""
-        return _LlcRunner(self._arguments)
+        return LlcRunner(self._arguments, self._source)
 
     @property
     def _mir(self) -> MirText:
