@@ -128,3 +128,10 @@ def test_a_gpu_that_is_overruled_is_named_once():
     assert run("check", *paths, "--mcpu=gfx942:xnack-").err == ""
     write("wavefence.toml", 'mcpu = "gfx90a"')
     assert run("check", "a.s").err == run("explain", "a.s:3").err == warning + "\n"
+
+
+def test_a_setting_beside_a_tool_table_is_not_dropped_silently():
+    write("wavefence.toml", 'strict = true\n[tool.wavefence]\nmcpu = "gfx942"\n')
+    status, _, error = run("check", write("a.s", WARNED))
+    assert status == 2
+    assert "'strict' is outside [tool.wavefence]" in error

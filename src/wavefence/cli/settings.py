@@ -59,6 +59,8 @@ def _read(path: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is not TOML: {error}", path) from None
     if os.path.basename(path) == _PYPROJECT or "tool" in settings:
+        if os.path.basename(path) != _PYPROJECT and (stray := [key for key in settings if key in _TYPES]):
+            raise InputError(f"'{stray[0]}' is outside [tool.wavefence]; move it in, or drop [tool]", path)
         tools = settings.get("tool", {})
         settings = tools.get("wavefence", {}) if isinstance(tools, dict) else tools
     if not isinstance(settings, dict):
