@@ -59,6 +59,13 @@ def test_warn_only_and_the_options_of_check():
     assert triton.knobs.compilation.listener is None
 
 
+@pytest.mark.filterwarnings("error:assume")
+def test_an_assumption_about_another_kernel_gives_no_warning():
+    with wavefence.check_triton(assume="gemm: arg[8] > 1") as checking:
+        compile_with(RIGHT)
+    assert checking.report.ok and len(checking.report.files) == 1
+
+
 def test_an_earlier_listener_is_still_called(monkeypatch):
     events = []
     monkeypatch.setattr(triton.knobs.compilation, "listener", lambda **event: events.append(event))

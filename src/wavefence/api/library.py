@@ -109,16 +109,17 @@ def _facts(assume: str | Sequence[str] | None) -> list[str]:
     return list(facts)
 
 
-def _warn_of_unmatched(checker: Checker, matched: Iterable[str], depth: int) -> None:
-    if problem := unmatched_patterns([checker.options], matched):
+def _warn(problem: str) -> None:
+    """At the line that called the public function."""
+    if problem:
         import warnings
 
-        warnings.warn(problem, stacklevel=depth + 2)
+        warnings.warn(problem, stacklevel=3)
 
 
-def _report(checker: Checker, results: list[Checked], skipped: list[Skipped]) -> Report:
-    _warn_of_unmatched(checker, [each for checked in results for each in checked.matched], 2)
-    return Report([each.report for each in results], skipped)
+def _report(checker: Checker, results: list[Checked], skipped: list[Skipped]) -> tuple[Report, str]:
+    matched = [each for checked in results for each in checked.matched]
+    return Report([each.report for each in results], skipped), unmatched_patterns([checker.options], matched)
 
 
 def _checker(mcpu: str | None, options: Options, risk: str | None = None, cache: bool = False) -> Checker:
@@ -133,6 +134,12 @@ def _checker(mcpu: str | None, options: Options, risk: str | None = None, cache:
     reading.macros = _macros(options.get("define"))
     selection = Selection(_as_list(options.get("select")), _as_list(options.get("ignore")), risk)
     return Checker(reading, selection, cache=result_cache(cache))
+
+
+def prepare(mcpu: str | None = None, **options: Unpack[ReportOptions]) -> tuple[Checker, list[str], bool]:
+    """The checker, the GPUs of `offload_arch`, and `raw`. Raises UsageError."""
+    gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
+    return _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False)), gpus, is_raw
 
 
 def _path_of(source: os.PathLike[str]) -> str:
@@ -168,8 +175,16 @@ def check(source: Source, mcpu: str | None = None, **options: Unpack[ReportOptio
 
     Raises InputError if it cannot be read. What was read but not understood is in `unchecked`.
     """
-    gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
-    checker = _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False))
+    report, unmatched = check_part(source, mcpu, **options)
+    _warn(unmatched)
+    return report
+
+
+def check_part(
+    source: Source, mcpu: str | None = None, **options: Unpack[ReportOptions]
+) -> tuple[Report, str]:
+    """Returns the warning for `assume` patterns that fit no kernel, since another part may have theirs."""
+    checker, gpus, is_raw = prepare(mcpu, **options)
     if isinstance(source, os.PathLike):
         found = _find([_path_of(source)], checker, gpus, is_raw)
     elif not is_raw:
@@ -198,7 +213,7 @@ def fix(
     checker = _checker(mcpu, options)
     fixer = Fixer(_one_unit(source), checker.options, strict, checker.selection)
     result = fixer.run(tighten)
-    _warn_of_unmatched(checker, fixer.matched, 1)
+    _warn(unmatched_patterns([checker.options], fixer.matched))
     return result
 
 
@@ -224,15 +239,11 @@ def run_passes(
     return driver.run_passes(text, unit.path, names, arguments)
 
 
-def _report_on(checker: Checker, unit: Unit) -> Checked:
-    return checker.attempt(unit)
-
-
 def _reports_from(executor: "Executor", checker: Checker, units: list[Unit]) -> Iterator[Checked]:
     futures = []
     try:
         for unit in units:
-            futures.append(executor.submit(_report_on, checker, unit))
+            futures.append(executor.submit(Checker.attempt, checker, unit))
         for unit, future in zip(units, futures, strict=True):
             try:
                 yield future.result()
@@ -254,9 +265,9 @@ def sweep(
 
     The workers must see the same paths. A file that cannot be read raises nothing: its entry has `error`.
     """
-    gpus, is_raw = target_ids(_as_list(options.pop("offload_arch", None))), options.pop("raw", False)
-    checker = _checker(mcpu, options, options.pop("risk", None), options.pop("cache", False))
+    checker, gpus, is_raw = prepare(mcpu, **options)
     units, skipped = _find(_as_list(paths), checker, gpus, is_raw)
-    if executor is None:
-        return _report(checker, [_report_on(checker, unit) for unit in units], skipped)
-    return _report(checker, list(_reports_from(executor, checker, units)), skipped)
+    results = map(checker.attempt, units) if executor is None else _reports_from(executor, checker, units)
+    report, unmatched = _report(checker, list(results), skipped)
+    _warn(unmatched)
+    return report

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from wavefence.api.library import Report, ReportOptions, check, sweep
+from wavefence.api.library import Report, ReportOptions, check_part, prepare
 from wavefence.errors import FaultError, UsageError
 from wavefence.results import CLEAN, is_fault
 
@@ -36,7 +36,7 @@ class TritonCheck:
         path = by_suffix[".hsaco" if self._knobs.override or ".amdgcn" not in by_suffix else ".amdgcn"]
         with self._lock:
             if path not in self._reports or self._knobs.always_compile:
-                self._reports[path] = check(Path(path), **self._options)
+                self._reports[path], _ = check_part(Path(path), **self._options)
                 self.report.files = [file for each in self._reports.values() for file in each.files]
             report = self._reports[path]
         if report.exit_status(self._strict) != CLEAN and not self._warn_only:
@@ -65,7 +65,7 @@ def check_triton(
     One that has an error, or is not fully checked, raises FaultError before it can run. With `warn_only` it
     gives a RuntimeWarning, as warnings do without `strict`.
     """
-    sweep([], **options)  # so that a wrong option is reported here, and not inside Triton
+    prepare(**options)  # so that a wrong option is reported here, and not inside Triton
     try:
         knobs = import_module("triton.knobs").compilation
     except ImportError as error:
