@@ -25,9 +25,9 @@ class _Checked:
 
 
 def _declared(kernel: KernelInfo, has_assumptions: bool) -> object:
-    """Its metadata and descriptor, less the name. Of the arguments, only whether one is dynamic LDS matters.
+    """Its metadata and descriptor, less the name.
 
-    That is unless assumptions name them.
+    Unless assumptions name the arguments, all that matters of those is whether one is dynamic LDS.
     """
     descriptor, metadata = kernel.key()
     if metadata is None or has_assumptions:

@@ -39,7 +39,7 @@ class Layout:
 
 
 class Opcode:
-    """There is one object for each name, so compare with `is`. `llvm22_opcode` has a second of a few."""
+    """There is one object for each name, so compare with `is`. `llvm22_opcode` makes a second for a few."""
 
     def __init__(self, name: str, profile: list[str], layout: Layout) -> None:
         properties, implicit_defs, implicit_uses, results, size, schedule_class = profile

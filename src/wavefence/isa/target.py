@@ -143,8 +143,9 @@ class Target:
         self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
         # Code that does not say otherwise must also run with page fault replay on.
         xnack_requests = [request for request in requests if request.lstrip("+-") == "xnack"]
-        is_able = "xnack-support" in (_resolve_features(own, [], [], 0) if xnack_requests else self.features)
-        self.may_replay = is_able and xnack_requests[-1:] != ["-xnack"]
+        # `+xnack` implies `xnack-support`, even on a GPU that has none.
+        unrequested = _resolve_features(own, [], [], 0) if xnack_requests else features
+        self.may_replay = "xnack-support" in unrequested and xnack_requests[-1:] != ["-xnack"]
         self._schedule_model = row[2]
         self._llvm22_latencies = older[1] if older else ""
         self._latencies: list[str] = []  # by schedule class

@@ -164,12 +164,13 @@ class WaitCodec:
         if target.generation >= 12:
             depctr = {VA_VDST: DEPCTR_FIELDS["va_vdst"], VM_VSRC: DEPCTR_FIELDS["vm_vsrc"]}
             copies = _gfx12_forms([ASYNC, TENSOR])
-            others = [] if target.has("asynccnt") else copies  # LLVM 22 leaves these to the program
+            inserts_copy_waits = target.has("asynccnt")  # LLVM 22 leaves these to the program
+            others = [] if inserts_copy_waits else copies
             self.usual = [
                 WaitForm("S_WAIT_LOADCNT_DSCNT", {LOAD: _PAIR_HIGH, DS: _PAIR_LOW}),
                 WaitForm("S_WAIT_STORECNT_DSCNT", {STORE: _PAIR_HIGH, DS: _PAIR_LOW}),
                 *_gfx12_forms([LOAD, DS, EXP, STORE, SAMPLE, BVH, KM, X]),
-                *([] if others else copies),
+                *(copies if inserts_copy_waits else []),
                 WaitForm("S_WAITCNT_DEPCTR", depctr, idle_depctr(target)),
             ]
         else:

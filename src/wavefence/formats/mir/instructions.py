@@ -119,15 +119,14 @@ class InstructionReader:
         return Instruction(opcode, operands)
 
     def _version_of(self, opcode: Opcode, operands: list[Operand]) -> Opcode:
-        """LLVM 22's opcode of this name, if the operands are its, or if they fit both and its rules apply."""
+        """Where LLVM 22 and 23 differ, the number of operands tells which is meant, or else `--compat`."""
         older = llvm22_opcode(opcode.name)
         if older is None:
             return opcode
         if len(older.slots) == len(opcode.slots):
             return older if self.target.has("llvm22-opcodes") else opcode
-        return (
-            older if len(older.slots) == len([each for each in operands if not each.is_implicit]) else opcode
-        )
+        given = len([each for each in operands if not each.is_implicit])
+        return older if given == len(older.slots) else opcode
 
     def _normalized(self, opcode: Opcode, operands: list[Operand]) -> list[Operand]:
         """Checks hand-written operands, and orders and flags them as llc's parser does."""

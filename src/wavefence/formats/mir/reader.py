@@ -195,8 +195,8 @@ class _FileReader:
             function.gaps.append(Gap(error.message, error.line))
             function.blocks = []
         is_llvm23 = self._module.triple.startswith("amdgpu") or "framePointerPolicy" in function.mir.settings
-        is_unmarked = self._options.llvm_version == 23 and not self._printed_by_llc
-        if line_reader.instructions.saw_named_wait or is_llvm23 or is_unmarked:
+        is_written_for_llvm23 = self._options.llvm_version == 23 and not self._printed_by_llc
+        if line_reader.instructions.saw_named_wait or is_llvm23 or is_written_for_llvm23:
             self._file.names_waits = True
         self._file.functions.append(MirFunction(function, reader.heads, self._lines_before + start + 1))
 

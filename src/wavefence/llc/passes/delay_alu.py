@@ -43,7 +43,7 @@ def _latencies(instruction: Instruction, target: Target) -> list[int]:
     known = target.latencies(code)
     if not known and "matrix_a_fmt" in code.positions:  # a WMMA takes twice as long with an 8-bit format
         formats = (instruction.operand("matrix_a_fmt").value, instruction.operand("matrix_b_fmt").value)
-        if target.has("gfx125x-lowest-rate-wmma"):  # there, unless A is FP4
+        if target.has("gfx125x-lowest-rate-wmma"):  # gfx1251 is fast only if A is FP4
             known = [16 if formats[0] == _FP4 else 32]
         else:
             known = [16 if min(formats) <= 1 else 8]
