@@ -97,7 +97,7 @@ def did_you_mean(word: str, choices: list[str]) -> str:
     from difflib import get_close_matches
 
     bare = word.lower().lstrip("-")  # shared dashes would make any two options look similar
-    by_bare = {choice.lstrip("-"): choice for choice in choices}
+    by_bare = {choice.lower().lstrip("-"): choice for choice in choices}
     same_but_for_the_end = [each for each in by_bare if each[:-1] == bare[:-1]]
     nearest = get_close_matches(bare, same_but_for_the_end or by_bare, n=1)
     return f"; did you mean '{by_bare[nearest[0]]}'?" if nearest else ""

@@ -1,5 +1,7 @@
 """`--assume 'gemm_*: K > 1'`, as an option, a setting and a keyword."""
 
+from pathlib import Path
+
 import pytest
 from command_line import found, run, write
 from declared_kernels import assembled, kernel
@@ -150,6 +152,8 @@ def test_a_pattern_that_fits_no_kernel_is_a_warning():
     ("fact", "problem"),
     [
         ("hihg > 1", "this kernel has no argument 'hihg'; did you mean 'high'?"),
+        ("k > 1", "this kernel has no argument 'k'; did you mean 'K'?"),
+        ("arg[2] > 1", "no argument starts at byte 2; arg[...] takes an offset, not an index"),
         ("out > 1", "'out' has 8 bytes; state it of one word, such as arg[0x0]"),
         ("arg[32] > 1", "no scalar load at a fixed offset, and no preloading, puts arg[32] in registers"),
     ],
@@ -164,7 +168,8 @@ def test_the_setting_serves_check_and_fix_and_is_listed_under_any_filter():
     write("wavefence.toml", 'assume = ["k: K > 1"]\nselect = ["wait-*"]\nrisk = "high"\n')
     write("a.s", declared(f"{LOADS} | {SHORT}"))
     assert run("fix", "a.s") == (0, "", "")
-    run("check", "--write-baseline=known.json", "a.s")
+    assert found("--write-baseline=known.json", "a.s") == [(USED, 4)]
+    assert USED not in Path("known.json").read_text()
     assert found("a.s") == found("--baseline=known.json", "a.s") == [(USED, 4)]
 
 
@@ -180,6 +185,7 @@ def test_a_large_report_lists_each_assumption_once():
     ("setting", "problem"),
     [
         ('"K > 1"', "assume takes a kernel's name and a fact"),
+        ('"k: K > M or M > 9"', "takes no alternatives"),
         ('"k: K"', "takes comparisons such as K > 1"),
         ('"k: K + 1 > 2"', "'K + 1' is neither a number nor one argument"),
         ('{ k = "K > 1" }', "'assume' takes a list of strings"),

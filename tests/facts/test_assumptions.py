@@ -161,7 +161,7 @@ def test_at_a_macros_call_it_is_about_the_start():
         ("s4 = 1", "takes comparisons"),
         ("v4 > 1", "'v4' is neither"),
         ("s999 > 1", "'s999' is neither"),
-        ("s4 > 1 or s5 > 1", "'1 or s5' is neither"),
+        ("s4 > 1 or s5 > 1", "takes no alternatives"),
         ("2 > 1", "names no scalar register"),
         ("s[K] > 1", "'K' has no constant value here"),
         ("s[4:5] > 1", r"'s\[4:5\]' is neither"),

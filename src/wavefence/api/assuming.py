@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from wavefence.api.sources import readable_name
-from wavefence.checkers.assumptions.syntax import argument_clauses
+from wavefence.checkers.assumptions.syntax import argument_comparisons
 from wavefence.errors import InputError, UsageError
 from wavefence.ir.check_options import CheckOptions
 from wavefence.ir.function import Function
@@ -19,7 +19,7 @@ def read_assumptions(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
         if parts is None:
             raise UsageError(f"assume takes a kernel's name and a fact, as in 'gemm_*: K > 1', not '{text}'")
         try:
-            argument_clauses(parts[2])
+            argument_comparisons(parts[2])
         except InputError as error:
             raise UsageError(error.message) from None
         found.append((parts[1], parts[2]))

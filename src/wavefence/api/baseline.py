@@ -161,11 +161,15 @@ class Baseline:
         file = self._stored_path(name)
         return self.is_new, list(self.counts.get(file, Counter()).items()), self.group_sizes.get(file)
 
-    def add(self, report: FileReport) -> None:
+    def take_findings(self, report: FileReport) -> int:
+        """Moves them here, and returns how many. The notes of the assumptions that it rests on stay."""
         file = self._stored_path(report.path)
-        for finding in report.findings:
+        taken = [each for each in report.findings if each.rule != USED.name]
+        for finding in taken:
             key = _key(finding.function, finding.rule, [step.text for step in finding.steps])
             self._added[file, key, finding.severity] += 1
+        report.findings = [each for each in report.findings if each.rule == USED.name]
+        return len(taken)
 
     def refuse_to_replace_other_files(self) -> None:
         """`--write-baseline *.s` would take the first source for the baseline's name."""

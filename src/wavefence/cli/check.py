@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Final
 
 from wavefence.api.checking import Checker, unmatched_patterns
 from wavefence.api.sweeping import check_all, find_units
-from wavefence.checkers.finding import RISKS
 from wavefence.cli import options
 from wavefence.cli.checkers import Checkers
 from wavefence.cli.settings import Settings
@@ -31,15 +30,14 @@ _WRITERS: Final = {
 
 
 def _parse(words: list[str]) -> Namespace:
-    description = "Report missing waits, broken clauses and pipeline hazards."
+    description = "Report missing waits, pipeline hazards, LDS races and other faults in AMD GPU code."
     parser = options.Parser(
         "check", description, "PATH", "a file, a folder, or - for standard input", nargs="+"
     )
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
-    parser.add_choice("--risk", list(RISKS), "leave out the findings below this risk")
+    options.add_filtering_options(parser)
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
-    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
     parser.add_argument("--write-baseline", metavar="FILE", help="accept all findings, and list them in FILE")
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="PATTERN", help="names or paths to skip in folders"
@@ -93,9 +91,7 @@ class _Run:
         report = checked.report
         self._totals.in_baseline += checked.in_baseline
         if self._new_baseline is not None:
-            self._new_baseline.add(report)
-            self._totals.in_baseline += len(report.findings)
-            report.findings = []
+            self._totals.in_baseline += self._new_baseline.take_findings(report)
         if report.error is not None:
             print(error_text(report, style_for(sys.stderr, self._colour)), file=sys.stderr)
         self._mcpu_conflicts.add(report.path, report.mcpu, checker.options.mcpu)

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 
 from wavefence.api.checking import Checker
 from wavefence.api.explaining import Explanation
-from wavefence.checkers.finding import RISKS
 from wavefence.cli import explain, options
 from wavefence.cli.checkers import Checkers
 from wavefence.cli.settings import Settings
@@ -21,9 +20,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parser = options.Parser("lsp", description, "", "", nargs="?")
     options.add_reading_options(parser)
     options.add_selecting_options(parser)
-    parser.add_choice("--risk", list(RISKS), "leave out the findings below this risk")
+    options.add_filtering_options(parser)
     parser.add_argument("--strict", action="store_true", help="fixing a whole file repairs warnings too")
-    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
     parser.add_argument("--stdio", action="store_true", help="the only transport; some editors pass this")
     if {"-h", "--help"}.intersection(words):  # without an operand, which `Parser` would list
         print(argparse.ArgumentParser.format_help(parser), end="")

@@ -11,6 +11,7 @@ from typing import Any
 
 from wavefence.api.checking import make_options
 from wavefence.api.inputs import checked_macros
+from wavefence.checkers.finding import RISKS
 from wavefence.errors import UsageError, did_you_mean
 from wavefence.formats.program import ReadOptions
 from wavefence.isa.compat import VERSIONS
@@ -156,6 +157,11 @@ def add_selecting_options(parser: Parser) -> None:
         parser.add_argument(
             name, action="append", default=[], metavar="RULES", help=f"{summary}, as in wait-vmcnt,clause-*"
         )
+
+
+def add_filtering_options(parser: Parser) -> None:
+    parser.add_choice("--risk", list(RISKS), "leave out the findings below this risk")
+    parser.add_argument("--baseline", metavar="FILE", help="leave out the findings that FILE lists")
 
 
 def add_colour_option(parser: Parser) -> None:

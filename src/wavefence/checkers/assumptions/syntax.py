@@ -41,7 +41,7 @@ def _constant(value: int) -> Formula:
     return Formula(op.CONSTANT, value & WORD, [])
 
 
-class Side:
+class Comparand:
     """One side of a comparison: a number, or the bits `mask` of what `name` stands for."""
 
     def __init__(self, text: str) -> None:
@@ -66,24 +66,24 @@ class Side:
         return value if self.mask == WORD else Formula(op.AND, 0, [value, _constant(self.mask)])
 
 
-class Clause:
+class Comparison:
     """A comparison, or a chain such as `0 < s4 <= 64`."""
 
     def __init__(self, text: str, parts: list[str]) -> None:
         self.text = text
-        self.sides = [Side(each) for each in parts[::2]]
+        self.comparands = [Comparand(each) for each in parts[::2]]
         self.relations = parts[1::2]
-        self.names = [each.name for each in self.sides if each.name]
-        self.is_signed = any(each.number < 0 for each in self.sides)
-        for at, relation in enumerate(self.relations):
-            upper = self.sides[at + (relation[0] == "<")]
+        self.names = [each.name for each in self.comparands if each.name]
+        self.is_signed = any(each.number < 0 for each in self.comparands)
+        for at, relation in enumerate(self.relations):  # an upper bound of 0 speaks of negative numbers too
+            upper = self.comparands[at + (relation[0] == "<")]
             self.is_signed |= relation[0] in "<>" and not upper.name and not upper.number
 
     def conditions(self, value_of: Callable[[str], Formula]) -> list[Formula]:
         """Code compares a size as signed or as unsigned, so an ordering holds both ways by default."""
         conditions: list[Formula] = []
         for at, relation in enumerate(self.relations):
-            pair = self.sides[at : at + 2]
+            pair = self.comparands[at : at + 2]
             names = {"a": pair[0].formula(value_of), "b": pair[1].formula(value_of)}
             is_unsigned = relation in ("==", "!=") or any(each.number >= SIGN for each in pair)
             signs = ["<s"] if self.is_signed else ["<"] if is_unsigned else ["<", "<s"]
@@ -95,30 +95,32 @@ def _without_reason(text: str) -> str:
     return " ".join(re.sub(_REASON, "", text).removesuffix(".").split())
 
 
-def _clauses(text: str, name: str, noun: str, forms: str) -> list[Clause]:
-    """`name` is the pattern of what may be compared, and `noun` says what that is."""
+def _comparisons(text: str, name_pattern: str, noun: str, forms: str) -> list[Comparison]:
+    """`name_pattern` fits what may be compared, `noun` says what that is, and `forms` are examples."""
+    if re.search(r"\|\||\sor\s", text):
+        raise InputError(f"'assume' takes no alternatives; state a range or a mask that covers '{text}'")
     forms = f"'assume' takes comparisons such as {forms}"
-    clauses: list[Clause] = []
+    comparisons: list[Comparison] = []
     for written in re.split(r"\s*(?:&&|,|\band\b)\s*", text):
         parts = re.split(_RELATION, written)
         if len(parts) < 3 or not all(parts):
             raise InputError(f"{forms}, not '{text}'" if text else forms)
-        clause = Clause(written, parts)
-        for each in clause.names:
-            if not re.fullmatch(name, each):
+        comparison = Comparison(written, parts)
+        for each in comparison.names:
+            if not re.fullmatch(name_pattern, each):
                 raise InputError(f"{forms}; '{each}' is neither a number nor one {noun}")
-        if any(not (one.name or other.name) for one, other in pairwise(clause.sides)):
+        if any(not (one.name or other.name) for one, other in pairwise(comparison.comparands)):
             raise InputError(f"'{written}' names no {noun}")
-        clauses.append(clause)
-    is_signed = any(each.is_signed for each in clauses)
-    for clause in clauses:
-        clause.is_signed = is_signed
-    return clauses
+        comparisons.append(comparison)
+    is_signed = any(each.is_signed for each in comparisons)  # as in `s4 > -4 and s4 < 8`
+    for comparison in comparisons:
+        comparison.is_signed = is_signed
+    return comparisons
 
 
-def argument_clauses(text: str) -> list[Clause]:
+def argument_comparisons(text: str) -> list[Comparison]:
     forms = "K > 1, 0 < K <= 64, M < N or arg[0x40] % 16 == 0"
-    return _clauses(_without_reason(text), _ARGUMENT, "argument", forms)
+    return _comparisons(_without_reason(text), _ARGUMENT, "argument", forms)
 
 
 def offset_named(argument: str) -> int | None:
@@ -144,7 +146,9 @@ def read_assumption(text: str, is_alone: bool, values: dict[str, int]) -> Assump
         return Formula(op.REGISTER, numbered(SGPR, number).first >> 1, [])
 
     text = _without_reason(text)
-    clauses = _clauses(text, _REGISTER, "scalar register", "s4 > 1, 0 < s[K] <= 64, s4 < s5 or s4 % 16 == 0")
+    comparisons = _comparisons(
+        text, _REGISTER, "scalar register", "s4 > 1, 0 < s[K] <= 64, s4 < s5 or s4 % 16 == 0"
+    )
     return Assumption(
-        text, [each for clause in clauses for each in clause.conditions(register)], not is_alone
+        text, [each for comparison in comparisons for each in comparison.conditions(register)], not is_alone
     )

@@ -1,12 +1,12 @@
 """Turns what settings state about a kernel's arguments into assumptions about the registers that hold them.
 
 A state maps each SGPR that certainly holds bytes of the kernarg segment to their range, and the join keeps
-what all paths agree on. A clause is stated where a scalar load or the preload brings its arguments together.
+what all paths agree on. A comparison is stated where a scalar load or the preload unites its arguments.
 """
 
 from typing import Final
 
-from wavefence.checkers.assumptions.syntax import Clause, argument_clauses, offset_named
+from wavefence.checkers.assumptions.syntax import Comparison, argument_comparisons, offset_named
 from wavefence.checkers.kernel.arguments import access_bytes, immediate_offset
 from wavefence.checkers.kernel.launch import first_preloaded, has_known_layout
 from wavefence.checkers.kernel.pointers import Access, accesses_through, constant_before
@@ -24,7 +24,7 @@ from wavefence.values.formulas import bit_field
 from wavefence.values.slices import Writes
 
 _Bytes = tuple[int, int]  # of the kernarg segment: the offset and the size
-_Held = dict[int, tuple[int, int, bool]]  # by register key: those, and whether their sign is extended
+_Held = dict[int, tuple[int, int, bool]]  # by register key: offset, size, and whether the sign is extended
 
 _NOT_LOADED: Final = "no scalar load at a fixed offset, and no preloading, puts {} in registers"
 
@@ -141,6 +141,8 @@ def _bytes_of(name: str, mask: int, function: Function) -> _Bytes:
     arguments = [] if metadata is None else list(metadata.args)
     if offset is not None:
         sizes = [each.size for each in arguments if each.offset == offset]
+        if offset % 4 and not sizes:
+            raise InputError(f"no argument starts at byte {offset}; arg[...] takes an offset, not an index")
         return offset, min(sizes[0] or 4, 4) if sizes else 4
     named = [each for each in arguments if each.name == name]
     if not named:
@@ -158,22 +160,26 @@ def _bytes_of(name: str, mask: int, function: Function) -> _Bytes:
     return offset, min(size, 4)
 
 
-def _at(point: _Point, clause: Clause, places: dict[str, _Bytes]) -> Assumption:
-    conditions = clause.conditions(lambda name: point.value_of(places[name], clause.is_signed))
-    return Assumption(clause.text, conditions, point.is_after)
+def _at(point: _Point, comparison: Comparison, places: dict[str, _Bytes]) -> Assumption:
+    conditions = comparison.conditions(lambda name: point.value_of(places[name], comparison.is_signed))
+    return Assumption(comparison.text, conditions, point.is_after)
 
 
-def _stated(clause: Clause, function: Function, points: list[_Point]) -> list[tuple[Site, Assumption]]:
+def _stated(
+    comparison: Comparison, function: Function, points: list[_Point]
+) -> list[tuple[Site, Assumption]]:
     """Raises InputError."""
     descriptor = function.kernel.descriptor
     if descriptor is None or not has_known_layout(descriptor):
         raise InputError("no descriptor says where this kernel finds its arguments")
-    places = {each.name: _bytes_of(each.name, each.mask, function) for each in clause.sides if each.name}
+    places = {
+        each.name: _bytes_of(each.name, each.mask, function) for each in comparison.comparands if each.name
+    }
     stated: list[tuple[Site, Assumption]] = []
     for point in points:
         keys = [point.key_of(each) for each in places.values()]
         if min(keys) >= 0 and any(key in point.new for key in keys):
-            stated.append((point.site, _at(point, clause, places)))
+            stated.append((point.site, _at(point, comparison, places)))
     if not stated:
         raise InputError(_NOT_LOADED.format(" together with ".join(places)))
     return stated
@@ -185,11 +191,13 @@ def attach_assumptions(function: Function) -> None:
     if not first or not function.options.assumptions:
         return
     points = [] if descriptor is None else _Holders(function, descriptor).points()
-    for clause in [each for _, text in function.options.assumptions for each in argument_clauses(text)]:
+    for comparison in [
+        each for _, text in function.options.assumptions for each in argument_comparisons(text)
+    ]:
         try:
-            stated = _stated(clause, function, points)
+            stated = _stated(comparison, function, points)
         except InputError as error:
-            stated = [(first[0].sites[0], Assumption(clause.text, [], False))]
+            stated = [(first[0].sites[0], Assumption(comparison.text, [], False))]
             stated[0][1].problem = error.message
         for site, assumption in stated:
             function.directives.setdefault(site, []).append(assumption)
