@@ -6,7 +6,7 @@ from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.events import Access
 from wavefence.checkers.lds.layouts import byte_ranges
-from wavefence.checkers.lds.model import GroupRun, group_run
+from wavefence.checkers.lds.model import GroupRun, group_run, is_part_of_kernel
 from wavefence.checkers.lds.phases import Conflict
 from wavefence.checkers.lds.race_findings import verb_of
 from wavefence.checkers.lds.state import waves_in
@@ -110,7 +110,7 @@ def explain_lds(function: Function, site: Site) -> list[Remark]:
         return []
     run = group_run(function)
     if run is None:
-        is_alone = is_barrier and (function.is_entry or not function.is_called)
+        is_alone = is_barrier and not is_part_of_kernel(function)
         return [("this barrier separates no LDS accesses: the function has none", [])] * is_alone
     if run.is_glance or run.is_probe:
         run = GroupRun(run.function, run.points, set())

@@ -19,6 +19,7 @@ from wavefence.values.patterns import Patterns
 
 _MOST_LAYOUTS: Final = 4_000
 _MOST_VERDICTS: Final = 1_000
+_KERNEL_BODY: Final = "__clang_ocl_kern_imp_"  # clang's callable copy of each OpenCL kernel
 
 
 class Verdict:
@@ -120,11 +121,16 @@ class GroupRun:
         return next(point for each in self.points for point in each if point.roles & roles)
 
 
+def is_part_of_kernel(function: Function) -> bool:
+    """Whether its code is judged in some kernel, which calls it or has it inlined."""
+    return not function.is_entry and (function.is_called or function.name.startswith(_KERNEL_BODY))
+
+
 def _run(function: Function) -> GroupRun | None:
     whole = function.with_callees()
     whole.options = function.options
     points = points_of(whole, function.context.get_for(uses.LdsUses, function.target))
-    if not points or (not function.is_entry and function.is_called):
+    if not points or is_part_of_kernel(function):
         return None
     run = GroupRun(whole, points, set())
     run.is_glance = not run.can_conflict
