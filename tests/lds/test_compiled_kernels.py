@@ -19,6 +19,12 @@ kernel void k(global float *x, int n, local float *a, local float *b) {
 
 KERNELS = {
     "a transpose": "s[T] = x[T]; B(0); x[T] = s[255 - T];",
+    "a reduction that reads the group's size": """
+        s[T] = x[T]; B(0);
+        for (int h = SIZE / 2; h; h /= 2) { if (T < h) s[T] += s[T + h]; B(1); }
+        x[T] = s[0];""",
+    "buffers that the launch allocates": """
+        a[T] = x[T]; B(0); b[T] = a[255 - T]; s[T] = x[256 + T]; B(1); x[T] = b[T ^ 64] + s[T ^ 64];""",
 }
 
 
@@ -43,3 +49,19 @@ def test_only_clang_s_callable_copy_of_a_kernel_goes_unjudged(llvm):
     assert faults(text, None) == []
     renamed = text.replace("__clang_ocl_kern_imp_k", "other")
     assert [(each.function, each.rule) for each in faults(renamed, None)] == [("other", "race-undecided")]
+
+
+@pytest.mark.parametrize("gpu", ["gfx90a", "gfx1201"])
+@pytest.mark.parametrize("version", [4, 5])
+def test_the_code_reads_the_size_that_is_given(llvm, gpu, version):
+    body = "s[T] = x[T]; x[T] = ((volatile local float *)s)[T ^ SIZE / 4];"
+    text = compiled(llvm, body, -1, f"-mcpu={gpu}", f"-mcode-object-version={version}")
+    assert faults(text, None, workgroup_size=64) == []
+    assert [each.rule for each in faults(text, None, workgroup_size=256)] == ["race-raw"]
+    (doubt,) = faults(text.replace("max_flat_workgroup_size: 256", "max_flat_workgroup_size: 1024"), None)
+    assert "--workgroup-size" in doubt.message
+
+
+def test_a_pointer_that_may_be_either_buffer_meets_both(llvm):
+    body = "a[T] = x[T]; x[T] = ((volatile local float *)(x[T] > 0 ? a : b))[T ^ 64];"
+    assert faults(compiled(llvm, body, -1), None)

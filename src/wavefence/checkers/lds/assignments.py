@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 from wavefence.checkers.lds import steps
+from wavefence.checkers.lds.arguments import load_address
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loaded_data import LoadedData
 from wavefence.checkers.lds.reconvergence import Reconvergence
@@ -119,6 +120,7 @@ def _find_origin(step: Assignment, instruction: Instruction) -> None:
         step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
         step.upper_bound = _largest_loaded(name)
         step.sources = _register_words(reads)
+        step.address = load_address(instruction)
         if (
             kind & kinds.FLAT_SCRATCH
             or "ADDTID" in name

@@ -11,7 +11,7 @@ from wavefence.isa import arithmetic as op
 from wavefence.isa.arithmetic import SIGN
 from wavefence.isa.constants import signed
 from wavefence.values.lanes import BEYOND_LDS, SWITCHED, TruthTable, certain_bits, possible_bits
-from wavefence.values.terms import COUNTER, SUM, Term
+from wavefence.values.terms import COUNTER, SUM, SYMBOL, Term
 
 _IDLE: Final[WaveRange] = (None, 0, 0, 0, (), EXACT)
 _ENDLESS: Final = -1  # the extent of a value that may also be negative
@@ -41,6 +41,15 @@ def _spread(base: Term) -> tuple[int, int]:
     return stride, extent
 
 
+def _adds(term: Term, symbol: int) -> bool:
+    """Whether it is a symbol plus something else."""
+    base = term.base
+    if base is not None and base.kind == op.ADD:
+        inner = [each for each in base.operands if each.symbols & symbol]
+        return len(inner) == 1 and _adds(inner[0], symbol)
+    return base is not None and base.kind == SYMBOL and base.symbols == symbol
+
+
 class Footprint:
     """Where some waves access LDS, before the instruction's own offsets."""
 
@@ -68,6 +77,14 @@ class Footprint:
         if any(each.in_wave(wave).base for each in self.lanes for wave in waves_in(self.waves)):
             found.append("lanes" if self.width else "tile")
         return found
+
+    def buffer(self) -> int:
+        """The symbol of the argument that points to the LDS in which it lies, or 0."""
+        maker = self._maker
+        pointer = self.address.symbols & maker.initial.buffers
+        if pointer.bit_count() != 1 or self.address.symbols & maker.terms.imprecise:
+            return 0
+        return pointer * all(_adds(self.address.in_wave(wave), pointer) for wave in waves_in(self.waves))
 
     def switched(self, wave: int) -> tuple[Term, Term | None]:
         """The address where it lies in LDS, and the condition that sends it beyond in the other lanes."""
@@ -108,6 +125,7 @@ class Footprints:
     def __init__(self, machine: Machine, layouts: Layouts, has_barrier: bool) -> None:
         self.terms = machine.terms
         self.launch = machine.launch
+        self.initial = machine.initial
         self.capacity = lds_capacity(machine.launch.function.target)
         self._layouts = layouts
         self._implied_waves = 2 if has_barrier else 1

@@ -6,6 +6,7 @@ Source: LLVM's AMDGPUUsage, "Initial Kernel Execution State". Waves take consecu
 from collections.abc import Iterator
 from typing import Final
 
+from wavefence.checkers.lds.arguments import Arguments
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import arithmetic as op
@@ -84,6 +85,7 @@ class Launch:
         required = metadata.reqd_workgroup_size if metadata else None
         largest = function.kernel.most_work_items
         self.function = function
+        self.arguments = Arguments(function.kernel)
         self.wave_size = 32 if function.target.wave32 else 64
         self.has_ids = function.is_entry
         if given and 0 < largest < given[0] * given[1] * given[2]:
@@ -105,7 +107,8 @@ class Launch:
     def key(self) -> object:
         """Equal for two launches whose waves start alike."""
         function = self.function
-        return function.target, _dimensions(function), self.shape, self.is_sized, self.has_rows, self.has_ids
+        group = (self.shape, self.is_sized, self.has_rows, self.has_ids)
+        return function.target, _dimensions(function), group, self.arguments.key()
 
 
 class InitialValues:
@@ -113,12 +116,34 @@ class InitialValues:
         self._launch = launch
         self._terms = terms
         self.group_ids: list[Term] = []  # and the other scalar registers that the hardware sets
+        self._keys: dict[Term, int] = {}  # of the registers that hold those
+        self.buffers = 0  # the symbols for the addresses of LDS that the launch allocates
+        self.reads_size = False  # whether something depends on a size of the group that is not known
         self.aperture = terms.new_symbol(True)
         self._unknown_ids = [terms.approximation(False) for _ in range(3 * launch.has_rows)]
 
     def given_symbols(self) -> int:
         """The unknowns that the scalar registers hold at the start."""
         return sum([each.symbols for each in self.group_ids])
+
+    def argument(self, address: Term, word: Term) -> Term:
+        """A loaded word, with what the launch says of it."""
+        launch, terms = self._launch, self._terms
+        if address.base is None or address.base not in self._keys or address.pattern is not None:
+            return word
+        key = self._keys[address.base]
+        if (key, address.offset) in launch.arguments.buffers:
+            self.buffers |= word.symbols
+        known, unknown = 0, WORD
+        for half in range(2):
+            dimension = launch.arguments.sizes.get((key, address.offset + 2 * half))
+            if dimension is not None:
+                known |= launch.shape[dimension] << 16 * half
+                unknown ^= 0xFFFF << 16 * half
+        if not launch.is_sized or launch.has_rows:
+            self.reads_size |= known != 0
+            return word
+        return terms.apply(op.ADD, terms.apply(op.AND, word, terms.constant(unknown)), terms.constant(known))
 
     def _ids(self, wave: int, dimension: int) -> Term:
         launch = self._launch
@@ -170,4 +195,5 @@ class InitialValues:
         if op.units_of(key) & VECTOR_UNITS:
             return [terms.new_symbol(False)]
         self.group_ids.append(terms.new_symbol(True))
+        self._keys[self.group_ids[-1]] = key
         return self.group_ids[-1:]

@@ -211,6 +211,16 @@ class Machine:
             self.arguments[address] = self.terms.new_symbol(True)
         return self.arguments[address]
 
+    def _field(self, step: Assignment, key: int, state: State) -> Value | None:
+        """The address from which this register is loaded, if the launch may say what is there."""
+        arguments = self.launch.arguments
+        if step.address is None or not (arguments.sizes or arguments.buffers):
+            return None
+        word = key - (step.site.instruction.operands[0].register.first >> 1)
+        return self.apply(
+            op.ADD, self.evaluate(step.address, state), self.same(self.terms.constant(4 * word))
+        )
+
     def _unknown_result(self, step: Assignment, place: int, key: int, state: State, waves: int) -> Value:
         terms = self.terms
         if step.origin in (steps.UNTRACED, steps.EXCHANGED):
@@ -232,11 +242,14 @@ class Machine:
             return result
         results = result.terms
         words = dict.fromkeys(results, terms.zero)
+        field = self._field(step, key, state)
         for address in words:
             # Waves that run a load at different times may see different data.
             is_alike = step.origin == steps.LOADED_ONCE or (waves == state.waves and len(words) == 1)
             seen = address if is_alike else terms.forgotten(address)
             loaded = self._loaded_word(seen, place, key, state, step.origin == steps.LOADED)
+            if field is not None and len(field.terms) == 1:
+                loaded = self.initial.argument(field.terms[0], loaded)
             words[address] = terms.apply(op.AND, loaded, terms.constant(step.upper_bound or -1))
         return self.value([words[address] for address in results])
 

@@ -13,6 +13,7 @@ from wavefence.isa.arithmetic import WORD
 
 _PAGE_BITS: Final = 9
 _WAYS: Final = 4
+_STATIC: Final = -1  # the LDS that the kernel declares
 
 
 class Part:
@@ -27,6 +28,7 @@ class Part:
         self.roles = access.instruction.roles
         self.offsets = extent.offsets if extent is not None else []
         self.bytes = [access.footprint.placed(waves, offset, False) for offset in self.offsets]
+        self.buffer = 0  # its allocation, if that is known. An access is taken to stay within its own
         self.near = 0  # the parts that it may conflict with
         self.judged = 0
         self.met: list[int] = []  # for each way, the parts that meet it so
@@ -45,6 +47,8 @@ class Part:
 
 
 def ways_to_meet(first: Part, second: Part) -> int:
+    if first.buffer != second.buffer and first.buffer and second.buffer:
+        return 0
     ways = 0
     for layout, start in first.bytes_beside(second):
         for other, other_start in second.bytes_beside(first):
@@ -96,7 +100,14 @@ class Overlaps:
                     self.parts[-1].append(part)
                     self.by_bit.append(part)
                     self.bits_of_class[member] |= part.bit
+        if execution.machine.initial.buffers:
+            self._find_buffers(execution.machine.launch.arguments.static_size)
         self._find_neighbours()
+
+    def _find_buffers(self, static_size: int) -> None:
+        for part in self.by_bit:
+            is_static = all(start + layout.end <= static_size for layout, start in part.bytes)
+            part.buffer = _STATIC if is_static else part.access.footprint.buffer()
 
     def _find_neighbours(self) -> None:
         by_pages: dict[tuple[int, int], int] = {}

@@ -185,6 +185,8 @@ def describe_doubt(race: Conflict, analysis: Analysis) -> Finding:
         cause = "the work-items that call this function are not known; check it with a kernel that calls it"
     elif launch.has_rows:
         cause = "the shape of the work-group is not known; give it with --workgroup-size X,Y,Z"
+    elif analysis.execution.machine.initial.reads_size:
+        cause = "the code reads the size of the work-group, which is not known; give it with --workgroup-size"
     elif mine or theirs:
         which = place_text((later if mine else earlier).access.instruction.site)
         what = " and ".join(mine or theirs)

@@ -37,6 +37,7 @@ class Assignment(Step):
         self.formulas = formulas
         self.origin = COMPUTED
         self.sources: list[Formula] = []
+        self.address: Formula | None = None  # of a load that may be of the kernel's arguments
         self.upper_bound = 0  # of what is loaded, if that is less than a word
         self.reads_first_lane = False
         self.feeds_address = False
