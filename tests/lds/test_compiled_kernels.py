@@ -19,6 +19,15 @@ kernel void k(global float *x, int n, local float *a, local float *b) {
 
 KERNELS = {
     "a transpose": "s[T] = x[T]; B(0); x[T] = s[255 - T];",
+    "a sweep that breaks out": """
+        local float r[256];
+        for (int i = 0;; i++) {
+            if (T > i) r[T] = s[T ^ 64] + x[i];
+            B(0); if (i == n) break;
+            if (T > i) s[T] = r[T];
+            B(1);
+        }
+        x[T] = r[T];""",
     "a reduction that reads the group's size": """
         s[T] = x[T]; B(0);
         for (int h = SIZE / 2; h; h /= 2) { if (T < h) s[T] += s[T + h]; B(1); }
@@ -65,3 +74,17 @@ def test_the_code_reads_the_size_that_is_given(llvm, gpu, version):
 def test_a_pointer_that_may_be_either_buffer_meets_both(llvm):
     body = "a[T] = x[T]; x[T] = ((volatile local float *)(x[T] > 0 ? a : b))[T ^ 64];"
     assert faults(compiled(llvm, body, -1), None)
+
+
+def test_a_tile_loop_with_a_short_last_tile_is_quiet(llvm):
+    body = """float sum = 0;
+        for (int at = 0; at < n; at += 256) {
+            if (at + T < n) s[T] = x[at + T];
+            B(0);
+            _Pragma("unroll 8") for (int j = 0; j < __builtin_elementwise_min(256, n - at); j++) sum += s[j];
+            B(1);
+        }
+        x[T] = sum;"""
+    assert faults(compiled(llvm, body, -1), None) == []
+    assert faults(compiled(llvm, body, 0), None)
+    assert faults(compiled(llvm, body, 1), None)

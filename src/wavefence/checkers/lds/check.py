@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waivers
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, NOTE, WARNING, Finding, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
@@ -201,6 +201,23 @@ def _under_assumptions(
     return with_assumptions(function, found, assuming)
 
 
+def _is_undecided_for_lack_of_steps(run: GroupRun, findings: list[Finding]) -> bool:
+    execution = run.execution
+    if not execution.induction.is_hurried or execution.unfollowed or not run.launch.has_ids:
+        return False
+    return {each.severity for each in findings} - {NOTE} == {WARNING}
+
+
+def _is_clean_when_coarse(exact: GroupRun) -> bool:
+    """Loops that only read take most of the steps, and barriers often part them from all writes anyway."""
+    run = GroupRun(exact.function, exact.points, set())
+    run.is_coarse = True
+    if run.is_complete:
+        check = _Check(run, NO_WAIVERS)
+        exact.verdict.is_clean = not check.has_conflicts() and not check.findings()
+    return exact.verdict.is_clean
+
+
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
     run = group_run(function)
     if run is None or not run.can_conflict:
@@ -213,9 +230,11 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
         run = GroupRun(run.function, run.points, set())
     if run.verdict.is_clean:
         return []
-    if not run.is_complete:
-        return _Check(run, waivers).findings_so_far()
     check = _Check(run, waivers)
-    findings = check.findings()
+    findings = check.findings() if run.is_complete else check.findings_so_far()
+    if _is_undecided_for_lack_of_steps(run, findings) and _is_clean_when_coarse(run):
+        return []
+    if not run.is_complete:
+        return findings
     run.verdict.is_clean = not findings and not check.has_conflicts()
     return _under_assumptions(function, run, findings, waivers) if function.directives else findings

@@ -18,6 +18,7 @@ from wavefence.checkers.lds.synchronisation import Synchroniser
 _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
+_COARSE_SHARE: Final = 3
 _GLANCE_ALLOWANCE: Final = 4_000
 _GLANCE_GROWTH: Final = 4
 _NO_DATA: Final[list[Value]] = []
@@ -68,6 +69,10 @@ class Execution:
             self._budget = self._glance
         self._spent = 0
 
+    def make_coarse(self) -> None:
+        self.induction.is_coarse = True
+        self._budget //= _COARSE_SHARE
+
     def release(self) -> None:
         for node in self.nodes:
             node.successors, node.events = [], []
@@ -84,7 +89,7 @@ class Execution:
     def spend(self, steps: int) -> None:
         self._spent += steps
         spent = self._spent + self.machine.terms.work
-        self.induction.is_hurried = 2 * spent > self._budget
+        self.induction.is_hurried = 2 * spent > self._budget and not self.induction.is_coarse
         if spent > self._budget:
             raise TooComplexError
 

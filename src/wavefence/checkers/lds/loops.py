@@ -30,6 +30,7 @@ class Trip:
         self.cost: int = 0 if previous is None else previous.cost
         self.summary: Summary | None = None
         self.period = 1
+        self.was_left = False  # whether some path from here leaves the loop before the next arrival
         self.nodes: list[Node] = []  # since the previous arrival
         node: Node | None = last
         while previous is not None and node is not None and node is not previous.last:
@@ -54,6 +55,7 @@ class Induction:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.is_hurried = False  # whether no loop gets more exact trips than it must
+        self.is_coarse = False  # whether only counted loops that write or synchronise get more
 
     def settled_by(self, trip: Trip, loop: Loop, live: Liveness) -> Node | None:
         """The earlier node that stands for this trip too. Otherwise the trip may get a summary."""
@@ -71,8 +73,13 @@ class Induction:
             return self._go_on_from(recent[-1], summary, trip) if is_due else None
         is_counted = not _may_leave([trip] + recent[: recent.index(alike[0])], loop)
         can_go_on = trip.cost < _LONGEST_EXACT_RUN and not self.is_hurried
-        period = 0 if is_counted and can_go_on else self._period(trip, alike, live)
-        if period or not can_go_on or (not is_counted and len(alike) > _LONGEST_PERIOD):
+        if self.is_coarse and (loop.only_reads or not is_counted):
+            can_go_on = False
+        is_long = len(alike) > _LONGEST_PERIOD
+        # Compilers lead a `break` to a second branch on a flag, and neither then looks like an open exit.
+        has_break = is_long and alike[1].was_left
+        period = 0 if is_counted and can_go_on and not has_break else self._period(trip, alike, live)
+        if period or not can_go_on or (not is_counted and is_long):
             trip.period = period or 1
             trip.summary = Summary(self._machine, alike[trip.period - 1].state)
             trip.summary.extrapolate(trip.state, is_counted)

@@ -82,6 +82,7 @@ class GroupRun:
         self._verdict: Verdict | None = None
         self.is_glance = False  # it is wanted only for how far its accesses reach
         self.is_probe = False  # it runs just two waves of a group whose size is not known
+        self.is_coarse = False  # it settles loops early, and so can show only that there is no conflict
 
     @property
     def can_conflict(self) -> bool:
@@ -95,6 +96,8 @@ class GroupRun:
             machine = Machine(self.launch, self._shared.patterns)
             footprints = Footprints(machine, self._shared.layouts, self.roles & uses.SIGNALS != 0)
             self._execution = Execution(self.schedule, machine, footprints, self.is_glance)
+            if self.is_coarse:
+                self._execution.make_coarse()
             self.function.context.on_forget(self.function, self._execution.release)
             try:
                 run_waves(self._execution)

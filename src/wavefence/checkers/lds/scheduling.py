@@ -1,5 +1,6 @@
 """Lays a slice out as one list of steps."""
 
+from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.slicing import Live, Slice
 from wavefence.checkers.lds.steps import Jump, Liveness, Loop, Point, Schedule
 from wavefence.graph.flow import loops_first_order
@@ -115,6 +116,8 @@ class _Layout:
             for step in schedule.steps[loop.head : loop.latch]:
                 if isinstance(step, Jump) and not all(loop.holds(target) for target in step.targets):
                     step.leaves_loop = True
+                elif isinstance(step, Point) and step.roles & (uses.WRITES | uses.USES_BARRIER):
+                    loop.only_reads = False
         return schedule
 
 

@@ -26,6 +26,7 @@ _MOST_STATES: Final = 24  # at one place, in one trip of the loops around it
 _DEEPEST_DIVERGENCE: Final = 48
 
 Trips = dict[int, Trip]  # the latest of each loop that some wave is in, by its latch. Never changed
+_NO_TRIPS: Final[Trips] = {}
 
 
 def _is_led(latch: int, trips: Trips, loops: dict[int, Loop]) -> bool:
@@ -81,6 +82,8 @@ class _Search:
         if parent is None or not joins or not all(place in self._schedule.live for place, _ in state.cohorts):
             self._add(state, parent, trips)
             return
+        if self._execution.induction.is_coarse and any(place in self._schedule.loops for place in joins):
+            state.forget_facts()
         live = self._execution.trim(state)
         self._execution.spend(len(state.registers) + 4 * len(state.facts))
         key = (
@@ -123,7 +126,7 @@ class _Search:
     def _merged(self, parent: Node, state: State, trips: Trips, live: Liveness) -> Node:
         place = (state.cohorts, state.barriers, tuple([(at, trip.number) for at, trip in trips.items()]))
         addresses = tuple([state.registers.get(key) for key in live.addressing])
-        is_hurried = self._execution.induction.is_hurried
+        is_hurried = self._execution.induction.is_hurried or self._execution.induction.is_coarse
         overall = self._mergers.get(place)
         if overall is None:
             overall = self._mergers[place] = _Merger()
@@ -253,6 +256,8 @@ class _Search:
         moves = [each for each in moves if each[0]]
         for group, target in moves:
             state.move(group, target)
+        for latch, trip in trips.items() if jump.leaves_loop else _NO_TRIPS.items():
+            trip.was_left |= not any(self._schedule.loops[latch].holds(each) for each, _ in state.cohorts)
         self.go_on(node, state, trips, [target for _, target in moves])
 
     def _branch(self, node: Node, jump: Jump, state: State, waves: int, trips: Trips) -> None:

@@ -74,6 +74,11 @@ class State:
         self.symbols = symbols
         self.forgotten &= symbols
 
+    def forget_facts(self) -> None:
+        for subject in self.facts:
+            self.forgotten |= subject.symbols
+        self.facts = {}
+
     @property
     def waves(self) -> int:
         return sum([waves for _, waves in self.cohorts])

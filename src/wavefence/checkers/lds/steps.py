@@ -92,6 +92,7 @@ class Loop:
     def __init__(self, head: int, latch: int) -> None:
         self.head = head
         self.latch = latch
+        self.only_reads = True  # it neither writes LDS nor has a barrier
 
     def holds(self, place: int) -> bool:
         return self.head <= place <= self.latch
