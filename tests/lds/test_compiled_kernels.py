@@ -86,5 +86,17 @@ def test_a_tile_loop_with_a_short_last_tile_is_quiet(llvm):
         }
         x[T] = sum;"""
     assert faults(compiled(llvm, body, -1), None) == []
-    assert faults(compiled(llvm, body, 0), None)
+    assert faults(wavefence.fix(compiled(llvm, body, 0)).text, None) == []
     assert faults(compiled(llvm, body, 1), None)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float *local p; if (!T) p = s; B(1); p[T] = x[T]; B(0); x[T] = s[255 - T];",
+        "float *volatile p = s; p[T] = x[T]; B(0); x[T] = s[255 - T];",
+        "float *p = s; for (int i = 0; i < n; i++) { if (x[T + i] > 0) p = x + i; p[T] = 1; } x[T] = s[255 - T];",
+    ],
+)
+def test_a_generic_pointer_that_is_lost_may_lead_to_lds(llvm, body):
+    assert faults(compiled(llvm, body, 0, "-cl-std=CL2.0"), None)

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavefence.checkers.finding import ERROR, NO_WAIVERS, NOTE, WARNING, Finding, Waivers
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
@@ -56,6 +56,10 @@ class _Check:
         found += [
             _undecided(jump.site, "they may disagree on this branch, and a barrier depends on it")
             for jump in execution.unfollowed
+        ]
+        found += [
+            _undecided(point.site, "this flat address may lie there, and its origin could not be followed")
+            for point in execution.untraced
         ]
         if self._run.roles & uses.CALLS:
             found.append(
@@ -201,21 +205,29 @@ def _under_assumptions(
     return with_assumptions(function, found, assuming)
 
 
-def _is_undecided_for_lack_of_steps(run: GroupRun, findings: list[Finding]) -> bool:
-    execution = run.execution
-    if not execution.induction.is_hurried or execution.unfollowed or not run.launch.has_ids:
-        return False
-    return {each.severity for each in findings} - {NOTE} == {WARNING}
+def _has_error(findings: list[Finding]) -> bool:
+    return any(each.severity == ERROR for each in findings)
 
 
-def _is_clean_when_coarse(exact: GroupRun) -> bool:
+def _lacks_steps(run: GroupRun, findings: list[Finding]) -> bool:
+    if not run.is_complete:
+        return True
+    has_doubts = any(each.severity == WARNING for each in findings) and not _has_error(findings)
+    return has_doubts and run.execution.induction.is_hurried and not run.function.directives
+
+
+def _with_coarse_run(exact: GroupRun, found: list[Finding], waivers: Waivers) -> list[Finding]:
     """Loops that only read take most of the steps, and barriers often part them from all writes anyway."""
     run = GroupRun(exact.function, exact.points, set())
     run.is_coarse = True
-    if run.is_complete:
-        check = _Check(run, NO_WAIVERS)
-        exact.verdict.is_clean = not check.has_conflicts() and not check.findings()
-    return exact.verdict.is_clean
+    if exact.execution.unfollowed or not run.launch.has_ids or not run.is_complete:
+        return found
+    check = _Check(run, waivers)
+    findings = check.findings()
+    if not findings and not check.has_conflicts():
+        exact.verdict.is_clean = True
+        return []
+    return findings if not exact.is_complete and (_has_error(findings) or not _has_error(found)) else found
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
@@ -232,9 +244,7 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
         return []
     check = _Check(run, waivers)
     findings = check.findings() if run.is_complete else check.findings_so_far()
-    if _is_undecided_for_lack_of_steps(run, findings) and _is_clean_when_coarse(run):
-        return []
-    if not run.is_complete:
-        return findings
+    if _lacks_steps(run, findings):
+        return _with_coarse_run(run, findings, waivers)
     run.verdict.is_clean = not findings and not check.has_conflicts()
     return _under_assumptions(function, run, findings, waivers) if function.directives else findings

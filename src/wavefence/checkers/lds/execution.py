@@ -54,6 +54,8 @@ class Execution:
         self.induction = Induction(machine)
         self.splitting: set[Jump] = set()  # the branches at which waves may part
         self.unfollowed: list[Jump] = []  # those at which any waves may, with a barrier before they meet
+        # The flat accesses whose pointers came through memory or were lost, and so may lead to LDS.
+        self.untraced: dict[Point, None] = {}
         self.skips: list[Skip] = []
         self.ends: list[Node] = []
         self._footprints = footprints
@@ -120,9 +122,12 @@ class Execution:
             whole = machine.evaluate(extent.unmasked, state)
             if all(self._footprints.is_past_free_base(each) for each in whole.terms):
                 address = whole
-        shared = machine.initial.aperture.symbols
-        if extent.aperture is not None and not machine.evaluate(extent.aperture, state).symbols & shared:
-            return None
+        if extent.aperture is not None:
+            terms, symbols = machine.terms, machine.evaluate(extent.aperture, state).symbols
+            if not symbols & machine.initial.aperture.symbols:
+                if symbols & (terms.unstable | terms.imprecise) & ~terms.counters:
+                    self.untraced[point] = None
+                return None
         low = machine.raw(EXEC_KEY, state)
         high = machine.raw(EXEC_KEY + 1, state) if machine.halves > 1 else machine.zero
         lanes = (

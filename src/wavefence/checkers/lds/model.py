@@ -82,7 +82,7 @@ class GroupRun:
         self._verdict: Verdict | None = None
         self.is_glance = False  # it is wanted only for how far its accesses reach
         self.is_probe = False  # it runs just two waves of a group whose size is not known
-        self.is_coarse = False  # it settles loops early, and so can show only that there is no conflict
+        self.is_coarse = False  # it settles loops early and forgets what branches said, to need few steps
 
     @property
     def can_conflict(self) -> bool:
