@@ -34,6 +34,8 @@ def _identity(step: Step) -> object:
     """All that decides what a step does, some of which depends on instructions outside the slice."""
     if isinstance(step, Assignment) and (step.is_exposed or step.origin in (GATHERED, RESTORED)):
         return step.site.instruction, step.origin, step.is_exposed, tuple(step.keys)
+    if isinstance(step, Point) and step.roles & uses.FIRST_GUESS:
+        return step.site.instruction, step.roles
     if not isinstance(step, Jump):
         return step.site.instruction
     test = None if step.condition is None else step.site.instruction.opcode

@@ -120,7 +120,7 @@ class Overlaps:
                 writes |= part.bit
             if part.roles & uses.COPIES:
                 self.copies |= part.bit
-            if part.roles & uses.ATOMIC:
+            if part.roles & (uses.ATOMIC | uses.FIRST_GUESS):
                 atomics |= part.bit
         pages = [0] * max([end for _, end in by_pages], default=0)
         for (first, end), bits in by_pages.items():
@@ -135,9 +135,9 @@ class Overlaps:
         for part, own in zip(self.by_bit, spans, strict=True):
             for span in own:
                 part.near |= near[span]
-            if part.roles & uses.ATOMIC:
+            if part.bit & atomics:
                 part.near &= ~atomics
-            elif not part.roles & uses.WRITES:
+            if not part.roles & uses.WRITES:
                 part.near &= writes
 
     def part_at(self, bits: int) -> Part:

@@ -4,6 +4,7 @@ from typing import Final
 
 from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.steps import Point
+from wavefence.checkers.lds.swap_loops import mark_first_guesses
 from wavefence.checkers.lds.uses import LdsUse, LdsUses
 from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import successor_indexes
@@ -79,6 +80,8 @@ def points_of(function: Function, known: LdsUses) -> list[list[Point]]:
         points.append(found)
     if not _can_matter(function, roles, points):
         return []
+    if roles & uses.ATOMIC:
+        mark_first_guesses(points)
     return _without_idle_counts(function, points)
 
 

@@ -45,6 +45,7 @@ LEAVES: Final = 256
 INITIALISES: Final = 512
 SYNCHRONISES_IN_LDS: Final = 1024  # through a barrier object that lives there
 CALLS: Final = 2048
+FIRST_GUESS: Final = 4096  # a read for a compare-and-swap loop, which does not conflict with atomics
 ACCESSES: Final = READS | WRITES
 USES_BARRIER: Final = SIGNALS | AWAITS | JOINS | LEAVES | INITIALISES
 
