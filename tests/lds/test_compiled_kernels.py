@@ -19,6 +19,10 @@ kernel void k(global float *x, int n, local float *a, local float *b) {
 
 KERNELS = {
     "a transpose": "s[T] = x[T]; B(0); x[T] = s[255 - T];",
+    "an atomic that becomes a compare-and-swap loop": """
+        if (T < 4) s[T] = 0;
+        B(0); __scoped_atomic_fetch_nand((local int *)s + T % 4, (int)x[T], __ATOMIC_RELAXED, 2); B(1);
+        x[T] = s[0];""",
     "a sweep that breaks out": """
         local float r[256];
         for (int i = 0;; i++) {
@@ -95,7 +99,7 @@ def test_a_tile_loop_with_a_short_last_tile_is_quiet(llvm):
     [
         "float *local p; if (!T) p = s; B(1); p[T] = x[T]; B(0); x[T] = s[255 - T];",
         "float *volatile p = s; p[T] = x[T]; B(0); x[T] = s[255 - T];",
-        "float *p = s; for (int i = 0; i < n; i++) { if (x[T + i] > 0) p = x + i; p[T] = 1; } x[T] = s[255 - T];",
+        "float *p = s; for (int i = 0; i < n; i++) { if (x[T + i]) p = x + i; p[T] = 1; } x[T] = s[255 - T];",
     ],
 )
 def test_a_generic_pointer_that_is_lost_may_lead_to_lds(llvm, body):

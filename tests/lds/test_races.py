@@ -239,3 +239,31 @@ def test_explain_tells_what_happens_between_waves(tmp_path, capsys, body, instru
     path.write_text(text)
     main(["explain", "--mcpu=gfx942", f"{path}:{text.splitlines().index(instruction) + 1}"])
     assert expected in capsys.readouterr().out
+
+
+def test_one_barrier_mends_a_loop_over_two_buffers():
+    body = f".Lloop: | {WRITE} | {READ} | v_xor_b32 v1, 0x400, v1 | v_xor_b32 v2, 0x400, v2 | {NEXT_TRIP}"
+    assert verdicts(body) == [("race-raw", "error")]
+    fixed = wavefence.fix(kernel(START + body, 256), "gfx942").text
+    assert (fixed.count("s_barrier"), faults(fixed, "gfx942")) == (1, [])
+
+
+def test_a_loop_over_one_buffer_needs_two():
+    assert len(verdicts(f".Lloop: | {WRITE} | {READ} | {NEXT_TRIP}")) == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("s_nop 0", "v_mov_b32 v3, v5", []),
+        ("v_add_u32 v7, 1, v3", "v_mov_b32 v3, v5", ["race-war"]),
+        ("v_mov_b32 v7, v3", "v_mov_b32 v3, v5", ["race-war"]),
+        ("s_nop 0", "s_nop 0", ["race-war"]),
+    ],
+)
+def test_a_read_may_meet_atomics_if_it_is_only_the_first_guess_of_a_swap(before, after, expected):
+    body = f"""v_mov_b32 v4, 0 | s_mov_b64 s[10:11], 0 | ds_read_b32 v3, v4 | {WAIT} | {before}
+        .Lloop: | v_mul_f32 v5, v3, v0 | ds_cmpst_rtn_b32 v5, v4, v3, v5 | {WAIT} | v_cmp_eq_u32 vcc, v5, v3
+        {after} | s_or_b64 s[10:11], vcc, s[10:11] | s_andn2_b64 exec, exec, s[10:11]
+        s_cbranch_execnz .Lloop"""
+    assert [rule for rule, _ in verdicts(body)] == expected

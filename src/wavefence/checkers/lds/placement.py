@@ -49,6 +49,9 @@ class Placement:
     def _span(self, block: Block, first: int, end: int) -> int:
         return (1 << max(end - first, 0)) - 1 << self._starts[block.index] + first
 
+    def only(self, block: Block, position: int) -> int:
+        return self._span(block, position, position + 1)
+
     def _inside_barriers(self) -> int:
         """The places between a signal and its wait."""
         places = 0
@@ -158,7 +161,7 @@ class Placement:
                 cut.races.append(race)
         return cuts
 
-    def _depth(self, block: Block) -> int:
+    def depth(self, block: Block) -> int:
         depth, loop = 0, self._loops[block.index]
         while loop is not None:
             depth, loop = depth + 1, loop.parent
@@ -174,7 +177,7 @@ class Placement:
             if places:
                 choices.append(
                     (
-                        -self._depth(block),
+                        -self.depth(block),
                         is_own,
                         block.index,
                         own.position if is_own else places.bit_length() - 1,

@@ -3,6 +3,7 @@
 from wavefence.checkers.finding import ERROR, NOTE, WARNING, Finding, Rule, Waivers
 from wavefence.checkers.lds import rules, uses
 from wavefence.checkers.lds.analysis import Analysis
+from wavefence.checkers.lds.distant_races import joined_cuts
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.phases import Conflict, counts_for
 from wavefence.checkers.lds.placement import Cut, Placement
@@ -120,7 +121,7 @@ class RaceReporter:
         ]
         if self._waivers.lists_all:
             return [describe_race(race) for race in wanted]
-        self._cuts = self._placement.cuts(wanted)
+        self._cuts = joined_cuts(self._placement.cuts(wanted), self._analysis, self._placement)
         waits[:] = [
             each for each in waits if not any(self._placement.absorbs(cut, each) for cut in self._cuts)
         ]
