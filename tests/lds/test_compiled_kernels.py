@@ -104,3 +104,17 @@ def test_a_tile_loop_with_a_short_last_tile_is_quiet(llvm):
 )
 def test_a_generic_pointer_that_is_lost_may_lead_to_lds(llvm, body):
     assert faults(compiled(llvm, body, 0, "-cl-std=CL2.0"), None)
+
+
+@pytest.mark.parametrize("gpu", ["gfx1201", "gfx1250"])
+@pytest.mark.parametrize("end", ["n", "__builtin_elementwise_min(n, 1 << 20)"])
+def test_the_group_s_id_and_a_clamped_size_may_bound_a_loop_and_its_lanes(llvm, gpu, end):
+    body = f"""for (int at = __builtin_amdgcn_workgroup_id_x() * 256; at < {end}; at += 4096) {{
+            if (at + T < {end}) s[T] = x[at + T];
+            B(0);
+            if (at + T < {end}) x[at + T] = s[255 - T];
+            B(1);
+        }}"""
+    safe, racy = [compiled(llvm, body, drop, f"-mcpu={gpu}") for drop in (-1, 0)]
+    assert faults(safe, None, select=["race"]) == []
+    assert "race-raw" in {each.rule for each in faults(racy, None)}

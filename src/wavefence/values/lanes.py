@@ -18,6 +18,7 @@ SWITCHED: Final = (
 )
 SPILLS: Final = 42
 BY_WAVE: Final = 43
+CHOICE: Final = 44  # a select. Its first operand pairs the condition with what is chosen if that holds
 
 BEYOND_LDS: Final = 1 << 20
 MOST_ATOMS: Final = 6
@@ -262,7 +263,7 @@ class LaneTerms(Terms):
                 )
         if _is_beyond_lds(chosen) != _is_beyond_lds(other) and not is_same_in_all_lanes(condition):
             return self._switched(condition, chosen, other)
-        either = self.apply(OPAQUE, self.apply(OPAQUE, condition, chosen), other)
+        either = self.apply(CHOICE, self.apply(OPAQUE, condition, chosen), other)
         either.upper_bound = max(chosen.upper_bound, other.upper_bound)
         if condition.kind == op.BELOW and condition.operands == [chosen, other]:  # the smaller of the two
             either.upper_bound = min(chosen.upper_bound, other.upper_bound)
@@ -373,6 +374,9 @@ class Substitution:
             if self._wave >= 0:
                 return self.of(term.terms[self._wave])
             return terms.by_wave([self.of(each) for each in term.terms])
+        if term.kind == CHOICE and term.operands[0].operands:
+            condition, chosen = term.operands[0].operands
+            return terms.select(self.of(condition), self.of(chosen), self.of(term.operands[1]))
         if term.operands:
             return terms.apply(term.kind, self.of(term.operands[0]), self.of(term.operands[1]))
         return terms.forgotten(term)

@@ -14,13 +14,17 @@ from wavefence.ir.instruction import Instruction
 from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import NOT_FOLLOWED, Formula, keys_in
-from wavefence.isa.registers import EXEC, EXEC_LO, MODE, VECTOR_UNITS, whole_registers
+from wavefence.isa.registers import EXEC, EXEC_LO, MODE, TTMP, VECTOR_UNITS, numbered, whole_registers
+from wavefence.isa.target import Target
 from wavefence.values.formulas import SemanticsCache, word_of
 
 _NOT_TRACED: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.DPP | kinds.CALL | kinds.VINTRP
 _ACROSS_LANES: Final = re.compile(
     "PERMLANE|PERMUTE|SWIZZLE|MOVREL|S_GETREG|S_MEMTIME|S_SENDMSG|S_BARRIER|S_GET_"
 )
+# hwreg(HW_REG_IB_STS2, 6, 4). On gfx1250, compilers test it wherever the code reads its group's id.
+_CLUSTER_ID: Final = 28 | 6 << 6 | 3 << 11
+_GROUP_ID: Final = numbered(TTMP, 9).units
 _NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
 
 
@@ -68,7 +72,7 @@ class Assignments:
         results = self._semantics.of(instruction).results
         step.formulas = [results.get(key, NOT_FOLLOWED) for key in step.keys]
         if NOT_FOLLOWED in step.formulas:
-            _find_origin(step, instruction)
+            _find_origin(step, instruction, self._function.target)
             self.needs_loaded_data |= step.origin in (steps.LOADED, steps.EXCHANGED) and self.loaded is None
 
     def _find_exec(self, step: Assignment) -> None:
@@ -105,13 +109,20 @@ def _register_words(units: int) -> list[Formula]:
     return [Formula(op.REGISTER, key, []) for key in keys_in(whole_registers(units))]
 
 
-def _find_origin(step: Assignment, instruction: Instruction) -> None:
+def _reads_cluster_id(instruction: Instruction, target: Target) -> bool:
+    is_read = instruction.opcode.name.startswith("S_GETREG") and target.has("gfx1250-insts")
+    return is_read and instruction.operand("simm16").value & 0xFFFF == _CLUSTER_ID
+
+
+def _find_origin(step: Assignment, instruction: Instruction, target: Target) -> None:
     kind, name = instruction.kind, instruction.opcode.name
     reads = instruction.reads & ~(EXEC.units | MODE.units)
     if name.startswith("V_WRITELANE"):
         step.origin = steps.ONE_LANE
         step.sources = _register_words(instruction.writes)
         step.sources += [word_of(instruction.operand("src1")), word_of(instruction.operand("src0"))]
+    elif _reads_cluster_id(instruction, target):
+        step.sources = _register_words(_GROUP_ID)  # it is the same in all waves of the group
     elif kind & _NOT_TRACED or _ACROSS_LANES.search(name) or not instruction.writes:
         step.origin = steps.UNTRACED
     elif kind & kinds.LOADS and kind & kinds.STORES:
