@@ -197,3 +197,30 @@ LOAD = "global_load_dword v5, v1, s[0:1] | s_waitcnt vmcnt(0)"
 def test_a_flag_that_only_some_lanes_load_may_be_off_in_the_others(flag):
     body = f"{WRITE} | {flag} | {ON_DATA} | v_mov_b32 v4, 0 | ds_read_b32 v3, v4"
     assert verdicts(body) == [("race-undecided", "warning")]
+
+
+THEN = f"{ON_DATA} | s_xor_b64 s[10:11], exec, s[10:11]"
+ELSE = f"{THEN} | s_or_saveexec_b64 s[10:11], s[10:11]"
+
+
+@pytest.mark.parametrize(
+    "region",
+    [
+        divergent_loop(0),
+        f"{ELSE} | s_xor_b64 exec, exec, s[10:11] | {divergent_loop(0)} | {RESTORE}",
+        f"{THEN} | s_andn2_saveexec_b64 s[10:11], s[10:11] | {RESTORE}",
+    ],
+)
+def test_regions_that_keep_no_copy_of_exec_cost_nothing_and_lose_nothing(region):
+    regions = " | ".join(region.replace(".L0", f".L{number}") for number in range(150))
+    assert verdicts(f"{regions} | {WRITE} | {READ}") == RACE
+    assert verdicts(f"{regions} | {WRITE} | {WAIT} | s_barrier | {READ}") == []
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [("s_nop 0", []), ("s_mov_b64 s[20:21], -1", RACE), ("s_or_b64 s[20:21], s[10:11], s[20:21]", RACE)],
+)
+def test_a_loop_ends_with_its_own_lanes_only_if_no_others_were_parked(inside, expected):
+    body = f"{FIRST_WAVE} | s_mov_b64 s[20:21], 0 | {inside} | s_or_b64 exec, exec, s[20:21]"
+    assert verdicts(f"{body} | {WRITE} | {READ}", 128) == expected

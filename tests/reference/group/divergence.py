@@ -6,7 +6,20 @@ values keep a wave to its own slots, so that a race often hangs on what a single
 
 import random
 
-from .accesses import ADDRESS, FLAG, INDEX, ITEM, LANE, LOADED, POINTER, RECORD, RESULT, SCRATCH, Accesses
+from .accesses import (
+    ADDRESS,
+    FIRST,
+    FLAG,
+    INDEX,
+    ITEM,
+    LANE,
+    LOADED,
+    POINTER,
+    RECORD,
+    RESULT,
+    SCRATCH,
+    Accesses,
+)
 from .control import Control
 from .dialect import GPUS, Dialect
 from .tree import ACCESS, BARRIER, MASK, OTHER, Program, Statement
@@ -45,6 +58,9 @@ class DivergentGenerator:
         if self.has_data and self.chance(0.4):
             self.control.uses_flags = True
             return choose(("ne", "eq")), f"0, {choose((FLAG, SOME_FLAGS))}"
+        if self.control.has_arguments and self.chance(0.25):
+            self.control.tests += [lambda first, _: first > 0, lambda first, _: first > 5]
+            return choose(("gt", "le")), f"{FIRST}, {choose((LANE, ITEM))}"
         if self.chance(0.1):
             return choose(("gt", "le")), f"{lanes}, {choose(SLOTS)}"
         register, bounds = choose(((LANE, (1, 5, 16, lanes // 2)), (ITEM, (1, 16, lanes, lanes + 8))))
@@ -189,7 +205,7 @@ class DivergentGenerator:
 
     def unstructured(self, depth):
         """A change of EXEC, or of a saved mask, that no region accounts for."""
-        on, saved = self.on_masks, self.saved(self.choices.randrange(max(depth, 1)))[0]
+        on, saved = self.on_masks, self.choices.choice(self.saved(self.choices.randrange(max(depth, 1))))
         ways = [
             [on("mov", self.exec, self.launched)],
             [on("xor", self.exec, self.exec, self.launched)],
@@ -230,7 +246,8 @@ class DivergentGenerator:
             self.on_masks("mov", self.launched, self.exec),
             *(f"v_mov_b32 {each}, 0" for each in (SPILL, SOME_FLAGS)),
         ]
-        start += [self.on_masks("mov", self.saved(depth)[0], self.exec) for depth in range(DEEPEST)]
+        masks = [each for depth in range(DEEPEST) for each in self.saved(depth)]
+        start += [self.on_masks("mov", each, self.exec) for each in masks]
         start += [f"v_xor_b32 {each}, {self.lanes * self.chance(0.2)}, {ITEM}" for each in SLOTS]
         statements = [self.own_write(), *self.block(0), self.access()]
         if self.chance(0.5):

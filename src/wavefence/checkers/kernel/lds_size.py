@@ -9,24 +9,22 @@ from typing import Final
 from wavefence.checkers.finding import WARNING, Finding, Waivers
 from wavefence.checkers.kernel.findings import DeclarationFinding, one_for_all
 from wavefence.checkers.kernel.rules import LDS_SIZE
-from wavefence.checkers.lds.extents import lds_extents
+from wavefence.checkers.lds.extents import declared_lds, lds_extents
 from wavefence.ir.function import Function
 from wavefence.ir.kernel import KernelDescriptor
 
-_DYNAMIC_ARGUMENTS: Final = ("dynamic_shared_pointer", "hidden_dynamic_lds_size")
 _SIZE: Final = "group_segment_fixed_size"
 
 
 def check_lds_size(function: Function, descriptor: KernelDescriptor, waivers: Waivers) -> list[Finding]:
     declared, metadata = descriptor.group_segment_fixed_size, function.kernel.metadata
     in_metadata = None if metadata is None else metadata.group_segment_fixed_size
-    size = max(declared or 0, in_metadata or 0)  # that they differ is another finding
-    is_dynamic = metadata is not None and any(each.value_kind in _DYNAMIC_ARGUMENTS for each in metadata.args)
-    if declared is None or not size or is_dynamic:
+    size = declared_lds(function)  # that the two may differ is another finding
+    if not size:
         return []
     found: list[Finding] = []
     needed = size
-    for site, highest in lds_extents(function).items():
+    for site, highest in lds_extents(function, size).items():
         if highest >= size and waivers.reports(LDS_SIZE, site):
             message = f"this accesses LDS up to byte {highest + 1}, but the kernel declares {size} bytes"
             found.append(DeclarationFinding(LDS_SIZE, WARNING, site, message, function.kernel))

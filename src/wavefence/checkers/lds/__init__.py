@@ -10,6 +10,7 @@ If both issue in one phase, a barrier is missing (`race-*`). Otherwise a wait is
     footprints, overlaps    the bytes of each access, and which accesses share some
     phases                  which of those no barrier orders
     placement, witness      where a barrier would, and the waves, lanes and byte that show it
+    judging, check          the findings of one run, and how precise a run is needed
 
 Limits: values from memory and floating-point results are unknown, as are the shape of a group that reads y or
 z without stating its size, and what a call outside the file does. Where a verdict depends on one of these,

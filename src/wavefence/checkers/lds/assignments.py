@@ -25,30 +25,36 @@ _ACROSS_LANES: Final = re.compile(
 # hwreg(HW_REG_IB_STS2, 6, 4). On gfx1250, compilers test it wherever the code reads its group's id.
 _CLUSTER_ID: Final = 28 | 6 << 6 | 3 << 11
 _GROUP_ID: Final = numbered(TTMP, 9).units
+_LARGEST_INDEX: Final = 0xFFF
 _NARROW_LOAD: Final = re.compile(r"_(?:(UBYTE|U8)|USHORT|U16)(?!_D16)")
 
 
 class Assignments:
     """Those of one function. Without `loaded`, it only notes whether that would be of use."""
 
-    def __init__(self, function: Function, loaded: LoadedData | None) -> None:
+    def __init__(self, function: Function, loaded: LoadedData | None, is_coarse: bool) -> None:
+        self._is_coarse = is_coarse
         self.loaded = loaded
         self.needs_loaded_data = False
         self._function = function
         self._semantics = function.context.get_for(SemanticsCache, function.target)
         self._exec = (EXEC_LO if function.target.wave32 else EXEC).units
+        self._halves = 1 if function.target.wave32 else 2
         self._latest: list[dict[int, Assignment]] = [{} for _ in function.blocks]
 
     def at(
-        self, block: Block, position: int, needed: int, feeds_address: bool, is_exposed: bool
+        self, block: Block, position: int, needed: int, feeds_address: bool, is_exposed: bool, is_free: bool
     ) -> Assignment:
-        """`is_exposed` says that lanes which it leaves alone may be read."""
+        """`is_exposed` says that lanes which it leaves alone may be read, and `is_free` that it is a
+        comparison whose operands are not followed.
+        """
         step = self._latest[block.index].get(position)
         if (
             step
             and step.writes == needed
             and step.feeds_address == feeds_address
             and step.is_exposed == is_exposed
+            and step.is_free == is_free
         ):
             return step
         keys = keys_in(needed)
@@ -58,14 +64,30 @@ class Assignments:
         step.writes, step.feeds_address, step.is_exposed = needed, feeds_address, is_exposed
         instruction = step.site.instruction
         is_loaded = self.loaded is not None and step.site in self.loaded.results
-        if is_loaded and (instruction.kind & kinds.LOADS or not feeds_address):
+        step.is_free = step.is_coarse = is_free
+        if is_free:
+            step.origin, step.upper_bound = steps.GATHERED, int(instruction.kind & kinds.SALU != 0)
+        elif is_loaded and (instruction.kind & kinds.LOADS or not feeds_address):
             step.origin = steps.GATHERED
-            step.upper_bound = 0 if is_exposed else _largest_loaded(instruction.opcode.name)
+            step.upper_bound = _largest_loaded(instruction.opcode.name)
         else:
             self._find_formulas(step, instruction)
+            if is_loaded and self._is_coarse:
+                self._keep_only_bound(step)
         if needed & EXEC.units:
             self._find_exec(step)
         self._find_reads(step, instruction)
+        return step
+
+    def of_shadow(self, block: Block, position: int, shadow: int, source: int) -> Assignment:
+        """The copy of a lane mask into a shadow register. Both are given by their first keys."""
+        halves = range(self._halves)
+        formulas = [Formula(op.REGISTER, source + half, []) for half in halves]
+        step = Assignment(block, position, [shadow + half for half in halves], formulas)
+        step.origin = steps.RESTORED
+        for half in halves:
+            step.writes |= op.units_of(shadow + half)
+            step.reads |= op.units_of(source + half)
         return step
 
     def _find_formulas(self, step: Assignment, instruction: Instruction) -> None:
@@ -75,13 +97,24 @@ class Assignments:
             _find_origin(step, instruction, self._function.target)
             self.needs_loaded_data |= step.origin in (steps.LOADED, steps.EXCHANGED) and self.loaded is None
 
+    def _keep_only_bound(self, step: Assignment) -> None:
+        """Of a few bits of loaded data, such as the index into a table, nothing else is worth knowing."""
+        bits = 0
+        for formula in step.formulas:
+            bits |= _possible_bits(formula)
+        if 0 < bits <= _LARGEST_INDEX:
+            step.origin, step.upper_bound = steps.GATHERED, bits
+            step.is_coarse = True
+            step.formulas, step.sources = [NOT_FOLLOWED] * len(step.keys), []
+
     def _find_exec(self, step: Assignment) -> None:
         known = self._function.context.get_for(Reconvergence, self._function)
         step.sets_exec, step.covered = True, known.covered[step.block.index].get(step.position, 0)
-        saved = known.restores[step.block.index].get(step.position)
+        saved = known.restores[step.block.index].get(step.position, -1)
         for at, key in enumerate(step.keys):
-            if saved is not None and key - EXEC_KEY in (0, 1):
-                step.origin, step.formulas[at] = steps.RESTORED, word_of(saved, key - EXEC_KEY)
+            if saved >= 0 and 0 <= key - EXEC_KEY < self._halves:
+                step.origin = steps.RESTORED
+                step.formulas[at] = Formula(op.REGISTER, saved + key - EXEC_KEY, [])
 
     def _find_reads(self, step: Assignment, instruction: Instruction) -> None:
         reads = 0
@@ -103,6 +136,16 @@ def _largest_loaded(name: str) -> int:
     """0 for a whole word."""
     narrow = _NARROW_LOAD.search(name) if "LOAD" in name or "READ" in name else None
     return 0 if narrow is None else 0xFF if narrow[1] else 0xFFFF
+
+
+def _possible_bits(formula: Formula) -> int:
+    if formula.operation == op.CONSTANT:
+        return formula.value
+    if formula.operation == op.AND:
+        return _possible_bits(formula.operands[0]) & _possible_bits(formula.operands[1])
+    if formula.operation == op.SHIFT_RIGHT and formula.operands[1].operation == op.CONSTANT:
+        return _possible_bits(formula.operands[0]) >> (formula.operands[1].value & 31)
+    return op.WORD
 
 
 def _register_words(units: int) -> list[Formula]:

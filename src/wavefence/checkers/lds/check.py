@@ -1,250 +1,96 @@
-"""Checks one function against the model of its work-group."""
+"""Checks one function against the model of its work-group, at no more precision than its verdict needs.
 
-from typing import Final
+Nearly all code is safe whichever way its tests of the inputs go, and a coarse run proves that cheaply. What
+that leaves open is run exactly, and only such a run gives errors.
+"""
 
-from wavefence.checkers.finding import ERROR, NO_WAIVERS, WARNING, Finding, Waivers
-from wavefence.checkers.lds import rules, uses
-from wavefence.checkers.lds.analysis import Analysis
-from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
-from wavefence.checkers.lds.loaded_data import LoadedData
-from wavefence.checkers.lds.model import GroupRun, group_run
-from wavefence.checkers.lds.overlaps import ways_to_meet
-from wavefence.checkers.lds.phases import Conflict
-from wavefence.checkers.lds.race_findings import (
-    RaceReporter,
-    describe_doubt,
-    describe_harmless,
-    describe_same_stores,
-    describe_shift,
-    first_shift,
-)
-from wavefence.checkers.lds.steps import Point
-from wavefence.checkers.lds.wait_findings import wait_findings
-from wavefence.checkers.lds.witness import meet_in_first, stores_differ
+from wavefence.checkers.finding import ERROR, NO_WAIVERS, Finding, Waivers
+from wavefence.checkers.lds import rules
+from wavefence.checkers.lds.judging import Judge
+from wavefence.checkers.lds.model import GroupRun, Model, model_of
+from wavefence.checkers.lds.precision import COARSE, EXACT, HASTY
 from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 
-_USUAL_GROUP: Final = 256  # work-items. With no size given, `lds-undecided` looks no further
+
+def _has(severity: str, findings: list[Finding]) -> bool:
+    return any(each.severity == severity for each in findings)
 
 
-def _undecided(site: Site, cause: str) -> Finding:
-    return Finding(rules.RACE_UNDECIDED, WARNING, site, f"waves may race on LDS: {cause}")
-
-
-def _is_one_store(race: Conflict) -> bool:
-    return race.earlier.access.instruction.site is race.later.access.instruction.site
-
-
-class _Check:
-    def __init__(self, run: GroupRun, waivers: Waivers) -> None:
-        self._run = run
-        self._function = run.function
-        self._waivers = waivers
-        self._analysis = Analysis(run)
-        self._analysis.find_conflicts(waivers.waives)
-
-    def _blind_spots(self) -> list[Finding]:
-        """What the model does not follow."""
-        analysis, execution = self._analysis, self._analysis.execution
-        if not self._run.roles & uses.WRITES or analysis.launch.waves < 2 or not analysis.launch.has_ids:
-            return []
-        found = [
-            _undecided(point.site, "the number or the members of this barrier are not known")
-            for point in execution.synchroniser.unknown
-        ]
-        found += [
-            _undecided(jump.site, "they may disagree on this branch, and a barrier depends on it")
-            for jump in execution.unfollowed
-        ]
-        found += [
-            _undecided(point.site, "this flat address may lie there, and its origin could not be followed")
-            for point in execution.untraced
-        ]
-        if self._run.roles & uses.CALLS:
-            found.append(
-                _undecided(self._run.first(uses.CALLS).site, "what this call does there is not known")
-            )
-        return found
-
-    def _may_store_known_data(self, store: Point) -> bool:
-        loaded = self._function.context.get_for(LoadedData, self._function).at_stores.get(store.site, 0)
-        return store.use.range is not None and any(not each.reads & loaded for each in store.use.range.data)
-
-    def _differing_stores(self, races: list[Conflict]) -> list[Conflict]:
-        """Run again, now following the data of these stores too."""
-        # Where the function is undecided anyway, one more doubt is not worth a second run.
-        has_doubts = any(not (each.is_certain or _is_one_store(each)) for each in self._analysis.races)
-        points = [race.later.access.instruction for race in races if race.is_certain or not has_doubts]
-        watched = {point.site for point in points if self._may_store_known_data(point)}
-        if not watched or not self._run.launch.has_ids or not self._run.is_complete:
-            return []
-        run = GroupRun(self._function, self._run.points, watched, self._run.stated)
-        if self._run.is_probe:
-            run.launch.keep_two_waves()
-        if not run.is_complete:
-            return []
-        again = Analysis(run)
-        again.find_conflicts(self._waivers.waives)
-        alike = [race for race in again.races if _is_one_store(race)]
-        for race in alike:
-            race.is_certain = race.is_certain and stores_differ(race.earlier, race.later, True)
-        return [race for race in alike if race.is_certain or stores_differ(race.earlier, race.later, False)]
-
-    def _is_for_larger_groups(self, conflict: Conflict) -> bool:
-        """Whether a missing wait needs more waves than the code implies, or makes sense with."""
-        analysis, later = self._analysis, conflict.later
-        if conflict.is_certain or analysis.launch.is_sized or not analysis.launch.has_ids:
-            return False
-        if conflict.earlier.access.footprint.unknowns() or later.access.footprint.unknowns():
-            return False
-        if ways_to_meet(conflict.earlier, later) & (OWN_WAVE | OTHER_WAVE):
-            return False
-        if not meet_in_first(conflict.earlier, later, _USUAL_GROUP // analysis.launch.wave_size):
-            return True
-        if not (conflict.is_at_barrier and conflict.earlier.roles & uses.WRITES and later.roles & uses.READS):
-            return True
-        writes = [each for each in analysis.overlaps.parts_in(later.near) if each.roles & uses.WRITES]
-        return any(ways_to_meet(each, later) & (OWN_WAVE | OTHER_WAVE) for each in writes)
-
-    def has_conflicts(self) -> bool:
-        """Reported or not."""
-        analysis = self._analysis
-        return bool(analysis.waits or analysis.races or analysis.harmless or self._blind_spots())
-
-    def findings(self) -> list[Finding]:
-        analysis, synchroniser = self._analysis, self._analysis.execution.synchroniser
-        if synchroniser.unknown or self._run.roles & uses.SYNCHRONISES_IN_LDS:
-            for conflict in analysis.waits + analysis.races:
-                conflict.is_certain = False
-        if not rules.judges_groups(self._function.target):
-            filled = [each for each in analysis.waits if each.is_certain and not each.is_at_barrier]
-            return [
-                each
-                for each in wait_findings(self._function, filled, self._waivers)
-                if each.rule is rules.DMA
-            ]
-        larger = [each for each in analysis.waits if self._is_for_larger_groups(each)]
-        waits = [each for each in analysis.waits if each not in larger]
-        races = self._race_findings(larger, waits)
-        findings = wait_findings(self._function, waits, self._waivers)
-        for misuse in synchroniser.misuses:
-            findings.append(
-                Finding(
-                    misuse.rule, ERROR if misuse.is_certain else WARNING, misuse.step.site, misuse.message
-                )
-            )
-        return findings + races
-
-    def findings_so_far(self) -> list[Finding]:
-        """The errors on the paths that were followed. The others may rule out a place for a barrier."""
-        errors = [each for each in self.findings() if each.severity == ERROR]
-        for error in errors:
-            error.edits = [] if error.rule.name.startswith("race-") else error.edits
-        doubt = _undecided(self._run.first(-1).site, "this function has too many paths to follow")
-        return errors + [*self._blind_spots(), doubt][:1]
-
-    def _race_findings(self, doubts: list[Conflict], waits: list[Conflict]) -> list[Finding]:
-        analysis, waivers = self._analysis, self._waivers
-        one_store = [race for race in analysis.races if _is_one_store(race)]
-        differing = self._differing_stores(one_store)
-        races = [race for race in analysis.races if not _is_one_store(race)] + differing
-        certain = [race for race in races if race.is_certain]
-        doubts += [race for race in races if not race.is_certain]
-        shift = first_shift(analysis)
-        findings = [] if shift is None else [describe_shift(shift, bool(certain))]
-        if certain:
-            reporter = RaceReporter(analysis, waivers)
-            findings += reporter.errors(certain, shift, waits)
-            doubts = [race for race in doubts if waivers.lists_all or not reporter.is_covered(race)]
-        errors = {race.later.access.instruction for race in differing}
-        one_store = [race for race in one_store if race.later.access.instruction not in errors]
-        one_store = [
-            each
-            for each in one_store
-            if waivers.reports(rules.SAME_STORE, each.later.access.instruction.site)
-        ]
-        groups = [[race] for race in one_store] if waivers.lists_all else [one_store]
-        findings += [describe_same_stores(group) for group in groups if group and analysis.launch.is_sized]
-        if analysis.harmless and not certain:
-            findings.append(describe_harmless(analysis.harmless))
-        return findings + self._doubts(doubts)
-
-    def _doubts(self, races: list[Conflict]) -> list[Finding]:
-        """One for the function."""
-        waivers = self._waivers
-        by_site = {race.later.access.instruction.site: race for race in reversed(races)}
-        wanted = [
-            race for site, race in reversed(by_site.items()) if waivers.reports(rules.RACE_UNDECIDED, site)
-        ]
-        found = [each for each in self._blind_spots() if waivers.reports(each.rule, each.site)]
-        found += [
-            describe_doubt(race, self._analysis) for race in (wanted if waivers.lists_all else wanted[:1])
-        ]
-        if waivers.lists_all or not found:
-            return found
-        for site in dict.fromkeys(
-            [each.site for each in found] + [race.later.access.instruction.site for race in wanted]
-        ):
-            if site is not found[0].site:
-                found[0].add_place(site)
-        if wanted and not self._blind_spots():
-            found[0].edits = RaceReporter(self._analysis, waivers).edits_for_doubts(wanted)
-        return found[:1]
+def _findings(run: GroupRun, waivers: Waivers) -> list[Finding]:
+    judge = Judge(run, waivers)
+    if not run.is_complete:
+        return judge.findings_so_far()
+    findings = judge.findings()
+    run.verdict.is_clean = not findings and not judge.has_conflicts()
+    return findings
 
 
 def _under_assumptions(
-    function: Function, plain: GroupRun, found: list[Finding], waivers: Waivers
+    plain: GroupRun, function: Function, found: list[Finding], waivers: Waivers
 ) -> list[Finding]:
     from wavefence.checkers.assumptions.check import with_assumptions
 
     def assuming(stated: list[tuple[Site, Assumption]]) -> list[Finding]:
-        run = GroupRun(plain.function, plain.points, set(), stated)
-        return _Check(run, waivers).findings() if run.code.used and run.is_complete else found
+        run = GroupRun(plain.model, EXACT, stated=stated)
+        return Judge(run, waivers).findings() if run.code.used and run.is_complete else found
 
     return with_assumptions(function, found, assuming)
 
 
-def _has_error(findings: list[Finding]) -> bool:
-    return any(each.severity == ERROR for each in findings)
-
-
-def _lacks_steps(run: GroupRun, findings: list[Finding]) -> bool:
-    if not run.is_complete:
-        return True
-    has_doubts = any(each.severity == WARNING for each in findings) and not _has_error(findings)
-    return has_doubts and run.execution.induction.is_hurried and not run.function.directives
-
-
-def _with_coarse_run(exact: GroupRun, found: list[Finding], waivers: Waivers) -> list[Finding]:
+def _with_hasty_run(exact: GroupRun, found: list[Finding], waivers: Waivers) -> list[Finding]:
     """Loops that only read take most of the steps, and barriers often part them from all writes anyway."""
-    run = GroupRun(exact.function, exact.points, set())
-    run.is_coarse = True
+    run = exact.model.run(HASTY, exact.is_probe)
     if exact.execution.unfollowed or not run.launch.has_ids or not run.is_complete:
         return found
-    check = _Check(run, waivers)
-    findings = check.findings()
-    if not findings and not check.has_conflicts():
-        exact.verdict.is_clean = True
+    findings = _findings(run, waivers)
+    return findings if run.verdict.is_clean or _has(ERROR, findings) or not _has(ERROR, found) else found
+
+
+def _exactly(run: GroupRun, function: Function, waivers: Waivers) -> list[Finding]:
+    if run.verdict.is_clean:
         return []
-    return findings if not exact.is_complete and (_has_error(findings) or not _has_error(found)) else found
+    found = _findings(run, waivers)
+    if not run.is_complete:
+        return _with_hasty_run(run, found, waivers)
+    return _under_assumptions(run, function, found, waivers) if function.directives else found
+
+
+def _still_undecided(coarse: GroupRun, judge: Judge | None, waivers: Waivers) -> list[Finding] | None:
+    """Where precision will not settle the doubts, a brief exact run looks for errors. None if it has any."""
+    brief = GroupRun(coarse.model, EXACT, coarse.is_probe)
+    brief.is_brief = True
+    found = _findings(brief, waivers)
+    if brief.is_complete:
+        return found
+    if judge is not None and not _has(ERROR, found):
+        found = judge.findings()
+    return None if _has(ERROR, found) else found
+
+
+def _refined(model: Model, is_probe: bool, function: Function, waivers: Waivers) -> list[Finding]:
+    coarse = model.run(COARSE, is_probe)
+    if coarse.precision == EXACT or coarse.verdict.is_clean:
+        return _exactly(coarse, function, waivers)
+    judge = Judge(coarse, waivers) if coarse.is_complete else None
+    found: list[Finding] | None = None
+    if judge is not None and not judge.has_conflicts(but_for_one_store=True):
+        notes = judge.findings()
+        coarse.verdict.is_clean = not notes and not judge.has_conflicts()
+        found = notes if all(each.rule is rules.SAME_STORE for each in notes) else None
+    elif not function.directives and (judge is None or judge.doubts_only_loaded_addresses()):
+        found = _still_undecided(coarse, judge, waivers)
+    return _exactly(model.run(EXACT, is_probe), function, waivers) if found is None else found
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
-    run = group_run(function)
-    if run is None or not run.can_conflict:
+    model = model_of(function)
+    if model is None or not model.can_conflict:
         return []
-    if run.is_probe:
+    if model.needs_probe() and not function.directives:
         # Two waves cost far less than the most that there can be, and may already leave it undecided.
-        found = _Check(run, waivers).findings() if run.is_complete and not function.directives else []
+        found = _refined(model, True, function, waivers)
         if any(each.rule is rules.RACE_UNDECIDED for each in found):
             return found
-        run = GroupRun(run.function, run.points, set())
-    if run.verdict.is_clean:
-        return []
-    check = _Check(run, waivers)
-    findings = check.findings() if run.is_complete else check.findings_so_far()
-    if _lacks_steps(run, findings):
-        return _with_coarse_run(run, findings, waivers)
-    run.verdict.is_clean = not findings and not check.has_conflicts()
-    return _under_assumptions(function, run, findings, waivers) if function.directives else findings
+    return _refined(model, False, function, waivers)

@@ -11,6 +11,7 @@ from wavefence.checkers.lds.footprints import Footprint, Footprints
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Induction
 from wavefence.checkers.lds.machine import Machine
+from wavefence.checkers.lds.precision import HASTY
 from wavefence.checkers.lds.state import GUARDS, State, Value, register_of, waves_in
 from wavefence.checkers.lds.steps import Jump, Liveness, Point, Schedule
 from wavefence.checkers.lds.synchronisation import Synchroniser
@@ -18,7 +19,7 @@ from wavefence.checkers.lds.synchronisation import Synchroniser
 _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
-_COARSE_SHARE: Final = 3
+_HASTY_SHARE: Final = 3
 _GLANCE_ALLOWANCE: Final = 4_000
 _GLANCE_GROWTH: Final = 4
 _NO_DATA: Final[list[Value]] = []
@@ -43,15 +44,17 @@ class Skip:
 
 
 class Execution:
-    def __init__(self, schedule: Schedule, machine: Machine, footprints: Footprints, is_glance: bool) -> None:
-        """A glance is a run with a small budget, which goes through the steps only a few times."""
+    def __init__(
+        self, schedule: Schedule, machine: Machine, footprints: Footprints, precision: int, is_brief: bool
+    ) -> None:
+        """A brief run has a small budget, with which it goes through the steps only a few times."""
         self.schedule = schedule
         self.machine = machine
         self.nodes: list[Node] = []
         self.accesses: list[Access] = []
         self.synchroniser = Synchroniser(machine)
         self.assumer = Assumer(machine)
-        self.induction = Induction(machine)
+        self.induction = Induction(machine, precision)
         self.splitting: set[Jump] = set()  # the branches at which waves may part
         self.unfollowed: list[Jump] = []  # those at which any waves may, with a barrier before they meet
         # The flat accesses whose pointers came through memory or were lost, and so may lead to LDS.
@@ -67,13 +70,11 @@ class Execution:
         is_nested = any(schedule.loops[outer].holds(inner) for inner, outer in pairwise(latches))
         self._budget = (_NESTED_ALLOWANCE if is_nested else _ALLOWANCE) + _MOST_GROWTH * len(schedule.steps)
         self._glance = _GLANCE_ALLOWANCE + _GLANCE_GROWTH * len(schedule.steps)
-        if is_glance:
+        if is_brief:
             self._budget = self._glance
+        elif precision == HASTY:
+            self._budget //= _HASTY_SHARE
         self._spent = 0
-
-    def make_coarse(self) -> None:
-        self.induction.is_coarse = True
-        self._budget //= _COARSE_SHARE
 
     def release(self) -> None:
         for node in self.nodes:
@@ -91,7 +92,7 @@ class Execution:
     def spend(self, steps: int) -> None:
         self._spent += steps
         spent = self._spent + self.machine.terms.work
-        self.induction.is_hurried = 2 * spent > self._budget and not self.induction.is_coarse
+        self.induction.is_hurried = 2 * spent > self._budget and self.induction.precision != HASTY
         if spent > self._budget:
             raise TooComplexError
 

@@ -6,8 +6,9 @@ from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.events import Access
 from wavefence.checkers.lds.layouts import byte_ranges
-from wavefence.checkers.lds.model import GroupRun, group_run, is_part_of_kernel
+from wavefence.checkers.lds.model import GroupRun, Model, is_part_of_kernel, model_of
 from wavefence.checkers.lds.phases import Conflict
+from wavefence.checkers.lds.precision import EXACT
 from wavefence.checkers.lds.race_findings import verb_of
 from wavefence.checkers.lds.state import waves_in
 from wavefence.checkers.lds.steps import Point
@@ -38,7 +39,7 @@ def _other_halves(run: GroupRun, half: Point) -> set[Site]:
     for block, start in pending:
         ahead = [
             each
-            for each in run.points[block.index]
+            for each in run.model.points[block.index]
             if each.roles & (uses.AWAITS if is_forward else uses.SIGNALS)
             and (start is None or (each.position >= start if is_forward else each.position <= start))
         ]
@@ -54,8 +55,8 @@ def _other_halves(run: GroupRun, half: Point) -> set[Site]:
 def _of_barrier(run: GroupRun, point: Point) -> list[Remark]:
     """Whatever races only without it."""
     gone = _other_halves(run, point) | {point.site}
-    points = [[each for each in block if each.site not in gone] for block in run.points]
-    without = GroupRun(run.function, points, set())
+    points = [[each for each in block if each.site not in gone] for block in run.model.points]
+    without = Model(run.function, points).run(EXACT)
     if not without.is_complete:
         return [("there are too many paths to tell what this barrier keeps apart", [])]
     known = _conflicts(run)
@@ -108,16 +109,15 @@ def explain_lds(function: Function, site: Site) -> list[Remark]:
     is_barrier = roles & (uses.SIGNALS | uses.AWAITS) != 0
     if function.is_mir or not (is_barrier or roles & uses.ACCESSES):
         return []
-    run = group_run(function)
-    if run is None:
+    model = model_of(function)
+    if model is None:
         is_alone = is_barrier and not is_part_of_kernel(function)
         return [("this barrier separates no LDS accesses: the function has none", [])] * is_alone
-    if run.is_glance or run.is_probe:
-        run = GroupRun(run.function, run.points, set())
+    run = GroupRun(model, EXACT)
     if not run.is_complete:
         return [("the function has too many paths to follow its waves", [])]
     if is_barrier:
-        point = next((each for block in run.points for each in block if each.site is site), None)
+        point = next((each for block in run.model.points for each in block if each.site is site), None)
         return _of_barrier(run, point) if point else []
     accesses = [each for each in run.execution.accesses if each.instruction.site is site]
     remarks = [remark for access in accesses[:_MAX_LISTED] for remark in _of_access(access)]

@@ -100,6 +100,11 @@ class Launch:
         self.waves = -(-self.items // self.wave_size) if self.has_ids else 2
         self.all_waves = (1 << self.waves) - 1
 
+    @property
+    def sure_waves(self) -> int:
+        """A bit for each wave that every launch has."""
+        return self.all_waves if self.is_sized else 1
+
     def keep_two_waves(self) -> None:
         self.items, self.waves, self.all_waves = 2 * self.wave_size, 2, 0b11
         self.shape = (self.items, 1, 1)

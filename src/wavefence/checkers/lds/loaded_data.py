@@ -24,7 +24,7 @@ class LoadedData(Problem[_Units]):
     def __init__(self, function: Function) -> None:
         # The instructions that load such data or compute with it, and the VGPRs in which they may find some.
         self.results: dict[Site, int] = {}
-        self.at_stores: dict[Site, int] = {}  # the VGPRs that may hold some, at each `ds` store
+        self.at_accesses: dict[Site, int] = {}  # the VGPRs that may hold some, at each `ds` instruction
         self.overwritten: dict[Site, int] = {}  # the same, of those that some other instruction writes
         solve(function, self)
 
@@ -47,8 +47,8 @@ class LoadedData(Problem[_Units]):
             kind = instruction.kind
             if not kind & (kinds.VALU | kinds.VMEM | kinds.DS):
                 continue
-            if kind & kinds.DS and kind & kinds.STORES:
-                self.at_stores[site] = loaded
+            if kind & kinds.DS:
+                self.at_accesses[site] = loaded
             name, written = instruction.opcode.name, instruction.writes & VECTOR_UNITS
             # A VGPR that scalar registers are spilled to is followed lane by lane.
             varies = instruction.reads & varying != 0 and not name.startswith("V_WRITELANE")

@@ -8,12 +8,15 @@ If not, the state is made vaguer until it does.
 from typing import Final
 
 from wavefence.checkers.lds.events import Access, Node
+from wavefence.checkers.lds.footprints import Placed
 from wavefence.checkers.lds.machine import Machine
+from wavefence.checkers.lds.precision import COARSE, HASTY
 from wavefence.checkers.lds.state import State
-from wavefence.checkers.lds.steps import Liveness, Loop
+from wavefence.checkers.lds.steps import Liveness, Loop, Point
 from wavefence.checkers.lds.widening import Summary
 
 _LONGEST_PERIOD: Final = 16
+_LONGEST_COARSE_RUN: Final = 3  # trips after the first, which are enough to tell a period of two
 _LONGEST_EXACT_RUN: Final = 20_000  # steps of one loop
 _MOST_PASSES: Final = 4 * _LONGEST_PERIOD  # of the latch, by any waves, for which a summary is waited for
 
@@ -41,9 +44,20 @@ class Trip:
     def is_like(self, other: "Trip") -> bool:
         return self.state.cohorts == other.state.cohorts and self.state.barriers == other.state.barriers
 
-    def footprints(self) -> list[object]:
-        accesses = [event for node in self.nodes for event in node.events if isinstance(event, Access)]
-        return [each.footprint.placed(each.waves, 0, False) for each in accesses]
+    def _footprints(self) -> dict[Point, set[Placed]]:
+        found: dict[Point, set[Placed]] = {}
+        for node in self.nodes:
+            for event in node.events:
+                for access in [event] if isinstance(event, Access) else event.region:
+                    placed = access.footprint.placed(access.waves, 0, False)
+                    found.setdefault(access.instruction, set()).add(placed)
+        return found
+
+    def repeats(self, other: "Trip") -> bool:
+        """Whether the instructions that both ran had the same bytes. Each has taken just one of its paths."""
+        mine, theirs = self._footprints(), other._footprints()
+        common = mine.keys() & theirs.keys()
+        return bool(common or not (mine or theirs)) and all(mine[each] == theirs[each] for each in common)
 
 
 def _may_leave(trips: list[Trip], loop: Loop) -> bool:
@@ -52,10 +66,10 @@ def _may_leave(trips: list[Trip], loop: Loop) -> bool:
 
 
 class Induction:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, precision: int) -> None:
         self._machine = machine
         self.is_hurried = False  # whether no loop gets more exact trips than it must
-        self.is_coarse = False  # whether only counted loops that write or synchronise get more
+        self.precision = precision
 
     def settled_by(self, trip: Trip, loop: Loop, live: Liveness) -> Node | None:
         """The earlier node that stands for this trip too. Otherwise the trip may get a summary."""
@@ -73,9 +87,9 @@ class Induction:
             return self._go_on_from(recent[-1], summary, trip) if is_due else None
         is_counted = not _may_leave([trip] + recent[: recent.index(alike[0])], loop)
         can_go_on = trip.cost < _LONGEST_EXACT_RUN and not self.is_hurried
-        if self.is_coarse and (loop.only_reads or not is_counted):
+        if self.precision == HASTY and (loop.only_reads or not is_counted):
             can_go_on = False
-        is_long = len(alike) > _LONGEST_PERIOD
+        is_long = len(alike) > (_LONGEST_COARSE_RUN if self.precision == COARSE else _LONGEST_PERIOD)
         # Compilers lead a `break` to a second branch on a flag, and neither then looks like an open exit.
         has_break = is_long and alike[1].was_left
         period = 0 if is_counted and can_go_on and not has_break else self._period(trip, alike, live)
@@ -96,14 +110,13 @@ class Induction:
         for distance, earlier in enumerate(alike[:_LONGEST_PERIOD], 1):
             if all(registers.get(key) is earlier.state.registers.get(key) for key in live.addressing):
                 return distance
-        footprints = trip.footprints()
         for distance, earlier in enumerate(alike[:_LONGEST_PERIOD], 1):
             # A counter that is shifted right gives a run of equal trips before it moves on.
             if (
                 earlier.previous is not None
-                and len(alike) > 2 * distance + 2
-                and earlier.footprints() == footprints
-                and alike[distance].footprints() == alike[0].footprints()
+                and len(alike) > distance + (0 if self.precision == COARSE else distance + 2)
+                and earlier.repeats(trip)
+                and alike[distance].repeats(alike[0])
             ):
                 return distance
         return 0

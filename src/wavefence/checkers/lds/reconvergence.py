@@ -6,8 +6,10 @@ lanes to which a VGPR was last written, what its other lanes hold does not matte
 """
 
 import re
+from bisect import bisect_left
 from typing import Final
 
+from wavefence.checkers.lds.parking import Parking
 from wavefence.graph.dataflow import Problem, solve
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
@@ -19,7 +21,6 @@ from wavefence.isa.target import Target
 from wavefence.values.formulas import written_by
 
 # The sources within which a result lies. `_FIRST` and `_SECOND` are bits, and `_EACH` has both.
-_NEITHER: Final = 0
 _FIRST: Final = 1
 _SECOND: Final = 2
 _EACH: Final = 3
@@ -27,7 +28,7 @@ _UNION: Final = 4  # within the two together, and so within whatever holds both
 _ACTIVE: Final = 5  # a comparison's, within EXEC
 _BOUNDS: Final = {
     "MOV": _FIRST, "ANDN2": _FIRST, "ANDN1": _SECOND, "AND": _EACH, "OR": _UNION, "XOR": _UNION,
-    "CSELECT": _UNION,
+    "CSELECT": _UNION, "CMP": _ACTIVE,
 }  # fmt: skip
 _EVERY: Final = -1  # an empty mask lies within all registers
 
@@ -40,62 +41,86 @@ Within = dict[Register, int]
 class _MaskOperations:
     def __init__(self, target: Target) -> None:
         self._pattern = rf"S_([A-Z0-9]+)(?:_SAVEEXEC)?_B{32 if target.wave32 else 64}"
-        self._known: dict[Opcode, int] = {}
+        self._known: dict[Opcode, str] = {}
 
-    def bounds(self, opcode: Opcode) -> int:
+    def name(self, opcode: Opcode) -> str:
+        """A key of `_BOUNDS`, or nothing."""
         if opcode not in self._known:
             found = re.fullmatch(self._pattern, opcode.name)
-            bounds = _BOUNDS.get(found[1], _NEITHER) if found else _NEITHER
-            self._known[opcode] = _ACTIVE if opcode.name.startswith("V_CMP") else bounds
+            name = found[1] if found and found[1] in _BOUNDS else ""
+            self._known[opcode] = "CMP" if opcode.name.startswith("V_CMP") else name
         return self._known[opcode]
 
 
-class Reconvergence(Problem[Within]):
+class _Masks:
+    def __init__(self, within: Within, parking: Parking) -> None:
+        self.within = within
+        self.parking = parking
+
+
+class Reconvergence(Problem[_Masks]):
     def __init__(self, function: Function) -> None:
         self._exec = EXEC_LO if function.target.wave32 else EXEC
         self._operations = function.context.get_for(_MaskOperations, function.target)
         self._scalars = ~(VECTOR_UNITS | SCC.units)
         self._masks = self._find_masks(function)
         self._changes = [self._changes_in(block) for block in function.blocks]
-        # For each block, by the position of an instruction that sets EXEC: the saved mask that it restores,
-        # and the VGPRs that were last written in all the lanes that are then on.
-        self.restores: list[dict[int, Operand]] = [{} for _ in function.blocks]
+        # For each block, by the position of an instruction that sets EXEC: the key of the mask that it
+        # restores, and the VGPRs that were last written in all the lanes that are then on.
+        self.restores: list[dict[int, int]] = [{} for _ in function.blocks]
         self.covered: list[dict[int, int]] = [{} for _ in function.blocks]
+        # Likewise, the keys of a shadow register that is set before an instruction, and of its source.
+        self.shadows: list[dict[int, tuple[int, int]]] = [{} for _ in function.blocks]
+        # For each block, the positions after which all lanes are on, and then no longer, in turn.
+        self._full: list[list[int]] = [[] for _ in function.blocks]
         solve(function, self)
 
-    def initial(self, block: Block) -> Within:
-        return {}
+    def has_all_lanes(self, block: Block, position: int) -> bool:
+        """Whether every lane of the launch is on at an instruction."""
+        return bisect_left(self._full[block.index], position) % 2 == 1
 
-    def copy(self, state: Within) -> Within:
-        return state.copy()
+    def initial(self, block: Block) -> _Masks:
+        return _Masks({}, Parking(self._exec))
 
-    def join(self, state: Within, other: Within) -> bool:
-        shrank = False
-        for register, copies in list(state.items()):
-            common = copies & other.get(register, 0)
+    def copy(self, state: _Masks) -> _Masks:
+        return _Masks(state.within.copy(), state.parking.copy())
+
+    def join(self, state: _Masks, other: _Masks) -> bool:
+        shrank = state.parking.join(other.parking)
+        for register, copies in list(state.within.items()):
+            common = copies & other.within.get(register, 0)
             shrank |= common != copies
-            state[register] = common
+            state.within[register] = common
         return shrank
 
-    def transfer(self, block: Block, state: Within) -> Within:
+    def transfer(self, block: Block, state: _Masks) -> _Masks:
+        within, parking = state.within, state.parking
         restores = self.restores[block.index] = {}
         covered = self.covered[block.index] = {}
+        shadows = self.shadows[block.index] = {}
+        full = self._full[block.index] = [-1] if parking.has_all_lanes else []
         for position, written in self._changes[block.index].items():
-            self._note_vectors(written, state)
+            self._note_vectors(written, within)
             if position == len(block.sites):
                 break
             instruction = block.sites[position].instruction
-            bounds = self._operations.bounds(instruction.opcode)
-            if bounds == _ACTIVE:
+            operation = self._operations.name(instruction.opcode)
+            parking.restored = parking.shadow = -1
+            if operation == "CMP":
                 self._compare(instruction, state)
-            elif bounds:
-                saved = self._combine(instruction, bounds, state)
-                if saved is not None:
-                    restores[position] = saved
+            elif operation:
+                self._combine(instruction, operation, state)
             else:
-                self._forget(written_by(instruction), state)
+                self._forget(written_by(instruction), within)
+                parking.forget(written_by(instruction))
+            if parking.restored >= 0:
+                restores[position] = parking.restored
+            if parking.shadow >= 0:
+                shadows[position] = parking.shadow, parking.shadowed
             if instruction.writes & self._exec.units:
-                covered[position] = state.get(self._exec, 0)
+                covered[position] = within.get(self._exec, 0)
+            if parking.has_all_lanes != (len(full) % 2 == 1):
+                full.append(position)
         return state
 
     def _find_masks(self, function: Function) -> int:
@@ -105,7 +130,7 @@ class Reconvergence(Problem[Within]):
             for block in function.blocks
             for site in block.sites
             if site.instruction.kind & (kinds.SOP1 | kinds.SOP2)
-            and self._operations.bounds(site.instruction.opcode)
+            and self._operations.name(site.instruction.opcode)
         }
         masks, before = self._exec.units, 0
         while masks != before:
@@ -138,11 +163,16 @@ class Reconvergence(Problem[Within]):
             self._forget(written, state)
             state[self._exec] = active
 
-    def _compare(self, instruction: Instruction, state: Within) -> None:
-        active = state.get(self._exec, 0)
+    def _compare(self, instruction: Instruction, state: _Masks) -> None:
+        active = state.within.get(self._exec, 0)
         for each in instruction.operands:
             if each.is_def and each.units & self._scalars:
-                self._write(self._exec if each.units & self._exec.units else each.register, active, state)
+                result = self._exec if each.units & self._exec.units else each.register
+                self._write(result, active, state.within)
+                state.parking.compare(result, self._is_mask(result))
+
+    def _is_mask(self, register: Register) -> bool:
+        return register.count == self._exec.count and register.units & self._masks == register.units
 
     def _forget(self, units: int, state: Within) -> None:
         for register, copies in list(state.items()):
@@ -153,7 +183,7 @@ class Reconvergence(Problem[Within]):
 
     def _write(self, register: Register, copies: int, state: Within) -> None:
         self._forget(register.units, state)
-        if copies and register.count == self._exec.count and register.units & self._masks == register.units:
+        if copies and self._is_mask(register):
             state[register] = copies & ~register.units
 
     def _within(self, source: Operand, state: Within) -> int:
@@ -161,8 +191,8 @@ class Reconvergence(Problem[Within]):
             return 0 if source.value else _EVERY
         return state.get(source.register, 0)
 
-    def _combine(self, instruction: Instruction, bounds: int, state: Within) -> Operand | None:
-        """Returns the saved mask, if this restores EXEC from it."""
+    def _combine(self, instruction: Instruction, operation: str, masks: _Masks) -> None:
+        state, parking, bounds = masks.within, masks.parking, _BOUNDS[operation]
         result, first = instruction.operands[0].register, instruction.operand("src0")
         second = instruction.operand("src1")
         active = state.get(self._exec, 0)
@@ -172,25 +202,29 @@ class Reconvergence(Problem[Within]):
             copies = left & right
         else:
             copies = (left if bounds & _FIRST else 0) | (right if bounds & _SECOND else 0)
-        if saves or (instruction.opcode.name.startswith("S_MOV") and first.register is self._exec):
-            self._write(result, active, state)
-            if (
-                result is not self._exec
-                and result.count == self._exec.count
-                and result.units & self._masks == result.units
-            ):
-                state[result] = active | result.units
-                is_narrower = not saves or bounds & _SECOND
-                copies = copies | result.units if is_narrower else copies & ~result.units
-            self._write(self._exec, copies, state)
-            return None
-        saved = second if first.register is self._exec else first
+        saved = (second if first.register is self._exec else first).register
         is_restore = (
-            result is self._exec
-            and instruction.opcode.name.startswith("S_OR_")
+            operation == "OR"
             and self._exec in (first.register, second.register)
-            and saved.register.count == result.count
+            and saved.count == result.count
             and active & saved.units == saved.units
         )
-        self._write(result, copies, state)
-        return saved if is_restore else None
+        if result.units & self._exec.units and (saves or result is not self._exec):
+            parking.forget(self._exec.units)
+        elif result is self._exec:
+            parking.write_exec(operation, first, second, is_restore)
+        elif saves:
+            parking.save_exec(operation, result, first.register)
+        else:
+            parking.write_mask(operation, result, first, second, active)
+        if result is not self._exec and not self._is_mask(result):  # its other writes are not looked at
+            parking.forget(result.units)
+        if not saves and (operation != "MOV" or first.register is not self._exec):
+            self._write(result, copies, state)
+            return
+        self._write(result, active, state)
+        if result is not self._exec and self._is_mask(result):
+            state[result] = active | result.units
+            is_narrower = not saves or bounds & _SECOND
+            copies = copies | result.units if is_narrower else copies & ~result.units
+        self._write(self._exec, copies, state)

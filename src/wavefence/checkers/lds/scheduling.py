@@ -16,7 +16,8 @@ class _Layout:
         self._starts: dict[Block, int] = {}
         self._latches: dict[Block, int] = {}  # by the loop's first block
         self._liveness: dict[tuple[int, int], Liveness] = {}
-        self._order = [block for block in loops_first_order(code.function) if block in code.useful]
+        reached = self._reached()
+        self._order = [block for block in loops_first_order(code.function) if block in reached]
         self._ranks = {block: rank for rank, block in enumerate(self._order)}
 
     def _successors(self, block: Block) -> list[Block | None]:
@@ -24,6 +25,16 @@ class _Layout:
         if block in self._code.deciding or len(block.successors) < 2:
             return [*block.successors] or [None]
         return [self._rejoin(block)]
+
+    def _reached(self) -> set[Block]:
+        pending = [block for block in self._code.function.blocks[:1] if block in self._code.useful]
+        reached = set(pending)
+        while pending:
+            for block in self._successors(pending.pop()):
+                if block is not None and block in self._code.useful and block not in reached:
+                    reached.add(block)
+                    pending.append(block)
+        return reached
 
     def _rejoin(self, block: Block) -> Block | None:
         blocks, index = self._code.function.blocks, self._code.post_dominators.parent(block.index)

@@ -14,8 +14,9 @@ from wavefence.checkers.lds.execution import Execution, Skip, TooComplexError
 from wavefence.checkers.lds.footprints import Footprint
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Trip
+from wavefence.checkers.lds.precision import HASTY
 from wavefence.checkers.lds.state import State, Value
-from wavefence.checkers.lds.steps import Assignment, Assumed, Jump, Liveness, Loop, Point
+from wavefence.checkers.lds.steps import Assignment, Assumed, Jump, Liveness, Loop, Point, Step
 from wavefence.checkers.lds.widening import Summary
 from wavefence.isa import arithmetic as op
 from wavefence.isa.arithmetic import Formula
@@ -82,7 +83,9 @@ class _Search:
         if parent is None or not joins or not all(place in self._schedule.live for place, _ in state.cohorts):
             self._add(state, parent, trips)
             return
-        if self._execution.induction.is_coarse and any(place in self._schedule.loops for place in joins):
+        if self._execution.induction.precision == HASTY and any(
+            place in self._schedule.loops for place in joins
+        ):
             state.forget_facts()
         live = self._execution.trim(state)
         self._execution.spend(len(state.registers) + 4 * len(state.facts))
@@ -126,7 +129,7 @@ class _Search:
     def _merged(self, parent: Node, state: State, trips: Trips, live: Liveness) -> Node:
         place = (state.cohorts, state.barriers, tuple([(at, trip.number) for at, trip in trips.items()]))
         addresses = tuple([state.registers.get(key) for key in live.addressing])
-        is_hurried = self._execution.induction.is_hurried or self._execution.induction.is_coarse
+        is_hurried = self._execution.induction.is_hurried or self._execution.induction.precision == HASTY
         overall = self._mergers.get(place)
         if overall is None:
             overall = self._mergers[place] = _Merger()
@@ -174,8 +177,11 @@ class _Search:
             self.go_on(node, state, trips)
             return
         place = self._run_steps(node, state, start, waves)
-        node.block = steps[start].block
         node.cost = place - start + 1
+        while not node.events and len(state.cohorts) == 1 and (onward := self._only_way(steps[place])) >= 0:
+            start, place = onward, self._run_steps(node, state, onward, waves)
+            node.cost += place - start + 1
+        node.block = steps[start].block
         execution.spend(node.cost + 4)
         state.move(waves, place)
         step = steps[place]
@@ -185,6 +191,13 @@ class _Search:
             self._split_select(node, step, state, waves, trips)
         else:
             self.go_on(node, state, trips)
+
+    def _only_way(self, step: Step) -> int:
+        """The target of a jump after which no new node is needed, or -1."""
+        if not isinstance(step, Jump) or len(step.targets) > 1 or step.leaves_loop:
+            return -1
+        target = step.targets[0]
+        return -1 if target in self._schedule.joins or target in (self._until, self._schedule.end) else target
 
     def _run_steps(self, node: Node, state: State, place: int, waves: int) -> int:
         """Return the place of the step that the waves cannot simply pass."""

@@ -4,7 +4,9 @@ from typing import Final
 
 from wavefence.checkers.lds import steps, uses
 from wavefence.checkers.lds.assignments import Assignments
+from wavefence.checkers.lds.input_tests import input_tests
 from wavefence.checkers.lds.loaded_data import LoadedData
+from wavefence.checkers.lds.reconvergence import Reconvergence
 from wavefence.checkers.lds.steps import Assignment, Assumed, Point, Step
 from wavefence.graph.dataflow import NO_NODE, Worklist
 from wavefence.graph.flow import control_dependences
@@ -69,11 +71,14 @@ class Live:
     def __init__(self) -> None:
         self.units = 0
         self.addressing = 0  # those that feed addresses
+        self.guarding = 0  # in a coarse slice, those that decide whether a barrier is reached
         self.exposed = 0  # the VGPRs that are used in lanes to which their last write may not have gone
         self.dormant = 0  # the VGPRs whose idle lanes are used later
 
     def add(self, other: "Live") -> bool:
         units, addressing, exposed, dormant = self.units, self.addressing, self.exposed, self.dormant
+        guarding = self.guarding
+        self.guarding = _union(guarding, other.guarding)
         self.units = _union(units, other.units)
         self.addressing = _union(addressing, other.addressing)
         self.exposed = _union(exposed, other.exposed)
@@ -81,16 +86,22 @@ class Live:
         return (
             units != self.units
             or addressing != self.addressing
+            or guarding != self.guarding
             or exposed != self.exposed
             or dormant != self.dormant
         )
 
 
 class Slice:
-    """`watched` are the stores whose data is wanted too."""
+    """`watched` are the stores whose data is wanted too. See `precision` for a coarse one."""
 
     def __init__(
-        self, function: Function, points: list[list[Point]], watched: set[Site], stated: list[Stated]
+        self,
+        function: Function,
+        points: list[list[Point]],
+        watched: set[Site],
+        stated: list[Stated],
+        is_coarse: bool,
     ) -> None:
         blocks = function.blocks
         self._stated = _by_place(function, stated) if stated else {}
@@ -99,14 +110,18 @@ class Slice:
         self.branches = branches_of(function)
         self._writes = Writes(function, exec_spoils_vectors=False).of_block
         self._exec = (EXEC_LO if function.target.wave32 else EXEC).units
+        self._masks = function.context.get_for(Reconvergence, function)
         self._points = points
         self._watched = watched
+        self._sets_guards: set[Block] = set()  # the blocks whose scalar branches choose a value in `guarding`
+        self._has_guard = False  # whether the last block walked sets such a value
+        self._input_tests = input_tests(function) if is_coarse else set()
         self.post_dominators, self._controllers = control_dependences(function)
         self.steps: list[list[Step]] = []
         self.live_in: list[Live] = []
         self.live_at_wait: dict[Point, Live] = {}
         self.deciding: set[Block] = set()  # the blocks whose branches matter
-        self._assignments = Assignments(function, None)
+        self._assignments = Assignments(function, None, is_coarse)
 
         def having(roles: int) -> list[Block]:
             return [block for block in blocks if any(point.roles & roles for point in points[block.index])]
@@ -120,7 +135,9 @@ class Slice:
         needed = essential + [block for block in counted if not self._is_optional(block)]
         self._solve(needed)
         if self._assignments.needs_loaded_data:
-            self._assignments = Assignments(function, function.context.get_for(LoadedData, function))
+            self._assignments = Assignments(
+                function, function.context.get_for(LoadedData, function), is_coarse
+            )
             self._solve(needed)
 
     def _is_optional(self, block: Block) -> bool:
@@ -156,22 +173,35 @@ class Slice:
                     if each not in self.deciding:
                         self.deciding.add(each)
                         pending.add(each.index)
+            for each in self._controllers[index] if self._has_guard else []:
+                is_scalar = each in self.branches and self.branches[each].condition.reads & ~self._exec != 0
+                if is_scalar and each not in self._sets_guards:
+                    self._sets_guards.add(each)
+                    pending.add(each.index)
 
     def _live_out(self, block: Block) -> Live:
         live = Live()
         for successor in block.successors:
             live.add(self.live_in[successor.index])
         if block in self.deciding and block in self.branches:
-            live.units |= self.branches[block].condition.reads
+            reads = self.branches[block].condition.reads
+            live.units |= reads
+            # Waves that leave early because their lanes are off can do no harm later.
+            is_exit = reads & self._exec != 0 and not self.useful.issuperset(block.successors)
+            if self._input_tests and (
+                (block in self.guards_barrier and not is_exit) or block in self._sets_guards
+            ):
+                live.guarding |= reads
         return live
 
     def _walk(self, block: Block, has_points: bool) -> Live:
         live = self._live_out(block)
+        self._has_guard = False
         found: list[Step] = []
         written = self._writes[block.index]
         points = self._points[block.index] if has_points else []
         last = len(points) - 1
-        stated = self._stated.get(block)
+        stated, shadows = self._stated.get(block), self._masks.shadows[block.index]
         for position in range(len(written) - 1, -1, -1):
             if stated is not None:
                 found += self._assumed(block, position, stated.get(position + 1, []), live)
@@ -182,6 +212,13 @@ class Slice:
                 found.append(step)
                 if step.is_masked and self._assignments.loaded is not None:
                     found += _loaded_before(step, self._assignments.loaded, live)
+            if shadows and position in shadows and live.units >> 2 * shadows[position][0] & 15:
+                copy = self._assignments.of_shadow(block, position, *shadows[position])
+                if copy.writes & live.units:
+                    found.append(copy)
+                    live.units = live.units & ~copy.writes | copy.reads
+                    if live.guarding & copy.writes:
+                        live.guarding = live.guarding & ~copy.writes | copy.reads
             while last >= 0 and points[last].position == position:
                 found.append(points[last])
                 self._add_uses(points[last], live)
@@ -227,11 +264,24 @@ class Slice:
         feeds_address, exposed = needed & live.addressing != 0, needed & live.exposed
         if live.dormant:
             exposed |= needed & live.dormant
-        step = self._assignments.at(block, position, needed, feeds_address, exposed != 0)
+        if (
+            exposed
+            and self._masks.has_all_lanes(block, position)
+            and not _ignores_exec(block.sites[position])
+        ):
+            live.dormant &= ~exposed
+            live.exposed &= ~exposed
+            exposed = 0
+        is_guarding = needed & live.guarding != 0
+        is_free = not (feeds_address or is_guarding) and block.sites[position] in self._input_tests
+        step = self._assignments.at(block, position, needed, feeds_address, exposed != 0, is_free)
+        if is_guarding:
+            self._has_guard |= not step.reads  # a flag, which only the way here decides
+            live.guarding = live.guarding & ~(needed ^ exposed) | step.reads
         if feeds_address:
             live.addressing = live.addressing & ~(needed ^ exposed) | step.address_reads
         if exposed:
-            is_whole = step.origin == steps.GATHERED
+            is_whole = step.origin == steps.GATHERED and not step.is_masked
             live.dormant = live.dormant & ~exposed if is_whole else live.dormant | exposed
             live.exposed &= ~exposed
         live.units ^= needed
