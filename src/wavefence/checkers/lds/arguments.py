@@ -10,6 +10,7 @@ from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.arithmetic import Formula
 from wavefence.isa.constants import signed
 from wavefence.isa.registers import SGPR, numbered
+from wavefence.isa.target import Target
 from wavefence.values.formulas import parse, word_of
 
 _HIDDEN_SIZES: Final = ("hidden_group_size_x", "hidden_group_size_y", "hidden_group_size_z")
@@ -45,13 +46,19 @@ class Arguments:
         return tuple(self.sizes.items()), tuple(self.buffers), self.static_size
 
 
-def load_address(instruction: Instruction) -> Formula | None:
+def load_offset(instruction: Instruction, target: Target) -> int:
+    """In bytes. Before gfx8, a scalar load counts it in words."""
+    is_in_words = target.generation < 8 and instruction.opcode.name.startswith("S_LOAD")
+    return signed(instruction.operand("offset").value, 32) * (4 if is_in_words else 1)
+
+
+def load_address(instruction: Instruction, target: Target) -> Formula | None:
     """The low word, for a scalar or global load of whole words or of 16 unsigned bits."""
     name = instruction.opcode.name
     is_plain = "D16" not in name and any(
         each in name for each in ("_LOAD_DWORD", "_LOAD_USHORT", "_LOAD_U16")
     )
-    if not is_plain or instruction.operand("cpol").value & _SCALE_OFFSET:
+    if not is_plain or "ADDTID" in name or instruction.operand("cpol").value & _SCALE_OFFSET:
         return None
     if name.startswith("S_LOAD") and not instruction.operand("soffset").units:
         parts = [instruction.operand("sbase")]
@@ -59,7 +66,7 @@ def load_address(instruction: Instruction) -> Formula | None:
         parts = [each for each in (instruction.operand("saddr"), instruction.operand("vaddr")) if each.units]
     else:
         return None
-    address = parse(str(signed(instruction.operand("offset").value, 32)), {})
+    address = parse(str(load_offset(instruction, target)), {})
     for part in parts:
         address = parse("a b +", {"a": word_of(part), "b": address})
     return address if address.is_known else None

@@ -174,7 +174,7 @@ def _find_origin(step: Assignment, instruction: Instruction, target: Target) -> 
         step.origin = steps.LOADED_ONCE if kind & kinds.SMEM else steps.LOADED
         step.upper_bound = _largest_loaded(name)
         step.sources = _register_words(reads)
-        step.address = load_address(instruction)
+        step.address = load_address(instruction, target)
         if (
             kind & kinds.FLAT_SCRATCH
             or "ADDTID" in name

@@ -6,7 +6,7 @@ Source: LLVM's AMDGPUUsage, "Initial Kernel Execution State". Waves take consecu
 from collections.abc import Iterator
 from typing import Final
 
-from wavefence.checkers.lds.arguments import Arguments
+from wavefence.checkers.lds.arguments import Arguments, Field
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.isa import arithmetic as op
@@ -123,6 +123,7 @@ class InitialValues:
         self.group_ids: list[Term] = []  # and the other scalar registers that the hardware sets
         self._keys: dict[Term, int] = {}  # of the registers that hold those
         self.buffers = 0  # the symbols for the addresses of LDS that the launch allocates
+        self._pointers: dict[Field, Term] = {}  # one of those for each argument, however it is loaded
         self.reads_size = False  # whether something depends on a size of the group that is not known
         self.aperture = terms.new_symbol(True)
         self._unknown_ids = [terms.approximation(False) for _ in range(3 * launch.has_rows)]
@@ -137,8 +138,12 @@ class InitialValues:
         if address.base is None or address.base not in self._keys or address.pattern is not None:
             return word
         key = self._keys[address.base]
-        if (key, address.offset) in launch.arguments.buffers:
-            self.buffers |= word.symbols
+        field = key, address.offset
+        if field in launch.arguments.buffers:
+            if field not in self._pointers:
+                self._pointers[field] = terms.new_symbol(True)
+                self.buffers |= self._pointers[field].symbols
+            return self._pointers[field]
         known, unknown = 0, WORD
         for half in range(2):
             dimension = launch.arguments.sizes.get((key, address.offset + 2 * half))

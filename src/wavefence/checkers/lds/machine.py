@@ -3,6 +3,7 @@
 from typing import Final
 
 from wavefence.checkers.lds import steps
+from wavefence.checkers.lds.arguments import load_offset
 from wavefence.checkers.lds.launch import EXEC_KEY, InitialValues, Launch
 from wavefence.checkers.lds.state import State, Value, guard_key
 from wavefence.checkers.lds.steps import Assignment
@@ -194,7 +195,8 @@ class Machine:
         constants = tuple([hash(each.text) ^ each.value for each in instruction.operands if not each.units])
         name = (instruction.opcode.name, constants, key - result)
         if step.origin == steps.LOADED_ONCE and instruction.opcode.name.startswith("S_LOAD_DWORD"):
-            name = ("S_LOAD_DWORD", (), instruction.operand("offset").value + 4 * (key - result))
+            offset = load_offset(instruction, self.launch.function.target)
+            name = ("S_LOAD_DWORD", (), offset + 4 * (key - result))
         return self._names.setdefault(name, len(self._names))
 
     def _fresh(self, place: int, key: int, state: State, is_uniform: bool) -> Term:
