@@ -259,6 +259,8 @@ def test_a_loop_over_one_buffer_needs_two():
         ("v_add_u32 v7, 1, v3", "v_mov_b32 v3, v5", ["race-war"]),
         ("v_mov_b32 v7, v3", "v_mov_b32 v3, v5", ["race-war"]),
         ("s_nop 0", "s_nop 0", ["race-war"]),
+        ("s_nop 0", "v_add_u32 v7, v7, v3 | v_mov_b32 v3, v5", ["race-war"]),  # a stale guess is summed
+        ("s_nop 0", "v_mov_b32 v3, v5 | s_mov_b64 vcc, exec", ["race-war"]),  # it never tries again
     ],
 )
 def test_a_read_may_meet_atomics_if_it_is_only_the_first_guess_of_a_swap(before, after, expected):
@@ -267,3 +269,10 @@ def test_a_read_may_meet_atomics_if_it_is_only_the_first_guess_of_a_swap(before,
         {after} | s_or_b64 s[10:11], vcc, s[10:11] | s_andn2_b64 exec, exec, s[10:11]
         s_cbranch_execnz .Lloop"""
     assert [rule for rule, _ in verdicts(body)] == expected
+
+
+def test_a_read_whose_result_a_swap_stores_is_no_guess():
+    body = f"""v_mov_b32 v4, 0 | s_mov_b64 s[10:11], 0 | ds_read_b32 v3, v4 | {WAIT}
+        .Lloop: | ds_cmpst_rtn_b32 v5, v4, v0, v3 | {WAIT} | v_cmp_eq_u32 vcc, v5, v3 | v_mov_b32 v3, v5
+        s_or_b64 s[10:11], vcc, s[10:11] | s_andn2_b64 exec, exec, s[10:11] | s_cbranch_execnz .Lloop"""
+    assert [rule for rule, _ in verdicts(body)] == ["race-war"]

@@ -81,7 +81,7 @@ def points_of(function: Function, known: LdsUses) -> list[list[Point]]:
     if not _can_matter(function, roles, points):
         return []
     if roles & uses.ATOMIC:
-        mark_first_guesses(points)
+        mark_first_guesses(function, points)
     return _without_idle_counts(function, points)
 
 
