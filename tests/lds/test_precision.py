@@ -52,3 +52,10 @@ def test_a_second_wave_is_implied_only_if_the_declared_lds_has_room_for_it(decla
     assert [each.severity for each in faults(text, "gfx942", select=["race", "kernel-lds-size"])] == [
         severity
     ]
+
+
+def test_stores_differ_if_a_test_that_may_be_of_an_input_chooses_their_data():
+    body = """s_cmp_eq_u32 s6, 0 | s_mov_b32 s4, 64 | s_cbranch_scc1 .La | s_mov_b32 s4, s5 | .La:
+        v_cmp_gt_u32 vcc, s4, v0 | v_cndmask_b32_e64 v5, 0, 1, vcc | v_mov_b32 v4, 0
+        v_cmp_lt_i32 vcc, s7, v0 | s_and_b64 exec, exec, vcc | ds_write_b32 v4, v5"""
+    assert verdicts(kernel(body, 256)) == [("race-waw", "error")]

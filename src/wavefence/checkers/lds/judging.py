@@ -11,7 +11,7 @@ from wavefence.checkers.lds.loaded_data import LoadedData
 from wavefence.checkers.lds.model import GroupRun
 from wavefence.checkers.lds.overlaps import ways_to_meet
 from wavefence.checkers.lds.phases import Conflict
-from wavefence.checkers.lds.precision import COARSE
+from wavefence.checkers.lds.precision import COARSE, EXACT
 from wavefence.checkers.lds.race_findings import (
     RaceReporter,
     describe_doubt,
@@ -34,6 +34,11 @@ def _undecided(site: Site, cause: str) -> Finding:
 
 def _is_one_store(race: Conflict) -> bool:
     return race.earlier.access.instruction.site is race.later.access.instruction.site
+
+
+def _has_unknown_data(run: GroupRun) -> bool:
+    words = [word for access in run.execution.accesses for word in access.data]
+    return not all(term.is_uniform for word in words for term in word.terms)
 
 
 class Judge:
@@ -79,9 +84,23 @@ class Judge:
         watched = {point.site for point in points if self._may_store_known_data(point)}
         if not watched or not self._run.launch.has_ids or not self._run.is_complete:
             return []
-        run = GroupRun(self._run.model, self._run.precision, self._run.is_probe, watched, self._run.stated)
+        run = self._watching(watched, self._run.precision)
+        if run.precision != COARSE:
+            return self._differing_in(run)
         if not run.is_complete:
-            return races if run.precision == COARSE else []
+            return races
+        found = self._differing_in(run)
+        # A coarse run does not know the words that a test of the inputs chooses, and those may differ.
+        if not found and _has_unknown_data(run) and self._differing_in(self._watching(watched, EXACT)):
+            return races
+        return found
+
+    def _watching(self, stores: set[Site], precision: int) -> GroupRun:
+        return GroupRun(self._run.model, precision, self._run.is_probe, stores, self._run.stated)
+
+    def _differing_in(self, run: GroupRun) -> list[Conflict]:
+        if not run.is_complete:
+            return []
         again = Analysis(run)
         again.find_conflicts(self._waivers.waives)
         alike = [race for race in again.races if _is_one_store(race)]
