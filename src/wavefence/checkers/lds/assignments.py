@@ -43,9 +43,15 @@ class Assignments:
         self._latest: list[dict[int, Assignment]] = [{} for _ in function.blocks]
 
     def at(
-        self, block: Block, position: int, needed: int, feeds_address: bool, is_exposed: bool, is_free: bool
+        self,
+        block: Block,
+        position: int,
+        needed: int,
+        feeds_address: bool,
+        is_exposed: bool,
+        is_free_test: bool,
     ) -> Assignment:
-        """`is_exposed` says that lanes which it leaves alone may be read, and `is_free` that it is a
+        """`is_exposed` says that lanes which it leaves alone may be read, and `is_free_test` that it is a
         comparison whose operands are not followed.
         """
         step = self._latest[block.index].get(position)
@@ -54,7 +60,7 @@ class Assignments:
             and step.writes == needed
             and step.feeds_address == feeds_address
             and step.is_exposed == is_exposed
-            and step.is_free == is_free
+            and step.is_free_test == is_free_test
         ):
             return step
         keys = keys_in(needed)
@@ -64,8 +70,8 @@ class Assignments:
         step.writes, step.feeds_address, step.is_exposed = needed, feeds_address, is_exposed
         instruction = step.site.instruction
         is_loaded = self.loaded is not None and step.site in self.loaded.results
-        step.is_free = step.is_coarse = is_free
-        if is_free:
+        step.is_free_test = step.is_coarse = is_free_test
+        if is_free_test:
             step.origin, step.upper_bound = steps.GATHERED, int(instruction.kind & kinds.SALU != 0)
         elif is_loaded and (instruction.kind & kinds.LOADS or not feeds_address):
             step.origin = steps.GATHERED

@@ -58,7 +58,7 @@ def _exactly(run: GroupRun, function: Function, waivers: Waivers) -> list[Findin
 
 
 def _still_undecided(coarse: GroupRun, judge: Judge | None, waivers: Waivers) -> list[Finding] | None:
-    """Where precision will not settle the doubts, a brief exact run looks for errors. None if it has any."""
+    """For doubts that precision is unlikely to settle. None if a brief exact run shows an error after all."""
     brief = GroupRun(coarse.model, EXACT, coarse.is_probe)
     brief.is_brief = True
     found = _findings(brief, waivers)
@@ -75,7 +75,7 @@ def _refined(model: Model, is_probe: bool, function: Function, waivers: Waivers)
         return _exactly(coarse, function, waivers)
     judge = Judge(coarse, waivers) if coarse.is_complete else None
     found: list[Finding] | None = None
-    if judge is not None and not judge.has_conflicts(but_for_one_store=True):
+    if judge is not None and not judge.has_conflicts(ignores_same_store=True):
         notes = judge.findings()
         coarse.verdict.is_clean = not notes and not judge.has_conflicts()
         found = notes if all(each.rule is rules.SAME_STORE for each in notes) else None

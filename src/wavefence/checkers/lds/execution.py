@@ -20,8 +20,8 @@ _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
 _HASTY_SHARE: Final = 3
-_GLANCE_ALLOWANCE: Final = 4_000
-_GLANCE_GROWTH: Final = 4
+_BRIEF_ALLOWANCE: Final = 4_000
+_BRIEF_GROWTH: Final = 4
 _NO_DATA: Final[list[Value]] = []
 
 
@@ -69,9 +69,9 @@ class Execution:
         latches = sorted(schedule.loops)
         is_nested = any(schedule.loops[outer].holds(inner) for inner, outer in pairwise(latches))
         self._budget = (_NESTED_ALLOWANCE if is_nested else _ALLOWANCE) + _MOST_GROWTH * len(schedule.steps)
-        self._glance = _GLANCE_ALLOWANCE + _GLANCE_GROWTH * len(schedule.steps)
+        self._brief_budget = _BRIEF_ALLOWANCE + _BRIEF_GROWTH * len(schedule.steps)
         if is_brief:
-            self._budget = self._glance
+            self._budget = self._brief_budget
         elif precision == HASTY:
             self._budget //= _HASTY_SHARE
         self._spent = 0
@@ -97,9 +97,9 @@ class Execution:
             raise TooComplexError
 
     def lose_track_at(self, jump: Jump) -> None:
-        """The function is undecided now, so what follows gets no more than a glance."""
+        """The function is undecided now, so what follows gets only a brief run's budget."""
         self.unfollowed.append(jump)
-        self._budget = min(self._budget, self._spent + self.machine.terms.work + self._glance)
+        self._budget = min(self._budget, self._spent + self.machine.terms.work + self._brief_budget)
 
     def counting(self, point: Point, place: int, waves: int) -> Event:
         event = self._latest[place]

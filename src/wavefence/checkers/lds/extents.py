@@ -62,9 +62,9 @@ def lds_extents(function: Function, size: int) -> dict[Site, int]:
     is_probe = model.needs_probe()
     coarse = model.run(COARSE, is_probe)
     coarse.is_brief = not model.can_conflict
-    if size < coarse.verdict.holds_in and not _may_reach(coarse, coarse.launch.sure_waves, size):
-        coarse.verdict.holds_in = size
-    if size >= coarse.verdict.holds_in:
+    if size < coarse.verdict.fits_in and not _may_reach(coarse, coarse.launch.sure_waves, size):
+        coarse.verdict.fits_in = size
+    if size >= coarse.verdict.fits_in:
         return {}
     run = model.run(EXACT, is_probe)
     run.is_brief = not model.can_conflict

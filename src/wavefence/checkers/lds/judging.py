@@ -124,10 +124,10 @@ class Judge:
         writes = [each for each in analysis.overlaps.parts_in(later.near) if each.roles & uses.WRITES]
         return any(ways_to_meet(each, later) & (OWN_WAVE | OTHER_WAVE) for each in writes)
 
-    def has_conflicts(self, but_for_one_store: bool = False) -> bool:
+    def has_conflicts(self, ignores_same_store: bool = False) -> bool:
         """Reported or not."""
         analysis = self._analysis
-        has_races = any(not (but_for_one_store and _is_one_store(each)) for each in analysis.races)
+        has_races = any(not (ignores_same_store and _is_one_store(each)) for each in analysis.races)
         return has_races or bool(analysis.waits or analysis.harmless or self._blind_spots())
 
     def doubts_only_loaded_addresses(self) -> bool:

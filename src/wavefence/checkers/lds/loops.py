@@ -54,7 +54,7 @@ class Trip:
         return found
 
     def repeats(self, other: "Trip") -> bool:
-        """Whether the instructions that both ran had the same bytes. Each has taken just one of its paths."""
+        """Whether the accesses on both trips' paths had the same bytes. This only suggests a period."""
         mine, theirs = self._footprints(), other._footprints()
         common = mine.keys() & theirs.keys()
         return bool(common or not (mine or theirs)) and all(mine[each] == theirs[each] for each in common)

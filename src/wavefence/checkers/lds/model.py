@@ -29,7 +29,7 @@ class Verdict:
 
     def __init__(self) -> None:
         self.is_clean = False
-        self.holds_in = WORD  # a size of LDS within which all its known addresses lie
+        self.fits_in = WORD  # a size of LDS within which all its known addresses lie
         self.extents: dict[int, int] | None = None  # by the place of each access
 
 
@@ -109,7 +109,7 @@ class Model:
         return self._runs[precision, is_probe]
 
     def needs_probe(self) -> bool:
-        """Whether it has several loops, and no size."""
+        """Whether to try two waves first. With several loops and no size, all waves cost far more."""
         launch = self.launch
         return launch.has_ids and not launch.is_sized and len(self.sliced(True, set(), [])[1].loops) > 1
 

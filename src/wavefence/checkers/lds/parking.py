@@ -2,7 +2,8 @@
 
 Compilers park the lanes that have left a loop, or that wait for the other arm, in a register R. All through
 the region, `exec | R` is that earlier mask, and `s_or exec, exec, R` ends the region. The model holds the
-mask in a shadow register of R, so that it need not run a region that has nothing to do with LDS.
+mask in a shadow register of R, which exists only in the model. The end of the region is then a move from the
+shadow, so a region that has nothing to do with LDS need not be run.
 """
 
 from typing import Final
@@ -11,7 +12,8 @@ from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa.registers import PHYSICAL_UNITS, SCC, Register
 
 _FIRST_SHADOW: Final = PHYSICAL_UNITS.bit_length() >> 1  # the key after those of all real registers
-_ALL_LANES: Final = SCC.units  # holds no mask, so among the parked it can say that every lane is on
+# SCC never holds a mask, so its bit in a set of parked registers is free to say that all lanes are on.
+_ALL_LANES: Final = SCC.units
 
 
 def _key_of(register: Register) -> int:
@@ -23,6 +25,7 @@ def _shadow_of(register: Register) -> int:
 
 
 def _narrow(known: dict[Register, int], other: dict[Register, int]) -> bool:
+    """Keep only what holds in both. Return whether that is less."""
     shrank = False
     for register, parked in list(known.items()):
         theirs = other.get(register)
@@ -41,11 +44,12 @@ class Parking:
         self._exec = exec_mask
         self._parked = _ALL_LANES  # each register R of which `exec | R` equals the shadow
         self._inside = 0  # the masks that lie within EXEC
-        # What is parked once EXEC again equals a register's shadow, or the register itself.
+        # What `_parked` goes back to when EXEC is restored: from a register's shadow, or from a saved copy.
         self._after_region: dict[Register, int] = {}
         self._after_restore: dict[Register, int] = {}
-        # What the last instruction did, as keys: EXEC's new source, a shadow, and the source of that.
-        self.restored = self.shadow = self.shadowed = -1
+        # What the last instruction did, as register keys, or -1.
+        self.restored = -1  # the register to whose value it set EXEC
+        self.shadow = self.shadow_source = -1  # the shadow to set just before it, and from which register
 
     @property
     def has_all_lanes(self) -> bool:
@@ -91,12 +95,12 @@ class Parking:
         return is_whole or register is self._exec
 
     def _park(self, register: Register, source: int, after: int) -> None:
-        """`source` is the key of what `exec | register` equals."""
+        """`source` is the key of what `exec | register` equals. `after` is parked when the region ends."""
         self.forget(register.units)
         self._parked |= register.units
         self._after_region[register] = after & ~register.units
         if source != _shadow_of(register):
-            self.shadow, self.shadowed = _shadow_of(register), source
+            self.shadow, self.shadow_source = _shadow_of(register), source
 
     def _set_exec(self, parked: int) -> None:
         self._parked, self._inside = parked, 0
@@ -131,7 +135,7 @@ class Parking:
 
     def save_exec(self, operation: str, result: Register, source: Register) -> None:
         parked = self._parked
-        if operation == "ANDN2" and self._is_parked(source):  # the arms change places
+        if operation == "ANDN2" and self._is_parked(source):  # the `else` arm starts, and `then` is parked
             self._park(result, _shadow_of(source), self._after_region[source])
             self._set_exec(result.units)
             return

@@ -116,7 +116,7 @@ class Reconvergence(Problem[_Masks]):
             if parking.restored >= 0:
                 restores[position] = parking.restored
             if parking.shadow >= 0:
-                shadows[position] = parking.shadow, parking.shadowed
+                shadows[position] = parking.shadow, parking.shadow_source
             if instruction.writes & self._exec.units:
                 covered[position] = within.get(self._exec, 0)
             if parking.has_all_lanes != (len(full) % 2 == 1):

@@ -193,7 +193,7 @@ class _Search:
             self.go_on(node, state, trips)
 
     def _only_way(self, step: Step) -> int:
-        """The target of a jump after which no new node is needed, or -1."""
+        """The target of a plain jump that the current node can run through, or -1."""
         if not isinstance(step, Jump) or len(step.targets) > 1 or step.leaves_loop:
             return -1
         target = step.targets[0]

@@ -113,8 +113,8 @@ class Slice:
         self._masks = function.context.get_for(Reconvergence, function)
         self._points = points
         self._watched = watched
-        self._sets_guards: set[Block] = set()  # the blocks whose scalar branches choose a value in `guarding`
-        self._has_guard = False  # whether the last block walked sets such a value
+        self._flag_branches: set[Block] = set()  # scalar branches that choose a constant in `guarding`
+        self._sets_flag = False  # whether the last block walked sets such a constant
         self._input_tests = input_tests(function) if is_coarse else set()
         self.post_dominators, self._controllers = control_dependences(function)
         self.steps: list[list[Step]] = []
@@ -173,10 +173,10 @@ class Slice:
                     if each not in self.deciding:
                         self.deciding.add(each)
                         pending.add(each.index)
-            for each in self._controllers[index] if self._has_guard else []:
+            for each in self._controllers[index] if self._sets_flag else []:
                 is_scalar = each in self.branches and self.branches[each].condition.reads & ~self._exec != 0
-                if is_scalar and each not in self._sets_guards:
-                    self._sets_guards.add(each)
+                if is_scalar and each not in self._flag_branches:
+                    self._flag_branches.add(each)
                     pending.add(each.index)
 
     def _live_out(self, block: Block) -> Live:
@@ -189,14 +189,14 @@ class Slice:
             # Waves that leave early because their lanes are off can do no harm later.
             is_exit = reads & self._exec != 0 and not self.useful.issuperset(block.successors)
             if self._input_tests and (
-                (block in self.guards_barrier and not is_exit) or block in self._sets_guards
+                (block in self.guards_barrier and not is_exit) or block in self._flag_branches
             ):
                 live.guarding |= reads
         return live
 
     def _walk(self, block: Block, has_points: bool) -> Live:
         live = self._live_out(block)
-        self._has_guard = False
+        self._sets_flag = False
         found: list[Step] = []
         written = self._writes[block.index]
         points = self._points[block.index] if has_points else []
@@ -273,10 +273,10 @@ class Slice:
             live.exposed &= ~exposed
             exposed = 0
         is_guarding = needed & live.guarding != 0
-        is_free = not (feeds_address or is_guarding) and block.sites[position] in self._input_tests
-        step = self._assignments.at(block, position, needed, feeds_address, exposed != 0, is_free)
+        is_free_test = not (feeds_address or is_guarding) and block.sites[position] in self._input_tests
+        step = self._assignments.at(block, position, needed, feeds_address, exposed != 0, is_free_test)
         if is_guarding:
-            self._has_guard |= not step.reads  # a flag, which only the way here decides
+            self._sets_flag |= not step.reads  # a constant, so the branches to here choose it
             live.guarding = live.guarding & ~(needed ^ exposed) | step.reads
         if feeds_address:
             live.addressing = live.addressing & ~(needed ^ exposed) | step.address_reads

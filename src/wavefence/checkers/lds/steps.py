@@ -15,7 +15,7 @@ EXCHANGED: Final = 3  # by an atomic, which gives each lane something else
 UNTRACED: Final = 4  # from sources that are not followed
 ONE_LANE: Final = 5  # v_writelane: the sources are the old value, the lane and the word
 GATHERED: Final = 6  # from memory, at an address of each lane's own
-RESTORED: Final = 7  # EXEC from the mask that it was saved to, or such a mask. This one has formulas
+RESTORED: Final = 7  # a copy of a lane mask, to EXEC or to a shadow (see `parking`). It has formulas
 
 
 class Step:
@@ -41,7 +41,7 @@ class Assignment(Step):
         self.upper_bound = 0  # of what is loaded, if that is less than a word
         self.reads_first_lane = False
         self.feeds_address = False
-        self.is_free = False  # a comparison whose operands are not followed
+        self.is_free_test = False  # a comparison that a coarse run lets go either way
         self.is_coarse = False  # whether an exact slice would say more of it
         self.is_exposed = False  # whether lanes that are off may have their old values read
         # These are for slicing. Sets of registers are register units.
@@ -54,7 +54,7 @@ class Assignment(Step):
 
     @property
     def is_masked(self) -> bool:
-        """Loaded data stands for the idle lanes too, unless it has a bound, which they need not keep."""
+        """Whether it must leave idle lanes alone. An unknown word covers theirs too, unless it is bounded."""
         return (
             self.is_exposed and self.origin != ONE_LANE and (self.origin != GATHERED or self.upper_bound > 0)
         )
