@@ -23,7 +23,8 @@ def _first_barriers(waits: list[Conflict]) -> list[Conflict]:
 
 
 class Analysis:
-    def __init__(self, run: GroupRun) -> None:
+    def __init__(self, run: GroupRun, gives_up: bool = False) -> None:
+        """With `gives_up`, it stops at the first conflict that an exact run may settle."""
         self.launch = run.launch
         self.code = run.code
         self.execution = run.execution
@@ -37,12 +38,26 @@ class Analysis:
         self._assumed: dict[Site, list[int]] = {}
         self._conditions = DataConditions(run.execution.machine)
         self.phases: Phases | None = None
+        self._gives_up = gives_up
+        self.needs_exact_run = False  # and so the conflicts have not been worked out
 
     def _solved(self, is_certain: bool, waives: Waives, repairs: dict[Site, list[int]]) -> Phases:
         phases = Phases(self.execution, self.overlaps, self._limits, is_certain, waives)
         phases.repairs, phases.is_cut_short = repairs, not self._is_complete
+        if self._gives_up:
+            phases.tolerated = self._at_loaded_addresses()
         phases.solve(self._prefetches)
+        self.needs_exact_run |= phases.is_abandoned
         return phases
+
+    def _at_loaded_addresses(self) -> int:
+        """The parts whose addresses come from memory, so that no precision would reveal them."""
+        loaded, bits = self.code.loaded, 0
+        for point, parts in self.overlaps.bits_of_point.items():
+            extent = point.use.range
+            if loaded and extent and extent.address.reads & loaded.at_accesses.get(point.site, 0):
+                bits |= parts
+        return bits
 
     def _repairs(self, waits: list[Conflict], waives: Waives) -> dict[Site, list[int]]:
         return {
@@ -80,10 +95,10 @@ class Analysis:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
         kinds = {event.kind for node in self.execution.nodes if node.has_run for event in node.events[:1]}
         has_guesses = events.GUESSES in kinds or events.REJOINS in kinds or not self.launch.is_sized
-        has_guesses = has_guesses and self._is_complete
+        has_guesses = (has_guesses or self._gives_up) and self._is_complete
         if has_guesses:
             possible = self._solved(False, waives, {})
-            if not (possible.races or possible.late or possible.own):
+            if self.needs_exact_run or not (possible.races or possible.late or possible.own):
                 return
         certain = self.phases = self._solved(True, waives, {})
         self.waits = certain.missing_waits()

@@ -57,31 +57,37 @@ def _exactly(run: GroupRun, function: Function, waivers: Waivers) -> list[Findin
     return _under_assumptions(run, function, found, waivers) if function.directives else found
 
 
-def _still_undecided(coarse: GroupRun, judge: Judge | None, waivers: Waivers) -> list[Finding] | None:
-    """For doubts that precision is unlikely to settle. None if a brief exact run shows an error after all."""
-    brief = GroupRun(coarse.model, EXACT, coarse.is_probe)
-    brief.is_brief = True
-    found = _findings(brief, waivers)
-    if brief.is_complete:
-        return found
-    if judge is not None and not _has(ERROR, found):
-        found = judge.findings()
-    return None if _has(ERROR, found) else found
+def _briefly(coarse: GroupRun, waivers: Waivers) -> tuple[list[Finding], bool]:
+    """The findings of an exact run with a small budget, and whether it came to its end."""
+    run = GroupRun(coarse.model, EXACT, coarse.is_probe)
+    run.is_brief = True
+    return _findings(run, waivers), run.is_complete
+
+
+def _from_coarse_run(coarse: GroupRun, waivers: Waivers) -> list[Finding] | None:
+    """None if a full exact run is needed."""
+    if not coarse.is_complete:  # nor would an exact one be, but it may meet errors early
+        found, is_complete = _briefly(coarse, waivers)
+        return found if is_complete or not _has(ERROR, found) else None
+    judge = Judge(coarse, waivers)
+    if judge.needs_exact_run():
+        return None
+    found = judge.findings()
+    if not judge.has_conflicts(ignores_same_store=True):
+        coarse.verdict.is_clean = not found and not judge.has_conflicts()
+        return found if all(each.rule is rules.SAME_STORE for each in found) else None
+    # Each conflict has an address from memory. Only where it costs little, see whether its path is possible.
+    return None if coarse.execution.is_short or _has(ERROR, found) else found
 
 
 def _refined(model: Model, is_probe: bool, function: Function, waivers: Waivers) -> list[Finding]:
     coarse = model.run(COARSE, is_probe)
-    if coarse.precision == EXACT or coarse.verdict.is_clean:
-        return _exactly(coarse, function, waivers)
-    judge = Judge(coarse, waivers) if coarse.is_complete else None
-    found: list[Finding] | None = None
-    if judge is not None and not judge.has_conflicts(ignores_same_store=True):
-        notes = judge.findings()
-        coarse.verdict.is_clean = not notes and not judge.has_conflicts()
-        found = notes if all(each.rule is rules.SAME_STORE for each in notes) else None
-    elif not function.directives and (judge is None or judge.doubts_only_loaded_addresses()):
-        found = _still_undecided(coarse, judge, waivers)
-    return _exactly(model.run(EXACT, is_probe), function, waivers) if found is None else found
+    if coarse.verdict.is_clean:
+        return []
+    found = _from_coarse_run(coarse, waivers) if coarse.precision == COARSE else None
+    if found is None or (found and function.directives):
+        return _exactly(model.run(EXACT, is_probe), function, waivers)
+    return found
 
 
 def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:

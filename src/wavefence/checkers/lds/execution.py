@@ -22,6 +22,7 @@ _MOST_GROWTH: Final = 50  # and so many more for each of its own
 _HASTY_SHARE: Final = 3
 _BRIEF_ALLOWANCE: Final = 4_000
 _BRIEF_GROWTH: Final = 4
+_SHORT_RUN: Final = 3_000
 _NO_DATA: Final[list[Value]] = []
 
 
@@ -75,6 +76,10 @@ class Execution:
         elif precision == HASTY:
             self._budget //= _HASTY_SHARE
         self._spent = 0
+
+    @property
+    def is_short(self) -> bool:
+        return self._spent + self.machine.terms.work < _SHORT_RUN
 
     def release(self) -> None:
         for node in self.nodes:

@@ -12,20 +12,26 @@ from wavefence.isa import kinds
 from wavefence.isa.registers import EXEC, SGPR_UNITS, TTMP, numbered
 
 _GIVEN: Final = SGPR_UNITS | numbered(TTMP, 7).units | numbered(TTMP, 9).units  # pointers and the group's ids
+_NOT_EXEC: Final = ~EXEC.units
 
 
 def input_tests(function: Function) -> set[Site]:
     found: set[Site] = set()
-    unknown, others = _GIVEN, ~EXEC.units
+    unknown = _GIVEN
     for block in function.blocks:
         for site in block.sites:
             instruction = site.instruction
-            if not instruction.writes:
+            kind = instruction.kind
+            if kind & (kinds.MAI | kinds.WMMA | kinds.SOPP):  # many, and of no account here
                 continue
-            if instruction.kind & kinds.LOADS or instruction.reads & unknown:
-                unknown |= instruction.writes & others
-                if instruction.kind & kinds.SOPC or instruction.opcode.name.startswith(("V_CMP", "S_CMP")):
-                    found.add(site)
-            elif instruction.writes & unknown:
+            if kind & kinds.LOADS:
+                unknown |= instruction.writes
+            elif not instruction.reads & unknown:
                 unknown &= ~instruction.writes
+            elif kind & kinds.SALU or instruction.opcode.name.startswith("V_CMP"):
+                unknown |= instruction.writes & _NOT_EXEC
+                if "_CMP" in instruction.opcode.name or kind & kinds.SOPC:
+                    found.add(site)
+            else:
+                unknown |= instruction.writes
     return found

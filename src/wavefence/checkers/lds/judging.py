@@ -46,7 +46,7 @@ class Judge:
         self._run = run
         self._function = run.function
         self._waivers = waivers
-        self._analysis = Analysis(run)
+        self._analysis = Analysis(run, gives_up=run.precision == COARSE)
         self._analysis.find_conflicts(waivers.waives)
 
     def _blind_spots(self) -> list[Finding]:
@@ -130,22 +130,12 @@ class Judge:
         has_races = any(not (ignores_same_store and _is_one_store(each)) for each in analysis.races)
         return has_races or bool(analysis.waits or analysis.harmless or self._blind_spots())
 
-    def doubts_only_loaded_addresses(self) -> bool:
-        """Whether each conflict is a doubtful one with an address from memory, which no precision reveals."""
+    def needs_exact_run(self) -> bool:
+        """Whether a coarse run has left something open that an exact one may settle."""
         analysis = self._analysis
         conflicts = analysis.waits + [each for each in analysis.races if not _is_one_store(each)]
-        if not conflicts or any(each.is_certain for each in conflicts):
-            return False
-        loaded = self._function.context.get_for(LoadedData, self._function).at_accesses
-
-        def is_loaded(point: Point) -> bool:
-            extent = point.use.range
-            return extent is not None and extent.address.reads & loaded.get(point.site, 0) != 0
-
-        return all(
-            is_loaded(each.earlier.access.instruction) or is_loaded(each.later.access.instruction)
-            for each in conflicts
-        )
+        is_open = analysis.needs_exact_run or bool(analysis.harmless or self._blind_spots())
+        return is_open or any(each.is_certain for each in conflicts)
 
     def findings(self) -> list[Finding]:
         analysis, synchroniser = self._analysis, self._analysis.execution.synchroniser

@@ -9,6 +9,7 @@ from wavefence.checkers.lds.execution import Execution
 from wavefence.checkers.lds.footprints import Placed
 from wavefence.checkers.lds.layouts import MAYBE_OTHER, MAYBE_OWN, OWN_WAVE
 from wavefence.checkers.lds.state import waves_in
+from wavefence.checkers.lds.steps import Point
 from wavefence.isa.arithmetic import WORD
 
 _PAGE_BITS: Final = 9
@@ -88,6 +89,7 @@ class Overlaps:
     def __init__(self, execution: Execution) -> None:
         self.classes = _classes(execution)  # the waves of each
         self.bits_of_class = [0] * len(self.classes)
+        self.bits_of_point: dict[Point, int] = {}
         self.parts: list[list[Part]] = []  # by the number of the access
         self.by_bit: list[Part] = []
         self.copies = 0  # the bits of those that copy
@@ -100,6 +102,9 @@ class Overlaps:
                     self.parts[-1].append(part)
                     self.by_bit.append(part)
                     self.bits_of_class[member] |= part.bit
+                    self.bits_of_point[access.instruction] = (
+                        self.bits_of_point.get(access.instruction, 0) | part.bit
+                    )
         if execution.machine.initial.buffers:
             self._find_buffers(execution.machine.launch.arguments.static_size)
         self._find_neighbours()

@@ -130,6 +130,9 @@ class Phases(GraphProblem[Phase]):
         self._has_skips = bool(execution.skips)
         self.too_young = 0  # with skips, the accesses that some wait has let stay in flight
         self.is_cut_short = False
+        # Solving is abandoned at the first conflict between two instructions that has none of these parts.
+        self.tolerated = -1
+        self.is_abandoned = False
         self.repairs: dict[Site, list[int]] = {}
         self.races: dict[Part, int] = {}  # for each access, the earlier ones
         self.late: dict[tuple[Signal, Part], int] = {}
@@ -172,6 +175,8 @@ class Phases(GraphProblem[Phase]):
         return grew
 
     def transfer(self, node: int, state: Phase) -> Phase | None:
+        if self.is_abandoned:
+            return None
         if node < len(self._nodes):
             # Waves that drift apart as they never really do are what most often cuts a run short.
             is_suspect = self.is_cut_short and len(self._nodes[node].state.cohorts) > 1
@@ -248,12 +253,17 @@ class Phases(GraphProblem[Phase]):
             pending &= ~queues.units[queue]
         bits = self._overlaps.meeting(part, pending, OWN_WAVE if self._is_certain else OWN_WAVE | MAYBE_OWN)
         if bits:
+            self._note_conflict(part, bits)
             self.own[part] = (bits | self.own[part][0] if part in self.own else bits, queues.copy())
             if self._is_waived(bits, part.access.instruction, False):
                 for each in range(QUEUES):
                     queues.release(each, bits, 0)
             else:
                 _wait(queues, counts_for(queues, bits))
+
+    def _note_conflict(self, part: Part, others: int) -> None:
+        if self.tolerated >= 0 and not part.bit & self.tolerated and others & ~self.tolerated:
+            self.is_abandoned = True
 
     def _is_waived(self, bits: int, place: Point, is_at_barrier: bool) -> bool:
         rule = missing_wait_rule(self._overlaps.part_at(bits), is_at_barrier)
@@ -266,12 +276,14 @@ class Phases(GraphProblem[Phase]):
         racing = bits & (view.racing | self._recent)
         if racing and not part.bit & self._dead:
             self.races[part] = self.races.get(part, 0) | racing
+            self._note_conflict(part, racing & ~self._overlaps.bits_of_point[part.access.instruction])
         if self._may_have_rows and view.late and part.roles & uses.READS:
             # In a group of several rows, other waves have the same ids in x.
             bits |= self._overlaps.meeting(part, view.bits & part.near & ~self._overlaps.copies, OWN_WAVE)
         for signal, late in view.late.items() if bits else _NOTHING_LATE.items():
             missed = late & bits
             if missed:
+                self._note_conflict(part, missed)
                 self.late[signal, part] = self.late.get((signal, part), 0) | missed
                 if not self._is_waived(missed, signal.point, True):
                     queues = state.in_flight[self._overlaps.part_at(missed).member]

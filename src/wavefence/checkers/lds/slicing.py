@@ -139,6 +139,7 @@ class Slice:
                 function, function.context.get_for(LoadedData, function), is_coarse
             )
             self._solve(needed)
+        self.loaded = self._assignments.loaded  # None if nothing in the slice is loaded
 
     def _is_optional(self, block: Block) -> bool:
         """Whether it only takes places on counters, and may be skipped on a condition that is not followed.
