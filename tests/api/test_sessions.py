@@ -118,7 +118,7 @@ def test_the_analyses_of_a_function_do_not_outlive_it():
 
 
 def test_code_that_repeats_is_less_work_than_new_code(llvm, monkeypatch):
-    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 10_000)
+    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 12_000)
     codes = ["".join(f"v_mov_b32 v{register}, {n}\n" for n in range(40)) + END for register in range(4)]
     binaries = [assemble(function("f", code), "gfx942") for code in codes]
 

@@ -16,9 +16,9 @@ from wavefence.context import Context
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
 
-# Work is counted in instructions read. A context is replaced after this much, at some 500 MiB.
+# Work is counted in instructions read. A context's caches are dropped after this much, at some 400 MiB.
 WORK_PER_CONTEXT = 24_000_000
-_DISTINCT_INSTRUCTION_WORK: Final = 128  # it is decoded and analysed, and that takes about 1.5 KiB of cache
+_DISTINCT_INSTRUCTION_WORK: Final = 160  # it is decoded and analysed, and that takes about 2.5 KiB of cache
 _UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
 
 LOADED_AT: Final = time.time_ns()  # a file of ours that changed later may not be the code that runs
@@ -40,24 +40,21 @@ class Session:
         self.end = weakref.finalize(self, _end_processes, self.context, self.process)
         self._seen: set[Instruction] = set()
         self._toolchain = b""
+        self._has_run = False
         self._work = 0
-        self._work_limit_of_unit = WORK_PER_CONTEXT
 
     def start_unit(self, is_text: bool, toolchain: bytes = b"") -> Context:
         """The context for the next source file or code object. Earlier units must no longer be in use.
 
         With a `toolchain`, the context holds nothing that another LLVM may have decoded.
         """
-        is_stale = self._work > 0 and toolchain not in (b"", self._toolchain)
-        self._toolchain = toolchain
+        is_stale = self._has_run and toolchain not in (b"", self._toolchain)
+        self._toolchain, self._has_run = toolchain, True
         if is_stale or self._work >= WORK_PER_CONTEXT:
-            self.context.end_processes()
             self._drop_caches()
-            self._work = 0
         elif is_text and self._work and not gc.isenabled():
             gc.collect(0)  # reading text leaves much cyclic garbage; generation 0 is all that is new
         self._work += _UNIT_WORK
-        self._work_limit_of_unit = self._work + WORK_PER_CONTEXT
         return self.context
 
     def count_work(self, function: Function) -> None:
@@ -68,13 +65,13 @@ class Session:
         self._seen.update(instructions)
         self._work += len(instructions) + (len(self._seen) - known) * _DISTINCT_INSTRUCTION_WORK
         self.context.forget_instances(Function)  # or copies that nobody released would stay alive
-        if self._work >= self._work_limit_of_unit:  # it alone is that large, and still needs its decoder
+        if self._work >= WORK_PER_CONTEXT:
             self._drop_caches()
-            self._work_limit_of_unit = self._work + WORK_PER_CONTEXT
 
     def _drop_caches(self) -> None:
-        self.context.drop_caches()
+        self.context.close()  # a decoder that is still in use starts its process again
         self._seen.clear()
+        self._work = 0
         gc.collect()  # the command runs with the cycle collector off
 
 
