@@ -13,6 +13,7 @@ from shapes import SHAPES
 from wavefence.llvm.tools import find_tool
 
 AITER = "amd-aiter==0.1.7.post2.dev18"
+_BITSANDBYTES = "bitsandbytes==0.51.0"
 _LIBRARY_FUNCTIONS = "^_Z[0-9]+(sin|cos|exp|log|log2|erf|atan2|vload[0-9]+|vstore[0-9]+|atomic_add)[DfdmP]"
 COMPARED_GPUS = [
     "gfx600", "gfx700", "gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030",
@@ -111,13 +112,20 @@ class Inputs:
         path.write_text("\n".join(SHAPES[name].lines(size)) + "\n")
         return path
 
-    def aiter(self) -> Path:
-        folder = self._folder / "aiter"
+    def _wheel(self, name: str, requirement: str, suffix: str) -> Path:
+        """The files of a wheel whose names end so, unpacked and not installed."""
+        folder = self._folder / name
         if not folder.exists():
-            _output(sys.executable, "-m", "pip", "download", "--no-deps", "-d", self._folder, AITER)
-            with zipfile.ZipFile(next(self._folder.glob("amd_aiter-*.whl"))) as wheel:
-                wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".co")])
+            _output(sys.executable, "-m", "pip", "download", "--no-deps", "-d", self._folder, requirement)
+            with zipfile.ZipFile(next(self._folder.glob(f"*{name}-*.whl"))) as wheel:
+                wheel.extractall(folder, [each for each in wheel.namelist() if each.endswith(suffix)])
         return folder
+
+    def aiter(self) -> Path:
+        return self._wheel("aiter", AITER, ".co")
+
+    def bitsandbytes(self) -> Path:
+        return next(self._wheel("bitsandbytes", _BITSANDBYTES, "_rocm72.so").rglob("*.so"))
 
     def handwritten_source(self) -> Path:
         """Every hundredth of AITER's gfx942 kernels as text, until there are enough instructions."""

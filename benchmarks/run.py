@@ -15,6 +15,7 @@ from timing import Command, Ratio, cost_of, cost_without_mapped_pages, median_of
 WAVEFENCE = Path(sys.executable).with_name("wavefence")
 _LATE_PASSES = ["si-memory-legalizer", "si-insert-waitcnts", "si-insert-hard-clauses", "post-RA-hazard-rec"]
 _CHECK = ["check", "--no-cache"]
+_ONE_WAVE = "--select=wait,hazard,clause"
 _GPUS = ["gfx803", "gfx942", "gfx1201"]
 _MOST_GROWTH = 15  # at ten times the size
 _PEER_COLUMNS = "work", "peer", "ours (s)", "peer (s)", "ratio", "bar", "ours (MiB)", "peer (MiB)"
@@ -69,7 +70,9 @@ def sources(inputs: Inputs) -> None:
     for maker, path in (("llc's", inputs.compiled_source()), ("AITER's", inputs.handwritten_source())):
         peer: Command = [llvm("llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", path]
         title = f"`check`, {instructions_in(path):,} instructions of {maker} assembly"
-        _compare(title, [*_CHECK, "--mcpu=gfx942", path], peer, 1, 21)
+        ours: Command = [*_CHECK, "--mcpu=gfx942", path]
+        _compare(f"{title}, waits, hazards and clauses", [*ours, _ONE_WAVE], peer, 0.8, 15)
+        _compare(f"{title}, all rules", ours, peer, 0.8, 5)
 
 
 def start(inputs: Inputs) -> None:
@@ -88,7 +91,7 @@ def sample(inputs: Inputs) -> None:
     kernels = sorted(inputs.aiter().rglob("*.co"))[::20]
     peer: Command = [llvm("llvm-objdump"), "-d", *kernels]
     title = f"`check -j1`, every 20th of AITER's binaries ({len(kernels)})"
-    selected: Command = [*_CHECK, "-j1", "--select=wait,hazard,clause", *kernels]
+    selected: Command = [*_CHECK, "-j1", _ONE_WAVE, *kernels]
     _compare(f"{title}, waits, hazards and clauses", selected, peer, 0.7, 5)
     _compare(f"{title}, all rules", [*_CHECK, "-j1", *kernels], peer, 1.5, 5)
     cached: Command = ["check", "-j1", *kernels]
@@ -127,10 +130,10 @@ def cores(inputs: Inputs) -> None:
 
 def library(inputs: Inputs) -> None:
     _table("work", "CPU (s)", "wall (s)", "largest process, mapped pages aside (MiB)")
-    path = inputs.rocsparse()
-    cost = cost_without_mapped_pages([WAVEFENCE, *_CHECK, path])
-    title = f"`check` on rocSPARSE's {path.stat().st_size / 1e9:.1f} GB library"
-    _row(title, round(cost.cpu), round(cost.wall), round(cost.peak_mib))
+    for name, path in (("bitsandbytes'", inputs.bitsandbytes()), ("rocSPARSE's", inputs.rocsparse())):
+        cost = cost_without_mapped_pages([WAVEFENCE, *_CHECK, path])
+        title = f"`check` on {name} {path.stat().st_size / 1e6:,.0f} MB library"
+        _row(title, round(cost.cpu), round(cost.wall), round(cost.peak_mib))
 
 
 _AGAINST_PEERS = [passes, compile, sources, start, sample, binaries]
