@@ -60,8 +60,9 @@ def test_each_barrier_is_needed_and_no_more(llvm, name):
 def test_only_clang_s_callable_copy_of_a_kernel_goes_unjudged(llvm):
     text = compiled(llvm, "a[T] = x[T]; x[T] = a[T ^ 1];", -1)
     assert faults(text, None) == []
-    renamed = text.replace("__clang_ocl_kern_imp_k", "other")
-    assert [(each.function, each.rule) for each in faults(renamed, None)] == [("other", "race-undecided")]
+    for name in ("other", "__clang_ocl_kern_imp_of_no_kernel"):
+        renamed = text.replace("__clang_ocl_kern_imp_k", name)
+        assert [(each.function, each.rule) for each in faults(renamed, None)] == [(name, "race-undecided")]
 
 
 @pytest.mark.parametrize("gpu", ["gfx90a", "gfx1201"])

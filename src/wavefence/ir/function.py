@@ -89,7 +89,7 @@ class Function:
 
     @property
     def is_called(self) -> bool:
-        """Whether `with_callees` of some kernel includes it. The first question walks the whole file."""
+        """Whether some kernel calls it, or has it inlined. The first question walks the whole file."""
         return self.calls.is_called()
 
     def with_callees(self) -> "Function":

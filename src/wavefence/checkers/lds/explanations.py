@@ -6,7 +6,7 @@ from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.analysis import Analysis
 from wavefence.checkers.lds.events import Access
 from wavefence.checkers.lds.layouts import byte_ranges
-from wavefence.checkers.lds.model import GroupRun, Model, is_part_of_kernel, model_of
+from wavefence.checkers.lds.model import GroupRun, Model, model_of
 from wavefence.checkers.lds.phases import Conflict
 from wavefence.checkers.lds.precision import EXACT
 from wavefence.checkers.lds.race_findings import verb_of
@@ -111,7 +111,7 @@ def explain_lds(function: Function, site: Site) -> list[Remark]:
         return []
     model = model_of(function)
     if model is None:
-        is_alone = is_barrier and not is_part_of_kernel(function)
+        is_alone = is_barrier and (function.is_entry or not function.is_called)
         return [("this barrier separates no LDS accesses: the function has none", [])] * is_alone
     run = GroupRun(model, EXACT)
     if not run.is_complete:

@@ -21,7 +21,6 @@ from wavefence.values.patterns import Patterns
 
 _MOST_LAYOUTS: Final = 4_000
 _MOST_VERDICTS: Final = 1_000
-_KERNEL_BODY: Final = "__clang_ocl_kern_imp_"  # clang's callable copy of each OpenCL kernel
 
 
 class Verdict:
@@ -182,16 +181,11 @@ class GroupRun:
         return self._verdict
 
 
-def is_part_of_kernel(function: Function) -> bool:
-    """Whether its code is judged in some kernel, which calls it or has it inlined."""
-    return not function.is_entry and (function.is_called or function.name.startswith(_KERNEL_BODY))
-
-
 def _model(function: Function) -> Model | None:
     whole = function.with_callees()
     whole.options = function.options
     points = points_of(whole, function.context.get_for(uses.LdsUses, function.target))
-    if not points or is_part_of_kernel(function):
+    if not points or (not function.is_entry and function.is_called):
         return None
     model = Model(whole, points)
     function.context.on_forget(function, model.release)

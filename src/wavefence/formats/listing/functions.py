@@ -22,6 +22,7 @@ from wavefence.formats.listing.walk import Walk
 from wavefence.ir.function import Calls, Function
 
 PRELOAD_ENTRY: Final = 256
+_KERNEL_BODY: Final = "__clang_ocl_kern_imp_"  # before its name, in clang's callable copy of an OpenCL kernel
 
 
 def _starts(walk: Walk) -> set[int]:
@@ -78,6 +79,7 @@ class _File:
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
         self.symbols = listing.finish()
+        self.kernels = {each.name for each in self.symbols if each.is_kernel}
         self._graph: _CallGraph | None = None
         self._entered: set[FunctionSymbol] | None = None
 
@@ -121,6 +123,9 @@ class _Calls(Calls):
         if self._symbol.is_kernel or len(self._file.symbols) == 1:
             return False
         self.was_asked = True
+        name = self._symbol.name
+        if name.startswith(_KERNEL_BODY) and name.removeprefix(_KERNEL_BODY) in self._file.kernels:
+            return True
         return self._symbol in self._file.entered()
 
     def release(self) -> None:
