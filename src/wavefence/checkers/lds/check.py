@@ -52,23 +52,17 @@ def _exactly(run: GroupRun, function: Function, waivers: Waivers) -> list[Findin
     if run.verdict.is_clean:
         return []
     found = _findings(run, waivers)
-    if not run.is_complete:
-        return _with_hasty_run(run, found, waivers)
-    return _under_assumptions(run, function, found, waivers) if function.directives else found
-
-
-def _briefly(coarse: GroupRun, waivers: Waivers) -> tuple[list[Finding], bool]:
-    """The findings of an exact run with a small budget, and whether it came to its end."""
-    run = GroupRun(coarse.model, EXACT, coarse.is_probe)
-    run.is_brief = True
-    return _findings(run, waivers), run.is_complete
+    if run.is_complete:
+        return _under_assumptions(run, function, found, waivers) if function.directives else found
+    coarse = run.model.run(COARSE, run.is_probe)
+    is_hopeless = coarse is not run and not coarse.is_complete and not _has(ERROR, found)
+    return found if is_hopeless else _with_hasty_run(run, found, waivers)
 
 
 def _from_coarse_run(coarse: GroupRun, waivers: Waivers) -> list[Finding] | None:
     """None if a full exact run is needed."""
-    if not coarse.is_complete:  # nor would an exact one be, but it may meet errors early
-        found, is_complete = _briefly(coarse, waivers)
-        return found if is_complete or not _has(ERROR, found) else None
+    if not coarse.is_complete:
+        return None
     judge = Judge(coarse, waivers)
     if judge.needs_exact_run():
         return None

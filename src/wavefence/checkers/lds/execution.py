@@ -11,7 +11,7 @@ from wavefence.checkers.lds.footprints import Footprint, Footprints
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Induction
 from wavefence.checkers.lds.machine import Machine
-from wavefence.checkers.lds.precision import HASTY
+from wavefence.checkers.lds.precision import EXACT, HASTY
 from wavefence.checkers.lds.state import GUARDS, State, Value, register_of, waves_in
 from wavefence.checkers.lds.steps import Jump, Liveness, Point, Schedule
 from wavefence.checkers.lds.synchronisation import Synchroniser
@@ -19,7 +19,7 @@ from wavefence.checkers.lds.synchronisation import Synchroniser
 _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
 _MOST_GROWTH: Final = 50  # and so many more for each of its own
-_HASTY_SHARE: Final = 3
+_INEXACT_SHARE: Final = 2
 _BRIEF_ALLOWANCE: Final = 4_000
 _BRIEF_GROWTH: Final = 4
 _SHORT_RUN: Final = 3_000
@@ -73,8 +73,8 @@ class Execution:
         self._brief_budget = _BRIEF_ALLOWANCE + _BRIEF_GROWTH * len(schedule.steps)
         if is_brief:
             self._budget = self._brief_budget
-        elif precision == HASTY:
-            self._budget //= _HASTY_SHARE
+        elif precision != EXACT:
+            self._budget //= _INEXACT_SHARE
         self._spent = 0
 
     @property

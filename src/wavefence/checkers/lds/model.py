@@ -93,15 +93,13 @@ class Model:
             found = code, schedule_of(code)
             if not (watched or stated):
                 self._slices[is_coarse] = found
-                if is_coarse and not any(
-                    isinstance(step, Assignment) and step.is_coarse for step in found[1].steps
-                ):
+                if not code.leaves_out:
                     self._slices[False] = found
         return found
 
     def run(self, precision: int, is_probe: bool = False) -> "GroupRun":
         """Where the coarse slice leaves nothing out, the coarse run is the exact one."""
-        if precision == COARSE and self.sliced(True, set(), []) is self._slices.get(False):
+        if precision == COARSE and not self.sliced(True, set(), [])[0].leaves_out:
             precision = EXACT
         if (precision, is_probe) not in self._runs:
             self._runs[precision, is_probe] = GroupRun(self, precision, is_probe)

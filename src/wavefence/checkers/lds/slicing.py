@@ -113,8 +113,7 @@ class Slice:
         self._masks = function.context.get_for(Reconvergence, function)
         self._points = points
         self._watched = watched
-        self._flag_branches: set[Block] = set()  # scalar branches that choose a constant in `guarding`
-        self._sets_flag = False  # whether the last block walked sets such a constant
+        self._sets_flag = False  # whether the last block walked puts a constant in a `guarding` register
         self._input_tests = input_tests(function) if is_coarse else set()
         self.post_dominators, self._controllers = control_dependences(function)
         self.steps: list[list[Step]] = []
@@ -131,6 +130,8 @@ class Slice:
         counting = _closure(having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
         guards = [each for block in having(uses.USES_BARRIER) for each in self._controllers[block.index]]
         self.guards_barrier = _closure(guards, self._controllers)
+        # Those whose conditions are `guarding`. The scalar branches that choose such a constant join them.
+        self._exact_branches = self._barrier_branches() if self._input_tests else set()
         counted = [block for block in blocks if points[block.index] and block in counting]
         needed = essential + [block for block in counted if not self._is_optional(block)]
         self._solve(needed)
@@ -140,6 +141,18 @@ class Slice:
             )
             self._solve(needed)
         self.loaded = self._assignments.loaded  # None if nothing in the slice is loaded
+        self.leaves_out = is_coarse and any(  # whether it differs from an exact slice
+            isinstance(step, Assignment) and step.is_coarse for each in self.steps for step in each
+        )
+
+    def _barrier_branches(self) -> set[Block]:
+        """Those on which waves must agree to meet at a barrier. Waves that end on EXEC do no harm later."""
+        return {
+            block
+            for block, branch in self.branches.items()
+            if block in self.guards_barrier
+            and (self.useful.issuperset(block.successors) or not branch.condition.reads & self._exec)
+        }
 
     def _is_optional(self, block: Block) -> bool:
         """Whether it only takes places on counters, and may be skipped on a condition that is not followed.
@@ -176,8 +189,8 @@ class Slice:
                         pending.add(each.index)
             for each in self._controllers[index] if self._sets_flag else []:
                 is_scalar = each in self.branches and self.branches[each].condition.reads & ~self._exec != 0
-                if is_scalar and each not in self._flag_branches:
-                    self._flag_branches.add(each)
+                if is_scalar and each not in self._exact_branches:
+                    self._exact_branches.add(each)
                     pending.add(each.index)
 
     def _live_out(self, block: Block) -> Live:
@@ -187,11 +200,7 @@ class Slice:
         if block in self.deciding and block in self.branches:
             reads = self.branches[block].condition.reads
             live.units |= reads
-            # Waves that leave early because their lanes are off can do no harm later.
-            is_exit = reads & self._exec != 0 and not self.useful.issuperset(block.successors)
-            if self._input_tests and (
-                (block in self.guards_barrier and not is_exit) or block in self._flag_branches
-            ):
+            if block in self._exact_branches:
                 live.guarding |= reads
         return live
 
