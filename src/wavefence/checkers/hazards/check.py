@@ -3,7 +3,7 @@
 from typing import Final
 
 from wavefence.checkers.finding import ERROR, NO_WAIVERS, NOTE, WARNING, Finding, Rule, Waivers
-from wavefence.checkers.hazards.llvm22 import is_skipped, lookback_limits
+from wavefence.checkers.hazards.llvm_limits import is_skipped, lookback_limits
 from wavefence.checkers.hazards.model import (
     CERTAIN,
     CHECK,

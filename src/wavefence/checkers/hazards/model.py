@@ -157,11 +157,11 @@ def wait_states(instruction: Instruction, target: Target) -> int:
     if not instruction.kind & kinds.SOPP or instruction.opcode.name != "S_NOP":
         return 1
     repeats = instruction.operands[0].value
-    return 1 + (repeats if only_llvm22_rules(target) else repeats & (longest_nop(target) - 1))
+    return 1 + (repeats if only_llvm_rules(target) else repeats & (longest_nop(target) - 1))
 
 
 def _valu_slots(instruction: Instruction, target: Target) -> int:
-    if instruction.kind & kinds.VMEM and not only_llvm22_rules(target):
+    if instruction.kind & kinds.VMEM and not only_llvm_rules(target):
         return 0  # LDS DMA is marked as VALU, but is none
     return 1 if instruction.kind & kinds.VALU else 0
 
@@ -171,12 +171,12 @@ VALU_SLOTS: Final = Clock("VALU instruction", _valu_slots)
 NEVER: Final = Clock("", lambda instruction, target: 0)
 
 
-def only_llvm22_rules(target: Target) -> bool:
+def only_llvm_rules(target: Target) -> bool:
     return target.has("llvm22-hazard-table")
 
 
 def all_known_rules(target: Target) -> bool:
-    return not only_llvm22_rules(target)
+    return not only_llvm_rules(target)
 
 
 # Who applies a hazard: llc's pass, the checker or, nearly always, both.

@@ -7,7 +7,7 @@ Its rules for hazards without a distance, and for gfx11's forwarding, are exact.
 
 from typing import Final
 
-from wavefence.checkers.hazards.llvm22 import MFMA_LIMIT, SOFT_CLAUSES, is_skipped
+from wavefence.checkers.hazards.llvm_limits import MFMA_LIMIT, SOFT_CLAUSES, is_skipped
 from wavefence.checkers.hazards.model import MATCHED, NO_OPERANDS, HazardViolation
 from wavefence.checkers.hazards.rules.common import MEMORY, cycles, is_mfma
 from wavefence.checkers.hazards.sweep import HazardSweep

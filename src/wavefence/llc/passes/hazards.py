@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from wavefence.checkers.finding import Rule
-from wavefence.checkers.hazards.llvm22 import lookback_limits
+from wavefence.checkers.hazards.llvm_limits import lookback_limits
 from wavefence.checkers.hazards.model import PASS, PIPELINE, Hazard, HazardViolation, Matcher, longest_nop
 from wavefence.checkers.hazards.rules.common import cycles, depctr_wait, having, is_mfma, is_v_nop
 from wavefence.checkers.hazards.sweep import HazardSweep

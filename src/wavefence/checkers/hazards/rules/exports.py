@@ -17,7 +17,7 @@ from wavefence.checkers.hazards.model import (
     Matcher,
     Remedy,
     all_known_rules,
-    only_llvm22_rules,
+    only_llvm_rules,
     wait_states,
 )
 from wavefence.checkers.hazards.rules.common import having
@@ -132,6 +132,6 @@ ROWS: Final = [
         remedy=lambda editor, violation: editor.before(_pause(editor.consumer)),
         used_by=CHECK,
     ),
-    _idle_row(only_llvm22_rules, CHECK),  # LLVM takes any drop after an export for the whole pause
+    _idle_row(only_llvm_rules, CHECK),  # LLVM takes any drop after an export for the whole pause
     _idle_row(all_known_rules, PASS | CHECK),
 ]

@@ -31,7 +31,7 @@ from wavefence.checkers.hazards.model import (
     disputed,
     kind,
     named,
-    only_llvm22_rules,
+    only_llvm_rules,
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import (
@@ -237,13 +237,13 @@ def _wmma_rows(group: int, when: Predicate, slots: int, at_lowest_rate: bool = F
             uses,
             _BESIDE_WMMA,
             _wmma_conflict_in_llvm(_all_results),
-            lambda target: only_llvm22_rules(target) and not as_in_llvm22(target),
+            lambda target: only_llvm_rules(target) and not as_in_llvm22(target),
         ),
     ]
 
 
 _COEXECUTION_ROWS: Final = [
-    _trans_row(_first_result, only_llvm22_rules),
+    _trans_row(_first_result, only_llvm_rules),
     _trans_row(_all_results, all_known_rules),
     Hazard(
         _TRANS,

@@ -18,7 +18,7 @@ from wavefence.checkers.hazards.model import (
     Matcher,
     all_known_rules,
     disputed,
-    only_llvm22_rules,
+    only_llvm_rules,
 )
 from wavefence.checkers.hazards.rules.common import (
     MEMORY,
@@ -126,7 +126,7 @@ def _until_readable(producer: Instruction, consumer: Instruction, target: Target
 def _until_writable(producer: Instruction, consumer: Instruction, target: Target) -> int:
     """LLVM 22 keeps gfx942's distance after gfx950's slower F64 MFMA. The manual has one for both uses."""
     distance = _until_written(producer, consumer, target)
-    return min(distance, 11) if only_llvm22_rules(target) and _is_dgemm(producer, target) else distance
+    return min(distance, 11) if only_llvm_rules(target) and _is_dgemm(producer, target) else distance
 
 
 def _after_overlap(producer: Instruction, consumer: Instruction, target: Target) -> int:
@@ -138,7 +138,7 @@ def _after_overlap(producer: Instruction, consumer: Instruction, target: Target)
     if not target.has("gfx940-insts"):
         return passes if to_xdl else passes + 1
     if not _is_xdl(producer, target):
-        is_free = target.has("gfx950-insts") or only_llvm22_rules(target)  # LLVM 22 has CDNA4's 0 for both
+        is_free = target.has("gfx950-insts") or only_llvm_rules(target)  # LLVM 22 has CDNA4's 0 for both
         return 0 if to_xdl and is_free else passes
     return passes + (2 if target.has("gfx950-insts") and (to_xdl or passes > 2) else 1)
 

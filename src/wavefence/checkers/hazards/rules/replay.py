@@ -21,7 +21,7 @@ from wavefence.checkers.hazards.model import (
     all_known_rules,
     disputed,
     harmless,
-    only_llvm22_rules,
+    only_llvm_rules,
     undecided,
 )
 from wavefence.checkers.hazards.rules.common import lacks_interlocks
@@ -148,7 +148,7 @@ def _rows(rule: Rule, group: int) -> list[Hazard]:
 
     return [
         overwrites(_all_reads, PASS, None),
-        overwrites(_all_reads, CHECK, only_llvm22_rules),
+        overwrites(_all_reads, CHECK, only_llvm_rules),
         overwrites(_sources, CHECK, all_known_rules),
         Hazard(
             rule,

@@ -1,4 +1,4 @@
-"""Where LLVM 22 looks for fewer hazards than there are, for `--compat=llvm22`.
+"""Where LLVM looks for fewer hazards than there are, for `--compat`.
 
 `check` and the pass both use this. The order of LLVM's search matters only to the pass, and is in
 `llc/passes/first_path.py`.
@@ -6,7 +6,7 @@
 
 from typing import Final
 
-from wavefence.checkers.hazards.model import only_llvm22_rules
+from wavefence.checkers.hazards.model import only_llvm_rules
 from wavefence.checkers.hazards.rules.common import used_units
 from wavefence.checkers.hazards.table import HazardInfo, HazardRow, HazardTable
 from wavefence.ir.function import Function
@@ -21,7 +21,7 @@ _NOT_WITH_M0: Final = ("hazard-accvgpr-memory", "hazard-accvgpr-between")
 def lookback_limits(table: HazardTable, function: Function) -> list[int]:
     """For each row, the ticks after which a search ends."""
     target = function.target
-    if not only_llvm22_rules(target):
+    if not only_llvm_rules(target):
         return table.distances
     found = table.distances.copy()
     uses_agprs = target.may_replay and used_units(function) & registers.named("agpr0").units != 0
