@@ -89,11 +89,21 @@ def test_safe_code_is_quiet(name):
 def test_a_barrier_after_a_loop_takes_the_wait_that_would_otherwise_stall_each_trip():
     body = f"""s_mov_b32 m0, s8 | .Lloop: | s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen offset:2048 lds
         s_barrier | {READ} | {NEXT_TRIP} | {WRITE} | ds_write_b32 v2, v0 offset:2048"""
-    assert verdicts(body) == [("race-war", "error")]
+    assert verdicts(body) == [("lds-barrier", "error"), ("race-war", "error")]
     loop, epilogue = wavefence.fix(kernel(START + body, 256), "gfx942").text.split("s_cbranch_scc1")
     assert "vmcnt" not in loop
     assert epilogue.split()[1:4] == ["s_waitcnt", "vmcnt(0)", "s_barrier"]
     assert verdicts(body, ignore=["race"]) == [("lds-barrier", "error")]
+
+
+def test_a_missing_wait_is_a_finding_beside_a_missing_barrier_only_if_the_barrier_alone_leaves_it():
+    body = f"""s_mov_b32 m0, s8 | s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen offset:2048 lds
+        s_barrier | {READ} | WAIT | {WRITE} | ds_write_b32 v2, v0 offset:2048"""
+    assert verdicts(body.replace("WAIT", "s_waitcnt vmcnt(0)")) == [("race-war", "error")]
+    wait, race = faults(kernel(START + body.replace("WAIT", "s_nop 0"), 256), "gfx942")
+    assert (wait.rule, race.rule) == ("lds-barrier", "race-war")
+    assert wait.fix == race.fix
+    assert wait.cause.line == race.line
 
 
 def test_the_witness_names_waves_lanes_and_byte():

@@ -168,7 +168,8 @@ class Judge:
         """The errors on the paths that were followed. The others may rule out a place for a barrier."""
         errors = [each for each in self.findings() if each.severity == ERROR]
         for error in errors:
-            error.edits = [] if error.rule.name.startswith("race-") else error.edits
+            if error.rule.name.startswith("race-"):
+                error.edits.clear()  # in place, since the waits that go with its barrier share them
         doubt = _undecided(self._run.model.first(-1).site, "this function has too many paths to follow")
         return errors + [*self._blind_spots(), doubt][:1]
 

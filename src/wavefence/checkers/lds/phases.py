@@ -78,6 +78,12 @@ class Conflict:
         self.counts: list[int] = []  # for each queue, the loosest wait that would do
         self.needed_by: list[tuple[Point, int]] = []  # each access that needs that wait, and for which parts
 
+    def needed_parts(self) -> int:
+        parts = 0
+        for _, bits in self.needed_by:
+            parts |= bits
+        return parts
+
 
 def counts_for(queues: Queues, bits: int) -> list[int]:
     return [queues.age(queue, bits) if queues.units[queue] & bits else NO_WAIT for queue in range(QUEUES)]

@@ -21,7 +21,7 @@ class Cut:
         self.places = places  # none, if no one place lies on all paths between the accesses
         self.is_legal = is_legal  # whether all waves pass them equally often
         self.races = [race]
-        self.late = 0  # the parts that it orders too, and that were in flight at an earlier barrier
+        self.late: list[Conflict] = []  # waits that earlier barriers lack, and that can be made here
 
 
 class Placement:
@@ -122,12 +122,12 @@ class Placement:
 
     def absorbs(self, cut: Cut, late: Conflict) -> bool:
         """Whether a wait that is missing at a barrier can be made at the cut instead. If so, it will be."""
-        places, bits = cut.places if late.is_at_barrier else 0, 0
-        for later, earlier in late.needed_by:
+        places = cut.places if late.is_at_barrier else 0
+        for later, _ in late.needed_by:
             places &= self._places_from(late.place, later) if places and late.place else 0
-            bits |= earlier
         if places:
-            cut.places, cut.late = places, cut.late | bits
+            cut.places = places
+            cut.late.append(late)
         return places != 0
 
     def _stretch_of(self, race: Conflict) -> tuple[Block, int]:

@@ -7,7 +7,7 @@ from wavefence.checkers.lds.distant_races import joined_cuts
 from wavefence.checkers.lds.overlaps import Part
 from wavefence.checkers.lds.phases import Conflict, counts_for
 from wavefence.checkers.lds.placement import Cut, Placement
-from wavefence.checkers.lds.wait_findings import path_between, place_text, wait_for
+from wavefence.checkers.lds.wait_findings import describe_wait, path_between, place_text, wait_for
 from wavefence.checkers.lds.witness import (
     Shift,
     barrier_after,
@@ -86,17 +86,24 @@ class RaceReporter:
         self._placement = Placement(analysis.code, analysis.execution)
         self._cuts: list[Cut] = []
 
-    def _edits(self, cut: Cut) -> list[Edit]:
-        """A barrier, after a wait for whatever it is to order."""
+    def _counts_at(self, cut: Cut, bits: int) -> list[int]:
+        """For each queue, the loosest wait at the new barrier that finishes these parts."""
         block, position = self._placement.best_place(cut)
-        bits = cut.late
-        for race in cut.races:
-            bits |= sum([part.bit for part in self._analysis.overlaps.parts[race.earlier.access.number]])
         counts = [NO_WAIT] * uses.QUEUES
         phases = self._analysis.phases
         for queues in phases.in_flight_before(block, position) if phases else []:
             counts = [min(pair) for pair in zip(counts, counts_for(queues, bits), strict=True)]
-        waits = wait_model(self._function).forms.instructions_for(wait_for(counts))
+        return counts
+
+    def _edits(self, cut: Cut) -> list[Edit]:
+        """A barrier, after a wait for whatever it is to order."""
+        block, position = self._placement.best_place(cut)
+        bits = 0
+        for late in cut.late:
+            bits |= late.needed_parts()
+        for race in cut.races:
+            bits |= sum([part.bit for part in self._analysis.overlaps.parts[race.earlier.access.number]])
+        waits = wait_model(self._function).forms.instructions_for(wait_for(self._counts_at(cut, bits)))
         return [Edit(INSERT_BEFORE, block.sites[position], waits + _barrier(self._function.target))]
 
     def _finding(self, cut: Cut, shift: Shift | None) -> Finding:
@@ -113,7 +120,7 @@ class RaceReporter:
         return finding
 
     def errors(self, races: list[Conflict], shift: Shift | None, waits: list[Conflict]) -> list[Finding]:
-        """It takes out of `waits` those that the missing barriers would make needless."""
+        """It takes out of `waits` those that can be made at a missing barrier."""
         wanted = [
             each
             for each in races
@@ -125,7 +132,23 @@ class RaceReporter:
         waits[:] = [
             each for each in waits if not any(self._placement.absorbs(cut, each) for cut in self._cuts)
         ]
-        return [self._finding(cut, shift) for cut in self._cuts]
+        findings: list[Finding] = []
+        for cut in self._cuts:
+            race = self._finding(cut, shift)
+            findings += [race, *self._missing_waits(cut, race)]
+        return findings
+
+    def _missing_waits(self, cut: Cut, race: Finding) -> list[Finding]:
+        """Those that the barrier alone would not make needless: faults of their own, with the same repair."""
+        findings = [
+            describe_wait(late)
+            for late in cut.late
+            if late.is_certain and min(self._counts_at(cut, late.needed_parts())) != NO_WAIT
+        ]
+        for finding in findings:
+            finding.message += f"; a barrier is missing too, before {place_text(race.site)}"
+            finding.edits, finding.cause = race.edits, race.site
+        return [each for each in findings if self._waivers.reports(each.rule, each.site)]
 
     def edits_for_doubts(self, races: list[Conflict]) -> list[Edit]:
         return [edit for cut in self._placement.cuts(races) if cut.is_legal for edit in self._edits(cut)]

@@ -61,7 +61,7 @@ def _message(conflict: Conflict) -> str:
     return f"LDS is {action} while {'a DMA to' if is_dma else pending + ' of'} {which} may still be in flight"
 
 
-def _describe(conflict: Conflict) -> Finding:
+def describe_wait(conflict: Conflict) -> Finding:
     producer, place = conflict.earlier.access.instruction, _place(conflict)
     finding = Finding(
         _rule(conflict), ERROR if conflict.is_certain else WARNING, place.site, _message(conflict)
@@ -78,7 +78,7 @@ def _describe(conflict: Conflict) -> Finding:
 
 
 def _one_finding(conflicts: list[Conflict], repairs: WaitRepairs) -> Finding:
-    finding = _describe(conflicts[0])
+    finding = describe_wait(conflicts[0])
     edits: list[Edit] = []
     for conflict in conflicts:
         place = _place(conflict)
@@ -93,7 +93,7 @@ def wait_findings(function: Function, conflicts: list[Conflict], waivers: Waiver
     wanted = [each for each in conflicts if waivers.reports(_rule(each), _place(each).site)]
     wanted.sort(key=lambda each: (_place(each).block.index, _place(each).position))
     if not wanted or waivers.lists_all:
-        return [_describe(each) for each in wanted]
+        return [describe_wait(each) for each in wanted]
     causes: dict[object, list[Conflict]] = {}  # a barrier, or a run of accesses that break one rule
     for conflict in [each for each in wanted if each.is_certain]:
         place = _place(conflict)
