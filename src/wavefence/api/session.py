@@ -17,7 +17,7 @@ from wavefence.ir.function import Function
 from wavefence.ir.instruction import Instruction
 
 # Work is counted in instructions read. A context's caches are dropped after this much, at some 400 MiB.
-WORK_PER_CONTEXT = 24_000_000
+WORK_PER_CONTEXT = 20_000_000
 _DISTINCT_INSTRUCTION_WORK: Final = 160  # it is decoded and analysed, and that takes about 2.5 KiB of cache
 _UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
 
