@@ -44,7 +44,7 @@ class Control:
         self.trips_type = choices.choice(("u32", "i32"))
         self.open_loops = []  # for each, its counter and its trips, which are None if an argument gives them
         self.tests = []  # of FIRST and SECOND
-        self.uses_trips = self.uses_flags = False
+        self.uses_trips = self.uses_flags = self.bounds_ids = False
         self.period, self.last_special_trip = 1, 0
 
     def arguments(self):
@@ -67,13 +67,19 @@ class Control:
         # The tests compare with 1, 2 and each other, or look at bit 0.
         pairs = product(range(7), repeat=2) if self.tests else [(0, 0)]
         classes = {tuple(test(a, b) for test in self.tests): (a, b) for a, b in pairs}
+        arguments = list(classes.values())
+        if self.bounds_ids:  # FIRST may also let through some lanes of the second wave, or all lanes
+            large = product((self.dialect.wave_size + 20, 1024, 1025), range(3))
+            arguments += {
+                (min(a, 1024), *(test(a, b) for test in self.tests)): (a, b) for a, b in large
+            }.values()
         # Whether two waves race depends on their flags alone, and these give any two all four combinations.
         flags = [ALL_WAVES]
         if self.uses_flags:
             flags += [0, 0xAA, 0x55, 0xCC, 0x33, 0xF0, 0x0F][: 1 + 2 * (self.waves - 1).bit_length()]
         return [
             Inputs((0x1000, 0, n, a, b), memory(self.dialect.wave_size, flagged))
-            for flagged, (a, b), n in product(flags, classes.values(), trips)
+            for flagged, (a, b), n in product(flags, arguments, trips)
         ]
 
     def _compare(self, relation, register, other, kind="u32"):

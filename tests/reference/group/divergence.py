@@ -60,6 +60,7 @@ class DivergentGenerator:
             return choose(("ne", "eq")), f"0, {choose((FLAG, SOME_FLAGS))}"
         if self.control.has_arguments and self.chance(0.25):
             self.control.tests += [lambda first, _: first > 0, lambda first, _: first > 5]
+            self.control.bounds_ids = True
             return choose(("gt", "le")), f"{FIRST}, {choose((LANE, ITEM))}"
         if self.chance(0.1):
             return choose(("gt", "le")), f"{lanes}, {choose(SLOTS)}"
