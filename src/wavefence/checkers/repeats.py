@@ -25,15 +25,12 @@ class _Checked:
 
 
 def _declared(kernel: KernelInfo, has_assumptions: bool) -> object:
-    """Its metadata and descriptor, less the name.
-
-    Unless assumptions name the arguments, all that matters of those is whether one is dynamic LDS.
-    """
+    """Its metadata and descriptor, less its name. The names of its arguments matter only to assumptions."""
     descriptor, metadata = kernel.key()
     if metadata is None or has_assumptions:
         return descriptor, metadata, kernel.reserved_vgprs
-    is_dynamic = any("dynamic" in each.value_kind for each in metadata.args)
-    return descriptor, metadata._replace(args=()), is_dynamic, kernel.reserved_vgprs
+    layout = tuple([(each.offset, each.size, each.value_kind) for each in metadata.args])
+    return descriptor, metadata._replace(args=()), layout, kernel.reserved_vgprs
 
 
 def _identity(
