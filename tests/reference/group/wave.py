@@ -333,7 +333,7 @@ def _decode(mnemonic, operands, modifiers):
     for pattern, decoder in _DECODERS:
         if re.fullmatch(pattern, mnemonic):
             return decoder(mnemonic, operands, dict(modifiers))
-    raise NotImplementedError(mnemonic)
+    raise ValueError(f"the machine has no instruction {mnemonic}")
 
 
 def decode(kernel):

@@ -14,6 +14,7 @@ LARGEST_MEMBER: Final = 16 * GIB
 _LARGEST_IN_MEMORY: Final = 64 << 20
 # zipfile inflates the other methods without a bound on memory.
 _METHODS: Final = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+# The last is what zipfile raises for an unknown version or flag in a header.
 _DAMAGE: Final = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError)
 
 
