@@ -45,6 +45,7 @@ class Register:
         self.name = name  # as MIR spells it, without `$`; a virtual one keeps its `%`
         self.file = file
         self.first = first  # its first unit
+        self.key = first >> 1  # the number of its first 32-bit register among those of all files
         self.count = count  # how many units
         self.units = _span(first, count)
         self.allocatable = allocatable

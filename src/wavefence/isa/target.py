@@ -140,6 +140,7 @@ class Target:
         generations = [number for name, number in _GENERATIONS.items() if name in self.features]
         self.generation: int = max(generations, default=7 if self.os == "amdhsa" else 6)
         self.wave32 = self.generation >= 10 and "wavefrontsize64" not in self.features
+        self.scalar_offset_unit = 4 if self.generation < 8 else 1  # in bytes, of a scalar load's offset
         self.vcc = registers.VCC_LO if self.wave32 else registers.VCC
         # Code that does not say otherwise must also run with page fault replay on.
         xnack_requests = [request for request in requests if request.lstrip("+-") == "xnack"]

@@ -64,7 +64,7 @@ class _TaintFlow(Problem[_Taints]):
         instruction = block.sites[step.position].instruction
         key, formula = step.keys[at], step.formulas[at]
         if instruction.kind & kinds.SMEM and instruction.operand("sbase").units:  # one address, one value
-            word = key - (instruction.operands[0].register.first >> 1)
+            word = key - instruction.operands[0].register.key
             address = instruction.operand("offset").value + 4 * word
             return self._bit((-2, instruction.operand("sbase").register.first, address))
         taints = _taints_in(

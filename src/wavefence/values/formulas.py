@@ -38,8 +38,8 @@ _SEXT: Final = 16
 _PARTS: Final = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16))
 _UNUSED_SEXT: Final = 1
 _UNUSED_PRESERVE: Final = 2
-SCC_KEY: Final = SCC.first >> 1
-_EXEC_KEY: Final = EXEC.first >> 1
+SCC_KEY: Final = SCC.key
+_EXEC_KEY: Final = EXEC.key
 # In `operand_formula`, the keys 0 to 4 stand for a row's `a`, `b`, `d`, `k` and `u`.
 SIGNED_CONSTANT: Final = 3
 UNSIGNED_CONSTANT: Final = 4
@@ -65,7 +65,7 @@ def word_of(source: Operand, half: int = 0) -> Formula:
             return NOT_FOLLOWED
     elif register.count < 2 * half + 2:
         return NOT_FOLLOWED
-    return Formula(arithmetic.REGISTER, (register.first >> 1) + half, [])
+    return Formula(arithmetic.REGISTER, register.key + half, [])
 
 
 def _is_zero(formula: Formula) -> bool:
@@ -123,7 +123,7 @@ def any_bit(words: list[Formula]) -> Formula:
 
 def mask_words(register: registers.Register, wave32: bool) -> list[Formula]:
     """The halves of a lane mask that count."""
-    return [Formula(arithmetic.REGISTER, (register.first >> 1) + half, []) for half in range(2 - wave32)]
+    return [Formula(arithmetic.REGISTER, register.key + half, []) for half in range(2 - wave32)]
 
 
 def bit_field(word: Formula, first: int, width: int, is_signed: bool) -> Formula:
@@ -139,7 +139,7 @@ def _with_field(old: Formula, value: Formula, first: int, width: int) -> Formula
 
 
 def _whole_register(register: registers.Register) -> Formula:
-    return Formula(arithmetic.REGISTER, register.first >> 1, [])
+    return Formula(arithmetic.REGISTER, register.key, [])
 
 
 class Semantics:
@@ -186,7 +186,7 @@ class Semantics:
             if register.count == 1:
                 self._put_half(register, self._short_source(index, False, False), False)
             else:
-                self._put(register.first >> 1, word_of(self._sources[index]))
+                self._put(register.key, word_of(self._sources[index]))
 
     def _add_packed_move(self) -> None:
         for index in range(2):
@@ -194,7 +194,7 @@ class Semantics:
             half = int(modifiers & _OP_SEL != 0)
             is_plain = source.kind == operand.REGISTER or not half or source.value == 0
             if is_plain and modifiers & ~_OP_SEL == _OP_SEL_HI:
-                self._put((self._result.register.first >> 1) + index, word_of(source, half))
+                self._put(self._result.register.key + index, word_of(source, half))
 
     def _short_source(self, index: int, is_high: bool, is_signed: bool) -> Formula:
         """Half of a source, extended to a word."""
@@ -272,14 +272,14 @@ class Semantics:
             self.results[key] = formula
 
     def _put_half(self, register: registers.Register, value: Formula, is_high: bool) -> None:
-        old = self.results.get(register.first >> 1) or _whole_register(register)
+        old = self.results.get(register.key) or _whole_register(register)
         first = 16 if is_high or register.first & 1 else 0
-        self._put(register.first >> 1, _with_field(old, value, first, 16))
+        self._put(register.key, _with_field(old, value, first, 16))
 
     def _put_words(self, register: registers.Register, formulas: list[Formula]) -> None:
         for half, formula in enumerate(formulas):
             if register.count >= 2 * half + 2:
-                self._put((register.first >> 1) + half, formula)
+                self._put(register.key + half, formula)
 
     def _put_part(self, value: Formula, first: int, width: int) -> None:
         """The result of SDWA."""
@@ -290,7 +290,7 @@ class Semantics:
         else:
             old = _whole_register(register) if unused == _UNUSED_PRESERVE else _ZERO
             word = _with_field(old, value, first, width)
-        self._put(register.first >> 1, word)
+        self._put(register.key, word)
 
     def _add_result(self, row: str, rows: OpcodeRows) -> None:
         instruction, register = self._instruction, self._result.register
@@ -300,13 +300,13 @@ class Semantics:
             self._put_part(value, _PARTS[part][0], _PARTS[part][1])
         elif rows.shape == PACKED:
             halves = {"a": value, "b": self._formula(row, rows, 1)}
-            self._put(register.first >> 1, parse("a u16 b 16 << |", halves))
+            self._put(register.key, parse("a u16 b 16 << |", halves))
         elif rows.shape == SHORT:
             # Before gfx10, what has no op_sel clears the high half (LLVM's zeroesHigh16BitsOfDest).
             if self._target.generation >= 10 or "op_sel" in instruction.opcode.positions:
                 self._put_half(register, value, self._modifiers[0] & _OP_SEL_HI != 0)
             elif instruction.operand("dst_unused").value != _UNUSED_SEXT:
-                self._put(register.first >> 1, bit_field(value, 0, 16, False))
+                self._put(register.key, bit_field(value, 0, 16, False))
         elif rows.shape == WHOLE or not self._modifiers[0] & _OP_SEL_HI:
             words = [value]
             if rows.high or rows.words > 1:
@@ -348,7 +348,7 @@ class Semantics:
                 # Idle lanes may be left in another mask where EXEC is not known, but never in EXEC.
                 combine = "&" if mask.units & EXEC_LO.units else "active"
                 names = {"a": test, "e": Formula(arithmetic.REGISTER, _EXEC_KEY + half, [])}
-                self._put((mask.first >> 1) + half, parse(f"a {half} ballot e {combine}", names))
+                self._put(mask.key + half, parse(f"a {half} ballot e {combine}", names))
 
 
 class SemanticsCache:

@@ -143,7 +143,7 @@ def read_assumption(text: str, is_alone: bool, values: dict[str, int]) -> Assump
         number = int(inside) if re.fullmatch(_INDEX, inside) else values.get(inside, -1)
         if not 0 <= number < file_size(SGPR):
             raise InputError(f"'{name}' is neither a number nor one scalar register")
-        return Formula(op.REGISTER, numbered(SGPR, number).first >> 1, [])
+        return Formula(op.REGISTER, numbered(SGPR, number).key, [])
 
     text = _without_reason(text)
     comparisons = _comparisons(

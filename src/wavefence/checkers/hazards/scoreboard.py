@@ -58,7 +58,7 @@ class HazardBoard:
     def cells_of(self, register: Register) -> list[Cell]:
         cells = self._by_register.get(register)
         if cells is None:
-            numbers = range(register.first >> 1, (register.first + register.count + 1) >> 1)
+            numbers = range(register.key, (register.first + register.count + 1) >> 1)
             cells = self._by_register[register] = [self._cell(number) for number in numbers]
         return cells
 

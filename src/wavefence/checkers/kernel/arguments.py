@@ -51,7 +51,7 @@ class _Load:
 
     def end_of(self, units: int) -> int:
         """The offset after the last of these registers."""
-        words = keys_in(units)[0] - (self.data.first >> 1) + 1
+        words = keys_in(units)[0] - self.data.key + 1
         if self.position < 0:
             return self.start + 4 * words
         return self.start + access_bytes(self.block.sites[self.position].instruction, words)
@@ -60,9 +60,7 @@ class _Load:
 def immediate_offset(access: Access, target: Target) -> int:
     """In bytes from the start of the segment, without what a register adds."""
     offset = access.site.instruction.operand("offset")
-    return access.offset + (offset.value if offset.kind == IMMEDIATE else 0) * (
-        4 if target.generation < 8 else 1
-    )
+    return access.offset + (offset.value if offset.kind == IMMEDIATE else 0) * target.scalar_offset_unit
 
 
 def _load_of(access: Access, size: int, target: Target) -> _Load | None:

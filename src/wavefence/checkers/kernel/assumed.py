@@ -45,7 +45,7 @@ def _loaded(access: Access, function: Function) -> _Held:
 def _preloaded(descriptor: KernelDescriptor) -> _Held:
     first, offset = first_preloaded(descriptor), descriptor.kernarg_preload_offset
     words = range(min(descriptor.kernarg_preload_length, file_size(SGPR) - first))
-    return {numbered(SGPR, first + word).first >> 1: (4 * (offset + word), 4, False) for word in words}
+    return {numbered(SGPR, first + word).key: (4 * (offset + word), 4, False) for word in words}
 
 
 def _first_blocks(function: Function) -> list[Block]:

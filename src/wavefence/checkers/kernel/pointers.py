@@ -30,7 +30,7 @@ _LONGEST_LOOK_BACK: Final = 64
 
 def key_of(operand: Operand, word: int = 0) -> int:
     """-1 if it has no such word."""
-    return (operand.register.first >> 1) + word if operand.register.count > 2 * word else -1
+    return operand.register.key + word if operand.register.count > 2 * word else -1
 
 
 def constant_before(block: Block, position: int, operand: Operand) -> int | None:
@@ -82,7 +82,7 @@ def _results(block: Block, position: int, offsets: dict[int, int]) -> dict[int, 
 class _Offsets(GraphProblem[dict[int, int]]):
     def __init__(self, function: Function, sgpr: int, word: int) -> None:
         self._blocks = function.blocks
-        self._key = registers.numbered(registers.SGPR, sgpr + word).first >> 1
+        self._key = registers.numbered(registers.SGPR, sgpr + word).key
         self._word = word
         self.accesses: dict[int, list[Access]] = {}  # by block, as of its latest visit
 

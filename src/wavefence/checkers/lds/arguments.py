@@ -5,6 +5,7 @@ Source: LLVM's AMDGPUUsage, "Code Object V5 Metadata", and HSA's kernel dispatch
 
 from typing import Final
 
+from wavefence.checkers.lds.ranges import SCALE_OFFSET
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.kernel import KernelInfo
 from wavefence.isa.arithmetic import Formula
@@ -15,8 +16,7 @@ from wavefence.values.formulas import parse, word_of
 
 _HIDDEN_SIZES: Final = ("hidden_group_size_x", "hidden_group_size_y", "hidden_group_size_z")
 _PACKET_SIZES: Final = (4, 6, 8)
-_FIRST_SGPR: Final = numbered(SGPR, 0).first >> 1
-_SCALE_OFFSET: Final = 1 << 11  # in a cache policy
+_FIRST_SGPR: Final = numbered(SGPR, 0).key
 
 # The key of the SGPR that points to a block of constant memory at the start, and an offset into that.
 Field = tuple[int, int]
@@ -47,9 +47,9 @@ class Arguments:
 
 
 def load_offset(instruction: Instruction, target: Target) -> int:
-    """In bytes. Before gfx8, a scalar load counts it in words."""
-    is_in_words = target.generation < 8 and instruction.opcode.name.startswith("S_LOAD")
-    return signed(instruction.operand("offset").value, 32) * (4 if is_in_words else 1)
+    """In bytes."""
+    unit = target.scalar_offset_unit if instruction.opcode.name.startswith("S_LOAD") else 1
+    return signed(instruction.operand("offset").value, 32) * unit
 
 
 def load_address(instruction: Instruction, target: Target) -> Formula | None:
@@ -58,7 +58,7 @@ def load_address(instruction: Instruction, target: Target) -> Formula | None:
     is_plain = "D16" not in name and any(
         each in name for each in ("_LOAD_DWORD", "_LOAD_USHORT", "_LOAD_U16")
     )
-    if not is_plain or "ADDTID" in name or instruction.operand("cpol").value & _SCALE_OFFSET:
+    if not is_plain or "ADDTID" in name or instruction.operand("cpol").value & SCALE_OFFSET:
         return None
     if name.startswith("S_LOAD") and not instruction.operand("soffset").units:
         parts = [instruction.operand("sbase")]

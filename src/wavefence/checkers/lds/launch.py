@@ -17,12 +17,12 @@ from wavefence.values.lanes import LaneTerms
 from wavefence.values.terms import Term
 
 LARGEST_GROUP: Final = 1024  # also what compilers declare when they were told nothing
-EXEC_KEY: Final = EXEC.first >> 1
-_FIRST_VGPR: Final = registers.numbered(registers.VGPR, 0).first >> 1
-_TTMP8: Final = registers.numbered(registers.TTMP, 8).first >> 1
+EXEC_KEY: Final = EXEC.key
+_FIRST_VGPR: Final = registers.numbered(registers.VGPR, 0).key
+_TTMP8: Final = registers.numbered(registers.TTMP, 8).key
 _WAVE_ID_SHIFT: Final = 25  # in ttmp8, from gfx12 on
 _ID_BITS: Final = 10
-_APERTURE_KEY: Final = registers.named("src_shared_base").first >> 1
+_APERTURE_KEY: Final = registers.named("src_shared_base").key
 
 
 def _dimensions(function: Function) -> int:

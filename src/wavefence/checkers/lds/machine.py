@@ -44,7 +44,7 @@ def _half_of_mask(step: Assignment, key: int) -> int:
         return -1
     for each in instruction.operands:
         if each.is_def and each.units & op.units_of(key):
-            return key - (each.register.first >> 1)
+            return key - each.register.key
     return 0
 
 
@@ -191,7 +191,7 @@ class Machine:
     def _name(self, step: Assignment, key: int) -> int:
         """The same number for the same word of the same operation, in whichever registers."""
         instruction = step.site.instruction
-        result = instruction.operands[0].register.first >> 1 if instruction.operands else 0
+        result = instruction.operands[0].register.key if instruction.operands else 0
         constants = tuple([hash(each.text) ^ each.value for each in instruction.operands if not each.units])
         name = (instruction.opcode.name, constants, key - result)
         if step.origin == steps.LOADED_ONCE and instruction.opcode.name.startswith("S_LOAD_DWORD"):
@@ -218,7 +218,7 @@ class Machine:
         arguments = self.launch.arguments
         if step.address is None or not (arguments.sizes or arguments.buffers):
             return None
-        word = key - (step.site.instruction.operands[0].register.first >> 1)
+        word = key - step.site.instruction.operands[0].register.key
         return self.apply(
             op.ADD, self.evaluate(step.address, state), self.same(self.terms.constant(4 * word))
         )

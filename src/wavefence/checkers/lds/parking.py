@@ -16,12 +16,8 @@ _FIRST_SHADOW: Final = PHYSICAL_UNITS.bit_length() >> 1  # the key after those o
 _ALL_LANES: Final = SCC.units
 
 
-def _key_of(register: Register) -> int:
-    return register.first >> 1
-
-
 def _shadow_of(register: Register) -> int:
-    return _FIRST_SHADOW + _key_of(register)
+    return _FIRST_SHADOW + register.key
 
 
 def _narrow(known: dict[Register, int], other: dict[Register, int]) -> bool:
@@ -116,7 +112,7 @@ class Parking:
         is_inside = is_inside or (is_second_inside and operation in ("AND", "ANDN1"))
         parked = self._parked
         if operation == "MOV" and first.kind == IMMEDIATE and not first.value:
-            self._park(result, _key_of(self._exec), parked)
+            self._park(result, self._exec.key, parked)
         elif operation == "MOV" and first.register is self._exec:
             self.forget(result.units)
             self._after_restore[result] = parked & ~result.units
@@ -127,7 +123,7 @@ class Parking:
         elif operation == "OR" and is_second_inside and self._is_parked(first.register):
             self._park(result, _shadow_of(first.register), self._after_region[first.register])
         elif operation == "XOR" and is_beside_exec and other in self._after_restore and saved & other.units:
-            self._park(result, _key_of(other), self._after_restore[other])
+            self._park(result, other.key, self._after_restore[other])
         else:
             self.forget(result.units)
         if is_inside:
@@ -155,7 +151,7 @@ class Parking:
         if operation == "MOV" and first.kind == IMMEDIATE:
             self._set_exec(_ALL_LANES if first.value == -1 else 0)
         elif operation == "MOV" or is_restore:
-            self.restored = _key_of(mask) if is_restore else -1
+            self.restored = mask.key if is_restore else -1
             self._set_exec(self._after_restore.get(mask, 0))
         elif operation == "OR" and is_beside_exec and self._is_parked(mask):
             self.restored = _shadow_of(mask)
@@ -165,7 +161,7 @@ class Parking:
         elif (
             (takes_out or (operation == "XOR" and is_beside_exec)) and mask.count and self._is_inside(source)
         ):
-            self._park(mask, _key_of(self._exec), self._parked)
+            self._park(mask, self._exec.key, self._parked)
             self._set_exec(mask.units)
         else:
             self._set_exec(0)

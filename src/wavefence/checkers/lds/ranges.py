@@ -16,7 +16,7 @@ from wavefence.isa.registers import M0
 from wavefence.isa.target import Target
 from wavefence.values.formulas import parse, word_of
 
-_SCALE_OFFSET: Final = 1 << 11  # in a cache policy
+SCALE_OFFSET: Final = 1 << 11  # in a cache policy
 _FLAT_WIDTHS: Final = {"BYTE": 1, "SHORT": 2, "DWORDX2": 8, "DWORDX3": 12, "DWORDX4": 16, "_X2": 8}
 
 # The fields of a tensor descriptor. `g1w4` is word 4 of its group 1. A dimension of 0 is not used.
@@ -131,7 +131,7 @@ def _flat_range(instruction: Instruction) -> AccessRange:
     pointer, base = instruction.operand("vaddr"), instruction.operand("saddr")
     address = word_of(pointer)
     if base.register.count > 2:
-        scale = width if instruction.operand("cpol").value & _SCALE_OFFSET else 1
+        scale = width if instruction.operand("cpol").value & SCALE_OFFSET else 1
         address, pointer = parse(f"a {scale} * b +", {"a": address, "b": word_of(base)}), base
     found = AccessRange(address, [signed(instruction.operand("offset").value, 32)], width)
     found.aperture = word_of(pointer, 1)

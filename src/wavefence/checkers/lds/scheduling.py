@@ -3,7 +3,7 @@
 from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.slicing import Live, Slice
 from wavefence.checkers.lds.steps import Jump, Liveness, Loop, Point, Schedule
-from wavefence.graph.flow import loops_first_order
+from wavefence.graph.flow import loops_first_order, post_order
 from wavefence.ir.function import Block
 from wavefence.isa.arithmetic import keys_in
 from wavefence.isa.registers import VECTOR_UNITS
@@ -27,14 +27,11 @@ class _Layout:
         return [self._rejoin(block)]
 
     def _reached(self) -> set[Block]:
-        pending = [block for block in self._code.function.blocks[:1] if block in self._code.useful]
-        reached = set(pending)
-        while pending:
-            for block in self._successors(pending.pop()):
-                if block is not None and block in self._code.useful and block not in reached:
-                    reached.add(block)
-                    pending.append(block)
-        return reached
+        blocks, useful = self._code.function.blocks, self._code.useful
+        edges = [
+            [each.index for each in self._successors(block) if each and each in useful] for block in blocks
+        ]
+        return {blocks[index] for index in post_order(0, edges)} & useful
 
     def _rejoin(self, block: Block) -> Block | None:
         blocks, index = self._code.function.blocks, self._code.post_dominators.parent(block.index)

@@ -43,7 +43,7 @@ def _words(units: int) -> list[int]:
 
 
 def _word(file: int, index: int) -> int:
-    return registers.numbered(file, index).first >> 1
+    return registers.numbered(file, index).key
 
 
 _EXEC_WORDS: Final = _words(EXEC.units)

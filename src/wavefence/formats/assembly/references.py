@@ -114,7 +114,7 @@ class _AddressUses:
     """Follows the result of one s_getpc in layout order, to find its offset and the uses of the sum."""
 
     def __init__(self, code: list[PlacedInstruction], base: int, target: Target) -> None:
-        self._offset_unit = 4 if target.generation < 8 else 1  # of a scalar load
+        self._offset_unit = target.scalar_offset_unit
         self._accesses: list[tuple[int, range]] = []
         self.found: list[Reference] = []
         self.is_computed = False  # something that is not followed is added to it, or done with it

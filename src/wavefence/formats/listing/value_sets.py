@@ -67,7 +67,7 @@ class _Effect:
     def __init__(self, instruction: Instruction) -> None:
         name = instruction.opcode.name
         result = instruction.operand("sdst").register
-        self.result = result.first >> 1
+        self.result = result.key
         self.is_wide = result.count > 2
         self.gets_pc = name.startswith("S_GETPC_B64")
         self.loads_pointer = name in _POINTER_LOADS
@@ -126,7 +126,7 @@ class Effects:
 
 def register_bit(operand: Operand) -> int:
     """The bit of its first register in a set of keys, or none."""
-    return 1 << (operand.register.first >> 1) if operand.register.count else 0
+    return 1 << operand.register.key if operand.register.count else 0
 
 
 def _is_ours(member: int) -> bool:
@@ -231,7 +231,7 @@ class ValueSets:
         return min(value) if len(value) == 1 and 0 <= min(value) < ADDRESS else UNKNOWN
 
     def in_register(self, register: registers.Register) -> Value:
-        return self._held.get(register.first >> 1, ANYTHING) if register.count else ANYTHING
+        return self._held.get(register.key, ANYTHING) if register.count else ANYTHING
 
     def in_registers(self, keys: int) -> tuple[Value, ...]:
         """What each of a set of registers holds; nothing if none is known."""
@@ -240,7 +240,7 @@ class ValueSets:
 
     def _high_half(self, operand: Operand) -> Value:
         if operand.kind == REGISTER and operand.register.count > 2:
-            return self._held.get((operand.register.first >> 1) + 1, ANYTHING)
+            return self._held.get(operand.register.key + 1, ANYTHING)
         return ANYTHING
 
     def destinations(self, operand: Operand) -> Value:
@@ -260,11 +260,11 @@ class ValueSets:
         return _evaluate(branch_condition(branch, False), {SCC_KEY: self._scc})
 
     def assign(self, register: registers.Register, value: Value) -> None:
-        self._put(register.first >> 1, value)
+        self._put(register.key, value)
 
     def set_address(self, register: registers.Register, address: int) -> None:
-        self._held[register.first >> 1] = frozenset([ADDRESS + (address & WORD)])
-        self._held[(register.first >> 1) + 1] = _HIGH
+        self._held[register.key] = frozenset([ADDRESS + (address & WORD)])
+        self._held[register.key + 1] = _HIGH
 
     def keep_only(self, units: int) -> None:
         self._held = {key: value for key, value in self._held.items() if units >> 2 * key & 1}
