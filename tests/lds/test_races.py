@@ -86,6 +86,37 @@ def test_safe_code_is_quiet(name):
     assert verdicts(SAFE[name]) == []
 
 
+def below_s9(access):
+    return (
+        f"v_cmp_gt_u32 vcc, s9, v0 | s_and_saveexec_b64 s[10:11], vcc | {access} | s_mov_b64 exec, s[10:11]"
+    )
+
+
+MASK_AND_BRANCH = {
+    "both at the later access": f"{WRITE} | TEST | s_cbranch_scc0 .La | {below_s9(READ)} | .La:",
+    "both at the earlier access": f"TEST | s_cbranch_scc0 .La | {below_s9(WRITE)} | .La: | {READ}",
+    "the mask first": f"{below_s9(WRITE)} | TEST | s_cbranch_scc0 .La | {READ} | .La:",
+    "the branch first": f"TEST | s_cbranch_scc0 .La | {WRITE} | .La: | {below_s9(READ)}",
+}
+
+
+@pytest.mark.parametrize("name", MASK_AND_BRANCH)
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("s_cmp_lt_u32 s9, 1", ("race-undecided", "warning")),
+        ("s_cmp_eq_u32 s9, 0", ("race-undecided", "warning")),
+        ("s_cmp_lt_u32 s9, 2", ("race-raw", "error")),
+        ("s_cmp_eq_u32 s9, 100", ("race-raw", "error")),
+        ("s_cmp_gt_u32 s9, 0x10000", ("race-raw", "error")),
+        ("s_bitcmp1_b32 s9, 0", ("race-raw", "error")),
+    ],
+)
+def test_an_error_needs_one_argument_that_passes_both_the_branch_and_the_mask(name, test, expected):
+    body = f"s_load_dword s9, s[0:1], 0 | {WAIT} | {MASK_AND_BRANCH[name]}"
+    assert verdicts(body.replace("TEST", test)) == [expected]
+
+
 def test_a_barrier_after_a_loop_takes_the_wait_that_would_otherwise_stall_each_trip():
     body = f"""s_mov_b32 m0, s8 | .Lloop: | s_nop 0 | buffer_load_dword v1, s[4:7], 0 offen offset:2048 lds
         s_barrier | {READ} | {NEXT_TRIP} | {WRITE} | ds_write_b32 v2, v0 offset:2048"""

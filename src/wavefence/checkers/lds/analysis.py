@@ -1,7 +1,9 @@
 """The conflicts in a work-group's run."""
 
 from wavefence.checkers.lds import events, uses
+from wavefence.checkers.lds.common_inputs import CommonInputs
 from wavefence.checkers.lds.data_conditions import DataConditions
+from wavefence.checkers.lds.layouts import OTHER_WAVE, OWN_WAVE
 from wavefence.checkers.lds.model import GroupRun
 from wavefence.checkers.lds.overlaps import Overlaps, Part
 from wavefence.checkers.lds.phases import Conflict, Phases, Waives, missing_wait_rule
@@ -37,6 +39,7 @@ class Analysis:
         self._prefetches: Prefetches | None = None
         self._assumed: dict[Site, list[int]] = {}
         self._conditions = DataConditions(run.execution.machine)
+        self._inputs = CommonInputs(run.execution)
         self.phases: Phases | None = None
         self._gives_up = gives_up
         self.needs_exact_run = False  # and so the conflicts have not been worked out
@@ -88,8 +91,11 @@ class Analysis:
             if skip.tested & symbols
         )
 
-    def _may_never_run(self, part: Part) -> bool:
-        return self._conditions.may_be_impossible(part.access.footprint)
+    def _may_never_meet(self, earlier: Part, later: Part, ways: int) -> bool:
+        """Whether it may be that no data and no inputs give both their lanes."""
+        if any(self._conditions.may_be_impossible(each.access.footprint) for each in (earlier, later)):
+            return True
+        return self._inputs.may_be_lacking(earlier, later, ways)
 
     def find_conflicts(self, waives: Waives) -> None:
         """The doubtful ones come last, lest their repairs should hide a certain one."""
@@ -106,9 +112,10 @@ class Analysis:
         self._assume_repaired(_first_barriers(self.waits), waives)
         self._assume_repaired([each for each in self.waits if each.is_at_barrier], waives)
         for conflict in self.waits:
-            sides = (conflict.earlier, conflict.later)
-            conflict.is_certain = not any(
-                self._may_be_off(each, conflict, certain) or self._may_never_run(each) for each in sides
+            earlier, later = conflict.earlier, conflict.later
+            conflict.is_certain = not (
+                any(self._may_be_off(each, conflict, certain) for each in (earlier, later))
+                or self._may_never_meet(earlier, later, OWN_WAVE | OTHER_WAVE)
             )
         self._add_races(certain, {}, True)
         is_reusable = has_guesses and not self.waits
@@ -144,11 +151,14 @@ class Analysis:
 
     def _add_races(self, phases: Phases, known: "dict[Part, int]", is_certain: bool) -> None:
         """One for each pair of instructions, in the order in which the later ones first run."""
-        pairs = {(each.earlier.access.instruction, each.later.access.instruction) for each in self.races}
+        races = {
+            (each.earlier.access.instruction, each.later.access.instruction): each for each in self.races
+        }
         for later in sorted(phases.races, key=lambda part: part.access.number):
             for earlier in self.overlaps.parts_in(phases.races[later] & ~known.get(later, 0)):
                 pair = (earlier.access.instruction, later.access.instruction)
-                if pair not in pairs:
-                    pairs.add(pair)
-                    is_real = is_certain and not any(map(self._may_never_run, (earlier, later)))
-                    self.races.append(Conflict(earlier, later, None, is_real))
+                if pair not in races or (is_certain and not races[pair].is_certain):
+                    is_real = is_certain and not self._may_never_meet(earlier, later, OTHER_WAVE)
+                    if is_real or pair not in races:
+                        races[pair] = Conflict(earlier, later, None, is_real)
+        self.races = list(races.values())

@@ -15,6 +15,7 @@ from wavefence.checkers.lds.precision import EXACT, HASTY
 from wavefence.checkers.lds.state import GUARDS, State, Value, register_of, waves_in
 from wavefence.checkers.lds.steps import Jump, Liveness, Point, Schedule
 from wavefence.checkers.lds.synchronisation import Synchroniser
+from wavefence.values.constraints import Facts
 
 _ALLOWANCE: Final = 240_000  # steps that a function may take
 _NESTED_ALLOWANCE: Final = 36_000  # if it has nested loops, which settle soon or not at all
@@ -62,6 +63,8 @@ class Execution:
         self.untraced: dict[Point, None] = {}
         self.skips: list[Skip] = []
         self.ends: list[Node] = []
+        # For an edge that a test of unknowns chooses: what is known on each way that takes it.
+        self.conditions: dict[tuple[Node, Node], list[Facts]] = {}
         self._footprints = footprints
         self._large_launch = LargeLaunch(machine)
         self._accesses: dict[tuple[Point, Footprint, tuple[Value, ...]], Access] = {}

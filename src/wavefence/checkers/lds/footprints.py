@@ -71,6 +71,9 @@ class Footprint:
             self.base = base
         self._placed: dict[tuple[int, bool], Placed] = {}
 
+    def with_lanes(self, low: Value, high: Value) -> "Footprint":
+        return self._maker.of_lanes(self.address, (low, high, low, high), self.width, self.waves)
+
     def unknowns(self) -> list[str]:
         words = [self.address.in_wave(wave) for wave in waves_in(self.waves)]
         found = ["address"] if any(word.base is not None for word in words) or not self.is_certain else []

@@ -77,12 +77,11 @@ class _Search:
         heappush(self._queue, (state.cohorts[0][0] if state.cohorts else 0, node.index))
         return node
 
-    def go_on(self, parent: Node | None, state: State, trips: Trips, places: list[int] | None = None) -> None:
-        """`places` are those to which waves have just gone."""
+    def go_on(self, parent: Node | None, state: State, trips: Trips, places: list[int] | None = None) -> Node:
+        """`places` are those to which waves have just gone. Returns the node that follows."""
         joins = [place for place in places or [] if place in self._schedule.joins]
         if parent is None or not joins or not all(place in self._schedule.live for place, _ in state.cohorts):
-            self._add(state, parent, trips)
-            return
+            return self._add(state, parent, trips)
         if self._execution.induction.precision == HASTY and any(
             place in self._schedule.loops for place in joins
         ):
@@ -100,6 +99,7 @@ class _Search:
         if node is None or state.forgotten & ~node.state.forgotten:
             node = self._known[key] = self._enter(parent, state, trips, min(joins), live)
         parent.link(node)
+        return node
 
     def _enter(self, parent: Node, state: State, trips: Trips, place: int, live: Liveness) -> Node:
         loops = self._schedule.loops
@@ -256,7 +256,9 @@ class _Search:
             self._machine.assign(step, chosen, place, after, waves)
             after.move(waves, place + 1)
             is_guess = decision is not None and (decision.is_imprecise(state) or decision.is_related(outcome))
-            self.go_on(self._guess(node, after) if is_guess else node, after, trips)
+            origin = self._guess(node, after) if is_guess else node
+            edge = (origin, self.go_on(origin, after, trips))
+            self._execution.conditions.setdefault(edge, []).append(outcome.facts)
 
     def _guess(self, node: Node, state: State) -> Node:
         guess = self._execution.add_node(state, node)
@@ -264,14 +266,14 @@ class _Search:
         guess.is_doubtful = guess.has_run = True
         return guess
 
-    def _take(self, node: Node, jump: Jump, state: State, waves: int, taken: int, trips: Trips) -> None:
+    def _take(self, node: Node, jump: Jump, state: State, waves: int, taken: int, trips: Trips) -> Node:
         moves = [(taken, jump.targets[0]), (waves & ~taken, jump.targets[-1])]
         moves = [each for each in moves if each[0]]
         for group, target in moves:
             state.move(group, target)
         for latch, trip in trips.items() if jump.leaves_loop else _NO_TRIPS.items():
             trip.was_left |= not any(self._schedule.loops[latch].holds(each) for each, _ in state.cohorts)
-        self.go_on(node, state, trips, [target for _, target in moves])
+        return self.go_on(node, state, trips, [target for _, target in moves])
 
     def _branch(self, node: Node, jump: Jump, state: State, waves: int, trips: Trips) -> None:
         if jump.condition is None:
@@ -301,7 +303,8 @@ class _Search:
             if is_lost or (not jump.leaves_loop and decision.is_related(outcome)):
                 origin = self._guess(node, after)
                 origin.is_astray |= is_lost and jump.guards_barrier and len(state.cohorts) > 1
-            self._take(origin, jump, after, waves, outcome.taken, trips)
+            edge = (origin, self._take(origin, jump, after, waves, outcome.taken, trips))
+            self._execution.conditions.setdefault(edge, []).append(outcome.facts)
         if not outcomes:
             state.move(decision.holds, jump.targets[0])
             state.move(decision.fails, jump.targets[1])
