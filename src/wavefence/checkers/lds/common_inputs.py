@@ -9,10 +9,12 @@ from itertools import islice, product
 from typing import Final
 
 from wavefence.checkers.lds.bounds_checks import LARGE, FixedInputs, large_inputs
-from wavefence.checkers.lds.events import Access, Event
+from wavefence.checkers.lds.events import Access
 from wavefence.checkers.lds.execution import Execution
 from wavefence.checkers.lds.overlaps import Part, ways_to_meet
+from wavefence.graph.flow import post_order
 from wavefence.isa.arithmetic import WORD
+from wavefence.values.constraints import Facts
 from wavefence.values.terms import Term
 
 _MOST_LAUNCHES: Final = 32  # that are tried for one set of inputs
@@ -23,16 +25,15 @@ class _Launch:
 
     def __init__(self, execution: Execution, inputs: FixedInputs) -> None:
         self._inputs = inputs
-        self.events: set[Event] = set()
-        pending, seen = execution.nodes[:1], set(execution.nodes[:1])
-        while pending:
-            node = pending.pop()
-            self.events.update(node.events)
-            for successor in node.successors:
-                ways = execution.conditions.get((node, successor))
-                if successor not in seen and (ways is None or any(inputs.satisfy(each) for each in ways)):
-                    seen.add(successor)
-                    pending.append(successor)
+        nodes, conditions = execution.nodes, execution.conditions
+        edges = [
+            [each.index for each in node.successors if self._allows(conditions.get((node, each)))]
+            for node in nodes
+        ]
+        self.events = {event for index in post_order(0, edges) for event in nodes[index].events}
+
+    def _allows(self, ways: list[Facts] | None) -> bool:
+        return ways is None or any(self._inputs.satisfy(each) for each in ways)
 
     def narrowed(self, part: Part) -> Part:
         """To the lanes that are on."""
