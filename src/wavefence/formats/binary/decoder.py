@@ -1,4 +1,4 @@
-"""Decodes machine words by parsing LLVM's disassembly. A context decodes each distinct encoding once."""
+"""Decodes machine words, each distinct encoding once: from a template, or by parsing LLVM's disassembly."""
 
 import re
 from typing import Final
@@ -6,6 +6,7 @@ from typing import Final
 from wavefence.context import Context
 from wavefence.errors import InputError
 from wavefence.formats.binary.lengths import Lengths
+from wavefence.formats.binary.templates import Templates
 from wavefence.formats.listing.linear import STOP
 from wavefence.formats.syntax.parser import InstructionParser
 from wavefence.ir.instruction import Instruction
@@ -58,11 +59,23 @@ class Chunk:
         self.sizes = sizes
 
 
+class _Blank:
+    """A place in a new chunk whose instruction is still to come from LLVM."""
+
+    def __init__(self, encoding: bytes, instructions: list[Instruction], at: int) -> None:
+        self.encoding = encoding
+        self.instructions = instructions
+        self.at = at
+
+
 class Decoder:
     def __init__(self, target: Target, disassembler: Disassembler, context: Context) -> None:
         self.lengths = Lengths(target)
         self.wants_batches = disassembler.starts_a_process_each_time()
         self._disassembler = disassembler
+        # Learning takes a request of its own, which is not worth a process.
+        learns = not self.wants_batches and target.generation >= OLDEST_DISASSEMBLED
+        self._templates = Templates(target) if learns else None
         self._instructions: dict[bytes, Instruction] = {}
         self._chunks: dict[bytes, Chunk] = {}
         self._unknown_texts: dict[bytes, str] = {}
@@ -77,15 +90,49 @@ class Decoder:
         self._features = [f"{wave},+real-true16", f"{wave},-real-true16"] if has_halves else [wave]
 
     def decode(self, pieces: list[bytes]) -> list[Chunk]:
-        new = {piece: self.lengths.split(piece) for piece in pieces if piece not in self._chunks}
-        known = self._instructions
-        self._decode_new(
-            list({each: 0 for encodings in new.values() for each in encodings if each not in known})
-        )
-        for piece, encodings in new.items():
-            sizes = bytes([len(each) for each in encodings])
-            self._chunks[piece] = Chunk([known[each] for each in encodings], sizes)
-        return [self._chunks[piece] for piece in pieces]
+        chunks: list[Chunk] = []
+        new: dict[bytes, Chunk] = {}
+        blanks: list[_Blank] = []
+        for piece in pieces:
+            chunk = self._chunks.get(piece) or new.get(piece)
+            if chunk is None:
+                chunk = new[piece] = self._new_chunk(piece, blanks)
+            chunks.append(chunk)
+        if blanks:
+            self._fill(blanks)
+        self._chunks.update(new)  # only now, since LLVM may fail
+        return chunks
+
+    def _new_chunk(self, piece: bytes, blanks: list[_Blank]) -> Chunk:
+        encodings = self.lengths.split(piece)
+        instructions = [STOP] * len(encodings)
+        for at, encoding in enumerate(encodings):
+            instruction = self._instructions.get(encoding) or self._from_template(encoding)
+            if instruction is None:
+                blanks.append(_Blank(encoding, instructions, at))
+            else:
+                instructions[at] = instruction
+        return Chunk(instructions, bytes([len(each) for each in encodings]))
+
+    def _from_template(self, encoding: bytes) -> Instruction | None:
+        instruction = None if self._templates is None else self._templates.decode(encoding)
+        if instruction is not None:
+            self._instructions[encoding] = instruction
+        return instruction
+
+    def _fill(self, blanks: list[_Blank]) -> None:
+        encodings = list({blank.encoding: 0 for blank in blanks})
+        if self._templates is not None and self._templates.learn(self._through_llvm):
+            encodings = [
+                each for each in encodings if not (each in self._instructions or self._from_template(each))
+            ]
+        self._decode_new(encodings)
+        for blank in blanks:
+            blank.instructions[blank.at] = self._instructions[blank.encoding]
+
+    def _through_llvm(self, encodings: list[bytes]) -> list[Instruction]:
+        self._decode_new([each for each in encodings if each not in self._instructions])
+        return [self._instructions[each] for each in encodings]
 
     def _decode_new(self, new: list[bytes]) -> None:
         new = self._decode_as(new, [self._canonical(each) for each in new])
