@@ -1,7 +1,7 @@
 """The parts of an ELF file that we need, with every offset checked against the file's size.
 
-pyelftools reads the headers. Its `ELFFile` builds its parsers anew for each file, which takes longer
-than reading a kernel, so one set is shared here; and the long tables are unpacked in bulk.
+pyelftools reads the file's header. Its `ELFFile` builds its parsers anew for each file, which takes longer
+than reading a kernel, so one set is shared here; and the tables are unpacked in bulk.
 """
 
 import struct
@@ -18,10 +18,21 @@ _EXECUTABLE: Final = 4
 _EXTENDED_INDEX: Final = 0xFFFF
 _FIRST_RESERVED_INDEX: Final = 0xFF00
 _SYMBOL: Final = "<IBBHQQ"
+_SECTION_HEADER: Final = "<IIQQQQII16x"
 _MAX_SHARING: Final = 64
 _R_AMDGPU_ABS64: Final = 3
 _R_AMDGPU_RELATIVE64: Final = 13
 _NOTE_HEADER_SIZE: Final = 12
+
+# Types of section.
+_NULL: Final = 0
+_SYMTAB: Final = 2
+_RELA: Final = 4
+_NOTE: Final = 7
+_NOBITS: Final = 8
+_REL: Final = 9
+_DYNSYM: Final = 11
+_SYMTAB_SHNDX: Final = 18
 
 # Types of symbol.
 UNTYPED: Final = 0
@@ -66,17 +77,12 @@ class _Names:
 
 
 class Section:
-    def __init__(self, index: int, header: Any) -> None:
+    def __init__(self, index: int, header: tuple[int, ...]) -> None:
         self.index = index
         self.name = ""
-        self.name_offset: int = header.sh_name
-        self.type = str(header.sh_type)
-        self.address: int = header.sh_addr
-        self.offset: int = header.sh_offset
-        self.size: int = 0 if self.type in ("SHT_NOBITS", "SHT_NULL") else header.sh_size
-        self.link: int = header.sh_link
-        self.info: int = header.sh_info
-        self.is_code: bool = header.sh_flags & _EXECUTABLE != 0 and self.size > 0
+        self.name_offset, self.type, flags, self.address, self.offset, size, self.link, self.info = header
+        self.size = 0 if self.type in (_NOBITS, _NULL) else size
+        self.is_code = flags & _EXECUTABLE != 0 and self.size > 0
 
 
 class Symbol:
@@ -109,22 +115,19 @@ class Elf:
         if header.e_shentsize != _HEADER_SIZE:
             raise InputError(f"corrupt ELF file: its section headers are {header.e_shentsize} bytes each")
         # Numbers too large for the file's header are in that of section 0.
-        first = self._section_header(header.e_shoff)
-        count = header.e_shnum or first.sh_size
-        source.require(header.e_shoff, count * _HEADER_SIZE, "the section headers")
-        self.sections = [
-            Section(index, self._section_header(header.e_shoff + index * _HEADER_SIZE))
-            for index in range(count)
-        ]
-        names_index = first.sh_link if header.e_shstrndx == _EXTENDED_INDEX else header.e_shstrndx
+        *_, size, link, _ = self._section_headers(header.e_shoff, 1)[0]
+        headers = self._section_headers(header.e_shoff, header.e_shnum or size)
+        self.sections = [Section(index, each) for index, each in enumerate(headers)]
+        names_index = link if header.e_shstrndx == _EXTENDED_INDEX else header.e_shstrndx
         names = _Names(self.bytes_of(self._section(names_index)))
         for section in self.sections:
             section.name = names.at(section.name_offset)
             if section.size:
                 source.require(section.offset, section.size, f"section {section.index}")
 
-    def _section_header(self, offset: int) -> Any:
-        return _structures().Elf_Shdr.parse(self._source.read(offset, _HEADER_SIZE, "the section headers"))
+    def _section_headers(self, offset: int, count: int) -> list[tuple[int, ...]]:
+        content = self._source.read(offset, count * _HEADER_SIZE, "the section headers")
+        return list(struct.iter_unpack(_SECTION_HEADER, content))
 
     def _section(self, index: int) -> Section:
         if index >= len(self.sections):
@@ -151,13 +154,13 @@ class Elf:
         """The first section of this name that has any content."""
         return next((section for section in self.sections if section.name == name and section.size), None)
 
-    def of_type(self, *types: str) -> list[Section]:
+    def _of_type(self, *types: int) -> list[Section]:
         return [section for section in self.sections if section.type in types]
 
     def notes(self, owner: bytes, kind: int) -> list[bytes]:
         """The content of each note with this owner and type. A note that is cut off comes back short."""
         found: list[bytes] = []
-        sections = self.of_type("SHT_NOTE")
+        sections = self._of_type(_NOTE)
         if sum([section.size for section in sections]) > self._source.size:
             raise InputError("corrupt ELF file: its notes overlap")
         for section in sections:
@@ -173,12 +176,12 @@ class Elf:
 
     def symbols(self) -> list[Symbol]:
         """The symbols of .symtab, or of .dynsym if the file is stripped."""
-        tables = self.of_type("SHT_SYMTAB") or self.of_type("SHT_DYNSYM")
+        tables = self._of_type(_SYMTAB) or self._of_type(_DYNSYM)
         if not tables:
             return []
         names = _Names(self.bytes_of(self._section(tables[0].link)))
         extended = [
-            row[0] for table in self.of_type("SHT_SYMTAB_SHNDX")[:1] for row in self._records(table, "<I")
+            row[0] for table in self._of_type(_SYMTAB_SHNDX)[:1] for row in self._records(table, "<I")
         ]
         symbols: list[Symbol] = []
         for name, info, _, index, value, size in self._records(tables[0], _SYMBOL):
@@ -191,12 +194,12 @@ class Elf:
 
     def table_entries(self) -> dict[int, int]:
         """The addresses of this file that the loader puts in the global offset table, by where each goes."""
-        table, dynamic = self.named(".got"), self.of_type("SHT_DYNSYM")
+        table, dynamic = self.named(".got"), self._of_type(_DYNSYM)
         found: dict[int, int] = {}
         if table is None or not dynamic:
             return found
         symbols = self._records(dynamic[0], _SYMBOL)
-        for section in self.of_type("SHT_RELA"):
+        for section in self._of_type(_RELA):
             rows = self._records(section, "<QIIq") if section.link == dynamic[0].index else []
             for place, kind, number, addend in rows:
                 if not 0 <= place - table.address < table.size:
@@ -210,10 +213,10 @@ class Elf:
     def relocations(self, symbols: list[Symbol], sections: list[Section]) -> dict[int, dict[int, Relocation]]:
         """The relocations of these sections, by section index and offset. A linked file has none."""
         found: dict[int, dict[int, Relocation]] = {section.index: {} for section in sections}
-        for table in [] if self.is_linked else self.of_type("SHT_RELA", "SHT_REL"):
+        for table in [] if self.is_linked else self._of_type(_RELA, _REL):
             places = found.get(self._section(table.info).index)
             if places is not None:
-                for row in self._records(table, "<QIIq" if table.type == "SHT_RELA" else "<QII"):
+                for row in self._records(table, "<QIIq" if table.type == _RELA else "<QII"):
                     if row[2] >= len(symbols):
                         raise InputError("corrupt ELF file: a relocation names a symbol that is not there")
                     places[row[0]] = Relocation(row[1], symbols[row[2]], row[3] if len(row) > 3 else None)
