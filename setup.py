@@ -75,7 +75,8 @@ def extensions() -> list[Extension]:
         # A newer compiler's warning about generated code is no reason to fail an install.
         extension.extra_compile_args = [flag for flag in extension.extra_compile_args if flag != "-Werror"]
         if sys.platform == "linux":
-            extension.extra_compile_args.append("-fno-plt")  # calls into libpython are most of the calls
+            # Most calls go into libpython, and most loops are over the digits of long integers.
+            extension.extra_compile_args += ["-fno-plt", "-ftree-vectorize"]
     return built
 
 

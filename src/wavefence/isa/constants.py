@@ -12,7 +12,7 @@ _INVERSE_TWO_PI: Final = "0.15915494309189532"
 
 def signed(value: int, bits: int) -> int:
     sign = 1 << bits - 1
-    return ((value & 2 * sign - 1) ^ sign) - sign
+    return ((value & (1 << bits) - 1) ^ sign) - sign
 
 
 def real_bits(real: float, number_type: str) -> int:

@@ -173,9 +173,16 @@ def marker(number: int) -> int:
     return 1 << (_FIRST_UNITS[AGPR] - 1 - number if number < 24 else _FIRST_VIRTUAL_UNIT + number)
 
 
+def without(units: int, removed: int) -> int:
+    """`units & ~removed`, which for long integers is several times slower, since one is negative."""
+    common = units & removed
+    return units ^ common if common else units
+
+
 def whole_registers(units: int) -> int:
     """These units, and the other half of each register that they touch."""
-    return ((units | units >> 1) & _LOW_HALVES) * 3
+    low = (units | units >> 1) & _LOW_HALVES
+    return low | low << 1
 
 
 def _runs_in(file: int, units: int) -> list[Register]:

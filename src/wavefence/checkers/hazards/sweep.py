@@ -107,9 +107,15 @@ class HazardSweep(Editor):
             self._open = self._top_rows = 0
             for board in self.table.boards:
                 board.expire_all()
-        if others:
-            for board in self.table.boards:
+        may_be_open = 0
+        for each in others:
+            may_be_open |= self._open_after(each)
+        for board in self.table.boards:
+            if may_be_open & board.open_after[0]:
                 self._post_predecessors(board, others)
+
+    def _open_after(self, block: Block) -> int:
+        return self._left_open[block.index] if block.index < self.block.index else _ALL_ROWS
 
     def _post_predecessors(self, board: HazardBoard, predecessors: list[Block]) -> None:
         """Post the producers whose windows are still open at the ends of these blocks."""
@@ -117,7 +123,7 @@ class HazardSweep(Editor):
         worklist = [(block, board.open_after[0], 0) for block in predecessors]
         taken: dict[Block, tuple[int, int]] = {}
         for block, rows, age in worklist:
-            rows &= self._left_open[block.index] if block.index < self.block.index else _ALL_ROWS
+            rows &= self._open_after(block)
             known_rows, known_age = taken.get(block, (0, 0))
             if age >= known_age and rows & known_rows == rows:
                 continue

@@ -26,7 +26,7 @@ from wavefence.ir.instruction import Instruction, build
 from wavefence.ir.operand import DEF, IMPLICIT, REGISTER, Operand
 from wavefence.isa import kinds, registers
 from wavefence.isa.opcodes import Opcode
-from wavefence.isa.registers import Register
+from wavefence.isa.registers import Register, without
 from wavefence.isa.target import Target
 
 _UNKNOWN: Final = -1
@@ -39,6 +39,27 @@ _CLASSES_PER_POSITION: Final = 32  # room for an operand's register file and its
 BoardMasks = tuple[int, int, int, int]
 
 
+class Matchers:
+    """Those of one table, numbered. Nothing refers back to a table, so it is freed without the collector."""
+
+    def __init__(self, target: Target, is_for_check: bool) -> None:
+        self.known: list[Matcher] = []
+        self._target = target
+        self._is_for_check = is_for_check
+
+    def index_of(self, matcher: Matcher | None) -> int:
+        if matcher is None:
+            return _NO_MATCHER
+        if matcher not in self.known:
+            self.known.append(matcher)
+        return self.known.index(matcher)
+
+    def units_of(self, index: int, instruction: Instruction) -> int:
+        units = self.known[index].units_of(instruction, self._target)
+        # The null register holds nothing, though LLVM takes it for a register.
+        return without(units, _NULL_UNITS) if self._is_for_check else units
+
+
 class HazardRow:
     """A hazard with its bit, and the indices of its matchers and clock, in one table."""
 
@@ -46,10 +67,10 @@ class HazardRow:
         self.hazard = hazard
         self.index = index
         self.bit = 1 << index
-        self.producer = table.matcher_index(hazard.producer)
-        self.consumer = table.matcher_index(hazard.consumer)
+        self.producer = table.matchers.index_of(hazard.producer)
+        self.consumer = table.matchers.index_of(hazard.consumer)
         self.killed_by = hazard.killed_by or (hazard.also_killed_by if table.is_lenient else None)
-        self.killer = table.matcher_index(self.killed_by)
+        self.killer = table.matchers.index_of(self.killed_by)
         self.board = table.board_for(hazard.clock)
         self.board.add_row(self.bit, hazard.distance)
         self.clock = self.board.index
@@ -123,7 +144,6 @@ class OpcodeHazards:
         self.kills = 0
         self.usual_ticks: list[int] = []
         self._code = code
-        self._table = table
         self._classes: list[OperandClass | None] = [None] * (_CLASSES_PER_POSITION * (len(code.slots) + 1))
         endpoints: list[RuleEndpoint] = []
         for row in rows:
@@ -148,28 +168,28 @@ class OpcodeHazards:
             alike = [each for each in fixed if each.matcher.units == units]
             self._fixed += table.operand_class(alike).accesses_in(units)
 
-    def accesses(self, instruction: Instruction) -> list[RegisterAccess]:
+    def accesses(self, instruction: Instruction, table: "HazardTable") -> list[RegisterAccess]:
         accesses = self._fixed.copy()
         for position, operand in enumerate(instruction.operands):
             if operand.kind == REGISTER:
-                for access in self._class_of(operand, position).accesses_of(operand.register):
+                for access in self._class_of(operand, position, table).accesses_of(operand.register):
                     accesses.append(access)
         for endpoint in self._picking:
             units = endpoint.matcher.units_from(instruction)
-            accesses += self._table.operand_class([endpoint]).accesses_in(units)
+            accesses += table.operand_class([endpoint]).accesses_in(units)
         if instruction.kind & kinds.CALL:
             writers = [each for each in self._by_role if each.matcher.takes_clobbers]
-            accesses += self._table.operand_class(writers).accesses_in(clobbered_by(instruction))
+            accesses += table.operand_class(writers).accesses_in(clobbered_by(instruction))
         return accesses
 
-    def _class_of(self, operand: Operand, position: int) -> OperandClass:
+    def _class_of(self, operand: Operand, position: int, table: "HazardTable") -> OperandClass:
         position = min(position, len(self._code.slots))
         file_and_role = operand.register.file * 4 + (operand.flags & (DEF | IMPLICIT))
         key = position * _CLASSES_PER_POSITION + file_and_role
         operand_class = self._classes[key]
         if operand_class is None:
             endpoints = [each for each in self._by_role if each.matcher.takes(self._code, position, operand)]
-            operand_class = self._classes[key] = self._table.operand_class(endpoints)
+            operand_class = self._classes[key] = table.operand_class(endpoints)
         return operand_class
 
 
@@ -183,8 +203,8 @@ class HazardInfo:
         self.produces = by_opcode.produces
         self.consumes = by_opcode.consumes
         self.kills = by_opcode.kills
-        self.accesses = by_opcode.accesses(instruction)
-        self.table = table
+        self.accesses = by_opcode.accesses(instruction, table)
+        self._matchers = table.matchers
         self._units = _NO_UNITS_YET
         for endpoint in by_opcode.conditional:
             when = endpoint.matcher.when
@@ -203,15 +223,11 @@ class HazardInfo:
             by_opcode.usual_ticks = self.ticks
 
     def units(self, matcher: int) -> int:
-        table = self.table
         if self._units is _NO_UNITS_YET:
-            self._units = [_UNKNOWN] * len(table.matchers)
+            self._units = [_UNKNOWN] * len(self._matchers.known)
         units = self._units[matcher]
         if units < 0:
-            units = table.matchers[matcher].units_of(self.instruction, table.target)
-            if table.is_for_check and units & _NULL_UNITS:
-                units &= ~_NULL_UNITS  # it holds nothing, though LLVM takes it for a register
-            self._units[matcher] = units
+            units = self._units[matcher] = self._matchers.units_of(matcher, self.instruction)
         return units
 
     def produced_units(self, row: HazardRow) -> int:
@@ -224,7 +240,7 @@ class HazardTable:
         self.is_for_check = used_by == CHECK
         # Whether to accept every mitigation that some source accepts, and to apply the severity overrides.
         self.is_lenient = self.is_for_check and all_known_rules(target)
-        self.matchers: list[Matcher] = []
+        self.matchers = Matchers(target, self.is_for_check)
         self.boards: list[HazardBoard] = []
         self.tests: list[RowPredicate] = []
         hazards = [hazard for hazard in hazards_of(target) + extra if hazard.used_by & used_by]
@@ -237,13 +253,6 @@ class HazardTable:
         self._by_opcode: dict[Opcode, OpcodeHazards] = {}
         self._infos: dict[Instruction, HazardInfo] = {}
         self._nops: dict[int, Instruction] = {}
-
-    def matcher_index(self, matcher: Matcher | None) -> int:
-        if matcher is None:
-            return _NO_MATCHER
-        if matcher not in self.matchers:
-            self.matchers.append(matcher)
-        return self.matchers.index(matcher)
 
     def board_for(self, clock: Clock) -> HazardBoard:
         for board in self.boards:

@@ -22,6 +22,7 @@ from wavefence.isa.target import Target
 
 _PASS_CYCLES: Final = 4
 _HORIZON: Final = 1024  # issue slots; a search gives up there, so that a finding has a bounded cost
+_SCANS_PER_INDEX: Final = 48  # an index of all sites costs about as much as so many scans for one
 
 # LLVM has one pipe for XDL and SGEMM. Taking them apart can only lower a bound.
 NO_PIPE: Final = -1
@@ -88,19 +89,30 @@ class Stopwatch:
         self.model = IssueModel(function.target)
         self.horizon = _HORIZON * self.model.slot
         self._function = function
-        self._places: dict[Site, int] = {}  # a block's index and a position, in one word
+        self._found: dict[Site, list[tuple[Block, int]]] = {}
+        self._index: dict[Site, int] = {}  # a block's index and a position, in one word
         self._more_places: dict[Site, list[int]] = {}
 
     def places(self, site: Site) -> list[tuple[Block, int]]:
         """A subroutine's sites occur once for each call."""
+        if site not in self._found and len(self._found) < _SCANS_PER_INDEX:
+            self._found[site] = [
+                (block, position)
+                for block in self._function.blocks
+                for position, each in enumerate(block.sites)
+                if each is site
+            ]
+        return self._found[site] if site in self._found else self._indexed_places(site)
+
+    def _indexed_places(self, site: Site) -> list[tuple[Block, int]]:
         blocks = self._function.blocks
-        if not self._places:
+        if not self._index:
             for block in blocks:
                 for position, each in enumerate(block.sites):
                     place = position * len(blocks) + block.index
-                    if self._places.setdefault(each, place) != place:
+                    if self._index.setdefault(each, place) != place:
                         self._more_places.setdefault(each, []).append(place)
-        found = [self._places[site], *self._more_places.get(site, [])] if site in self._places else []
+        found = [self._index[site], *self._more_places.get(site, [])] if site in self._index else []
         return [(blocks[place % len(blocks)], place // len(blocks)) for place in found]
 
     def between(self, producer: Site, consumer: Site, horizon: int = 0) -> int | None:

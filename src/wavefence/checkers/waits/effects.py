@@ -142,14 +142,14 @@ class WaitModel:
         self.quirks = setting.quirks
         self._checks_advisory = setting.code.is_legalized and rules.WRITE_BACK.applies(target)
         self._precise_memory = target.has("precise-memory")
-        self._flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # writing these has a role
+        self.flags = EXEC.units | (VCC.units if target.generation < 10 else 0)  # writing these has a role
         self._effects: dict[Instruction, Effect] = {}
 
     def effect(self, instruction: Instruction, ir: IrView) -> Effect:
         effect = self._effects.get(instruction)
         if effect is not None:
             return effect
-        if self._is_mere_arithmetic(instruction):
+        if self.is_arithmetic(instruction) and not instruction.writes & self.flags:
             effect = Effect(instruction.kind, _NO_ISSUES)
             effect.writes = instruction.writes
             effect.touches = effect.touches_besides_result = instruction.reads | instruction.writes
@@ -159,14 +159,13 @@ class WaitModel:
         self._effects[instruction] = effect
         return effect
 
-    def _is_mere_arithmetic(self, instruction: Instruction) -> bool:
-        """The fast path for most instructions, whose effect follows from `reads` and `writes` alone."""
+    def is_arithmetic(self, instruction: Instruction) -> bool:
+        """Most are. Unless it writes `flags`, its effect then follows from `reads` and `writes` alone."""
         return (
             instruction.kind & _ARITHMETIC != 0
             and not instruction.kind & _MORE_THAN_ARITHMETIC
             and not self.setting.expert
             and not (self.setting.halves_interfere and "16" in instruction.opcode.name)
-            and not instruction.writes & self._flags
         )
 
     def effect_as(self, instruction: Instruction, kind: int, ir: IrView) -> Effect:

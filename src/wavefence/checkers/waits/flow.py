@@ -159,6 +159,8 @@ class WaitFlow(Problem[FlowState]):
         must_look = True  # whether even a plain instruction with free registers may need a wait
         for position in range(start, end):
             site = sites[position]
+            if not (must_look or state.is_expert) and counted.is_unaffected_by(site.instruction):
+                continue
             effect = self.effect(site, state)
             if effect.is_plain and not must_look and not counted.is_near(effect):
                 continue

@@ -39,8 +39,9 @@ class Queues:
         if len(entries) > largest_age + 1:
             oldest = entries.pop(0)
             entries[0] |= oldest
-        self.units[queue] |= units
-        self.watched |= units
+        if units:
+            self.units[queue] |= units
+            self.watched |= units
 
     def age(self, queue: int, units: int) -> int:
         """The age of the youngest entry with any of these units. There must be one."""

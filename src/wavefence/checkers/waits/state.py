@@ -46,6 +46,9 @@ class WaitState(ABC):
         # For each type of vector load, the VGPRs that one may still write; and all three together.
         self._typed = [0] * _LOAD_TYPES
         self.any_typed = 0
+        # For `is_unaffected_by`: the units that matter, and the two sets from which they were worked out.
+        self._unreadable, self._unwritable = 0, model.flags
+        self._known_watched = self._known_typed = 0
 
     @abstractmethod
     def copy(self) -> "WaitState":
@@ -100,6 +103,17 @@ class WaitState(ABC):
     def is_near(self, effect: Effect) -> bool:
         """A quick test: false means that the instruction's registers need nothing."""
         return self.queues.watched & effect.touches != 0
+
+    def is_unaffected_by(self, instruction: Instruction) -> bool:
+        """Whether it neither needs nor changes anything. This spares most instructions an `Effect`."""
+        if not self.model.is_arithmetic(instruction):
+            return False
+        watched, typed = self.queues.watched, self.any_typed
+        if watched != self._known_watched or typed != self._known_typed:
+            self._known_watched, self._known_typed = watched, typed
+            self._unreadable = watched | typed
+            self._unwritable = self._unreadable | self.model.flags
+        return not (instruction.reads & self._unreadable or instruction.writes & self._unwritable)
 
     def needs(self, effect: Effect) -> list[RequiredWait]:
         needs = self.register_needs(effect) if self.is_near(effect) else []

@@ -155,9 +155,13 @@ class Placement(Problem[_BlockState]):
         position = 0
         while position < len(sites):
             site = sites[position]
-            effect = self._effect(sites, position)
             position += 1
-            if effect.is_plain and self._run_start < 0 and not (site is flush_before or self._force_zero):
+            may_pass = self._run_start < 0 and not (site is flush_before or self._force_zero)
+            if may_pass and board.is_unaffected_by(site.instruction):
+                self._placed.append(site)
+                continue
+            effect = self._effect(sites, position - 1)
+            if effect.is_plain and may_pass:
                 if board.is_near(effect):
                     self._wait_before(site, effect, False)
                     board.settle(effect)
