@@ -82,9 +82,10 @@ def keys_in(units: int) -> list[int]:
         first = max(units.bit_length() - _KEYS_IN_A_WORD * 2 + 1 >> 1, 0)
         word = units >> 2 * first
         units = units ^ word << 2 * first if first else 0
-        for key in range(_KEYS_IN_A_WORD - 1, -1, -1):
-            if word >> 2 * key & 3:
-                keys.append(first + key)
+        while word:
+            key = word.bit_length() - 1 >> 1
+            keys.append(first + key)
+            word &= (1 << 2 * key) - 1
     return keys
 
 

@@ -7,10 +7,11 @@ when the arms of a divergent branch are put together again.
 from typing import Final
 
 from wavefence.isa import arithmetic as op
-from wavefence.isa.arithmetic import WORD, fold
+from wavefence.isa.arithmetic import WORD
 from wavefence.isa.constants import signed
 from wavefence.values.patterns import Patterns, lane_words
 from wavefence.values.terms import OPAQUE, SUM, Term, Terms
+from wavefence.values.truth_tables import Reduced, Rows, TruthTables
 
 TABLE: Final = 40
 SWITCHED: Final = (
@@ -32,15 +33,11 @@ class TruthTable(Term):
     lanes choose alike, and the table may hold any constants.
     """
 
-    def __init__(self, number: int, atoms: list[Term], words: list[int]) -> None:
+    def __init__(self, number: int, atoms: list[Term], rows: Rows) -> None:
         super().__init__(TABLE, number)
-        self.atoms = atoms  # by their numbers; the first gives the lowest bit of an index into `words`
-        self.words = words
-        self.certain_bits = WORD
-        self.upper_bound = 0  # here just the bits that may be set
-        for word in words:
-            self.certain_bits &= word
-            self.upper_bound |= word
+        self.atoms = atoms  # by their numbers
+        self.rows = rows
+        self.upper_bound = rows.possible_bits
         self.zeros = (self.upper_bound & -self.upper_bound).bit_length() - 1
         for atom in atoms:
             self.symbols |= atom.symbols
@@ -83,40 +80,28 @@ def possible_bits(mask: Term) -> int:
 
 def certain_bits(mask: Term) -> int:
     if isinstance(mask, TruthTable):
-        return mask.certain_bits
+        return mask.rows.certain_bits
     return mask.offset if mask.kind == op.CONSTANT else 0
 
 
-def words_over(mask: Term, atoms: list[Term]) -> list[int]:
-    """The truth table of a constant or a table, over these atoms, which include its own in their order."""
-    if not isinstance(mask, TruthTable):
-        return [mask.offset] * (1 << len(atoms))
-    if len(mask.atoms) == len(atoms):
-        return mask.words
-    indexes = [0]
-    own = 0
-    for atom in atoms:
-        if own < len(mask.atoms) and mask.atoms[own] is atom:
-            indexes += [index | 1 << own for index in indexes]
-            own += 1
-        else:
-            indexes *= 2
-    return [mask.words[index] for index in indexes]
-
-
-def _ignores(words: list[int], bit: int) -> bool:
-    """Whether a truth table is the same with this bit of its index set and clear."""
-    for index in range(len(words)):
-        if not index & bit and words[index] != words[index | bit]:
-            return False
-    return True
+def _selection(mask: Term, atoms: list[Term]) -> int:
+    """A bit for each of these atoms that a constant or a table has. They include its own, in their order."""
+    selection = own = 0
+    if isinstance(mask, TruthTable):
+        for position, atom in enumerate(atoms):
+            if own < len(mask.atoms) and mask.atoms[own] is atom:
+                selection |= 1 << position
+                own += 1
+    return selection
 
 
 def atoms_of(masks: list[Term]) -> list[Term]:
     """By their numbers."""
     atoms: list[Term] = []
     for mask in masks:
-        if isinstance(mask, TruthTable):
+        if isinstance(mask, TruthTable) and not atoms:
+            atoms = mask.atoms.copy()
+        elif isinstance(mask, TruthTable):
             at = 0
             for atom in mask.atoms:
                 while at < len(atoms) and atoms[at].number < atom.number:
@@ -136,10 +121,11 @@ def _is_beyond_lds(term: Term) -> bool:
 
 
 class LaneTerms(Terms):
-    def __init__(self, wave_size: int, patterns: Patterns) -> None:
+    def __init__(self, wave_size: int, patterns: Patterns, truth_tables: TruthTables) -> None:
         super().__init__(wave_size, patterns)
+        self._truth_tables = truth_tables
         self.work = 0  # in units of about one instruction
-        self._tables: dict[tuple[tuple[Term, ...], tuple[int, ...]], Term] = {}
+        self._tables: dict[tuple[tuple[Term, ...], Rows], Term] = {}
         self._spills: dict[frozenset[tuple[int, Term]], Term] = {}
         self._by_wave: dict[tuple[Term, ...], Term] = {}
         self.lane = self.known(list(range(wave_size)))
@@ -187,18 +173,27 @@ class LaneTerms(Terms):
         return result if result.symbols else self.apply(OPAQUE, result, self._lost)
 
     def table(self, atoms: list[Term], words: list[int]) -> Term:
-        self.work += 1 + len(words) // 16
-        for position in range(len(atoms) - 1, -1, -1):
-            if _ignores(words, 1 << position):
-                atoms = atoms[:position] + atoms[position + 1 :]
-                words = [word for index, word in enumerate(words) if not index >> position & 1]
-        if not atoms:
-            return self.constant(words[0])
-        key = (tuple(atoms), tuple(words))
+        return self._table_over(atoms, self._truth_tables.reduced(words))
+
+    def _table_over(self, atoms: list[Term], reduced: Reduced) -> Term:
+        self.work += 1 + (1 << len(atoms)) // 16
+        rows, kept = reduced.rows, reduced.kept
+        if not kept:
+            return self.constant(rows.possible_bits)
+        if kept != (1 << len(atoms)) - 1:
+            atoms = [atom for position, atom in enumerate(atoms) if kept >> position & 1]
+        key = (tuple(atoms), rows)
         table = self._tables.get(key)
         if table is None:
-            table = self._tables[key] = TruthTable(self.next_number(), atoms, words)
+            table = self._tables[key] = TruthTable(self.next_number(), atoms, rows)
         return table
+
+    def _rows_of(self, mask: Term) -> Rows:
+        return mask.rows if isinstance(mask, TruthTable) else self._truth_tables.constant(mask.offset)
+
+    def words_over(self, mask: Term, atoms: list[Term]) -> list[int]:
+        """The words of a constant or a table over these atoms, which include its own in their order."""
+        return self._truth_tables.spread(self._rows_of(mask), _selection(mask, atoms), len(atoms))
 
     def as_table(self, mask: Term) -> Term:
         """Any other unknown word is an atom of its own, which each lane takes a bit of."""
@@ -206,7 +201,7 @@ class LaneTerms(Terms):
 
     def given(self, table: TruthTable, holds: bool) -> Term:
         """The table once its first atom is decided."""
-        return self.table(table.atoms[1:], table.words[int(holds) :: 2])
+        return self.table(table.atoms[1:], table.rows.words[int(holds) :: 2])
 
     def _combined(self, operation: int, left: Term, right: Term) -> Term:
         atoms = atoms_of([left, right])
@@ -218,8 +213,9 @@ class LaneTerms(Terms):
             else:
                 right = self._as_one_atom(right)
             atoms = atoms_of([left, right])
-        lefts, rights = words_over(left, atoms), words_over(right, atoms)
-        return self.table(atoms, [fold(operation, lefts[at], rights[at]) for at in range(len(lefts))])
+        mine, theirs = _selection(left, atoms), _selection(right, atoms)
+        rows = self._truth_tables.combined(operation, self._rows_of(left), mine, self._rows_of(right), theirs)
+        return self._table_over(atoms, rows)
 
     def _as_one_atom(self, mask: Term) -> Term:
         return self.table([self.apply(op.LANE_BIT, mask, mask)], [certain_bits(mask), possible_bits(mask)])
@@ -234,7 +230,9 @@ class LaneTerms(Terms):
                 possible_bits(first) | possible_bits(second),
             ]
             return self.table([self.forgotten(self.apply(OPAQUE, first, second))], bounds)
-        return self.table([*atoms, choice], words_over(masks[0], atoms) + words_over(masks[1], atoms))
+        return self.table(
+            [*atoms, choice], self.words_over(masks[0], atoms) + self.words_over(masks[1], atoms)
+        )
 
     def simplest(self, operation: int, left: Term, right: Term) -> Term | None:
         if operation < op.BALLOT and TABLE in (left.kind, right.kind):
@@ -257,7 +255,7 @@ class LaneTerms(Terms):
             tables = [self._as_flags(condition), chosen, other]
             atoms = atoms_of(tables)
             if len(atoms) <= MOST_ATOMS:
-                flags, firsts, seconds = [words_over(each, atoms) for each in tables]
+                flags, firsts, seconds = [self.words_over(each, atoms) for each in tables]
                 return self.table(
                     atoms, [firsts[at] if flag else seconds[at] for at, flag in enumerate(flags)]
                 )
@@ -292,6 +290,14 @@ class LaneTerms(Terms):
     def _lanes_of(self, term: Term) -> list[int]:
         return lane_words(term.pattern, term.offset, self.wave_size)
 
+    def lanes_where(self, known: Term, half: int) -> int:
+        """One half of the mask of the lanes in which a known term is not 0."""
+        if 32 * half >= self.wave_size:
+            return 0
+        if known.pattern is None:
+            return WORD if known.offset else 0
+        return known.pattern.nonzero_lanes(known.offset, half)
+
     def across_lanes(self, operation: int, left: Term, right: Term) -> Term | None:
         if operation == op.BALLOT:
             return self._ballot(left, right.offset)
@@ -307,8 +313,7 @@ class LaneTerms(Terms):
 
     def _ballot(self, condition: Term, half: int) -> Term:
         if condition.base is None:
-            flags = self._lanes_of(condition)[32 * half : 32 * half + 32]
-            return self.constant(sum([1 << at for at, flag in enumerate(flags) if flag]))
+            return self.constant(self.lanes_where(condition, half))
         if self._is_negation(condition):
             return self.apply(op.XOR, self._ballot(condition.operands[0], half), self.ones)
         if is_same_in_all_lanes(condition):
@@ -319,8 +324,8 @@ class LaneTerms(Terms):
         if low.kind == high.kind == op.CONSTANT:
             mask = low.offset | high.offset << 32
             return self.known([mask >> lane & 1 for lane in range(self.wave_size)])
-        if low is high and isinstance(low, TruthTable) and low.is_uniform and set(low.words) == {0, WORD}:
-            return self.table(low.atoms, [word & 1 for word in low.words])
+        if low is high and isinstance(low, TruthTable) and low.is_uniform and low.rows.is_all_or_none:
+            return self.table(low.atoms, [word & 1 for word in low.rows.words])
         return None
 
     def with_lane(self, old: Term, lane: Term, word: Term) -> Term:
@@ -385,10 +390,9 @@ class Substitution:
         terms = self._terms
         atoms = [self.of(atom) for atom in table.atoms]
         if any(atom.base is not None for atom in atoms):
-            return terms.table(atoms, table.words) if len(atoms) == 1 else terms.forgotten(table)
-        indexes = [0] * terms.wave_size
-        for position, atom in enumerate(atoms):
-            for lane, flag in enumerate(lane_words(atom.pattern, atom.offset, terms.wave_size)):
-                indexes[lane] |= int(flag != 0) << position
-        lanes = indexes[32 * self.half :][:32]
-        return terms.constant(sum([table.words[index] & 1 << bit for bit, index in enumerate(lanes)]))
+            return terms.table(atoms, table.rows.words) if len(atoms) == 1 else terms.forgotten(table)
+        words = table.rows.words
+        for atom in atoms:  # each lane takes its bit from the rows that agree with it
+            on = terms.lanes_where(atom, self.half)
+            words = [words[at + 1] & on | words[at] & ~on for at in range(0, len(words), 2)]
+        return terms.constant(words[0] if 32 * self.half < terms.wave_size else 0)

@@ -21,6 +21,14 @@ class Pattern:
         self.high = max(deltas)
         self.zeros = min([trailing_zeros(delta) for delta in deltas])
 
+    def nonzero_lanes(self, offset: int, half: int) -> int:
+        """One half of the mask of the lanes whose word is not 0, if lane 0 has this one."""
+        mask = 0
+        for bit in range(32):
+            if offset + self.deltas[32 * half + bit] & WORD:
+                mask |= 1 << bit
+        return mask
+
 
 # A known word in each lane: a pattern, or none if all lanes are alike, and the word in lane 0.
 Known = tuple[Pattern | None, int]

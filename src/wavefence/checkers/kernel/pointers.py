@@ -8,6 +8,7 @@ any other address is not found. The walk stops where no register holds the word 
 from typing import Final
 
 from wavefence.graph.dataflow import GraphProblem, solve_graph
+from wavefence.graph.summaries import summaries_of
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, Operand
@@ -84,6 +85,7 @@ class _Offsets(GraphProblem[dict[int, int]]):
         self._blocks = function.blocks
         self._key = registers.numbered(registers.SGPR, sgpr + word).key
         self._word = word
+        self._summaries = summaries_of(function)
         self.accesses: dict[int, list[Access]] = {}  # by block, as of its latest visit
 
     def initial(self, node: int) -> dict[int, int]:
@@ -101,7 +103,9 @@ class _Offsets(GraphProblem[dict[int, int]]):
     def transfer(self, node: int, state: dict[int, int]) -> dict[int, int] | None:
         block = self._blocks[node]
         self.accesses.pop(node, None)
-        held = _held(state)
+        held, whole = _held(state), self._summaries[node]
+        if not (whole.reads & held or whole.writes & held or whole.kind & kinds.CALL):
+            return state
         for position, site in enumerate(block.sites):
             if not held:
                 break

@@ -22,13 +22,14 @@ from wavefence.checkers.kernel.findings import names_of, one_for_all
 from wavefence.checkers.kernel.launch import hint_for, may_enable_scratch, undefined_at_launch
 from wavefence.checkers.kernel.rules import UNDEFINED
 from wavefence.graph.dataflow import GraphProblem, solve_graph
+from wavefence.graph.summaries import summaries_of
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.kernel import KernelDescriptor
 from wavefence.ir.operand import INDEXED
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import keys_in, units_of
-from wavefence.isa.registers import EXEC, VECTOR_UNITS, registers_in, whole_registers
+from wavefence.isa.registers import EXEC, VECTOR_UNITS, registers_in, whole_registers, without
 
 _EXEC: Final = EXEC.units
 
@@ -61,6 +62,7 @@ class _Use:
 class _Definedness(GraphProblem[_State]):
     def __init__(self, function: Function, descriptor: KernelDescriptor) -> None:
         self._blocks = function.blocks
+        self._summaries = summaries_of(function)
         self._cache = function.context.get_for(DependenceCache, function.target)
         self._at_launch = undefined_at_launch(descriptor, function.target)
         for site in function.indexed_sites:
@@ -93,7 +95,8 @@ class _Definedness(GraphProblem[_State]):
         """With `origins`, which is by register key, it keeps that up to date and records `uses`."""
         undefined = state.undefined
         watched = undefined | _EXEC
-        for site in block.sites:
+        whole = self._summaries[block.index]
+        for site in block.sites if whole.reads & undefined or whole.writes & watched else []:
             instruction = site.instruction
             if instruction.reads & undefined:
                 dependences = self._cache.of(instruction)
@@ -104,9 +107,9 @@ class _Definedness(GraphProblem[_State]):
                             self._record(site, sink, undefined, origins)
                 if origins is not None:
                     _hand_on(site, dependences, undefined, origins)
-                undefined = undefined & ~dependences.writes | dependences.undefined_results(undefined)
+                undefined = without(undefined, dependences.writes) | dependences.undefined_results(undefined)
             elif instruction.writes & watched:
-                undefined &= ~whole_registers(instruction.writes)
+                undefined = without(undefined, whole_registers(instruction.writes))
             else:
                 continue
             if instruction.writes & _EXEC:

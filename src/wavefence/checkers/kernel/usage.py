@@ -1,5 +1,6 @@
 """What a kernel's code uses anywhere. Most checks need look no further than this."""
 
+from wavefence.graph.summaries import summaries_of
 from wavefence.ir.function import Function
 from wavefence.isa import registers
 
@@ -14,11 +15,9 @@ class Usage:
     def __init__(self, function: Function) -> None:
         units = 0
         kind = 0
-        for block in function.blocks:
-            for site in block.sites:
-                instruction = site.instruction
-                units |= instruction.reads | instruction.writes
-                kind |= instruction.kind
+        for block in summaries_of(function):
+            units |= block.reads | block.writes
+            kind |= block.kind
         self.units = units
         self.kind = kind
         self.vgprs = self._count(registers.VGPR)

@@ -54,6 +54,7 @@ class Assumer:
         for key in keys_in(step.addressing):
             value = machine.raw(key, state)
             if len(value.terms) == 1 and value.symbols and value.terms[0].is_uniform:
-                state.registers[key] = machine.same(self._narrowed(value.terms[0], facts))
-                state.symbols |= state.registers[key].symbols
+                narrowed = machine.same(self._narrowed(value.terms[0], facts))
+                state.registers.set(key, narrowed)
+                state.symbols |= narrowed.symbols
         state.facts = self._facts(step, state)

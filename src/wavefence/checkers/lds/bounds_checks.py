@@ -7,7 +7,8 @@ with large sizes, so the lanes that its first work-group runs can be the witness
 from typing import Final
 
 from wavefence.checkers.lds.machine import Machine
-from wavefence.checkers.lds.state import State, Value
+from wavefence.checkers.lds.register_file import Value
+from wavefence.checkers.lds.state import State
 from wavefence.isa import arithmetic as op
 from wavefence.values import ranges
 from wavefence.values.constraints import Facts, values_of

@@ -1,6 +1,7 @@
 """The ways that a branch can go, given what the branches before it have said."""
 
-from wavefence.checkers.lds.state import State, Value, waves_in
+from wavefence.checkers.lds.register_file import Value
+from wavefence.checkers.lds.state import State, waves_in
 from wavefence.isa import arithmetic as op
 from wavefence.values import ranges
 from wavefence.values.constraints import Facts, assuming, test_of

@@ -3,7 +3,8 @@
 from typing import Final
 
 from wavefence.checkers.lds.footprints import Footprint
-from wavefence.checkers.lds.state import State, Value
+from wavefence.checkers.lds.register_file import Value
+from wavefence.checkers.lds.state import State
 from wavefence.checkers.lds.steps import Jump, Point
 from wavefence.ir.function import Block
 

@@ -12,7 +12,8 @@ from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Induction
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.precision import EXACT, HASTY
-from wavefence.checkers.lds.state import GUARDS, State, Value, register_of, waves_in
+from wavefence.checkers.lds.register_file import Value, register_of
+from wavefence.checkers.lds.state import Cohort, State
 from wavefence.checkers.lds.steps import Jump, Liveness, Point, Schedule
 from wavefence.checkers.lds.synchronisation import Synchroniser
 from wavefence.values.constraints import Facts
@@ -172,23 +173,26 @@ class Execution:
 
     def trim(self, state: State) -> Liveness:
         """Drop what no wave will use, so that more states are alike."""
-        lives = [(self.schedule.live[place], waves) for place, waves in state.cohorts]
-        union = lives[0][0] if lives else Liveness(frozenset(), frozenset())
-        for live, _ in lives[1:]:
-            union = Liveness(union.keys | live.keys, union.addressing | live.addressing)
-        keys = union.keys
-        registers: dict[int, Value] = {}
-        is_whole = len(lives) == 1 and lives[0][1] == self.machine.launch.all_waves
-        for key in sorted(state.registers):  # so that equal states list their registers alike
-            value = state.registers[key]
-            register = key if key < GUARDS else register_of(key)
-            if register in keys:
-                if not is_whole and len(value.terms) > 1:
-                    users = sum([waves for live, waves in lives if register in live.keys])
-                    value = self.machine.blend(
-                        users, value, self.machine.same(value.terms[waves_in(users)[0]])
-                    )
-                registers[key] = value
-        state.registers = registers
+        live, cohorts = self.schedule.live, state.cohorts
+        union = self._live_at(cohorts)
+        registers, machine = state.registers, self.machine
+        registers.keep(union)
+        is_whole = len(cohorts) == 1 and cohorts[0][1] == machine.launch.all_waves
+        for key in [] if is_whole else registers.keys_by_wave():
+            value, users = machine.raw(key, state), 0
+            for place, waves in cohorts:
+                if live[place].has(register_of(key)):
+                    users |= waves
+            first = machine.same(value.terms[(users & -users).bit_length() - 1])
+            registers.set(key, machine.blend(users, value, first))
         state.count_symbols()
         return union
+
+    def _live_at(self, cohorts: tuple[Cohort, ...]) -> Liveness:
+        if len(cohorts) == 1:
+            return self.schedule.live[cohorts[0][0]]
+        units = addressing = 0
+        for place, _ in cohorts:
+            units |= self.schedule.live[place].units
+            addressing |= self.schedule.live[place].addressing
+        return Liveness(units, addressing)

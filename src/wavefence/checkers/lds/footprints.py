@@ -6,7 +6,8 @@ from typing import Final
 from wavefence.checkers.lds.layouts import DOUBTFUL, EXACT, SOMEWHERE, Layout, Layouts, Repeats, WaveRange
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.ranges import lds_capacity
-from wavefence.checkers.lds.state import Value, waves_in
+from wavefence.checkers.lds.register_file import Value
+from wavefence.checkers.lds.state import waves_in
 from wavefence.isa import arithmetic as op
 from wavefence.isa.arithmetic import SIGN
 from wavefence.isa.constants import signed
@@ -26,7 +27,7 @@ def _spread(base: Term) -> tuple[int, int]:
     if base.kind == COUNTER:
         return 1, SIGN
     if isinstance(base, TruthTable) and base.is_uniform:
-        return gcd(*base.words), extent
+        return gcd(*base.rows.words), extent
     if base.kind == SUM and base.base is not None and base.pattern is None and base.offset < SIGN:
         inner = _spread(base.base)
         return gcd(inner[0], base.offset), inner[1] if inner[1] == _ENDLESS else inner[1] + base.offset

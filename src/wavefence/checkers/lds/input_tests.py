@@ -9,10 +9,9 @@ from typing import Final
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.registers import EXEC, SGPR_UNITS, TTMP, numbered
+from wavefence.isa.registers import EXEC, SGPR_UNITS, TTMP, numbered, without
 
 _GIVEN: Final = SGPR_UNITS | numbered(TTMP, 7).units | numbered(TTMP, 9).units  # pointers and the group's ids
-_NOT_EXEC: Final = ~EXEC.units
 
 
 def input_tests(function: Function) -> set[Site]:
@@ -27,9 +26,9 @@ def input_tests(function: Function) -> set[Site]:
             if kind & kinds.LOADS:
                 unknown |= instruction.writes
             elif not instruction.reads & unknown:
-                unknown &= ~instruction.writes
+                unknown = without(unknown, instruction.writes)
             elif kind & kinds.SALU or instruction.opcode.name.startswith("V_CMP"):
-                unknown |= instruction.writes & _NOT_EXEC
+                unknown |= without(instruction.writes, EXEC.units)
                 if "_CMP" in instruction.opcode.name or kind & kinds.SOPC:
                     found.add(site)
             else:

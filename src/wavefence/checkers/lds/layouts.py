@@ -121,7 +121,7 @@ class Layout:
             is_chosen = (
                 can_be_sure
                 and self.ranges[wave][5] == SOMEWHERE
-                and moved.bit_count() == possible.bit_count()
+                and (shift >= 0 or moved << -shift == possible)
             )
             if moved & other.possible[wave]:
                 theirs = other.certain[wave]

@@ -9,7 +9,7 @@ from wavefence.graph.dataflow import Problem, solve
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
-from wavefence.isa.registers import VECTOR_UNITS, VGPR, numbered
+from wavefence.isa.registers import VECTOR_UNITS, VGPR, numbered, without
 
 _IDS: Final = sum([numbered(VGPR, each).units for each in range(3)])
 
@@ -60,6 +60,8 @@ class LoadedData(Problem[_Units]):
             if written:
                 if not is_loaded and written & loaded:
                     self.overwritten[site] = written & loaded
-                varying = varying | written if varies or name.startswith("V_MBCNT") else varying & ~written
-                loaded = loaded | written if is_loaded else loaded & ~written
+                varying = (
+                    varying | written if varies or name.startswith("V_MBCNT") else without(varying, written)
+                )
+                loaded = loaded | written if is_loaded else without(loaded, written)
         return _Units(varying, loaded)

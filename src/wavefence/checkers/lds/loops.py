@@ -34,6 +34,7 @@ class Trip:
         self.summary: Summary | None = None
         self.period = 1
         self.was_left = False  # whether some path from here leaves the loop before the next arrival
+        self._placed: dict[Point, set[Placed]] | None = None
         self.nodes: list[Node] = []  # since the previous arrival
         node: Node | None = last
         while previous is not None and node is not None and node is not previous.last:
@@ -45,7 +46,10 @@ class Trip:
         return self.state.cohorts == other.state.cohorts and self.state.barriers == other.state.barriers
 
     def _footprints(self) -> dict[Point, set[Placed]]:
+        if self._placed is not None:
+            return self._placed
         found: dict[Point, set[Placed]] = {}
+        self._placed = found
         for node in self.nodes:
             for event in node.events:
                 for access in [event] if isinstance(event, Access) else event.region:
@@ -98,7 +102,7 @@ class Induction:
             trip.summary = Summary(self._machine, alike[trip.period - 1].state)
             trip.summary.extrapolate(trip.state, is_counted)
             if len(trip.state.cohorts) > 1 or any(
-                len(each.terms) > 1 and each.symbols for each in trip.summary.state.registers.values()
+                each and len(each.terms) > 1 and each.symbols for each in trip.summary.state.registers.values
             ):
                 trip.summary.pin_counter()
             trip.state = trip.summary.state
@@ -108,7 +112,7 @@ class Induction:
         """A guess, which the induction then tests. 0 if there is none yet."""
         registers = trip.state.registers
         for distance, earlier in enumerate(alike[:_LONGEST_PERIOD], 1):
-            if all(registers.get(key) is earlier.state.registers.get(key) for key in live.addressing):
+            if all(registers.get(key) is earlier.state.registers.get(key) for key in live.addressing_keys()):
                 return distance
         for distance, earlier in enumerate(alike[:_LONGEST_PERIOD], 1):
             # A counter that is shifted right gives a run of equal trips before it moves on.

@@ -5,7 +5,8 @@ from typing import Final
 from wavefence.checkers.lds import steps
 from wavefence.checkers.lds.arguments import load_offset
 from wavefence.checkers.lds.launch import EXEC_KEY, InitialValues, Launch
-from wavefence.checkers.lds.state import State, Value, guard_key
+from wavefence.checkers.lds.register_file import Value, guard_key
+from wavefence.checkers.lds.state import State
 from wavefence.checkers.lds.steps import Assignment
 from wavefence.isa import arithmetic as op
 from wavefence.isa import kinds
@@ -14,6 +15,7 @@ from wavefence.isa.registers import VECTOR_UNITS
 from wavefence.values.lanes import LaneTerms, TruthTable, certain_bits, is_same_in_all_lanes, possible_bits
 from wavefence.values.patterns import Patterns, trailing_zeros
 from wavefence.values.terms import Term
+from wavefence.values.truth_tables import TruthTables
 
 _FIRST_VECTOR_KEY: Final = (VECTOR_UNITS & -VECTOR_UNITS).bit_length() >> 1
 
@@ -33,7 +35,7 @@ def _is_all_or_none(masks: list[Term]) -> bool:
         isinstance(first, TruthTable)
         and first.is_uniform
         and first is masks[-1]
-        and set(first.words) == {0, WORD}
+        and first.rows.is_all_or_none
     )
 
 
@@ -48,13 +50,17 @@ def _half_of_mask(step: Assignment, key: int) -> int:
     return 0
 
 
+def _has_guards(key: int, state: State) -> bool:
+    return key >= _FIRST_VECTOR_KEY and state.registers.get(guard_key(key, 0)) is not None
+
+
 class Machine:
-    def __init__(self, launch: Launch, patterns: Patterns) -> None:
+    def __init__(self, launch: Launch, patterns: Patterns, truth_tables: TruthTables) -> None:
         self.launch = launch
-        self.terms = LaneTerms(launch.wave_size, patterns)
+        self.terms = LaneTerms(launch.wave_size, patterns, truth_tables)
         self.initial = InitialValues(launch, self.terms)
         self.halves = launch.wave_size // 32
-        self._uniform: dict[Term, Value] = {}
+        self._uniform: list[Value | None] = []  # by the term's number
         self._values: dict[tuple[Term, ...], Value] = {}
         self._results: dict[tuple[int, Value, Value], Value] = {}
         self.arguments: dict[Term, Term] = {}  # what is loaded from constant memory, by its address
@@ -66,9 +72,11 @@ class Machine:
         self.all_lanes = [self.value(self.initial.of(EXEC_KEY + half)) for half in range(self.halves)]
 
     def same(self, term: Term) -> Value:
-        value = self._uniform.get(term)
+        if term.number >= len(self._uniform):
+            self._uniform += [None] * (term.number + 1)
+        value = self._uniform[term.number]
         if value is None:
-            value = self._uniform[term] = Value([term])
+            value = self._uniform[term.number] = Value([term])
         return value
 
     def value(self, terms: list[Term]) -> Value:
@@ -108,17 +116,18 @@ class Machine:
     def raw(self, key: int, state: State) -> Value:
         value = state.registers.get(key)
         if value is None:  # no path to here has set it
-            value = state.registers[key] = self.same(self.terms.forgotten(self.terms.constant(key)))
+            value = self.same(self.terms.forgotten(self.terms.constant(key)))
+            state.registers.set(key, value)
         return value
 
     def _read(self, key: int, state: State, lanes: list[Value] | None = None) -> Value:
         """A VGPR is known only in the waves in which it was written to these lanes, or else to the active."""
         value = self.raw(key, state)
-        if guard_key(key, 0) not in state.registers:
+        if not _has_guards(key, state):
             return value
         unwritten = self.zero
         for half in range(self.halves):
-            outside = self.apply(op.XOR, state.registers[guard_key(key, half)], self.ones)
+            outside = self.apply(op.XOR, self.raw(guard_key(key, half), state), self.ones)
             wanted = self.raw(EXEC_KEY + half, state) if lanes is None else lanes[half]
             unwritten = self.apply(op.OR, unwritten, self.apply(op.AND, wanted, outside))
         if unwritten is self.zero:
@@ -169,7 +178,7 @@ class Machine:
         else:
             lanes = self.evaluate(formula.operands[1], state)
         vector = self.evaluate(source, state)
-        if source.operation == op.REGISTER and guard_key(source.value, 0) in state.registers:
+        if source.operation == op.REGISTER and _has_guards(source.value, state):
             words: list[Term] = []
             for wave in waves:
                 lane, word = lanes.in_wave(wave), self.raw(source.value, state).in_wave(wave)
@@ -186,7 +195,7 @@ class Machine:
         if lane.kind != op.CONSTANT:
             return False
         half, bit = divmod(lane.offset % self.launch.wave_size, 32)
-        return certain_bits(state.registers[guard_key(key, half)].in_wave(wave)) >> bit & 1 != 0
+        return certain_bits(self.raw(guard_key(key, half), state).in_wave(wave)) >> bit & 1 != 0
 
     def _name(self, step: Assignment, key: int) -> int:
         """The same number for the same word of the same operation, in whichever registers."""
@@ -305,20 +314,17 @@ class Machine:
 
     def _write(self, key: int, value: Value, state: State, waves: int) -> None:
         """To all lanes."""
-        registers = state.registers
-        registers[key] = (
-            value if waves == self.launch.all_waves else self.blend(waves, value, registers.get(key, value))
-        )
-        if key >= _FIRST_VECTOR_KEY and guard_key(key, 0) in registers:
-            old = [registers[guard_key(key, half)] for half in range(self.halves)]
+        if waves != self.launch.all_waves:
+            value = self.blend(waves, value, state.registers.get(key) or value)
+        state.registers.set(key, value)
+        if _has_guards(key, state):
+            old = [self.raw(guard_key(key, half), state) for half in range(self.halves)]
             self._set_guards(key, [self.blend(waves, self.ones, each) for each in old], state)
 
     def _set_guards(self, key: int, guards: list[Value], state: State) -> None:
+        is_whole = guards.count(self.ones) == len(guards)
         for half, guard in enumerate(guards):
-            if guards.count(self.ones) == len(guards):
-                state.registers.pop(guard_key(key, half), None)
-            else:
-                state.registers[guard_key(key, half)] = guard
+            state.registers.set(guard_key(key, half), None if is_whole else guard)
 
     def _write_lanes(self, key: int, value: Value, active: list[Value], state: State, waves: int) -> None:
         registers = state.registers
@@ -327,9 +333,9 @@ class Machine:
         ):
             self._write(key, value, state, waves)
             return
-        old = registers.get(key, value)
-        unguarded = self.ones if key in registers else self.zero
-        guards = [registers.get(guard_key(key, half), unguarded) for half in range(self.halves)]
+        old = registers.get(key) or value
+        unguarded = self.ones if registers.get(key) else self.zero
+        guards = [registers.get(guard_key(key, half)) or unguarded for half in range(self.halves)]
         words: list[Term] = []
         new_guards: list[list[Term]] = [[] for _ in guards]
         is_alike = all(len(each.terms) == 1 for each in [value, old, *active, *guards, *self.all_lanes])
@@ -343,7 +349,7 @@ class Machine:
             for half, mask in enumerate(valid):
                 unlaunched = self.terms.apply(op.XOR, self.all_lanes[half].in_wave(wave), self.terms.ones)
                 new_guards[half].append(self.terms.apply(op.OR, mask, unlaunched))
-        registers[key] = self.value(words)
+        registers.set(key, self.value(words))
         self._set_guards(key, [self.value(each) for each in new_guards], state)
 
     def _written(

@@ -18,9 +18,11 @@ from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 from wavefence.isa.arithmetic import WORD
 from wavefence.values.patterns import Patterns
+from wavefence.values.truth_tables import TruthTables
 
 _MOST_LAYOUTS: Final = 4_000
 _MOST_VERDICTS: Final = 1_000
+_MOST_TRUTH_TABLES: Final = 30_000
 
 
 class Verdict:
@@ -56,12 +58,15 @@ class _Shared:
 
     def __init__(self) -> None:
         self.patterns = Patterns()
+        self.truth_tables = TruthTables()
         self.layouts = Layouts()
         self.verdicts: dict[object, Verdict] = {}
 
     def trim(self) -> None:
         if len(self.verdicts) > _MOST_VERDICTS:
             self.verdicts = {}
+        if self.truth_tables.size() > _MOST_TRUTH_TABLES:
+            self.truth_tables = TruthTables()
         if self.layouts.size() + self.patterns.size() // 4 > _MOST_LAYOUTS:
             self.layouts.clear()
             self.patterns = Patterns()
@@ -153,7 +158,7 @@ class GroupRun:
     def execution(self) -> Execution:
         if self._execution is None:
             self._shared.trim()
-            machine = Machine(self.launch, self._shared.patterns)
+            machine = Machine(self.launch, self._shared.patterns, self._shared.truth_tables)
             footprints = Footprints(machine, self._shared.layouts, self.roles & uses.SIGNALS != 0)
             self._execution = Execution(self.schedule, machine, footprints, self.precision, self.is_brief)
             self.function.context.on_forget(self.function, self._execution.release)

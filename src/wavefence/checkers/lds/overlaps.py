@@ -11,6 +11,7 @@ from wavefence.checkers.lds.layouts import MAYBE_OTHER, MAYBE_OWN, OWN_WAVE
 from wavefence.checkers.lds.state import waves_in
 from wavefence.checkers.lds.steps import Point
 from wavefence.isa.arithmetic import WORD
+from wavefence.isa.registers import without
 
 _PAGE_BITS: Final = 9
 _WAYS: Final = 4
@@ -30,7 +31,7 @@ class Part:
         self.offsets = extent.offsets if extent is not None else []
         self.bytes = [access.footprint.placed(waves, offset, False) for offset in self.offsets]
         self.buffer = 0  # its allocation, if that is known. An access is taken to stay within its own
-        self.near = 0  # the parts that it may conflict with
+        self.near = 0  # the parts that it may conflict with, as far as has been worked out
         self.judged = 0
         self.met: list[int] = []  # for each way, the parts that meet it so
 
@@ -141,7 +142,7 @@ class Overlaps:
             for span in own:
                 part.near |= near[span]
             if part.bit & atomics:
-                part.near &= ~atomics
+                part.near = without(part.near, atomics)
             if not part.roles & uses.WRITES:
                 part.near &= writes
 
@@ -158,13 +159,15 @@ class Overlaps:
 
     def meeting(self, part: Part, candidates: int, ways: int) -> int:
         """Those of the candidates that meet it in any of these ways."""
-        new = candidates & ~part.judged
+        new = without(candidates, part.judged)
         if new:
             part.judged |= new
             for other in self.parts_in(new):
                 found = ways_to_meet(other, part)
                 if found:
                     self._note(part, other, found)
+                    new ^= other.bit
+            part.near = without(part.near, new)
         met = 0
         for way, bits in enumerate(part.met):
             if ways >> way & 1:

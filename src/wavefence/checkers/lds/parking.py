@@ -9,7 +9,7 @@ shadow, so a region that has nothing to do with LDS need not be run.
 from typing import Final
 
 from wavefence.ir.operand import IMMEDIATE, Operand
-from wavefence.isa.registers import PHYSICAL_UNITS, SCC, Register
+from wavefence.isa.registers import PHYSICAL_UNITS, SCC, Register, without
 
 _FIRST_SHADOW: Final = PHYSICAL_UNITS.bit_length() >> 1  # the key after those of all real registers
 # SCC never holds a mask, so its bit in a set of parked registers is free to say that all lanes are on.
@@ -65,15 +65,17 @@ class Parking:
         return _narrow(self._after_restore, other._after_restore) or shrank
 
     def forget(self, units: int) -> None:
-        kept = ~units | _ALL_LANES
-        self._parked &= 0 if units & self._exec.units else kept
-        self._inside &= 0 if units & self._exec.units else kept
+        gone = without(units, _ALL_LANES)
+        if units & self._exec.units:
+            self._parked = self._inside = 0
+        else:
+            self._parked, self._inside = without(self._parked, gone), without(self._inside, gone)
         for known in (self._after_region, self._after_restore):
-            for register, parked in list(known.items()):
+            for register, parked in list(known.items()) if known else []:
                 if register.units & units:
                     del known[register]
-                else:
-                    known[register] = parked & kept
+                elif parked & gone:
+                    known[register] = without(parked, gone)
 
     def compare(self, result: Register, is_mask: bool) -> None:
         self.forget(result.units)

@@ -23,6 +23,7 @@ from wavefence.graph.dataflow import GraphProblem, solve_graph
 from wavefence.graph.flow import post_order
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Site
+from wavefence.isa.registers import without
 from wavefence.isa.wait_fields import NO_WAIT
 
 Waives = Callable[[Rule, Site], bool]
@@ -256,7 +257,7 @@ class Phases(GraphProblem[Phase]):
             return
         queue = part.access.instruction.use.queue
         if queue != ASYNC_LOAD_QUEUE:
-            pending &= ~queues.units[queue]
+            pending = without(pending, queues.units[queue])
         bits = self._overlaps.meeting(part, pending, OWN_WAVE if self._is_certain else OWN_WAVE | MAYBE_OWN)
         if bits:
             self._note_conflict(part, bits)
@@ -317,7 +318,7 @@ class Phases(GraphProblem[Phase]):
     def _signalled(self, event: Event, member: int, gathered: Unordered, state: Phase) -> Unordered:
         """A class vouches for its own finished accesses, and for all that it knows to be done."""
         queues, point = state.in_flight[member], event.point
-        unknown = state.views[member].bits & ~self._overlaps.bits_of_class[member]
+        unknown = without(state.views[member].bits, self._overlaps.bits_of_class[member])
         late = _only(gathered.late, unknown)
         if point is None:
             state.in_flight[member] = empty_queues(QUEUES)

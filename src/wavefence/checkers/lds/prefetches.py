@@ -11,7 +11,7 @@ from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import predecessor_indexes
 from wavefence.ir.function import Block, Function
 from wavefence.isa import kinds
-from wavefence.isa.registers import VECTOR_UNITS
+from wavefence.isa.registers import VECTOR_UNITS, without
 
 
 class Prefetches:
@@ -26,7 +26,7 @@ class Prefetches:
     def _live_before(self, index: int, live: int) -> int:
         for site in reversed(self._blocks[index].sites):
             instruction = site.instruction
-            live = live & ~instruction.writes | instruction.reads
+            live = without(live, instruction.writes) | instruction.reads
         return live & VECTOR_UNITS
 
     def _results_in(self, block: Block) -> dict[int, int]:

@@ -11,12 +11,13 @@ from typing import Final
 
 from wavefence.checkers.lds.parking import Parking
 from wavefence.graph.dataflow import Problem, solve
+from wavefence.graph.summaries import BlockSummary, summaries_of
 from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, Operand
 from wavefence.isa import kinds
 from wavefence.isa.opcodes import Opcode
-from wavefence.isa.registers import EXEC, EXEC_LO, SCC, VECTOR_UNITS, Register
+from wavefence.isa.registers import EXEC, EXEC_LO, SCALAR_UNITS, SCC, VECTOR_UNITS, Register, without
 from wavefence.isa.target import Target
 from wavefence.values.formulas import written_by
 
@@ -36,6 +37,18 @@ _EVERY: Final = -1  # an empty mask lies within all registers
 # of EXEC, and VGPRs that were last written in at least those. A saved copy lists itself, so that the masks
 # that are made from it inherit it.
 Within = dict[Register, int]
+
+
+def _writes_one_lane(instruction: Instruction) -> bool:
+    return instruction.kind & kinds.VALU != 0 and instruction.opcode.name.startswith("V_WRITELANE")
+
+
+def _has_unusual_writes(block: Block) -> bool:
+    for site in block.sites:
+        instruction = site.instruction
+        if _writes_one_lane(instruction) or written_by(instruction) != instruction.writes:
+            return True
+    return False
 
 
 class _MaskOperations:
@@ -62,9 +75,10 @@ class Reconvergence(Problem[_Masks]):
     def __init__(self, function: Function) -> None:
         self._exec = EXEC_LO if function.target.wave32 else EXEC
         self._operations = function.context.get_for(_MaskOperations, function.target)
-        self._scalars = ~(VECTOR_UNITS | SCC.units)
+        self._scalars = without(SCALAR_UNITS, SCC.units)
         self._masks = self._find_masks(function)
-        self._changes = [self._changes_in(block) for block in function.blocks]
+        summaries = summaries_of(function)
+        self._changes = [self._changes_in(block, summaries[block.index]) for block in function.blocks]
         # For each block, by the position of an instruction that sets EXEC: the key of the mask that it
         # restores, and the VGPRs that were last written in all the lanes that are then on.
         self.restores: list[dict[int, int]] = [{} for _ in function.blocks]
@@ -140,15 +154,15 @@ class Reconvergence(Problem[_Masks]):
                     masks |= each.reads & self._scalars
         return masks
 
-    def _changes_in(self, block: Block) -> dict[int, int]:
+    def _changes_in(self, block: Block, whole: BlockSummary) -> dict[int, int]:
         """Where masks change, and the block's end, each with what was written since the last such place."""
+        if not whole.writes & self._masks and not _has_unusual_writes(block):
+            return {len(block.sites): whole.writes}
         changes: dict[int, int] = {}
         written = 0
         for position, site in enumerate(block.sites):
             instruction = site.instruction
-            is_one_lane = instruction.kind & kinds.VALU != 0 and instruction.opcode.name.startswith(
-                "V_WRITELANE"
-            )
+            is_one_lane = _writes_one_lane(instruction)
             if is_one_lane or written_by(instruction) & self._masks:
                 changes[position], written = written, 0
             if not is_one_lane and not instruction.kind & (kinds.SALU | kinds.SMEM):
@@ -179,12 +193,12 @@ class Reconvergence(Problem[_Masks]):
             if register.units & units or not copies:
                 del state[register]
             elif copies & units:
-                state[register] = copies & ~units
+                state[register] = without(copies, units)
 
     def _write(self, register: Register, copies: int, state: Within) -> None:
         self._forget(register.units, state)
         if copies and self._is_mask(register):
-            state[register] = copies & ~register.units
+            state[register] = without(copies, register.units)
 
     def _within(self, source: Operand, state: Within) -> int:
         if source.kind == IMMEDIATE:

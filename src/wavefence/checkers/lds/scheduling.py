@@ -4,8 +4,8 @@ from wavefence.checkers.lds import uses
 from wavefence.checkers.lds.slicing import Live, Slice
 from wavefence.checkers.lds.steps import Jump, Liveness, Loop, Point, Schedule
 from wavefence.graph.flow import loops_first_order, post_order
+from wavefence.graph.summaries import summaries_of
 from wavefence.ir.function import Block
-from wavefence.isa.arithmetic import keys_in
 from wavefence.isa.registers import VECTOR_UNITS
 
 
@@ -15,6 +15,7 @@ class _Layout:
         self._schedule = Schedule()
         self._starts: dict[Block, int] = {}
         self._latches: dict[Block, int] = {}  # by the loop's first block
+        self._summaries = summaries_of(code.function)
         self._liveness: dict[tuple[int, int], Liveness] = {}
         reached = self._reached()
         self._order = [block for block in loops_first_order(code.function) if block in reached]
@@ -40,7 +41,7 @@ class _Layout:
     def _live(self, live: Live) -> Liveness:
         key = (live.units | live.dormant, live.addressing)
         if key not in self._liveness:
-            self._liveness[key] = Liveness(frozenset(keys_in(key[0])), frozenset(keys_in(key[1])))
+            self._liveness[key] = Liveness(key[0], key[1])
         return self._liveness[key]
 
     def _loops_ending_at(self) -> dict[Block, list[Block]]:
@@ -68,7 +69,7 @@ class _Layout:
             and block is not None
             and not self._code.steps[block.index]
             and block not in self._latches
-            and not any(site.instruction.reads & VECTOR_UNITS for site in block.sites)
+            and not self._summaries[block.index].reads & VECTOR_UNITS
         )
 
     def _shortcut(self, source: Block, target: Block | None, stops: set[Block | None]) -> int:

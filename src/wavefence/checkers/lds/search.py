@@ -15,11 +15,12 @@ from wavefence.checkers.lds.footprints import Footprint
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.loops import Trip
 from wavefence.checkers.lds.precision import HASTY
-from wavefence.checkers.lds.state import State, Value
+from wavefence.checkers.lds.register_file import RegisterFile, Slots, Value
+from wavefence.checkers.lds.state import Snapshot, State
 from wavefence.checkers.lds.steps import Assignment, Assumed, Jump, Liveness, Loop, Point, Step
 from wavefence.checkers.lds.widening import Summary
 from wavefence.isa import arithmetic as op
-from wavefence.isa.arithmetic import Formula
+from wavefence.isa.arithmetic import Formula, keys_in
 from wavefence.isa.registers import VECTOR_UNITS
 
 _MOST_ALIKE: Final = 3  # states at one place that differ in nothing that feeds an address
@@ -61,7 +62,7 @@ class _Search:
         self._depth = depth
         self._queue: list[tuple[int, int]] = []
         self._trips: dict[Node, Trips] = {}
-        self._known: dict[tuple[object, ...], Node] = {}
+        self._known: dict[Snapshot, Node] = {}
         self._mergers: dict[tuple[object, ...], _Merger] = {}
         self.arrivals: list[Node] = []
 
@@ -87,14 +88,8 @@ class _Search:
         ):
             state.forget_facts()
         live = self._execution.trim(state)
-        self._execution.spend(len(state.registers) + 4 * len(state.facts))
-        key = (
-            state.cohorts,
-            state.barriers,
-            tuple(state.registers),
-            tuple(state.registers.values()),
-            frozenset(state.facts.items()),
-        )
+        self._execution.spend(state.registers.count() + 4 * len(state.facts))
+        key = Snapshot(state)
         node = self._known.get(key)
         if node is None or state.forgotten & ~node.state.forgotten:
             node = self._known[key] = self._enter(parent, state, trips, min(joins), live)
@@ -128,7 +123,7 @@ class _Search:
 
     def _merged(self, parent: Node, state: State, trips: Trips, live: Liveness) -> Node:
         place = (state.cohorts, state.barriers, tuple([(at, trip.number) for at, trip in trips.items()]))
-        addresses = tuple([state.registers.get(key) for key in live.addressing])
+        addresses = tuple([state.registers.get(key) for key in live.addressing_keys()])
         is_hurried = self._execution.induction.is_hurried or self._execution.induction.precision == HASTY
         overall = self._mergers.get(place)
         if overall is None:
@@ -356,8 +351,10 @@ class _Search:
 def run_waves(execution: Execution) -> None:
     """From the launch to the end of every wave. Raises `TooComplexError` if that takes too many steps."""
     machine = execution.machine
-    keys = execution.schedule.live[0].keys | {EXEC_KEY + half for half in range(machine.halves)}
-    registers = {key: machine.value(machine.initial.of(key)) for key in sorted(keys)}
+    keys = {*keys_in(execution.schedule.live[0].units), *range(EXEC_KEY, EXEC_KEY + machine.halves)}
+    registers = RegisterFile(Slots(), [])
+    for key in sorted(keys):
+        registers.set(key, machine.value(machine.initial.of(key)))
     state = State(registers, {}, ((0, machine.launch.all_waves),), ())
     state.count_symbols()
     search = _Search(execution, machine.launch.all_waves, -1, 0)

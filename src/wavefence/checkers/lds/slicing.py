@@ -15,7 +15,7 @@ from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Site
 from wavefence.isa import kinds
 from wavefence.isa.arithmetic import NOT_FOLLOWED, keys_in
-from wavefence.isa.registers import EXEC, EXEC_LO, VECTOR_UNITS, whole_registers
+from wavefence.isa.registers import EXEC, EXEC_LO, VECTOR_UNITS, whole_registers, without
 from wavefence.values.slices import Writes, branches_of
 
 _WHOLE_WAVE: Final = kinds.MAI | kinds.WMMA | kinds.SWMMAC | kinds.CALL
@@ -279,25 +279,24 @@ class Slice:
             and self._masks.has_all_lanes(block, position)
             and not _ignores_exec(block.sites[position])
         ):
-            live.dormant &= ~exposed
-            live.exposed &= ~exposed
+            live.dormant, live.exposed = without(live.dormant, exposed), without(live.exposed, exposed)
             exposed = 0
         is_guarding = needed & live.guarding != 0
         is_free_test = not (feeds_address or is_guarding) and block.sites[position] in self._input_tests
         step = self._assignments.at(block, position, needed, feeds_address, exposed != 0, is_free_test)
         if is_guarding:
             self._sets_flag |= not step.reads  # a constant, so the branches to here choose it
-            live.guarding = live.guarding & ~(needed ^ exposed) | step.reads
+            live.guarding = without(live.guarding, needed ^ exposed) | step.reads
         if feeds_address:
-            live.addressing = live.addressing & ~(needed ^ exposed) | step.address_reads
+            live.addressing = without(live.addressing, needed ^ exposed) | step.address_reads
         if exposed:
             is_whole = step.origin == steps.GATHERED and not step.is_masked
-            live.dormant = live.dormant & ~exposed if is_whole else live.dormant | exposed
-            live.exposed &= ~exposed
+            live.dormant = without(live.dormant, exposed) if is_whole else live.dormant | exposed
+            live.exposed = without(live.exposed, exposed)
         live.units ^= needed
         if step.sets_exec:
             live.units |= live.dormant
-            live.exposed |= live.dormant | whole_registers(live.units & ~step.covered) & VECTOR_UNITS
+            live.exposed |= live.dormant | whole_registers(without(live.units, step.covered)) & VECTOR_UNITS
             live.dormant = 0
         if step.reads_idle_lanes:
             live.exposed |= step.reads & VECTOR_UNITS

@@ -1,39 +1,13 @@
 """The state of a whole work-group: where its waves are, what their registers hold, and its barriers."""
 
-from typing import Final
-
 from wavefence.checkers.lds.barriers import Barriers
+from wavefence.checkers.lds.register_file import RegisterFile
 from wavefence.values import ranges
 from wavefence.values.constraints import Facts
 from wavefence.values.terms import ORDER, Term
 
-# A VGPR that was written with some lanes off has two more entries, from this key on. They are the halves of
-# the mask of the lanes for which its value holds.
-GUARDS: Final = 1 << 20
-
 # A place, and a bit for each wave that is there.
 Cohort = tuple[int, int]
-
-
-def guard_key(key: int, half: int) -> int:
-    return GUARDS + 2 * key + half
-
-
-def register_of(key: int) -> int:
-    return key if key < GUARDS else key - GUARDS >> 1
-
-
-class Value:
-    """What one register holds in each wave. There is one object for each, so compare with `is`."""
-
-    def __init__(self, terms: list[Term]) -> None:
-        self.terms = terms  # just one, if it is the same in all
-        self.symbols = 0
-        for term in terms:
-            self.symbols |= term.symbols
-
-    def in_wave(self, wave: int) -> Term:
-        return self.terms[wave if len(self.terms) > 1 else 0]
 
 
 def _larger_operand(order: Term, known: ranges.Ranges) -> Term | None:
@@ -45,7 +19,7 @@ def _larger_operand(order: Term, known: ranges.Ranges) -> Term | None:
 
 class State:
     def __init__(
-        self, registers: dict[int, Value], facts: Facts, cohorts: tuple[Cohort, ...], barriers: Barriers
+        self, registers: RegisterFile, facts: Facts, cohorts: tuple[Cohort, ...], barriers: Barriers
     ) -> None:
         self.registers = registers
         self.facts = facts
@@ -62,17 +36,17 @@ class State:
     def count_symbols(self) -> None:
         """Also drops the facts that no register has to do with."""
         symbols = 0
-        for value in self.registers.values():
-            if value.symbols:
+        for value in self.registers.values:
+            if value is not None and value.symbols:
                 symbols |= value.symbols
-        facts = {term: known for term, known in self.facts.items() if term.symbols & ~symbols == 0}
+        self.symbols = symbols
+        self.forgotten &= symbols
+        facts = {term: known for term, known in self.facts.items() if term.symbols & symbols == term.symbols}
         for term, known in self.facts.items():
             larger = _larger_operand(term, known) if term.kind == ORDER and term not in facts else None
             if larger is not None and larger.base is larger and larger.symbols & ~symbols == 0:
                 facts[larger] = ranges.intersection(facts.get(larger, ranges.EVERY), (1, ranges.END))
         self.facts = facts
-        self.symbols = symbols
-        self.forgotten &= symbols
 
     def forget_facts(self) -> None:
         for subject in self.facts:
@@ -92,6 +66,31 @@ class State:
         if place is not None:
             places[place] = places.get(place, 0) | waves
         self.cohorts = tuple(sorted([(each, there) for each, there in places.items() if there]))
+
+
+class Snapshot:
+    """A trimmed state as it is now, to look up those that equal it."""
+
+    def __init__(self, state: State) -> None:
+        self._cohorts = state.cohorts
+        self._barriers = state.barriers
+        self._values = state.registers.values.copy()
+        self._facts = state.facts
+        self._hash = state.registers.digest() + hash(state.cohorts) % (1 << 48)
+        for term, known in state.facts.items():
+            self._hash += term.number + sum(known)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Snapshot)
+            and self._values == other._values
+            and self._cohorts == other._cohorts
+            and self._barriers == other._barriers
+            and self._facts == other._facts
+        )
 
 
 def waves_in(waves: int) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Final
 from wavefence.checkers.lds.uses import LdsUse
 from wavefence.ir.function import Block
 from wavefence.ir.instruction import Site
-from wavefence.isa.arithmetic import Formula
+from wavefence.isa.arithmetic import Formula, keys_in
 
 # How an instruction's result comes about, where it has no formula.
 COMPUTED: Final = 0  # from its sources alone
@@ -104,11 +104,21 @@ class Loop:
 
 
 class Liveness:
-    """The keys of the registers that matter at some place, and of those that feed addresses."""
+    """The units of the registers that matter at some place, and of those that feed addresses."""
 
-    def __init__(self, keys: frozenset[int], addressing: frozenset[int]) -> None:
-        self.keys = keys
+    def __init__(self, units: int, addressing: int) -> None:
+        self.units = units
         self.addressing = addressing
+        self._bytes = units.to_bytes(units.bit_length() // 8 + 1, "little")
+        self._addressing_keys: list[int] | None = None
+
+    def has(self, key: int) -> bool:
+        return key >> 2 < len(self._bytes) and self._bytes[key >> 2] >> 2 * (key & 3) & 3 != 0
+
+    def addressing_keys(self) -> list[int]:
+        if self._addressing_keys is None:
+            self._addressing_keys = keys_in(self.addressing)
+        return self._addressing_keys
 
 
 class Schedule:

@@ -4,7 +4,8 @@ from typing import Final
 
 from wavefence.checkers.lds.launch import EXEC_KEY
 from wavefence.checkers.lds.machine import Machine
-from wavefence.checkers.lds.state import GUARDS, State, Value
+from wavefence.checkers.lds.register_file import GUARDS, Value
+from wavefence.checkers.lds.state import State
 from wavefence.isa import arithmetic as op
 from wavefence.isa.arithmetic import WORD
 from wavefence.values import ranges
@@ -16,7 +17,6 @@ from wavefence.values.lanes import (
     atoms_of,
     certain_bits,
     possible_bits,
-    words_over,
 )
 from wavefence.values.terms import COUNTER, ORDER, Term
 
@@ -67,8 +67,9 @@ class _Differences:
         # For each set of waves, the lane masks that differ, with those that share a condition with them.
         self.masks: list[list[_Slot]] = []
         masks: dict[int, tuple[Value, Value]] = {}
-        for key in sorted(state.registers.keys() | other.registers.keys()):
+        for key in state.registers.keys_beside(other.registers):
             mine, theirs = state.registers.get(key), other.registers.get(key)
+            is_new = mine is None
             if mine is None or theirs is None:
                 unset = (
                     machine.ones
@@ -76,11 +77,9 @@ class _Differences:
                     else machine.same(machine.terms.forgotten(machine.terms.zero))
                 )
                 mine, theirs = mine or unset, theirs or unset
-            elif mine is theirs and not mine.symbols:
-                continue
             if _is_mask(key, mine) or _is_mask(key, theirs):
                 masks[key] = (mine, theirs)
-            elif mine is not theirs or mine.symbols & symbols or key not in state.registers:
+            elif mine is not theirs or mine.symbols & symbols or is_new:
                 self.words += [_slot(key, waves, mine, theirs) for waves in _alike_waves([mine, theirs])]
         for waves in _alike_waves([value for pair in masks.values() for value in pair]):
             self._add_masks([_slot(key, waves, pair[0], pair[1]) for key, pair in masks.items()])
@@ -113,7 +112,7 @@ class Summary:
 
     def _differences(self, other: State) -> _Differences:
         differences = _Differences(self._machine, self.state, other, self._bound)
-        self._terms.work += len(self.state.registers) + 2 * len(differences.words)
+        self._terms.work += self.state.registers.count() + 2 * len(differences.words)
         return differences
 
     def _cases(self, words: list[Term]) -> set[tuple[int, ...]] | None:
@@ -123,7 +122,7 @@ class Summary:
         if len(atoms) > _MOST_JOINT_ATOMS:
             return None
         self._terms.work += len(masks) * (2 + (1 << len(atoms)) // 16)
-        return set(zip(*[words_over(mask, atoms) for mask in masks], strict=True))
+        return set(zip(*[self._terms.words_over(mask, atoms) for mask in masks], strict=True))
 
     def _binding(self, slots: list[_Slot]) -> Substitution:
         terms = self._terms
@@ -221,7 +220,7 @@ class Summary:
         if len(atoms_of(list(fixed.values()))) > _MOST_KEPT_ATOMS:
             fixed = {}
         kept = atoms_of(list(fixed.values()))
-        columns = {at: words_over(mask, kept) for at, mask in fixed.items()}
+        columns = {at: terms.words_over(mask, kept) for at, mask in fixed.items()}
         choices = [
             [case for case in cases if all(case[at] == words[row] for at, words in columns.items())]
             for row in range(1 << len(kept))
@@ -258,14 +257,14 @@ class Summary:
         by_wave: dict[int, list[Term]] = {}
         for slot in differences.words + [each for slots in differences.masks for each in slots]:
             if not slot.waves:
-                registers[slot.key] = machine.same(slot.merged)
+                registers.set(slot.key, machine.same(slot.merged))
                 continue
             if slot.key not in by_wave:
                 by_wave[slot.key] = [slot.merged] * machine.launch.waves
             for wave in slot.waves:
                 by_wave[slot.key][wave] = slot.merged
         for key, words in by_wave.items():
-            registers[key] = machine.value(words)
+            registers.set(key, machine.value(words))
         state = State(registers, facts, other.cohorts, other.barriers)
         state.forgotten = self.state.forgotten | other.forgotten
         state.count_symbols()

@@ -10,6 +10,7 @@ from wavefence.ir.function import Block, Function
 from wavefence.ir.instruction import Instruction, Site
 from wavefence.ir.operand import IMMEDIATE
 from wavefence.isa import kinds, registers
+from wavefence.isa.arithmetic import keys_in
 from wavefence.isa.registers import EXEC, MODE, SGPR, TTMP, VGPR
 
 # The bits of a set of origins. The empty set is the constant 0.
@@ -34,12 +35,7 @@ _State = dict[int, int]  # by 32-bit register; negative keys are LDS words at co
 
 
 def _words(units: int) -> list[int]:
-    words: list[int] = []
-    while units:
-        word = (units.bit_length() - 1) >> 1
-        words.append(word)
-        units &= (1 << 2 * word) - 1
-    return words[::-1]
+    return keys_in(units)[::-1]
 
 
 def _word(file: int, index: int) -> int:
