@@ -97,7 +97,8 @@ class Formula:
         self.reads: int = units_of(value) if operation == REGISTER else 0
         self.is_known: bool = operation != UNKNOWN
         for operand in operands:
-            self.reads |= operand.reads
+            if operand.reads:  # a long integer is shared where it can be
+                self.reads = self.reads | operand.reads if self.reads else operand.reads
             self.is_known &= operand.is_known
 
 

@@ -121,14 +121,10 @@ class Slice:
         self.live_at_wait: dict[Point, Live] = {}
         self.deciding: set[Block] = set()  # the blocks whose branches matter
         self._assignments = Assignments(function, None, is_coarse)
-
-        def having(roles: int) -> list[Block]:
-            return [block for block in blocks if any(point.roles & roles for point in points[block.index])]
-
-        essential = having(~uses.CALLS)
+        essential = self._having(~uses.CALLS)
         self.useful = _closure(essential, [block.predecessors for block in blocks])
-        counting = _closure(having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
-        guards = [each for block in having(uses.USES_BARRIER) for each in self._controllers[block.index]]
+        counting = _closure(self._having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
+        guards = [each for block in self._having(uses.USES_BARRIER) for each in self._controllers[block.index]]
         self.guards_barrier = _closure(guards, self._controllers)
         # Those whose conditions are `guarding`. The scalar branches that choose such a constant join them.
         self._exact_branches = self._barrier_branches() if self._input_tests else set()
@@ -144,6 +140,10 @@ class Slice:
         self.leaves_out = is_coarse and any(  # whether it differs from an exact slice
             isinstance(step, Assignment) and step.is_coarse for each in self.steps for step in each
         )
+
+    def _having(self, roles: int) -> list[Block]:
+        blocks = self.function.blocks
+        return [block for block in blocks if any(point.roles & roles for point in self._points[block.index])]
 
     def _barrier_branches(self) -> set[Block]:
         """Those on which waves must agree to meet at a barrier. Waves that end on EXEC do no harm later."""

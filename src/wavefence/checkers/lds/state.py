@@ -1,10 +1,14 @@
 """The state of a whole work-group: where its waves are, what their registers hold, and its barriers."""
 
+from typing import Final
+
 from wavefence.checkers.lds.barriers import Barriers
 from wavefence.checkers.lds.register_file import RegisterFile
 from wavefence.values import ranges
 from wavefence.values.constraints import Facts
 from wavefence.values.terms import ORDER, Term
+
+_ODD: Final = 1_000_003  # it spreads places over the hashes
 
 # A place, and a bit for each wave that is there.
 Cohort = tuple[int, int]
@@ -76,7 +80,7 @@ class Snapshot:
         self._barriers = state.barriers
         self._values = state.registers.values.copy()
         self._facts = state.facts
-        self._hash = state.registers.digest() + hash(state.cohorts) % (1 << 48)
+        self._hash = state.registers.digest() + sum([place for place, _ in state.cohorts]) * _ODD
         for term, known in state.facts.items():
             self._hash += term.number + sum(known)
 

@@ -168,10 +168,12 @@ class Origins(Problem[_State]):
         return state.copy()
 
     def join(self, state: _State, other: _State) -> bool:
+        if state == other:
+            return False
         changed = False
         for word, origins in other.items():
             old = state.get(word, 0)
-            if origins | old != old:
+            if origins != old and origins | old != old:
                 state[word] = origins | old
                 changed = True
         return changed
