@@ -202,3 +202,4 @@ def test_a_small_check_imports_nothing_heavy(program, caches):
     imported -= {"json"} if caches else set()  # the format of its entries
     assert "wavefence.checkers.registry" in imported
     assert imported.isdisjoint([*heavy.split(), "elftools", "wavefence.llc", "wavefence.checkers.catalog"])
+    assert imported.isdisjoint(["wavefence.checkers.lds.model", "wavefence.checkers.kernel.check"])

@@ -1,9 +1,11 @@
 """All checkers. To add one, make a folder for it and add a line to `CHECKERS`."""
 
+from collections.abc import Callable
 from typing import Final
 
 from wavefence.checkers.code_facts import facts_of
 from wavefence.checkers.finding import NOTE, Finding, Keeps, Rule, Waivers
+from wavefence.checkers.lds.relevance import may_use_lds
 from wavefence.ir.assumption import assumptions_of
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
@@ -17,14 +19,20 @@ class Checker:
     """Its parts are named as `module:name` from this package down, and imported when first used."""
 
     def __init__(
-        self, heading: str, words: str, entry: str, rules: str, branch_blind: bool = False, since: int = 0
+        self,
+        heading: str,
+        words: str,
+        entry: str,
+        rules: str,
+        branch_blind: bool = False,
+        concerns: Callable[[Function], bool] = lambda function: True,
     ) -> None:
         self.heading = heading  # of its rules in `wavefence rules`
         self.words = words.split()  # the first words of its rules' names
         self.entry = entry  # takes a function and waivers, and returns findings
         self._rules = rules  # a list of rules, or a function that returns one
         self.branch_blind = branch_blind  # it takes every path as possible, so `feasibility` refines it
-        self.since = since  # the first GPU generation that it concerns
+        self.concerns = concerns  # a quick test, which spares other functions even its import
 
     def rules(self) -> list[Rule]:
         module, _, name = self._rules.partition(":")
@@ -38,14 +46,26 @@ class Checker:
         return [each for each in findings if waivers.reports(each.rule, each.site)]
 
 
-_ASSUMPTIONS: Final = Checker(
-    "assumptions", "assumption", "assumptions.check:check_assumptions", "assumptions.rules:RULES"
-)
+def _has_assumptions(function: Function) -> bool:
+    return bool(function.directives and assumptions_of(function))
+
 
 # In the order of repair: what an earlier one adds may be all that a later one needs.
 CHECKERS: Final = [
-    _ASSUMPTIONS,
-    Checker("kernel descriptors", "kernel", "kernel.check:check_kernel", "kernel.rules:RULES"),
+    Checker(
+        "assumptions",
+        "assumption",
+        "assumptions.check:check_assumptions",
+        "assumptions.rules:RULES",
+        concerns=_has_assumptions,
+    ),
+    Checker(
+        "kernel descriptors",
+        "kernel",
+        "kernel.check:check_kernel",
+        "kernel.rules:RULES",
+        concerns=lambda function: function.kernel.descriptor is not None,
+    ),
     Checker(
         "waits",
         "wait stale scalar replay release",
@@ -53,9 +73,16 @@ CHECKERS: Final = [
         "waits.rules:RULES",
         branch_blind=True,
     ),
-    Checker("LDS and barriers", "lds race barrier", "lds.check:check_lds", "lds.rules:RULES"),
     Checker(
-        "memory ordering", "order", "order.check:check_order", "order.rules:RULES", branch_blind=True, since=9
+        "LDS and barriers", "lds race barrier", "lds.check:check_lds", "lds.rules:RULES", concerns=may_use_lds
+    ),
+    Checker(
+        "memory ordering",
+        "order",
+        "order.check:check_order",
+        "order.rules:RULES",
+        branch_blind=True,
+        concerns=lambda function: function.target.generation >= 9,
     ),
     Checker("waits", "release entry", "waits.sequences:check_sequences", "waits.rules:SEQUENCE_RULES"),
     Checker("clauses", "clause", "clauses.check:check_clauses", "clauses.rules:RULES"),
@@ -72,7 +99,7 @@ CHECKERS: Final = [
         "sgpr_hazards.check:check_sgpr_hazards",
         "sgpr_hazards.rules:RULES",
         branch_blind=True,
-        since=12,
+        concerns=lambda function: function.target.generation >= 12,
     ),
 ]
 
@@ -90,8 +117,7 @@ def _once_each(findings: list[Finding], seen: set[tuple[Site, str, str]]) -> lis
 
 
 def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Finding]:
-    has_assumptions = bool(function.directives and assumptions_of(function))
-    if function.target.generation < checker.since or (checker is _ASSUMPTIONS and not has_assumptions):
+    if not checker.concerns(function):
         return []
     findings = checker.run(function, waivers)
     if (
@@ -108,7 +134,7 @@ def _findings(checker: Checker, function: Function, waivers: Waivers) -> list[Fi
         from wavefence.checkers.feasibility import on_feasible_paths
 
         findings = on_feasible_paths(function, check, findings)
-    if has_assumptions and any(finding.severity != NOTE for finding in findings):
+    if _has_assumptions(function) and any(finding.severity != NOTE for finding in findings):
         from wavefence.checkers.assumptions.check import under_assumptions
 
         found = under_assumptions(function, check, findings)

@@ -5,11 +5,11 @@ from wavefence.checkers.kernel.agreement import Agreement
 from wavefence.checkers.kernel.allocation import Allocation
 from wavefence.checkers.kernel.arguments import Arguments
 from wavefence.checkers.kernel.ending import check_ending
-from wavefence.checkers.kernel.lds_size import check_lds_size
 from wavefence.checkers.kernel.rules import is_checked
 from wavefence.checkers.kernel.scratch import check_scratch, tests_for_scratch
 from wavefence.checkers.kernel.undefined import check_undefined
 from wavefence.checkers.kernel.usage import Usage
+from wavefence.checkers.lds.relevance import may_use_lds
 from wavefence.graph.flow import post_order, successor_indexes
 from wavefence.ir.function import Function
 
@@ -32,7 +32,10 @@ def check_kernel(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Find
         return findings
     edges = successor_indexes(function)
     order = post_order(0, edges)[::-1]
-    findings += check_lds_size(function, descriptor, waivers)
+    if may_use_lds(function):
+        from wavefence.checkers.kernel.lds_size import check_lds_size
+
+        findings += check_lds_size(function, descriptor, waivers)
     findings += Arguments(function, descriptor, edges, order).findings(waivers)
     scratch = check_scratch(function, descriptor, usage, edges, order, waivers)
     findings += scratch

@@ -10,6 +10,7 @@ from wavefence.checkers.lds.layouts import Layouts
 from wavefence.checkers.lds.machine import Machine
 from wavefence.checkers.lds.points import points_of
 from wavefence.checkers.lds.precision import COARSE, EXACT
+from wavefence.checkers.lds.relevance import may_use_lds
 from wavefence.checkers.lds.scheduling import schedule_of
 from wavefence.checkers.lds.search import run_waves
 from wavefence.checkers.lds.slicing import Slice, Stated
@@ -185,6 +186,8 @@ class GroupRun:
 
 
 def _model(function: Function) -> Model | None:
+    if not may_use_lds(function):
+        return None
     whole = function.with_callees()
     whole.options = function.options
     points = points_of(whole, function.context.get_for(uses.LdsUses, function.target))

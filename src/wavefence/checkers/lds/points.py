@@ -1,26 +1,16 @@
 """Finds the instructions that access LDS, synchronise, or decide when an access has finished."""
 
-from typing import Final
-
 from wavefence.checkers.lds import uses
+from wavefence.checkers.lds.relevance import has_flat_lds
 from wavefence.checkers.lds.steps import Point
 from wavefence.checkers.lds.swap_loops import mark_first_guesses
 from wavefence.checkers.lds.uses import LdsUse, LdsUses
 from wavefence.graph.dataflow import solve_bits
 from wavefence.graph.flow import successor_indexes
 from wavefence.ir.function import Block, Function
-from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import IMMEDIATE, use
-from wavefence.isa import kinds
-from wavefence.isa.registers import M0, named
+from wavefence.isa.registers import M0
 from wavefence.values.formulas import word_of
-
-APERTURE: Final = named("src_shared_base").units
-
-
-def names_aperture(instruction: Instruction) -> bool:
-    """Whether it gives the high word of the flat addresses of LDS."""
-    return instruction.reads & APERTURE != 0
 
 
 def _can_matter(function: Function, roles: int, points: list[list[Point]]) -> bool:
@@ -46,30 +36,12 @@ def _points_at(block: Block, position: int, found: LdsUse, has_aperture: bool) -
     return [point]
 
 
-def _may_use_lds(function: Function) -> tuple[bool, bool]:
-    """A quick look: whether anything may matter, and whether flat addresses may lie in LDS."""
-    may_matter = has_aperture = False
-    for block in function.blocks:
-        for site in block.sites:
-            instruction = site.instruction
-            kind = instruction.kind
-            if kind & (kinds.DS | kinds.TENSOR_CNT):
-                may_matter = True
-            elif kind & kinds.VMEM:
-                may_matter = may_matter or kind & kinds.VALU != 0
-            elif kind & (kinds.SOP1 | kinds.SOPP) and instruction.opcode.name.startswith("S_BARRIER_"):
-                may_matter = True
-            elif kind & (kinds.SOP1 | kinds.SOP2 | kinds.VOP1) and names_aperture(instruction):
-                may_matter = has_aperture = True
-    return may_matter, has_aperture
-
-
 def points_of(function: Function, known: LdsUses) -> list[list[Point]]:
     """For each block; or none at all, if nothing in the function can go wrong."""
-    may_matter, has_aperture = _may_use_lds(function)
+    has_aperture = has_flat_lds(function)
     points: list[list[Point]] = []
     roles = 0
-    for block in function.blocks if may_matter else []:
+    for block in function.blocks:
         found: list[Point] = []
         for position, site in enumerate(block.sites):
             if site.instruction.kind & uses.RELEVANT:
