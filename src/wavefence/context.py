@@ -16,6 +16,7 @@ class Context:
 
     def __init__(self) -> None:
         self._kept: dict[object, Any] = {}
+        self._lasting: dict[object, Any] = {}
         self._by_key: dict[object, dict[object, Any]] = {}
         self._releases: dict[object, list[Callable[[], object]]] = {}
         self._resources = ExitStack()
@@ -25,6 +26,13 @@ class Context:
         if make not in self._kept:
             self._kept[make] = make()
         kept: Kept = self._kept[make]
+        return kept
+
+    def get_lasting(self, make: Callable[[], Kept]) -> Kept:
+        """The same for a value that bounds its own size, and so outlives `trim`."""
+        if make not in self._lasting:
+            self._lasting[make] = make()
+        kept: Kept = self._lasting[make]
         return kept
 
     def get_for(self, make: Callable[[Key], Kept], key: Key) -> Kept:
@@ -56,6 +64,7 @@ class Context:
 
     def drop_caches(self) -> None:
         """Forget every value. One that is still in use goes on working, since its process is not ended."""
+        self._lasting.clear()
         self._kept.clear()
         self._by_key.clear()
         self._releases.clear()
@@ -63,6 +72,12 @@ class Context:
     def end_processes(self) -> None:
         """Run the `on_close` callbacks. This is enough at exit, where freeing the caches only takes time."""
         self._resources.close()
+
+    def trim(self) -> None:
+        """Like `close`, but it keeps the lasting values."""
+        lasting = self._lasting.copy()
+        self.close()
+        self._lasting = lasting
 
     def close(self) -> None:
         """End its processes and drop its caches. It can be used again afterwards."""

@@ -13,6 +13,7 @@ from command_line import END, FAULT, TWO_RULES
 import wavefence
 from wavefence.api import session
 from wavefence.api.session import current_session
+from wavefence.checkers.lds.steps import Point
 from wavefence.ir.function import Function
 from wavefence.isa.target import get_target
 
@@ -118,7 +119,7 @@ def test_the_analyses_of_a_function_do_not_outlive_it():
 
 
 def test_code_that_repeats_is_less_work_than_new_code(llvm, monkeypatch):
-    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 12_000)
+    monkeypatch.setattr(session, "WORK_PER_CONTEXT", 15_000)
     codes = ["".join(f"v_mov_b32 v{register}, {n}\n" for n in range(40)) + END for register in range(4)]
     binaries = [assemble(function("f", code), "gfx942") for code in codes]
 
@@ -141,5 +142,19 @@ def test_garbage_does_not_pile_up_over_sources_while_the_collector_is_off():
         del garbage
         wavefence.check(TWO_RULES)
         assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_the_model_of_a_work_group_is_freed_without_the_collector(llvm):
+    code = assemble(
+        function("k", "v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0\ns_barrier\n" + END), "gfx942"
+    )
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Point for each in gc.get_objects())
+        wavefence.check(code)
+        assert sum(type(each) is Point for each in gc.get_objects()) == before
     finally:
         gc.enable()

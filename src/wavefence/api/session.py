@@ -18,7 +18,7 @@ from wavefence.ir.instruction import Instruction
 
 # Work is counted in instructions read. A context's caches are dropped after this much, at some 400 MiB.
 WORK_PER_CONTEXT = 20_000_000
-_DISTINCT_INSTRUCTION_WORK: Final = 160  # it is decoded and analysed, and that takes about 2.5 KiB of cache
+_DISTINCT_INSTRUCTION_WORK: Final = 200  # it is decoded and analysed, and that takes up to 4 KiB of cache
 _UNIT_WORK: Final = 1_000  # so that any number of empty files is bounded too
 
 LOADED_AT: Final = time.time_ns()  # a file of ours that changed later may not be the code that runs
@@ -50,6 +50,8 @@ class Session:
         """
         is_stale = self._has_run and toolchain not in (b"", self._toolchain)
         self._toolchain, self._has_run = toolchain, True
+        if is_stale:
+            self.context.close()
         if is_stale or self._work >= WORK_PER_CONTEXT:
             self._drop_caches()
         elif is_text and self._work and not gc.isenabled():
@@ -69,7 +71,7 @@ class Session:
             self._drop_caches()
 
     def _drop_caches(self) -> None:
-        self.context.close()  # a decoder that is still in use starts its process again
+        self.context.trim()  # a decoder that is still in use starts its process again
         self._seen.clear()
         self._work = 0
         gc.collect()  # the command runs with the cycle collector off

@@ -58,7 +58,7 @@ def _lasting_findings(
     Afterwards each copy keeps only its first site, which is all that a report shows.
     """
     copy = function.without_blocks()
-    copy.calls = function.calls
+    copy.calls, copy.machine_code = function.calls, function.machine_code
     blocks = clone_blocks(copy, function.blocks, successor_indexes(function))
     for original in function.blocks:  # the order of predecessors breaks ties between paths
         blocks[original.index].predecessors = [blocks[each.index] for each in original.predecessors]

@@ -75,6 +75,7 @@ class Function:
         self.is_unreached = False  # no symbol leads to it, so what is in flight at its start is a guess
         self.gaps: list[Gap] = []
         self.size = 0  # of assembly and binaries: its instructions, each once however often it is copied
+        self.machine_code = b""  # the bytes that it was read from, if they alone decide its instructions
         self.indexed_sites: list[Site] = []  # those that have an INDEXED operand
         self.directives: dict[Site, list[Directive]] = {}  # what comments in its source state
         self.kernel = KernelInfo()

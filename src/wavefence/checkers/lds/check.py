@@ -9,6 +9,7 @@ from wavefence.checkers.lds import rules
 from wavefence.checkers.lds.judging import Judge
 from wavefence.checkers.lds.model import GroupRun, Model, model_of
 from wavefence.checkers.lds.precision import COARSE, EXACT, HASTY
+from wavefence.checkers.lds.twins import twins_of
 from wavefence.ir.assumption import Assumption
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
@@ -84,7 +85,7 @@ def _refined(model: Model, is_probe: bool, function: Function, waivers: Waivers)
     return found
 
 
-def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
+def _check(function: Function, waivers: Waivers) -> list[Finding]:
     model = model_of(function)
     if model is None or not model.can_conflict:
         return []
@@ -94,3 +95,8 @@ def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding
         if any(each.rule is rules.RACE_UNDECIDED for each in found):
             return found
     return _refined(model, False, function, waivers)
+
+
+def check_lds(function: Function, waivers: Waivers = NO_WAIVERS) -> list[Finding]:
+    twins = twins_of(function) if waivers.is_empty else None
+    return _check(function, waivers) if twins is None else twins.findings(lambda: _check(function, waivers))

@@ -5,6 +5,7 @@ from typing import Final
 from wavefence.checkers.lds.model import GroupRun, model_of
 from wavefence.checkers.lds.precision import COARSE, EXACT
 from wavefence.checkers.lds.steps import Step
+from wavefence.checkers.lds.twins import twins_of
 from wavefence.ir.function import Function
 from wavefence.ir.instruction import Site
 
@@ -51,11 +52,7 @@ def _may_reach(run: GroupRun, waves: int, size: int) -> bool:
     return False
 
 
-def lds_extents(function: Function, size: int) -> dict[Site, int]:
-    """The highest byte that each access certainly touches, on a path that nothing rules out.
-
-    It may give nothing if all those lie below `size`.
-    """
+def _extents_past(function: Function, size: int) -> dict[Site, int]:
     model = model_of(function)
     if model is None:
         return {}
@@ -75,3 +72,14 @@ def lds_extents(function: Function, size: int) -> dict[Site, int]:
         site = run.schedule.steps[place].site
         highest[site] = max(highest.get(site, 0), byte)
     return highest
+
+
+def lds_extents(function: Function, size: int) -> dict[Site, int]:
+    """The highest byte that each access certainly touches, on a path that nothing rules out.
+
+    It may give nothing if all those lie below `size`.
+    """
+    twins = twins_of(function)
+    if twins is None:
+        return _extents_past(function, size)
+    return twins.extents(size, lambda: _extents_past(function, size))

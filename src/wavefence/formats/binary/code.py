@@ -148,6 +148,13 @@ class BinaryListing(Listing):
             self._sweeps, self._firsts, self._whole, self._resynced = [], [], {}, {}
         return self.position_at(symbol.place)
 
+    def machine_code(self, entry: int) -> bytes:
+        if entry or len(self._sweeps) != 1 or self._locator is not None:
+            return b""
+        sweep = self._sweeps[0]
+        is_relocated = bool(self._object.relocations.get(sweep.region.section.index))
+        return b"" if is_relocated else sweep.code[: sweep.offset_of(sweep.end)]
+
     def extents(self) -> list[tuple[int, int]]:
         return self._object.extents()
 

@@ -146,7 +146,7 @@ def _built(walk: Walk) -> Function:
     function = BlockBuilder(walk).build()
     walk.release()
     function.is_unreached = symbol.is_unreached
-    function.kernel = symbol.kernel
+    function.kernel, function.machine_code = symbol.kernel, listing.machine_code(walk.entry)
     if walk.runs.modes & roles.SETS_HIGH_BITS and symbol.target.has("1024-addressable-vgprs"):
         name_high_vgprs(function)
     if walk.runs.modes & roles.INDEXES:

@@ -140,6 +140,10 @@ class Listing:
         """The position of a symbol's first site. Positions from before need not stay valid."""
         return symbol.place
 
+    def machine_code(self, entry: int) -> bytes:
+        """The bytes of the function that was entered last, if it is one piece of a binary from there on."""
+        return b""
+
     def extents(self) -> list[tuple[int, int]]:
         """The ranges of places that hold code, in order."""
         return [(0, len(self.sites))]
