@@ -197,9 +197,10 @@ def test_a_checker_lists_the_first_words_of_its_rules(checker):
 
 def test_neither_a_checker_that_is_not_selected_nor_a_hit_imports_checkers(program):
     script = "import sys; from wavefence.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    source = CLEAN.replace("s_endpgm", "ds_write_b32 v0, v0\ns_endpgm")
 
     def checkers(*words):
-        command = [program.with_name("python"), "-c", script, "check", write("a.s", CLEAN), *words]
+        command = [program.with_name("python"), "-c", script, "check", write("a.s", source), *words]
         modules = subprocess.check_output(command, text=True).split()
         return {
             each.split(".")[2]

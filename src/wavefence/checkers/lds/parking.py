@@ -66,10 +66,9 @@ class Parking:
 
     def forget(self, units: int) -> None:
         gone = without(units, _ALL_LANES)
-        if units & self._exec.units:
-            self._parked = self._inside = 0
-        else:
-            self._parked, self._inside = without(self._parked, gone), without(self._inside, gone)
+        sets_exec = units & self._exec.units != 0
+        self._parked = 0 if sets_exec else without(self._parked, gone)
+        self._inside = 0 if sets_exec else without(self._inside, gone)
         for known in (self._after_region, self._after_restore):
             for register, parked in list(known.items()) if known else []:
                 if register.units & units:

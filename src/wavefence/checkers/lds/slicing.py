@@ -124,7 +124,9 @@ class Slice:
         essential = self._having(~uses.CALLS)
         self.useful = _closure(essential, [block.predecessors for block in blocks])
         counting = _closure(self._having(uses.ACCESSES), [block.successors for block in blocks]) & self.useful
-        guards = [each for block in self._having(uses.USES_BARRIER) for each in self._controllers[block.index]]
+        guards = [
+            each for block in self._having(uses.USES_BARRIER) for each in self._controllers[block.index]
+        ]
         self.guards_barrier = _closure(guards, self._controllers)
         # Those whose conditions are `guarding`. The scalar branches that choose such a constant join them.
         self._exact_branches = self._barrier_branches() if self._input_tests else set()

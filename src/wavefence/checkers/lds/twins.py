@@ -152,7 +152,7 @@ def _flow(function: Function, start: int) -> tuple[int, ...]:
 
 def _family(target: Target) -> object:
     features = frozenset([each for each in target.features if not re.fullmatch(_NO_BEARING, each)])
-    return features, target.version[0], target.llvm_version
+    return features, target.version[0]
 
 
 def _twins(function: Function) -> Twins | None:
