@@ -29,7 +29,7 @@ def _declared(kernel: KernelInfo, has_assumptions: bool) -> object:
     descriptor, metadata = kernel.key()
     if metadata is None or has_assumptions:
         return descriptor, metadata, kernel.reserved_vgprs
-    layout = tuple([(each.offset, each.size, each.value_kind) for each in metadata.args])
+    layout = metadata.argument_layout()
     return descriptor, metadata._replace(args=()), layout, kernel.reserved_vgprs
 
 

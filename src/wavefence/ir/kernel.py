@@ -72,6 +72,10 @@ class KernelMetadata(NamedTuple):
     wavefront_size: int | None
     args: tuple[KernelArgument, ...]
 
+    def argument_layout(self) -> object:
+        """Hashable, and equal for arguments that differ only in their names and address spaces."""
+        return tuple([(each.offset, each.size, each.value_kind) for each in self.args])
+
     def most_work_items(self) -> int:
         """The largest work-group that it may be launched with, or 0 if that is not declared."""
         most = self.max_flat_workgroup_size or 0

@@ -138,7 +138,7 @@ def _launched_as(kernel: KernelInfo) -> object:
         descriptor = descriptor._replace(vgprs=None, sgprs=None, accum_offset=None)
     if metadata is None:
         return descriptor
-    layout = tuple([(each.offset, each.size, each.value_kind) for each in metadata.args])
+    layout = metadata.argument_layout()
     return descriptor, metadata._replace(name="", sgpr_count=0, vgpr_count=0, agpr_count=0, args=()), layout
 
 

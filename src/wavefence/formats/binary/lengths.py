@@ -15,6 +15,7 @@ _LITERAL64: Final = 254
 _SDWA: Final = 249
 _DPP: Final = [250]
 _DPP8: Final = [233, 234]
+EXTENSIONS: Final = _DPP + _DPP8 + [_SDWA]  # as a first source, each of these announces one more word
 _PROGRAM_CONTROL: Final = 0b101111111  # the prefix of SOPP: branches, waits and nops
 _LONGEST_CHUNK: Final = 256  # bytes
 
@@ -59,7 +60,7 @@ def _short_vector_format(target: Target) -> _Format:
     elif target.generation < 10:
         extensions, with_constant = _DPP + [_SDWA], [0x17, 0x18, 0x24, 0x25]
     elif target.generation == 10:
-        extensions, with_constant = _DPP + _DPP8 + [_SDWA], [0x20, 0x21, 0x2C, 0x2D, 0x37, 0x38]
+        extensions, with_constant = EXTENSIONS, [0x20, 0x21, 0x2C, 0x2D, 0x37, 0x38]
     else:
         extensions, with_constant = _DPP + _DPP8, [0x2C, 0x2D, 0x37, 0x38]
     rules = [_Rule(2, 0, 0, 9, extensions + [_LITERAL]), _Rule(2, 0, 25, 6, with_constant)]

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Final
 
+from wavefence.formats.binary.lengths import EXTENSIONS
 from wavefence.ir.instruction import Instruction
 from wavefence.ir.operand import ABSENT, Operand
 from wavefence.isa.registers import shifted
@@ -21,7 +22,7 @@ _WORTH_LEARNING: Final = 5  # encodings of one template; learning it costs about
 # otherwise. Both leave room for the widest tuple.
 _PROBES: Final = ([24, 56, 88, 120], [223, 191, 159, 129])
 _NAME: Final = r"\b([va](?:\d+(?:\.[lh])?|\[\d+:\d+\]))"
-_EXTENSIONS: Final = (233, 234, 249, 250)  # as a first source, these announce a word for DPP or SDWA
+_EXTENSION_BYTES: Final = frozenset(EXTENSIONS)
 
 
 class _Field:
@@ -173,7 +174,7 @@ class Templates:
     def _format_of(self, encoding: bytes) -> _Format | None:
         if encoding[3] >> 7:
             return self._long.get(encoding[3] >> 2)
-        is_extended = not encoding[1] & 1 and encoding[0] in _EXTENSIONS
+        is_extended = not encoding[1] & 1 and encoding[0] in _EXTENSION_BYTES
         return self._others.get(encoding[3] >> 1, self._vop2)[is_extended]
 
     def decode(self, encoding: bytes) -> Instruction | None:
